@@ -1,0 +1,273 @@
+"""The contract of a chat platform.
+
+A channel declares its limits, renders Markdown and offers a few verbs. Each verb makes one
+attempt and raises a `ChannelError`; cadence, splitting, retries and order belong to delivery.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal, NewType, Protocol
+
+import msgspec
+
+from cauce.core.errors import ChannelError
+from cauce.core.settings import ChannelSettings, StreamMode
+
+Cleared = NewType("Cleared", str)
+"""Markdown that has passed the output policy. Only `cauce.output` makes one."""
+
+MAX_FILE_BYTES = 20 * 1024 * 1024
+"""For a file on its way in or out. It is also the most that Telegram lets a bot download."""
+
+
+class Address(msgspec.Struct, frozen=True):
+    """Where a conversation lives."""
+
+    room: str
+    thread: str = ""
+
+
+class Attachment(msgspec.Struct, frozen=True):
+    """A file that is still on the platform. Its name, type and size are the sender's claims."""
+
+    name: str
+    media_type: str
+    size: int
+    ref: str
+    """What the channel needs to download it."""
+
+
+class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A person's new message. Edits, bots and the agent's own messages never get this far."""
+
+    id: str
+    """The platform's id, unique in the room and the same when the message is delivered again."""
+    address: Address
+    sender: str
+    """The stable id that `allow_from` lists."""
+    text: str
+    """Without the mention of the bot that may have opened it."""
+    addressed: bool = True
+    """False in a larger room, unless the message mentions the bot or replies to it."""
+    sender_name: str = ""
+    quoted: str = ""
+    """The message that this one replies to."""
+    reply_to: str = ""
+    """Its id."""
+    attachments: list[Attachment] = msgspec.field(default_factory=list)
+    sent_at: float | None = None
+    """Seconds since 1970, by the platform's clock."""
+
+
+@dataclass(frozen=True)
+class Press:
+    """A person picked a `Choice` under a prompt, by button or by reaction."""
+
+    room: str
+    sender: str
+    message_id: str
+    key: str
+    sender_name: str = ""
+
+
+@dataclass(frozen=True)
+class Post:
+    """One write to the platform."""
+
+    address: Address
+    text: Cleared
+    key: str
+    """For the platform's idempotency key. A retry repeats it; another text never does."""
+    plain: bool = False
+    """Send the text as it is, because its rendered form was refused."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One way to answer a prompt."""
+
+    key: str
+    """What a person types to pick it."""
+    label: Cleared
+    emoji: str = ""
+    """The reaction that picks it, where there are no buttons."""
+
+
+@dataclass(frozen=True)
+class ClearedFile:
+    """A file that has passed the output policy. Only `cauce.output` makes one."""
+
+    name: Cleared
+    media_type: str
+    data: bytes
+
+
+class Inbox(Protocol):
+    """The runtime, as a channel sees it."""
+
+    def ready(self) -> None:
+        """The channel is connected and listening."""
+
+    def admits(self, sender: str) -> bool: ...
+
+    async def receive(self, message: Incoming) -> None:
+        """Store a message, or refuse its sender. Only then may the channel acknowledge it."""
+
+    async def press(self, press: Press) -> bool:
+        """Returns whether it answered a prompt that was still open."""
+
+    def stirring(self, address: Address, sender: str) -> None:
+        """The person is typing."""
+
+    async def settled(self, address: Address) -> bool:
+        """Wait until it is the person's move. True if a prompt awaits their answer."""
+
+    async def recall(self, key: str) -> str | None:
+        """A value that this channel stored, such as its cursor."""
+
+    async def remember(self, key: str, value: str) -> None: ...
+
+
+class Draft(ABC):
+    """A message that is still being written. Each call carries its whole text."""
+
+    id: str | None = None
+    """The platform's id, once there is a message that outlasts this process."""
+    append_only: bool = False
+    """Updates are cheapest if each extends the last, so their code blocks are left open."""
+    refresh_secs: float | None = None
+    """It fades unless it is written again this often."""
+    lifetime_secs: float | None = None
+    """It takes no more updates after this long, so the reply goes on in another."""
+
+    @abstractmethod
+    async def update(self, post: Post) -> None: ...
+
+    @abstractmethod
+    async def finish(self, post: Post) -> None:
+        """Leave this text for good. It may be the first call, and need not be the last."""
+
+    @abstractmethod
+    async def discard(self) -> None: ...
+
+
+class Channel(ABC):
+    settings: ChannelSettings
+    name: str
+    """Tells this account from all others, and stays the same across restarts."""
+    message_unit: Literal["paragraph", "narration"] = "paragraph"
+    """What `multi_message` puts in one message."""
+    remote: bool = True
+    """False if edits cost nothing and there is no phone to notify."""
+    shows_steps: bool = False
+    """It can fold text away, so it is also given each tool's input and output, and the cost."""
+    typing_secs: float = 4.0
+    """How often the typing sign must be renewed."""
+    durable: bool = True
+    """False if a message means nothing once the process has ended."""
+
+    @property
+    def stream_mode(self) -> StreamMode:
+        """The configured one, if the channel is capable of it."""
+        able = {
+            "partial": self.supports_draft_updates,
+            "multi_message": self.supports_multi_message_streaming,
+        }
+        return self.settings.mode if able.get(self.settings.mode) else "off"
+
+    @property
+    def supports_draft_updates(self) -> bool:
+        return self.settings.offers("partial")
+
+    @property
+    def supports_multi_message_streaming(self) -> bool:
+        return self.settings.offers("multi_message")
+
+    def edit_interval(self, address: Address) -> float:
+        """The least time between two updates of a draft, in seconds."""
+        return self.settings.draft_update_interval_ms / 1000
+
+    @abstractmethod
+    async def run(self, inbox: Inbox) -> None:
+        """Connect, and feed `inbox` until cancelled.
+
+        After `Unreachable` or `RateLimited` it is called again, with backoff. Any other
+        `ChannelError` is for what only a person can mend, such as a bad token.
+        """
+
+    @abstractmethod
+    def fits(self, address: Address, text: Cleared) -> bool:
+        """Whether the text, rendered, fits in one message and in an edit of one."""
+
+    @abstractmethod
+    async def send(self, post: Post) -> str:
+        """Send a new message and return its id."""
+
+    @abstractmethod
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        """A draft that shows nothing until its first call, or one that takes over a message.
+
+        Writing to a prompt removes its buttons.
+        """
+
+    async def ask(self, post: Post, choices: list[Choice]) -> str:
+        """Send a prompt. Its text already says how to answer by typing."""
+        return await self.send(post)
+
+    async def offer(self, address: Address, message_id: str, choice: Choice) -> None:
+        """Where a prompt has no buttons, put a reaction under it to be tapped."""
+        return None
+
+    async def typing(self, address: Address, active: bool) -> None:
+        """Show or hide the typing sign. Called again every few seconds while a turn runs."""
+        return None
+
+    async def download(self, attachment: Attachment) -> bytes:
+        """Raises if it turns out to be over `MAX_FILE_BYTES`."""
+        raise ChannelError("this channel carries no files")
+
+    async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
+        raise ChannelError("this channel carries no files")
+
+    async def check(self) -> str:
+        """Try the credentials, changing nothing, and return the account's name."""
+        return self.name
+
+    async def close(self) -> None:
+        return None
+
+
+class Editor(Protocol):
+    async def send(self, post: Post) -> str: ...
+
+    async def edit(self, message_id: str, post: Post) -> None: ...
+
+    async def delete(self, address: Address, message_id: str) -> None: ...
+
+
+class EditedMessage(Draft):
+    """The usual `Draft`: an ordinary message, edited in place."""
+
+    def __init__(self, editor: Editor, address: Address, message_id: str | None = None) -> None:
+        self.id = message_id
+        self._editor = editor
+        self._address = address
+        self._shown: str | None = None
+
+    async def update(self, post: Post) -> None:
+        if post.text == self._shown:
+            return
+        self._shown = None  # A failed call may still have taken effect.
+        if self.id is None:
+            self.id = await self._editor.send(post)
+        else:
+            await self._editor.edit(self.id, post)
+        self._shown = post.text
+
+    async def finish(self, post: Post) -> None:
+        await self.update(post)
+
+    async def discard(self) -> None:
+        if self.id is not None:
+            await self._editor.delete(self._address, self.id)
+            self.id = self._shown = None

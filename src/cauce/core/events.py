@@ -1,0 +1,153 @@
+"""What a provider's stream and a session's turn are made of.
+
+A stream ends in exactly one `Final`. Every event can be serialised as JSON and read back.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from cauce.core.messages import (
+    Message,
+    PreExecutedToolCall,
+    PreExecutedToolResult,
+    Tagged,
+    ToolCall,
+)
+
+FinishReason = Literal[
+    "stop", "tool_calls", "max_turns", "max_tokens", "timeout", "cancelled", "error"
+]
+"""`tool_calls` ends a provider's stream that awaits results. It never ends a session's turn."""
+Fault = Literal["down", "context"]
+"""An error that another model might not have, or that a shorter history might not."""
+
+
+class TextDelta(Tagged, frozen=True, tag="text_delta"):
+    """More of the answer, or more of the reasoning behind it."""
+
+    text: str = ""
+    reasoning: str = ""
+
+
+class Retract(Tagged, frozen=True, tag="retract"):
+    """Withdraws the last `chars` code points of text and the last `reasoning_chars` of reasoning.
+
+    It never reaches back past a pre-executed tool or a `Notice`.
+    """
+
+    chars: int
+    reasoning_chars: int = 0
+    calls: int = 0
+    """This many of the last `ToolCall`s go too, and must not run."""
+
+
+class Usage(Tagged, frozen=True, tag="usage"):
+    """Tokens spent. As an event it is an increment; in a `Final` it is the total."""
+
+    input: int = 0
+    """Every input token, those read from or written to a cache included."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost_usd: float = 0.0
+    """Of the tokens whose price is known."""
+    unpriced: int = 0
+    """Tokens that were looked up and have no known price."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.cost_usd + other.cost_usd,
+            self.unpriced + other.unpriced,
+        )
+
+
+class Notice(Tagged, frozen=True, tag="notice"):
+    """A line from cauce, not from the model, that the reader should see."""
+
+    text: str
+
+
+class Final(Tagged, frozen=True, tag="final"):
+    content: str = ""
+    """The closing answer, without the narration before tool calls. Partial after a failure."""
+    finish_reason: FinishReason = "stop"
+    usage: Usage = msgspec.field(default_factory=Usage)
+    error: str | None = None
+    """Cause and remedy, when `finish_reason` is `error`."""
+    metadata: dict[str, Any] = msgspec.field(default_factory=dict)
+    messages: list[Message] = msgspec.field(default_factory=list)
+    """What to add to the history. Empty means: `content`, as one assistant message."""
+    fault: Fault | None = None
+
+    @property
+    def record(self) -> list[Message]:
+        return self.messages or ([Message("assistant", self.content)] if self.content else [])
+
+
+class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
+    """A tool waits for a person's yes or no."""
+
+    id: str
+    tool: str
+    title: str
+    """One line of plain text: what the agent wants to do."""
+    detail: str
+    """The whole command, change or arguments, never shortened."""
+    language: str = ""
+    scopes: list[str] = msgspec.field(default_factory=list)
+    """What "allow for this conversation" would cover, as shown. Empty if that is not offered."""
+
+
+class Option(msgspec.Struct, frozen=True):
+    label: str
+    description: str = ""
+
+
+class Question(Tagged, frozen=True, tag="question"):
+    """The model waits for a person to pick an option or to write an answer."""
+
+    id: str
+    text: str
+    options: list[Option]
+    multiple: bool = False
+
+
+class RequestWithdrawn(Tagged, frozen=True, tag="request_withdrawn"):
+    """An `ApprovalRequest` or a `Question` no longer needs its answer."""
+
+    id: str
+
+
+class FileSent(Tagged, frozen=True, tag="file"):
+    """The agent gives the person a file."""
+
+    name: str
+    data: bytes
+
+
+class Checkpoint(Tagged, frozen=True, tag="checkpoint"):
+    """Values that the session wants back in `Turn.state`. They are merged over earlier ones."""
+
+    state: dict[str, str]
+
+
+StreamEvent = (
+    TextDelta
+    | Retract
+    | ToolCall
+    | PreExecutedToolCall
+    | PreExecutedToolResult
+    | Usage
+    | Notice
+    | Final
+)
+
+Request = ApprovalRequest | Question
+
+SessionEvent = StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint
+"""A session runs every tool itself, so it reports them as pre-executed and sends no `ToolCall`."""

@@ -1,0 +1,32 @@
+"""Bytes, cut anywhere, into lines."""
+
+from cauce.core.errors import CauceError
+
+MAX_LINE_BYTES = 128 * 1024 * 1024
+
+
+class LineTooLong(CauceError):
+    def __init__(self) -> None:
+        super().__init__(f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB")
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._held = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The lines that `data` completes, without their line feeds."""
+        lines = data.split(b"\n")
+        rest = lines.pop()
+        if lines and self._held:
+            lines[0] = self.flush() + lines[0]
+        self._held += rest
+        if len(self._held) > MAX_LINE_BYTES:
+            raise LineTooLong
+        return lines
+
+    def flush(self) -> bytes:
+        """The last line, if no line feed ended it."""
+        line = bytes(self._held)
+        self._held.clear()
+        return line

@@ -1,0 +1,122 @@
+"""History, in a form that belongs to no provider.
+
+These types are stored as JSON, so their tags and field names are part of the store's format.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+
+class Tagged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """Base of parts and events. `seq` is an event's place in its turn, from 1; otherwise 0."""
+
+    seq: int = 0
+
+
+class TextPart(Tagged, frozen=True, tag="text"):
+    text: str
+
+
+class ImagePart(Tagged, frozen=True, tag="image"):
+    media_type: str
+    data: bytes
+
+
+class ToolCall(Tagged, frozen=True, tag="tool_call"):
+    """The model asks the caller to run a tool. Both a stream event and a part of a message."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    error: str | None = None
+    """Why the model's arguments could not be read. Such a call is answered, never run."""
+
+
+class ToolResult(Tagged, frozen=True, tag="tool_result"):
+    """The caller's answer to a `ToolCall`. It goes in a user message."""
+
+    id: str
+    name: str
+    content: str
+    is_error: bool = False
+
+
+class PreExecutedToolCall(Tagged, frozen=True, tag="pre_executed_tool_call"):
+    """A call that the sender of the event runs itself: show it, never run it again."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class PreExecutedToolResult(Tagged, frozen=True, tag="pre_executed_tool_result"):
+    id: str
+    content: str
+    is_error: bool = False
+
+
+class Opaque(Tagged, frozen=True, tag="opaque"):
+    """Signatures and reasoning items. They go back only to the provider that made them."""
+
+    origin: str
+    items: list[dict[str, Any]]
+
+
+Part = (
+    TextPart
+    | ImagePart
+    | ToolCall
+    | ToolResult
+    | PreExecutedToolCall
+    | PreExecutedToolResult
+    | Opaque
+)
+
+
+class Message(msgspec.Struct, frozen=True):
+    role: Literal["user", "assistant"]
+    content: str | list[Part]
+
+    @property
+    def parts(self) -> list[Part]:
+        return [TextPart(self.content)] if isinstance(self.content, str) else self.content
+
+    @property
+    def text(self) -> str:
+        """The text parts alone."""
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+
+_RETOLD_CHARS = 2000
+
+
+def retell(part: Part, limit: int | None = _RETOLD_CHARS) -> str:
+    """A part as plain text, for a model that cannot take it in its own form."""
+    match part:
+        case TextPart():
+            return part.text
+        case ImagePart():
+            return "[an image]"
+        case ToolCall() | PreExecutedToolCall():
+            arguments = msgspec.json.encode(part.arguments).decode()
+            return f"[called {part.name} with {_abridged(arguments, limit)}]"
+        case ToolResult() | PreExecutedToolResult():
+            kind = "error" if part.is_error else "result"
+            return f"[tool {kind}: {_abridged(part.content, limit)}]"
+        case Opaque():
+            return ""
+
+
+def retell_message(message: Message, limit: int | None = _RETOLD_CHARS) -> str:
+    return "\n\n".join(filter(None, (retell(part, limit) for part in message.parts)))
+
+
+def flatten(messages: list[Message], limit: int | None = _RETOLD_CHARS) -> str:
+    """A history as one text of `User:` and `Assistant:` turns. `limit` is for each tool's text."""
+    return "\n\n".join(f"{each.role.title()}: {retell_message(each, limit)}" for each in messages)
+
+
+def _abridged(text: str, limit: int | None) -> str:
+    extra = 0 if limit is None else len(text) - limit
+    return text if extra <= 0 else f"{text[:limit]}… ({extra} more characters)"

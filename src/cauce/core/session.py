@@ -1,0 +1,127 @@
+"""The contract between the runtime and whatever runs a conversation's turns.
+
+A session may be on another machine: it never touches the store, and all that crosses this
+boundary can be serialised.
+"""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import Protocol
+
+import msgspec
+
+from cauce.core.events import Final, SessionEvent
+from cauce.core.messages import Message, PreExecutedToolCall, TextPart
+from cauce.core.settings import BudgetSettings
+
+NOBODY = "Nobody is there to ask, so the answer is no."
+
+# Keys of a conversation's state that both sides know.
+MODEL = "model"
+WORKDIR = "workdir"
+WORKER = "worker"
+GRANTED = "granted"
+SUMMARY = "summary"
+PORTABLE = (MODEL, GRANTED, SUMMARY)
+"""Keys that begin so still hold on another machine."""
+MAY_HAVE_ACTED = "may_have_acted"
+"""The id of a turn in which something may run that no event announces first."""
+
+
+class File(msgspec.Struct, frozen=True):
+    path: str
+    """Relative to the working directory."""
+    data: bytes
+
+
+class Changes(msgspec.Struct, frozen=True):
+    summary: str = ""
+    patch: bytes = b""
+
+
+class PastTurn(msgspec.Struct, frozen=True):
+    id: str
+    messages: list[Message]
+    """The person's message, then what the agent said and did."""
+
+
+class Turn(msgspec.Struct, frozen=True):
+    id: str
+    message: Message
+    history: list[PastTurn] = msgspec.field(default_factory=list)
+    state: dict[str, str] = msgspec.field(default_factory=dict)
+    """Every `Checkpoint` of this conversation so far, merged."""
+    compact: bool = False
+    """Summarise the history, and answer nothing."""
+    files: list[File] = msgspec.field(default_factory=list)
+    allowance_usd: float | None = None
+    """What is left of the budgets. With one, a session prices each step; a worker also stops."""
+    rejoin: bool = False
+    """The turn was begun before a restart. Its events are wanted again, from the first."""
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """The reply to an `ApprovalRequest` or a `Question`."""
+
+    request_id: str
+    allowed: bool
+    text: str = ""
+    """The answer to a question, or the reason for a denial. The model reads it."""
+
+
+def cut_short(calls: list[PreExecutedToolCall], error: str) -> Final:
+    """The end of a turn that will not be run again. The model learns what may have run."""
+    note = TextPart("[This turn was interrupted. Any call above may or may not have run.]")
+    return Final("", "error", error=error, messages=[Message("assistant", [*calls, note])])
+
+
+class Session(Protocol):
+    def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        """Run one turn, bounded by the agent's `timeout`, and end with one `Final`.
+
+        Only a failure to start raises. Closing the generator early abandons the turn and ends
+        whatever it was running, unless its host `outlives_gateway`.
+        """
+
+    async def prepare(self, state: Mapping[str, str]) -> None:
+        """Do now what the next turn would begin with. Calling it is optional."""
+
+    async def answer(self, answer: Answer) -> None:
+        """Answer a request of the running turn. An unknown or repeated id does nothing."""
+
+    async def interrupt(self) -> None:
+        """Make the running turn end soon, as `cancelled`. Does nothing between turns."""
+
+    async def close(self) -> None:
+        """Release every process and task. Safe to repeat."""
+
+
+class Host(Protocol):
+    """An agent as a gateway sees it, here or on another machine."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def model_names(self) -> list[str]:
+        """Those that a person may choose. The first is the default."""
+
+    @property
+    def budget(self) -> BudgetSettings: ...
+
+    @property
+    def linger_secs(self) -> float:
+        """How long an idle session is worth keeping."""
+
+    @property
+    def outlives_gateway(self) -> bool:
+        """Its turns go on through a restart, and can be rejoined."""
+
+    def streams(self, model: str) -> bool: ...
+
+    def open_session(self, fresh: bool = False) -> Session:
+        """A `fresh` conversation has had no turn, and may be given a session made ahead."""
+
+    async def changes(self, state: Mapping[str, str], since: float) -> Changes: ...
+
+    async def release(self, state: Mapping[str, str]) -> list[str]:
+        """Tidy up after a conversation. Returns the branches that hold its work."""

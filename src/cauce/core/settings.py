@@ -1,0 +1,236 @@
+"""The settings that all models share, those that all channels share, and their value types.
+
+A provider or channel adds its own keys in a subclass. `config.conform` reads the annotations.
+"""
+
+import re
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+from cauce.core.errors import ConfigError
+
+WORKTREE = "{{worktree}}"
+VENDOR_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+
+Duration = Annotated[float, Meta(gt=0, extra={"form": "duration"})]
+"""Seconds. Written as a number, or as `90s`, `5m`, `1h30m`."""
+Location = Annotated[str, Meta(min_length=1, extra={"form": "path"})]
+"""A path. Made absolute against the config file's folder."""
+Program = Annotated[str, Meta(min_length=1, extra={"form": "program"})]
+"""A name to look up on PATH, or a `Location` if it holds a slash."""
+EnvName = Annotated[str, Meta(extra={"form": "env"})]
+Url = Annotated[str, Meta(extra={"form": "url"})]
+"""An http or https address, without its trailing slash."""
+Function = Annotated[str, Meta(extra={"form": "function"})]
+"""`module:function`, beside the config file or importable."""
+Port = Annotated[int, Meta(ge=0, le=65535)]
+Count = Annotated[int, Meta(ge=1)]
+Milliseconds = Annotated[int, Meta(ge=0)]
+Temperature = Annotated[float, Meta(ge=0, le=2)]
+StreamMode = Literal["off", "partial", "multi_message"]
+
+
+def doc(text: str) -> Meta:
+    """A key's description, as the reference shows it."""
+    return Meta(description=text)
+
+
+EditInterval = Annotated[Milliseconds, doc("The least time between edits.")]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """A `__post_init__` may raise `ConfigError` with the path of the key at fault."""
+
+
+class WorktreeSettings(Settings, frozen=True, kw_only=True):
+    repo: Annotated[
+        Location | None, doc("The repository. Default: the one that holds the config file.")
+    ] = None
+    base: Annotated[str, doc("The ref that new branches start from.")] = "HEAD"
+    setup: Annotated[str | None, doc("A shell command run once in each new worktree.")] = None
+    shared: Annotated[bool, doc("One worktree for the agent, not one per conversation.")] = False
+
+
+class McpServerSettings(Settings, frozen=True, kw_only=True):
+    command: Annotated[Program | None, doc("A program that speaks MCP on standard input.")] = None
+    args: Annotated[list[str], doc("Its arguments.")] = msgspec.field(default_factory=list)
+    env: Annotated[dict[EnvName, str], doc("Variables set for it.")] = msgspec.field(
+        default_factory=dict
+    )
+    pass_env: Annotated[list[EnvName], doc("Variables handed on to it.")] = msgspec.field(
+        default_factory=list
+    )
+    url: Annotated[Url | None, doc("Or a server that speaks streamable HTTP.")] = None
+    token_env: Annotated[EnvName | None, doc("The variable that holds its bearer token.")] = None
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ConfigError("give either `command` or `url`.")
+
+
+Dollars = Annotated[float, Meta(ge=0)]
+
+
+class PriceSettings(Settings, frozen=True, kw_only=True):
+    input: Annotated[Dollars, doc("US dollars for a million tokens.")]
+    output: Annotated[Dollars, doc("Likewise.")]
+    cache_read: Annotated[Dollars | None, doc("Default: as `input`.")] = None
+    cache_write: Annotated[Dollars | None, doc("Default: as `input`.")] = None
+
+
+class BudgetSettings(Settings, frozen=True, kw_only=True):
+    per_turn_usd: Annotated[Annotated[float, Meta(gt=0)] | None, doc("For one message.")] = None
+    per_day_usd: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        doc("For all of the agent's conversations, by local date."),
+    ] = None
+
+
+class OtherModel(Settings, frozen=True, kw_only=True):
+    model: Annotated[str, doc("As the agent's own `model`.")]
+    model_config: Annotated[dict[str, Any], doc("Keys that differ from the agent's own.")] = (
+        msgspec.field(default_factory=dict)
+    )
+
+
+class ModelSettings(Settings, frozen=True, kw_only=True):
+    vendor: ClassVar[str] = ""
+    """Models of one vendor share a key and an address."""
+
+    system_prompt: Annotated[str | None, doc("Standing instructions for the model.")] = None
+    system_prompt_file: Annotated[
+        Location | None, doc("A UTF-8 file of instructions, placed after `system_prompt`.")
+    ] = None
+    working_dir: Annotated[
+        Location | None, doc('Where tools work: a folder, or `"{{worktree}}"`.')
+    ] = None
+    worktree: Annotated[WorktreeSettings, doc("How `{{worktree}}` is made.")] = msgspec.field(
+        default_factory=WorktreeSettings
+    )
+    allowed_tools: Annotated[list[str] | None, doc("Tools that run unasked.")] = None
+    ask_tools: Annotated[list[str] | None, doc("Tools that ask a person first.")] = None
+    max_turns: Annotated[Count | None, doc("Model calls per message. Default: no cap.")] = None
+    timeout: Annotated[Duration, doc("For a whole turn, not counting waits for a person.")] = 3600.0
+    thinking: Annotated[
+        bool | Count | Literal["low", "medium", "high"] | None,
+        doc("Reasoning: on, off, a token budget or an effort. Default: the model's own."),
+    ] = None
+    api_key_env: Annotated[EnvName | None, doc("The variable that holds the API key.")] = None
+    env: Annotated[dict[EnvName, str], doc("Variables set for the agent's commands.")] = (
+        msgspec.field(default_factory=dict)
+    )
+    pass_env: Annotated[list[EnvName], doc("Variables handed on to the agent's commands.")] = (
+        msgspec.field(default_factory=list)
+    )
+    tools: Annotated[list[Function], doc("Python functions, as `module:function`.")] = (
+        msgspec.field(default_factory=list)
+    )
+    mcp_servers: Annotated[dict[str, McpServerSettings], doc("By name.")] = msgspec.field(
+        default_factory=dict
+    )
+    delegates: Annotated[list[str], doc("Agents that this one may hand tasks to.")] = msgspec.field(
+        default_factory=list
+    )
+    fallback: Annotated[
+        list[str | OtherModel], doc("Tried in order when the model stays down.")
+    ] = msgspec.field(default_factory=list)
+    models: Annotated[list[str | OtherModel], doc("Others that `/model` may choose.")] = (
+        msgspec.field(default_factory=list)
+    )
+    budget: Annotated[BudgetSettings, doc("Limits of spending.")] = msgspec.field(
+        default_factory=BudgetSettings
+    )
+    price: Annotated[PriceSettings | None, doc("Default: that of the `genai-prices` package.")] = (
+        None
+    )
+
+    @property
+    def key_variable(self) -> str | None:
+        """One vendor's key never goes to another, as it would if only `model` was changed."""
+        own = VENDOR_KEYS.get(self.vendor)
+        strays = self.api_key_env in VENDOR_KEYS.values() and not getattr(self, "base_url", None)
+        return own if strays else self.api_key_env or own
+
+    def __post_init__(self) -> None:
+        for name in self.mcp_servers:
+            if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", name) or name == "cauce":
+                raise ConfigError("name it with letters, digits and `-`.", ("mcp_servers", name))
+        allowed = {name.lower() for name in self.allowed_tools or []}
+        for index, name in enumerate(self.ask_tools or []):
+            if name.lower() in allowed:
+                raise ConfigError(
+                    f"`{name}` is also in allowed_tools. Keep it in one of the two lists.",
+                    ("ask_tools", index),
+                )
+
+
+class ChannelSettings(Settings, frozen=True, kw_only=True):
+    """A subclass says how it can stream by having `stream_mode`, `stream_drafts` or neither."""
+
+    type: Annotated[str, doc("The platform.")]
+    agent: Annotated[str, doc("The agent that answers. Optional if there is only one.")] = ""
+    allow_from: Annotated[list[str], doc("Ids of those who may write. Empty admits nobody.")] = (
+        msgspec.field(default_factory=list)
+    )
+    approvers: Annotated[
+        list[str] | None, doc("Ids of those who may approve a tool. Default: `allow_from`.")
+    ] = None
+    approval_timeout_secs: Annotated[Duration, doc("Silence for this long denies.")] = 3600.0
+    draft_update_interval_ms: EditInterval = 1000
+    show_reasoning: Annotated[bool, doc("Show the model's reasoning, as a quote.")] = False
+    on_busy: Annotated[Literal["queue", "interrupt"], doc("What a message does in mid-turn.")] = (
+        "queue"
+    )
+    backlog_max_age: Annotated[Duration, doc("Older messages are skipped, with a notice.")] = (
+        86400.0
+    )
+    max_queued: Annotated[Count, doc("Messages waiting in one conversation.")] = 50
+    max_message_chars: Annotated[Count, doc("In one incoming message.")] = 200_000
+    max_messages_per_minute: Annotated[Count, doc("From one sender.")] = 120
+    max_concurrent_turns: Annotated[Count, doc("On this channel. Further turns wait.")] = 1000
+
+    def check_ids(self, pattern: str, expected: str) -> None:
+        """A name in place of an id would admit nobody, in silence."""
+        for key, ids in (("allow_from", self.allow_from), ("approvers", self.approvers or [])):
+            for index, each in enumerate(ids):
+                if not re.fullmatch(pattern, each.strip()):
+                    raise ConfigError(f"`{each}` is not {expected}.", (key, index))
+
+    @classmethod
+    def offers(cls, mode: StreamMode) -> bool:
+        keys = cls.__struct_fields__
+        drafts = mode == "partial" and "stream_drafts" in keys
+        return mode == "off" or "stream_mode" in keys or drafts
+
+    @property
+    def mode(self) -> StreamMode:
+        return "off"
+
+    @property
+    def message_delay(self) -> float:
+        return 0.0
+
+
+class ModeSettings(ChannelSettings, frozen=True, kw_only=True):
+    stream_mode: Annotated[StreamMode, doc("How the answer appears.")] = "partial"
+    multi_message_delay_ms: Annotated[
+        Milliseconds, doc("The least time between messages in `multi_message`.")
+    ] = 800
+
+    @property
+    def mode(self) -> StreamMode:
+        return self.stream_mode
+
+    @property
+    def message_delay(self) -> float:
+        return self.multi_message_delay_ms / 1000 if self.mode == "multi_message" else 0.0
+
+
+class DraftSettings(ChannelSettings, frozen=True, kw_only=True):
+    stream_drafts: Annotated[bool, doc("Show the answer while it is written.")] = True
+
+    @property
+    def mode(self) -> StreamMode:
+        return "partial" if self.stream_drafts else "off"

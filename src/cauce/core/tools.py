@@ -1,0 +1,53 @@
+"""The contract of a tool that cauce runs, for any model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from typing import Any, Protocol
+
+import msgspec
+
+from cauce.core.errors import CauceError
+from cauce.core.events import ApprovalRequest, SessionEvent
+from cauce.core.messages import ToolCall, ToolResult
+from cauce.core.rules import Verdict, ask_to_use
+
+MAX_RESULT_CHARS = 50_000
+
+
+class ToolSpec(msgspec.Struct, frozen=True):
+    """A tool as the model is told of it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolError(CauceError):
+    """The model reads this in place of a result."""
+
+
+class Tool(ABC):
+    spec: ToolSpec
+    verdict: Verdict = "ask"
+    native_too: bool = False
+    """A provider that runs tools by itself has its own version of this one."""
+
+    def review(self, call: ToolCall) -> ApprovalRequest | None:
+        """What a person must allow first, if anything. Raises `ToolError` to refuse."""
+        return None if self.verdict == "allow" else ask_to_use(call.id, call.name, call.arguments)
+
+    @abstractmethod
+    def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | str, None]:
+        """Any events for the turn, and then the result."""
+
+
+class Tools(Protocol):
+    """A conversation's tools, as a session sees them."""
+
+    specs: list[ToolSpec]
+
+    def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | ToolResult, None]:
+        """Check the call, ask if need be, and run it. Ends with a result, whatever goes wrong.
+
+        The caller passes the events on, and stops its clocks while a request is open.
+        """

@@ -1,0 +1,60 @@
+import asyncio
+import fcntl
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cauce import process
+from cauce.process import run_command
+from tests.support.waiting import pid_in, running, until
+
+
+async def sh(script, folder, timeout=60, **options):
+    argv = ["/bin/sh", "-c", script]
+    return await run_command(argv, cwd=folder, env=os.environ, timeout=timeout, **options)
+
+
+async def test_a_flood_keeps_only_its_end(tmp_path):
+    done = await sh("head -c 1000000 /dev/zero; printf end; echo e >&2", tmp_path, max_output=3)
+    assert (done.ok, done.stdout, done.stderr, done.dropped) == (True, b"end", b"e\n", 1000000)
+
+
+async def test_a_command_that_never_ends_is_stopped(tmp_path):
+    done = await sh("sleep 1000", tmp_path, timeout=0.05)
+    assert done.timed_out
+    assert not done.ok
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_a_child_that_ignores_sigterm_does_not_outlive_the_command(
+    tmp_path, monkeypatch, cancelled
+):
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.05)
+    script = f"""trap '' TERM; exec 9>lock
+        "{sys.executable}" -Sc 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+        sleep 1000 & touch began; {"wait" if cancelled else ""}"""
+    task = asyncio.create_task(sh(script, tmp_path))
+    while not (tmp_path / "began").exists():
+        await asyncio.sleep(0.01)
+    if cancelled:
+        task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled() if cancelled else task.result().ok
+    with (tmp_path / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Blocks for as long as the child lives.
+
+
+async def test_a_command_does_not_outlive_a_killed_parent(tmp_path):
+    argv = ["/bin/sh", "-c", "trap '' TERM; sleep 60 & echo $! > pid; wait"]
+    code = (
+        "import asyncio, os, cauce.process as p\n"
+        f"asyncio.run(p.run_command({argv}, cwd='.', env=os.environ, timeout=60, sweep=True))"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as parent:
+        try:
+            pid = await pid_in(tmp_path / "pid")
+        finally:
+            parent.kill()
+    await until(lambda: not running(pid), 20)

@@ -1,0 +1,273 @@
+"""Finding and checking the config. Nothing is started, and no secret is read, until it is used."""
+
+import io
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, Protocol
+
+import dotenv
+import msgspec
+import platformdirs
+from dotenv.parser import parse_stream
+
+from cauce.config.conform import conform, nearest, plain_key
+from cauce.config.files import read_text
+from cauce.config.schema import AGENT_KEYS, AgentEntry, FileSettings
+from cauce.config.yaml_file import YamlFile
+from cauce.core.errors import ConfigError, KeyPath, UnknownModel, spell_path
+from cauce.core.settings import BudgetSettings, ChannelSettings, ModelSettings, OtherModel, Settings
+from cauce.core.tool_rules import ToolRules
+
+log = logging.getLogger(__name__)
+
+ChannelReader = Callable[[Mapping[str, Any], Path], ChannelSettings]
+
+
+class ModelReader(Protocol):
+    aliases: dict[str, str]
+
+    def resolve(self, model: str) -> str: ...
+
+    def read_settings(
+        self, model: str, config: Mapping[str, Any], base: Path
+    ) -> tuple[ModelSettings, list[str]]: ...
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    name: str
+    resolved: str
+    """With any alias looked up."""
+    settings: ModelSettings
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    entry: AgentEntry
+    index: int
+    model: ModelConfig
+    fallback: list[ModelConfig]
+    alternatives: list[ModelConfig]
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self.model.settings
+
+    @property
+    def key_variables(self) -> set[str]:
+        models = [self.model, *self.fallback, *self.alternatives]
+        return {name for each in models if (name := each.settings.key_variable)}
+
+
+class Config:
+    def __init__(
+        self, source: YamlFile | dict[str, Any], models: ModelReader, channels: ChannelReader | None
+    ) -> None:
+        """Without a reader for them, the channels are ignored, as on a worker."""
+        self._file = source if isinstance(source, YamlFile) else None
+        self._models = models
+        self._moved: set[KeyPath] = set()
+        self.path = self._file.path if self._file else None
+        self.folder = self.path.absolute().parent if self.path else Path.cwd()
+        data = source.data if isinstance(source, YamlFile) else source
+        with self.blame():
+            self.settings = conform(self._gather(data or {}), FileSettings, self.folder)
+        self.state_dir = Path(self.settings.state_dir or platformdirs.user_state_path("cauce"))
+        for alias, model in self.settings.aliases.items():
+            bare = model.startswith("claude-") and not model.startswith("claude-code")
+            models.aliases[alias.strip().lower()] = "anthropic/" * bare + model.strip()
+        self.agents = [self._read_agent(index) for index in range(len(self.settings.agents))]
+        self.channels: list[ChannelSettings] = []
+        for index, entry in enumerate(self.settings.channels):
+            with self.blame("channels", index):
+                self.channels += (
+                    [self._with_agent(channels(entry, self.folder))] if channels else []
+                )
+        self.all_channels = self.channels
+        for agent in self.agents:
+            with self.blame("agents", agent.index, "model_config"):
+                self._check(agent)
+
+    @property
+    def env_file(self) -> Path:
+        return self.folder / ".env"
+
+    @property
+    def channel_secrets(self) -> set[str]:
+        """The variables that hold the channels' tokens."""
+        return {name for channel in self.all_channels for name in secret_names(channel)}
+
+    def serve_only(self, channel: ChannelSettings) -> None:
+        """The others' tokens are still masked, and kept from the agents."""
+        self.channels = [channel]
+
+    def agent(self, name: str | None = None, model: str | None = None) -> AgentConfig:
+        """The agent of that name, or else the first; with `model` in place of its own."""
+        for agent in self.agents:
+            if name is None or agent.name.casefold() == name.strip().casefold():
+                return (
+                    agent
+                    if model in (None, agent.model.name)
+                    else self._read_agent(agent.index, model)
+                )
+        raise ConfigError(
+            f"there is no agent `{name}`. {nearest(str(name), (a.name for a in self.agents))}"
+        )
+
+    def budget_of(self, agent: AgentConfig) -> BudgetSettings:
+        """What a delegate spends is the caller's, so a caller with no limit takes the lowest."""
+        theirs = [self.budget_of(self.agent(name)) for name in agent.settings.delegates]
+        limits = msgspec.structs.asdict(agent.settings.budget)
+        for key, own in limits.items():
+            lowest = min(filter(None, (getattr(each, key) for each in theirs)), default=None)
+            limits[key] = own or lowest
+        return BudgetSettings(**limits)
+
+    @contextmanager
+    def blame(self, *prefix: str | int) -> Iterator[None]:
+        """Give file, line and key to a `ConfigError` about what stands under `prefix`."""
+        try:
+            yield
+        except UnknownModel:
+            raise
+        except ConfigError as error:
+            raise ConfigError(self._at((*prefix, *error.path), error.problem)) from None
+
+    def _at(self, path: KeyPath, problem: str) -> str:
+        if path[:4] in self._moved:
+            path = (*path[:2], *path[3:])
+        place = self._file.where(path) if self._file else spell_path(path[3:])
+        return f"{place}: {problem}" if place else problem
+
+    def _gather(self, data: Any) -> Any:
+        """Move into each `model_config` the keys that were written beside it."""
+        top = data.items() if isinstance(data, dict) else ()
+        agents: Any = next((value for key, value in top if plain_key(key) == "agents"), [])
+        for index, agent in enumerate(agents if isinstance(agents, list) else [agents]):
+            keys = {plain_key(key): key for key in agent} if isinstance(agent, dict) else {}
+            for key in keys.keys() & set(AGENT_KEYS):
+                home = keys.get("model_config", "model_config")
+                agent[home] = inner = agent.get(home) or {}
+                if not isinstance(inner, dict) or key in map(plain_key, inner):
+                    raise ConfigError("this key is also in `model_config`.", ("agents", index, key))
+                inner[key] = agent.pop(keys[key])
+                self._moved.add(("agents", index, "model_config", key))
+        return data
+
+    def _read_agent(self, index: int, other_model: str | None = None) -> AgentConfig:
+        entry = self.settings.agents[index]
+        name = (other_model or entry.model).strip()
+        path = ("agents", index, "model_config")
+        try:
+            with self.blame(*path):
+                settings, foreign = self._models.read_settings(
+                    name, entry.model_config, self.folder
+                )
+        except UnknownModel as error:
+            if other_model:
+                raise
+            raise ConfigError(self._at(("agents", index, "model"), error.problem)) from None
+        for key in foreign:
+            log.warning(self._at((*path, key), f"belongs to another provider; {name} ignores it."))
+        with self.blame(*path):
+            fallback = self._read_others(entry, settings, "fallback")
+            alternatives = self._read_others(entry, settings, "models")
+        model = ModelConfig(name, self._models.resolve(name), settings)
+        return AgentConfig(entry, index, model, fallback, alternatives)
+
+    def _read_others(self, entry: AgentEntry, own: ModelSettings, key: str) -> list[ModelConfig]:
+        """They share the agent's settings, but not its price, or a key with another vendor."""
+        others = []
+        for index, other in enumerate(getattr(own, key)):
+            other = OtherModel(model=other) if isinstance(other, str) else other
+            name = other.model.strip()
+            shared = {plain_key(k): value for k, value in entry.model_config.items()}
+            shared.pop("price", None)
+            try:
+                if self._models.read_settings(name, {}, self.folder)[0].vendor != own.vendor:
+                    shared = {
+                        k: v for k, v in shared.items() if k not in ("base_url", "api_key_env")
+                    }
+                shared |= {plain_key(k): value for k, value in other.model_config.items()}
+                settings, _ = self._models.read_settings(name, shared, self.folder)
+            except ConfigError as error:
+                raise error.under(key, index) from None
+            others.append(ModelConfig(name, self._models.resolve(name), settings))
+        return others
+
+    def _with_agent(self, channel: ChannelSettings) -> ChannelSettings:
+        if not channel.agent and len(self.agents) > 1:
+            raise ConfigError("the key `agent` is missing. Say which agent answers here.")
+        try:
+            return msgspec.structs.replace(channel, agent=self.agent(channel.agent or None).name)
+        except ConfigError as error:
+            raise error.under("agent") from None
+
+    def _check(self, agent: AgentConfig) -> None:
+        ToolRules(agent.settings)
+        servers = agent.settings.mcp_servers.values()
+        passed = [*agent.settings.pass_env, *(name for each in servers for name in each.pass_env)]
+        for name in self.channel_secrets.intersection(passed):
+            raise ConfigError(
+                f"{name} is a channel's token; no agent gets it. Remove it.", ("pass_env",)
+            )
+        try:
+            TopologicalSorter(self._delegation(agent)).prepare()
+        except CycleError as error:
+            cycle = " → ".join(reversed(error.args[1]))
+            raise ConfigError(f"{cycle} is a cycle. Remove one step.", ("delegates",)) from None
+        except ConfigError as error:
+            raise error.under("delegates") from None
+
+    def _delegation(self, agent: AgentConfig) -> dict[str, list[str]]:
+        graph: dict[str, list[str]] = {}
+        waiting = [agent]
+        while waiting:
+            if (each := waiting.pop()).name not in graph:
+                delegates = list(map(self.agent, each.settings.delegates))
+                graph[each.name] = [delegate.name for delegate in delegates]
+                waiting += delegates
+        return graph
+
+
+def secret_names(settings: Settings) -> list[str]:
+    """The variables named by the `*_env` keys that hold one secret each."""
+    values = msgspec.structs.asdict(settings)
+    return [name for key, name in values.items() if key.endswith("_env") and isinstance(name, str)]
+
+
+def find_config(given: Path | None) -> Path | None:
+    if given is not None:
+        return given.expanduser()
+    for folder in (Path(), platformdirs.user_config_path("cauce")):
+        for name in ("cauce.yaml", "cauce.yml"):
+            if (folder / name).exists():
+                return folder / name
+    return None
+
+
+def load_config(path: Path, models: ModelReader, channels: ChannelReader | None) -> Config:
+    config = Config(YamlFile(path), models, channels)
+    if config.env_file.is_file():
+        load_env(config.env_file)
+    return config
+
+
+def load_env(path: Path) -> set[str]:
+    """Returns its names. A variable that is set already wins, and values are taken literally."""
+    text = read_text(path)
+    for binding in parse_stream(io.StringIO(text)):
+        written = binding.original.string
+        if binding.error or "\0" in written or (binding.key and binding.value is None):
+            line = binding.original.line + written[: -len(written.lstrip())].count("\n")
+            raise ConfigError(f"{path}:{line}: expected NAME=value, with any quote closed.")
+    dotenv.load_dotenv(stream=io.StringIO(text), interpolate=False)
+    return set(dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False))

@@ -1,0 +1,1 @@
+"""What may be shown, and in what pieces. Does no I/O and reads no clock."""

@@ -1,0 +1,108 @@
+"""Code fences: finding the open one, closing it, and quoting text so that it stays text."""
+
+import re
+from typing import NamedTuple
+
+_FENCE = re.compile(r"((?:[ >]|[-*+] |\d{1,9}[.)] ){0,40})(`{3,}|~{3,})(.*)")
+_LIST_MARKER = re.compile(r"[^ >]")
+_PUNCTUATION = re.compile(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+class Fence(NamedTuple):
+    indent: str
+    marks: str
+    info: str
+
+    @property
+    def closer(self) -> str:
+        return self.indent + self.marks
+
+    @property
+    def opener(self) -> str:
+        """The line that opens the block again, at the top of another message."""
+        indent, width = self.indent, len(self.indent)
+        if width > 3 and ">" not in indent:
+            # Only inside a list can a fence stand this far in.
+            indent = "- " * (width // 2) + " " * (width % 2)
+        return f"{indent}{self.marks}{self.info[:40]}\n"
+
+
+def after_line(fence: Fence | None, line: str) -> Fence | None:
+    """The fence that is open after `line`, given the one that was open before it."""
+    if not (found := _FENCE.match(line)):
+        left_its_quote = fence and ">" in fence.indent and not line.lstrip().startswith(">")
+        return None if left_its_quote else fence
+    indent, marks, info = found.groups()
+    if fence is None:
+        inline = marks[0] == "`" and "`" in info
+        return None if inline else Fence(_LIST_MARKER.sub(" ", indent), marks, info.strip())
+    closes = (
+        marks.startswith(fence.marks)
+        and not info.strip()
+        and indent.replace(" ", "") == fence.indent.replace(" ", "")
+        and len(indent) < len(fence.indent) + 4
+    )
+    return None if closes else fence
+
+
+class Paragraphs:
+    """Cuts arriving text after each blank line that is not in a code block."""
+
+    def __init__(self, opener: str = "") -> None:
+        self._fence = after_line(None, opener.rstrip("\n"))
+        self._lines: list[str] = []
+        self._line: list[str] = []
+
+    def feed(self, text: str) -> list[str]:
+        complete = []
+        *ended, rest = text.split("\n")
+        for piece in ended:
+            line, self._line = "".join([*self._line, piece]), []
+            self._lines.append(f"{line}\n")
+            self._fence = after_line(self._fence, line)
+            if self._fence is None and not line.strip():
+                complete.append(self.flush())
+        self.hold(rest)
+        return complete
+
+    def hold(self, text: str) -> None:
+        self._line.append(text)
+
+    def flush(self) -> str:
+        text, self._lines, self._line = "".join(self._lines + self._line), [], []
+        return text
+
+
+def open_fence(text: str) -> Fence | None:
+    fence = None
+    if "```" in text or "~~~" in text:
+        for line in text.removesuffix("\n").split("\n"):
+            fence = after_line(fence, line)
+    return fence
+
+
+def closing(text: str) -> str:
+    """What must follow `text` so that no code block is left open."""
+    if (fence := open_fence(text)) is None:
+        return ""
+    return fence.closer if text.endswith("\n") else f"\n{fence.closer}"
+
+
+def code_block(text: str, language: str = "") -> str:
+    marks = _ticks(text, 3)
+    return f"{marks}{language}\n{text}\n{marks}"
+
+
+def code_span(text: str) -> str:
+    """For text of one line."""
+    marks, gap = _ticks(text, 1), " " * ("`" in text)
+    return f"{marks}{gap}{text}{gap}{marks}"
+
+
+def literal(text: str) -> str:
+    """Markdown that renders as `text`."""
+    return _PUNCTUATION.sub(r"\\\g<0>", text)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

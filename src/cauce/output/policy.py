@@ -1,0 +1,120 @@
+"""The one way out: the hook, then redaction. Only this package makes text `Cleared`."""
+
+import codecs
+import mimetypes
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cauce.core.channel import Choice, Cleared, ClearedFile
+from cauce.core.errors import CauceError
+from cauce.core.events import ApprovalRequest, FileSent, Request
+from cauce.core.hook import Kind, SendContext
+from cauce.output import prompts
+from cauce.output.scanner import MASK, Scanner, masked
+
+BLOCKED = "⚠ Something was not sent here, because the `on_message_sending` hook failed."
+MAX_PROMPT_CHARS = 100_000
+
+
+class Withheld(CauceError):
+    """Says, in words that may be shown, why something may not be."""
+
+
+Hook = Callable[[str, SendContext], Awaitable[str | None]]
+"""Raises `Withheld` if the user's function failed."""
+
+
+@dataclass(frozen=True)
+class OutputPolicy:
+    scanner: Scanner | None
+    hook: Hook | None = None
+    context: SendContext = field(default_factory=SendContext)
+    count_masks: Callable[[int], None] = lambda count: None
+
+    def at(self, channel: str, agent: str, room: str, thread: str) -> "OutputPolicy":
+        return replace(self, context=SendContext("answer", channel, agent, room, thread))
+
+    def redact(self, text: str) -> Cleared:
+        """Without the hook, for a text that it has seen or that is not a message."""
+        text = sound(text)
+        return Cleared(self.counted(text, self.scanner.mask(text)) if self.scanner else text)
+
+    def redact_data(self, value: Any, key: str = "") -> Any:
+        """JSON's types. A string is read along with its key, as `password: "…"` would be."""
+        if isinstance(value, dict):
+            return {self.redact(k): self.redact_data(v, k) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.redact_data(each, key) for each in value]
+        if not isinstance(value, str):
+            return value
+        opening = f'{key[-20:]}: "'
+        whole = self.redact(f'{opening}{value}"')
+        kept = whole.startswith(opening) and whole.endswith('"')
+        return whole[len(opening) : -1] if kept else self.redact(value)
+
+    def counted(self, before: str, after: str) -> str:
+        if MASK in after:
+            self.count_masks(max(after.count(MASK) - before.count(MASK), 0))
+        return after
+
+    async def consult(self, text: str, kind: Kind) -> str | None:
+        """The hook's word on one unit. None cancels it."""
+        try:
+            return await self._ask_hook(text, kind)
+        except Withheld:
+            return BLOCKED
+
+    async def line(self, text: str, kind: Kind = "notice") -> Cleared:
+        """Empty if the hook cancels it."""
+        return self.redact(await self.consult(text, kind) or "")
+
+    async def prompt(self, request: Request) -> tuple[Cleared, tuple[Choice, ...]]:
+        """The hook may cancel a prompt, and cannot rewrite it. Raises `Withheld`."""
+        if isinstance(request, ApprovalRequest):
+            if len(request.detail) > MAX_PROMPT_CHARS:
+                raise Withheld(f"A request of over {MAX_PROMPT_CHARS:,} characters was denied.")
+            raw = prompts.approval_text(request, None)
+            text = Cleared(self.counted(raw, prompts.approval_text(request, self.scanner)))
+            choices = [
+                Choice(prompts.YES, Cleared("Allow once"), "✅"),
+                *[Choice(prompts.ALWAYS, Cleared("Allow for this conversation"), "♾️")]
+                * bool(request.scopes),
+                Choice(prompts.NO, Cleared("Deny"), "❌"),
+            ]
+        else:
+            text = self.redact(raw := prompts.question_text(request))
+            choices = [
+                Choice(str(number), self.redact(option.label), f"{number}\ufe0f\u20e3")
+                for number, option in enumerate(request.options[:9], 1)
+            ]
+        if await self._ask_hook(raw, "approval") is None:
+            raise Withheld("A request was denied by the `on_message_sending` hook.")
+        return text, tuple(choices)
+
+    async def file(self, file: FileSent) -> ClearedFile:
+        """Text passes the hook and redaction. Any other file is refused if it holds a secret."""
+        name = self.redact(re.sub(r'[\x00-\x1f"\\/]', "_", file.name))
+        media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        wide = file.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        binary = b"\0" in file.data
+        text = file.data.replace(b"\0", b"").decode(
+            "latin-1" if binary else "utf-8", "surrogateescape"
+        )
+        if (passed := await self._ask_hook(name if binary else text, "file")) is None:
+            raise Withheld("A file was held back by the `on_message_sending` hook.")
+        spans = self.scanner.find(sound(text if binary else passed)) if self.scanner else []
+        # Random bytes hold things that look like assignments. UTF-16 is not random.
+        if binary and any(wide or span.kind != "value" for span in spans):
+            raise Withheld("A file was held back, because it holds a secret and is not UTF-8 text.")
+        data = file.data if binary else masked(passed, spans).encode(errors="surrogateescape")
+        return ClearedFile(name, media_type, data)
+
+    async def _ask_hook(self, text: str, kind: Kind) -> str | None:
+        return await self.hook(text, replace(self.context, kind=kind)) if self.hook else text
+
+
+def sound(text: str) -> str:
+    """Without half a surrogate pair, which no platform takes. The length stays the same."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,157 @@
+"""Finds the secrets in a text, as it is written and as it would be rendered. Linear in time."""
+
+import html
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
+
+import re2
+
+from cauce.core.errors import ConfigError
+from cauce.output import secret_rules as rules
+
+MASK = "[redacted]"
+LEAST_SECRET_CHARS = 4
+_LONG_LINE_CHARS = 16
+
+Kind = Literal["configured", "pattern", "token", "value", "key"]
+
+# What a renderer removes, so that the text on either side is joined.
+_MARKUP = re.compile(
+    r"[*`~\\\u00ad\u200b-\u200f\u2060-\u2064\ufeff]++|\|\||\]\([^\s()\]]{0,200}+\)"
+    r"|\[(?=[^\s\[\]]{0,200}+\]\()|</?[a-z]{1,6}>|&#?\w{2,8};"
+)
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: Kind
+
+
+@cache
+def compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = 32 << 20
+    return re2.compile(pattern, options)
+
+
+class Rendered:
+    """A text without its markup, and the way back to places in the source."""
+
+    def __init__(self, source: str) -> None:
+        self._places, self._shifts = [0], [0]
+        self.text = _MARKUP.sub(self._drop, source)
+
+    def _drop(self, found: re.Match[str]) -> str:
+        left = html.unescape(found[0]) if found[0][0] == "&" else ""
+        self._places.append(found.start() - self._shifts[-1] + len(left))
+        self._shifts.append(found.end() - self._places[-1])
+        return left
+
+    def in_source(self, at: int) -> int:
+        return at + self._shifts[bisect_right(self._places, at) - 1]
+
+
+def _forms(secret: str) -> list[str]:
+    """As it stands in a URL, in JSON, in shell quotes and once rendered; and each long line."""
+    lines = [line.strip() for line in secret.splitlines()]
+    return [
+        quote(secret, "", errors="replace"),
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        secret.replace("'", "'\"'\"'"),
+        Rendered(secret).text,
+        *(line for line in lines if len(line) >= _LONG_LINE_CHARS and not line.startswith("-----")),
+    ]
+
+
+class Scanner:
+    def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
+        values = {each.strip() for each in secrets}
+        values |= {form for each in values for form in _forms(each)}
+        self.secrets = sorted(each for each in values if len(each) >= LEAST_SECRET_CHARS)
+        self._patterns = list(patterns)
+        for index, pattern in enumerate(self._patterns):
+            try:
+                compiled(pattern)
+            except re2.error:
+                raise ConfigError(
+                    "this is no regular expression in RE2's syntax.", (index,)
+                ) from None
+
+    def find(self, text: str) -> list[Span]:
+        """In order of their starts. They may overlap."""
+        spans = list(self.as_written(text))
+        if (rendered := Rendered(text)).text != text:
+            back = rendered.in_source
+            spans += [
+                Span(back(a), back(z - 1) + 1, kind)
+                for a, z, kind in self.as_written(rendered.text)
+            ]
+        return sorted(spans)
+
+    def mask(self, text: str) -> str:
+        return masked(text, self.find(text))
+
+    def begun(self, text: str, least: int, among: Iterable[str] | None = None) -> int:
+        """Where a configured secret may have begun at the end of `text`; else its length."""
+        first = len(text)
+        for secret in self.secrets if among is None else among:
+            rendered = Rendered(tail := text[-2 * len(secret) - 20 :])
+            for view in (tail, rendered.text):
+                at = view.find(secret[:least], max(len(view) - len(secret) + 1, 0))
+                while at >= 0 and not secret.startswith(view[at:]):
+                    at = view.find(secret[:least], at + 1)
+                if at >= 0:
+                    at = at if view is tail else rendered.in_source(at)
+                    first = min(first, len(text) - len(tail) + at)
+        return first
+
+    @cached_property
+    def _any(self) -> Any:
+        every = (rules.TOKEN, rules.ASSIGNMENT, rules.IN_CONTEXT, "-----BEGIN ")
+        return compiled("|".join(f"(?:{each})" for each in every))
+
+    def as_written(self, text: str) -> Iterator[Span]:
+        for secret in self.secrets:
+            at = text.find(secret)
+            while at >= 0:
+                yield Span(at, at + len(secret), "configured")
+                at = text.find(secret, at + len(secret))
+        for pattern in self._patterns:
+            for found in compiled(pattern).finditer(text):
+                if found.end() > found.start():
+                    yield Span(found.start(), found.end(), "pattern")
+        if self._any.search(text.encode()):
+            yield from _formats(text)
+
+
+def _formats(text: str) -> Iterator[Span]:
+    for found in compiled(rules.TOKEN).finditer(text):
+        yield Span(found.start(), found.end(), "token")
+    for found in compiled(rules.PRIVATE_KEY).finditer(text):
+        yield Span(found.start(), found.end(), "key")
+    for found in compiled(rules.IN_CONTEXT).finditer(text):
+        value = found[1] or found[2]
+        if rules.is_literal(value) and (found[1] or not re.fullmatch(r"[A-Z_]+|[a-z_.-]+", value)):
+            yield Span(found.start(group := 1 if found[1] else 2), found.end(group), "value")
+    for found in compiled(rules.ASSIGNMENT).finditer(text):
+        group = next(each for each in (3, 4, 5) if found[each])
+        value = found[group] if group < 5 else found[group].rstrip(".?*")
+        if not found[6] and rules.is_assigned_secret(found[1], found[2], value, group < 5):
+            yield Span(found.start(group), found.start(group) + len(value), "value")
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    pieces: list[str] = []
+    at = 0
+    for start, end, _ in spans:
+        if start > at or not pieces:
+            pieces += [text[at:start], MASK]
+        at = max(at, end)
+    return "".join(pieces) + text[at:]

@@ -1,0 +1,82 @@
+"""What cauce itself says about tools, requests and the end of a turn, as Markdown."""
+
+import json
+import re
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from cauce.core.events import Final, Usage
+from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
+from cauce.output.fences import code_block, code_span, literal
+
+_TELLING_ARGUMENTS = ("command", "args", "pattern", "file_path", "path", "url", "query", "task")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SUBJECT_CHARS = 100
+_STEP_CHARS = 4000
+_ENDINGS = {
+    "cancelled": "⏹ Stopped.",
+    "max_turns": "⚠ Stopped at the limit of steps (`max_turns`). Say “continue” to go on.",
+    "max_tokens": "⚠ Cut off at the limit of length (`max_tokens`). Say “continue” to go on.",
+    "timeout": "⚠ Stopped at the limit of time (`timeout`). Say “continue” to go on.",
+}
+
+
+def inert(text: str) -> str:
+    """For a terminal: control characters spelt out, so that text cannot hide other text."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
+
+
+def tool_line(call: PreExecutedToolCall, redact: Callable[[Any], Any]) -> str:
+    """Redacted before it is shortened: half a secret would no longer be recognised."""
+    subject = " ".join(redact(_subject(redact(call.arguments))).split())
+    if len(subject) > _SUBJECT_CHARS:
+        subject = subject[:_SUBJECT_CHARS] + "…"
+    return f"🔧 {literal(redact(call.name))} {subject and code_span(subject)}".rstrip()
+
+
+def step(event: PreExecutedToolCall | PreExecutedToolResult, redact: Callable[[Any], Any]) -> str:
+    """A code block whose language says which part it is, and of which call."""
+    if isinstance(event, PreExecutedToolCall):
+        part, text = "input", json.dumps(redact(event.arguments), indent=2, ensure_ascii=False)
+    else:
+        part, text = "failure" if event.is_error else "output", redact(event.content).rstrip()
+    if (extra := len(text) - _STEP_CHARS) > 0:
+        text = f"{text[:_STEP_CHARS]}\n… and {extra:,} more characters"
+    return code_block(text, f"{part}.{zlib.crc32(event.id.encode()):x}")
+
+
+def turns(count: int) -> str:
+    return f"{count} turn{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def spend(usage: Usage) -> str:
+    cost = f"${usage.cost_usd:.{2 if usage.cost_usd >= 1 else 4}f}"
+    if usage.unpriced:
+        cost = f"{cost} and more at an unknown price" if usage.cost_usd else "cost unknown"
+    return f"{usage.input:,} tokens in, {usage.output:,} out, {cost}"
+
+
+def _subject(arguments: dict[str, Any]) -> str:
+    """The argument that best tells what a call is about."""
+    for key in (*_TELLING_ARGUMENTS, *arguments):
+        value = arguments.get(key)
+        if isinstance(value, str) and value.strip():
+            return value
+        if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
+            return " ".join(value)
+    return ""
+
+
+def ending(final: Final) -> str | None:
+    """Why the answer is not whole, if it is not."""
+    if final.finish_reason == "error":
+        return f"⚠ {final.error or 'The turn failed.'}"
+    return _ENDINGS.get(final.finish_reason)

@@ -1,0 +1,1 @@
+"""Conversations, the inbox and outbox, spend and approvals, in SQLite."""

@@ -1,0 +1,137 @@
+"""The store's format. Its version is SQLite's `user_version`: the number of steps applied.
+
+A released step never changes. To change the format, add one.
+"""
+
+import sqlite3
+
+from cauce.core.errors import StoreError
+
+STEPS: list[list[str]] = [
+    [
+        """CREATE TABLE conversations (
+            id TEXT PRIMARY KEY,
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            thread TEXT NOT NULL,
+            agent TEXT NOT NULL,
+            current INTEGER NOT NULL DEFAULT 1,  -- 0 once `new` has replaced it
+            state TEXT NOT NULL DEFAULT '{}',    -- JSON: the session's checkpoints, merged
+            title TEXT NOT NULL DEFAULT '',      -- the start of its first message
+            created REAL NOT NULL
+        )""",
+        "CREATE INDEX conversations_by_place ON conversations (channel, room, thread)",
+        """CREATE UNIQUE INDEX conversations_current
+            ON conversations (channel, room, thread, agent) WHERE current""",
+        """CREATE TABLE turns (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            model TEXT NOT NULL,
+            message TEXT NOT NULL,  -- JSON: the person's Message
+            final TEXT,             -- JSON: the Final; NULL until the turn ends
+            started REAL NOT NULL,
+            ended REAL
+        )""",
+        "CREATE INDEX turns_of_conversation ON turns (conversation, number)",
+        """CREATE TABLE intents (  -- the tools that a turn has begun, until it ends
+            turn TEXT NOT NULL REFERENCES turns (id) ON DELETE CASCADE,
+            seq INTEGER NOT NULL,
+            call TEXT NOT NULL,  -- JSON: the PreExecutedToolCall
+            PRIMARY KEY (turn, seq)
+        )""",
+        """CREATE TABLE inbox (
+            number INTEGER PRIMARY KEY,
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            id TEXT NOT NULL,
+            received REAL NOT NULL,
+            message BLOB,  -- JSON: the Incoming; NULL once it is dealt with
+            tries INTEGER NOT NULL DEFAULT 0,
+            turn TEXT,
+            pages BLOB,    -- JSON: the whole reply, once it is known
+            UNIQUE (channel, room, id)
+        )""",
+        "CREATE INDEX inbox_by_age ON inbox (received)",
+        """CREATE TABLE outbox (
+            job INTEGER NOT NULL REFERENCES inbox ON DELETE CASCADE,
+            place INTEGER NOT NULL,
+            slot BLOB NOT NULL,  -- JSON: a message's key, id and latest page
+            PRIMARY KEY (job, place)
+        )""",
+        """CREATE TABLE spend (
+            day TEXT NOT NULL,
+            agent TEXT NOT NULL,
+            model TEXT NOT NULL,
+            conversation TEXT NOT NULL,
+            turn TEXT NOT NULL,
+            seq INTEGER NOT NULL,
+            input INTEGER NOT NULL,
+            output INTEGER NOT NULL,
+            cache_read INTEGER NOT NULL,
+            cache_write INTEGER NOT NULL,
+            cost_usd REAL NOT NULL,
+            unpriced INTEGER NOT NULL,
+            PRIMARY KEY (conversation, turn, seq)
+        )""",
+        "CREATE INDEX spend_by_day ON spend (day, agent)",
+        """CREATE TABLE approvals (
+            at REAL NOT NULL,
+            conversation TEXT NOT NULL,
+            turn TEXT NOT NULL,
+            person TEXT NOT NULL,
+            outcome TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            detail TEXT NOT NULL
+        )""",
+        """CREATE TABLE web_messages (
+            number INTEGER PRIMARY KEY,
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            id TEXT NOT NULL,
+            at REAL NOT NULL,
+            message TEXT NOT NULL,  -- JSON: the WebMessage
+            UNIQUE (channel, room, id)
+        )""",
+        """CREATE TABLE web_files (
+            id TEXT PRIMARY KEY,
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            data BLOB NOT NULL
+        )""",
+        """CREATE TRIGGER forget_web_room AFTER DELETE ON conversations WHEN NOT EXISTS (
+            SELECT 1 FROM conversations JOIN turns ON conversation = conversations.id
+            WHERE channel = old.channel AND room = old.room
+        ) BEGIN
+            DELETE FROM web_messages WHERE channel = old.channel AND room = old.room;
+            DELETE FROM web_files WHERE channel = old.channel AND room = old.room;
+        END""",
+        """CREATE TABLE channel_values (
+            channel TEXT NOT NULL,
+            key TEXT NOT NULL,
+            value TEXT NOT NULL,
+            PRIMARY KEY (channel, key)
+        )""",
+    ],
+]
+
+
+def format_version(db: sqlite3.Connection) -> int:
+    """Raises if a newer cauce wrote the store, before anything in it is changed."""
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(STEPS):
+        raise StoreError(
+            f"the store has format {version}, and this cauce reads up to {len(STEPS)}. "
+            "Upgrade cauce, or set another `state_dir`."
+        )
+    return version
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Apply the missing steps, all or none."""
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for step in STEPS[format_version(db) :]:
+            for statement in step:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(STEPS)}")

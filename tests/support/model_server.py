@@ -1,0 +1,119 @@
+"""A strict, scripted model API on loopback, in all four dialects."""
+
+import asyncio
+import json
+from collections import deque
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import pytest
+from aiohttp import web
+
+from tests.support.dialects import BY_PATH, Refusal
+from tests.support.script import Call, Cut, Fail, Hold, RanOut, Sleep, StayOpen, Think
+
+KEY = "dummy-" + "key-for-tests"
+
+
+@asynccontextmanager
+async def serving(app, port=0):
+    """Yields the address of an aiohttp application."""
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+@dataclass
+class Seen:
+    body: dict
+    headers: dict
+    peer: tuple
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def history(self):
+        return json.dumps(self.body.get("messages") or self.body["input"], ensure_ascii=False)
+
+
+class ModelServer:
+    def __init__(self):
+        self.script = deque()
+        self.otherwise = lambda seen: [Fail(400, "the script has run out")]
+        self.seen = []
+        self.refused = []
+        self.app = web.Application(client_max_size=64 << 20)
+        for path in BY_PATH:
+            self.app.router.add_post(path, self._answer)
+
+    def will(self, *steps):
+        """Add one response."""
+        self.script.append(steps)
+        return self
+
+    async def _answer(self, request):
+        kind, body = BY_PATH[request.path], await request.json()
+        seen = Seen(body, request.headers, request.transport.get_extra_info("peername"))
+        self.seen.append(seen)
+        dialect = kind(body)
+        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if kind.needs_key and request.headers.get("x-api-key", bearer) != KEY:
+            return web.json_response(dialect.error(401, "invalid x-api-key"), status=401)
+        try:
+            kind.check(body, request.headers)
+        except Refusal as refusal:
+            self.refused.append(str(refusal))
+            return web.json_response(dialect.error(400, str(refusal)), status=400)
+        steps = self.script.popleft() if self.script else self.otherwise(seen)
+        if steps and isinstance(fail := steps[0], Fail):
+            error = dialect.error(fail.status, fail.message)
+            return web.json_response(error, status=fail.status, headers=fail.headers)
+        if not body.get("stream"):
+            async for _ in _play(dialect, steps):
+                pass
+            return web.json_response(getattr(dialect, "whole", {}))
+        response = web.StreamResponse(headers={"Content-Type": dialect.content_type})
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            async for events in _play(dialect, steps):
+                await response.write(b"".join(map(dialect.frame, events)))
+            if StayOpen() in steps:
+                await asyncio.Event().wait()
+        return response
+
+
+async def _play(dialect, steps):
+    yield dialect.start()
+    for step in steps:
+        match step:
+            case str():
+                yield dialect.text(step)
+            case Think():
+                yield dialect.think(step.text)
+            case Call():
+                yield dialect.call(step)
+            case Hold():
+                step.reached.set()
+                await step.go.wait()
+            case Sleep():
+                await asyncio.sleep(step.seconds)
+            case Fail():
+                yield dialect.failed(step.status, step.message)
+                return
+            case Cut():
+                return
+    yield dialect.end(RanOut() in steps)
+
+
+@pytest.fixture
+async def model():
+    server = ModelServer()
+    async with serving(server.app) as server.url:
+        yield server
+    assert not server.refused

@@ -1,0 +1,114 @@
+"""Real Synapse, behind a proxy that can ask for a wait."""
+
+import secrets
+from contextlib import asynccontextmanager
+
+import aiohttp
+
+from tests.support.platforms.base import Platform
+from tests.support.proxy import faulty_proxy
+from tests.support.synapse import User
+
+
+class Matrix(Platform):
+    def __init__(self, synapse):
+        super().__init__()
+        self._synapse = synapse
+
+    @asynccontextmanager
+    async def running(self):
+        async with (
+            aiohttp.ClientSession() as http,
+            faulty_proxy(self._synapse, self._fault) as self.url,
+        ):
+            names = ("me", "agent", "stranger")
+            self.me, self.agent, stranger = [
+                await User(http, self._synapse).register(n) for n in names
+            ]
+            self.people = {"me": self.me, "stranger": stranger, "bot": self.me}
+            self.stranger_id, self.env = stranger.id, [("BOT_TOKEN", self.agent.token)]
+            group = await self.me.room_with(self.agent, stranger)
+            await stranger.call("POST", f"/join/{group}", {})
+            self.rooms = {
+                "private": await self.me.room_with(self.agent),
+                "group": group,
+                "thread": group,
+            }
+            await self.me.call("PUT", f"/profile/{self.me.id}/displayname", {"displayname": "Me"})
+            self.root = await stranger.say(group, "the root")
+            for room in (self.rooms["private"], group):
+                await self.agent.call("POST", f"/join/{room}", {})
+            yield self
+
+    @property
+    def config(self):
+        account = {"homeserver": self.url, "user_id": self.agent.id, "token_env": "BOT_TOKEN"}
+        return {"type": "matrix", **account, "allow_from": self.me.id}
+
+    def _fault(self, request):
+        self.typing += "/typing/" in request.path
+        self.sockets = [request.transport] if "/sync" in request.path else self.sockets
+        try:
+            return float(self.limited()) or None if "/send/" in request.path else None
+        except AssertionError as error:
+            self.violations.append(error)
+
+    async def disconnect(self):
+        self.sockets[0].abort()
+
+    async def say(
+        self, text, place="private", sender="me", mention=False, reply_to=None, file=None
+    ):
+        content = {"msgtype": "m.notice" if sender == "bot" else "m.text", "body": text}
+        if mention:
+            content |= {
+                "body": f"{self.agent.id}: {text}",
+                "m.mentions": {"user_ids": [self.agent.id]},
+            }
+        if place == "thread":
+            content["m.relates_to"] = {"rel_type": "m.thread", "event_id": self.root}
+        if reply_to:
+            content["m.relates_to"] = {"m.in_reply_to": {"event_id": reply_to}}
+        if file:
+            url = f"{self._synapse}/_matrix/media/v3/upload"
+            headers = {"Authorization": f"Bearer {self.me.token}"}
+            async with self.me.http.post(url, data=file[1], headers=headers) as response:
+                stored = (await response.json())["content_uri"]
+            content |= {"msgtype": "m.file", "filename": file[0], "url": stored}
+        self.last = await self.people[sender].put(self.rooms[place], content)
+
+    async def repeat_and_edit(self):
+        edit = {"m.new_content": {"msgtype": "m.text", "body": "edited"}}
+        edit["m.relates_to"] = {"rel_type": "m.replace", "event_id": self.last}
+        await self.me.say(self.rooms["private"], "* edited", **edit)
+
+    async def press(self, key):
+        await self.me.react(self.rooms["private"], await self.last_id(), {"yes": "✅"}[key])
+
+    async def reads(self, place="private"):
+        self._seen = await self.me.versions(self.rooms[place], self.agent)
+        self._room = self.rooms[place]
+        self.pinged = [c for each in self._seen.values() for c in each if c.get("m.mentions") != {}]
+        threaded = place == "thread"
+        return [
+            versions[-1]["body"]
+            for versions in self._seen.values()
+            if ("m.relates_to" in versions[0]) == threaded
+        ]
+
+    async def last_id(self):
+        return list(self._seen)[-1]
+
+    async def delete(self, message_id):
+        await self.me.call(
+            "PUT", f"/rooms/{self._room}/redact/{message_id}/{secrets.token_hex(4)}", {}
+        )
+
+    async def received_files(self):
+        await self.reads()
+        found, headers = [], {"Authorization": f"Bearer {self.me.token}"}
+        for content in [each[0] for each in self._seen.values() if "url" in each[0]]:
+            url = f"{self._synapse}/_matrix/client/v1/media/download/{content['url'][6:]}"
+            async with self.me.http.get(url, headers=headers) as response:
+                found.append((content["body"], await response.read()))
+        return found

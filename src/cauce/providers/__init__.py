@@ -1,0 +1,1 @@
+"""Models behind one contract. A provider knows no channel, no store and no other provider."""

@@ -1,0 +1,65 @@
+"""The variables that the CLI gets, and who pays for its requests as a result."""
+
+import os
+
+from cauce.config.files import secret
+from cauce.core.rules import Boundary
+from cauce.core.settings import ModelSettings
+
+API_KEY = "ANTHROPIC_API_KEY"
+
+_CLOUDS = {f"CLAUDE_CODE_USE_{name.upper()}": name for name in ("Bedrock", "Vertex", "Foundry")}
+_NAMES = {"CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", *_CLOUDS}
+_PREFIXES = ("ANTHROPIC_", "CLAUDE_CODE_CLIENT_")
+_CLOUD_PREFIXES = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
+    "CLAUDE_CODE_USE_VERTEX": (
+        *("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUD_ML_", "VERTEX_"),
+        "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+    ),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
+}
+_DEFAULTS = {
+    "CLAUDE_CODE_MAX_RETRIES": "3",  # Its own ten take three minutes, in silence.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # It would carry notes between conversations.
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+}
+_FIXED = {
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # They start turns that nobody asked for.
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # `@path` in a message would be read unasked.
+}
+
+
+def cli_env(settings: ModelSettings, boundary: Boundary) -> dict[str, str]:
+    """The agent's commands inherit all of this, so a cloud's keys pass only if it is in use."""
+    prefixes: tuple[str, ...] = _PREFIXES
+    for switch, more in _CLOUD_PREFIXES.items():
+        if settings.env.get(switch) or os.environ.get(switch):
+            prefixes += more
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if (name in _NAMES or name.startswith(prefixes)) and name not in boundary.withheld
+    }
+    env = _DEFAULTS | inherited | boundary.command_env(settings, os.environ) | _FIXED
+    if settings.key_variable:
+        env[API_KEY] = secret(settings.key_variable, "api_key_env")
+    return env
+
+
+def payer(settings: ModelSettings, env: dict[str, str]) -> str:
+    """In the CLI's own order of preference, which it follows without saying so."""
+    for switch, cloud in _CLOUDS.items():
+        if env.get(switch, "").lower() not in ("", "0", "false"):
+            return f"Claude Code bills your {cloud} account."
+    if env.get("ANTHROPIC_AUTH_TOKEN"):
+        return "Claude Code bills the token in ANTHROPIC_AUTH_TOKEN, not its login."
+    if env.get(API_KEY):
+        return (
+            f"Claude Code bills the API key in {settings.key_variable or API_KEY}, not its login."
+        )
+    if env.get("CLAUDE_CODE_OAUTH_TOKEN"):
+        return "Claude Code bills the subscription of CLAUDE_CODE_OAUTH_TOKEN."
+    held = f" {API_KEY} is kept for another agent." if os.environ.get(API_KEY) else ""
+    return f"Claude Code bills its own login.{held}"

@@ -1,0 +1,93 @@
+"""cauce's own tools, served to the CLI as MCP servers that live in this process."""
+
+import asyncio
+import uuid
+from collections.abc import Callable
+from contextlib import aclosing
+
+from cauce.core import wire
+from cauce.core.events import ApprovalRequest, Question, RequestWithdrawn, SessionEvent
+from cauce.core.messages import ToolCall, ToolResult
+from cauce.core.tools import Tools, ToolSpec
+from cauce.core.wire import Json
+
+OWN = "mcp__cauce__"
+
+
+def cli_name(tool: str) -> str:
+    return tool if tool.startswith("mcp__") else OWN + tool
+
+
+def servers_of(tools: Tools | None) -> dict[str, dict[str, ToolSpec]]:
+    servers: dict[str, dict[str, ToolSpec]] = {}
+    for spec in tools.specs if tools else []:
+        _, server, name = cli_name(spec.name).split("__", 2)
+        servers.setdefault(server, {})[name] = spec
+    return servers
+
+
+class Hosted:
+    def __init__(
+        self,
+        tools: Tools | None,
+        respond: Callable[[str, Json], None],
+        emit: Callable[[SessionEvent], None],
+    ) -> None:
+        self._tools = tools
+        self._servers = servers_of(tools)
+        self._respond = respond
+        self._emit = emit
+        self._calls: set[asyncio.Task[None]] = set()
+        self.open_requests: set[str] = set()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._calls)
+
+    def feed(self, control_id: str, request: Json) -> None:
+        server, message = wire.text(request, "server_name"), wire.table(request, "message")
+        offered, params = self._servers.get(server, {}), wire.table(message, "params")
+
+        def reply(result: Json) -> None:
+            response = {"jsonrpc": "2.0", "id": message.get("id", 0), "result": result}
+            self._respond(control_id, {"mcp_response": response})
+
+        match message.get("method"):
+            case "initialize":
+                about = {
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": server, "version": "1"},
+                }
+                reply({"protocolVersion": params.get("protocolVersion"), **about})
+            case "tools/list":
+                listed = [
+                    {"name": name, "description": spec.description, "inputSchema": spec.parameters}
+                    for name, spec in offered.items()
+                ]
+                reply({"tools": listed})
+            case "tools/call" if spec := offered.get(wire.text(params, "name")):
+                call = ToolCall(uuid.uuid4().hex, spec.name, wire.table(params, "arguments"))
+                self._calls.add(task := asyncio.create_task(self._run(call, reply)))
+                task.add_done_callback(self._calls.discard)
+            case _:
+                reply({})
+
+    async def cancel(self) -> None:
+        for task in self._calls:
+            task.cancel()
+        await asyncio.gather(*self._calls, return_exceptions=True)
+        self.open_requests.clear()
+
+    async def _run(self, call: ToolCall, reply: Callable[[Json], None]) -> None:
+        assert self._tools
+        async with aclosing(self._tools.run(call)) as steps:
+            async for step in steps:
+                if isinstance(step, ToolResult):
+                    content = [{"type": "text", "text": step.content}]
+                    reply({"content": content, "isError": step.is_error})
+                    continue
+                if isinstance(step, ApprovalRequest | Question):
+                    self.open_requests.add(step.id)
+                elif isinstance(step, RequestWithdrawn):
+                    self.open_requests.discard(step.id)
+                self._emit(step)

@@ -1,0 +1,119 @@
+"""The command line of an agent's `claude` process."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from cauce.config.files import read_text
+from cauce.core.errors import ConfigError, StartError
+from cauce.core.tools import Tools
+from cauce.providers.claude_code.hosted import servers_of
+from cauce.providers.claude_code.permissions import Permissions
+from cauce.providers.claude_code.settings import ClaudeCodeSettings
+
+_PROJECT_FILES = ("CLAUDE.md", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+
+
+@dataclass(frozen=True)
+class Launch:
+    model: str
+    settings: ClaudeCodeSettings
+    permissions: Permissions
+    env: dict[str, str]
+    system_prompt: str | None
+    tools: Tools | None = None
+    persist: bool = True
+
+    @property
+    def acts_unasked(self) -> bool:
+        rules = self.permissions.rules.rules
+        return self.settings.trust_project or any(rule.verdict == "allow" for rule in rules)
+
+    def stamp(self) -> object:
+        """Differs once a process started earlier would not be the same as one started now."""
+        binary = shutil.which(self.settings.binary, path=self.env.get("PATH"))
+        files = [Path(binary)] if binary else []
+        if self.settings.trust_project:
+            files += [self.permissions.workdir / name for name in _PROJECT_FILES]
+        return [file.stat().st_mtime_ns for file in files if file.exists()], self._project_notes()
+
+    def argv(self, session_id: str, resume: bool, scratch: Path) -> list[str]:
+        """Prompts go in files under `scratch`: an argument is limited to 128 KiB, and public."""
+        settings = self.settings
+        argv = [
+            *(settings.binary, "-p", "--verbose", "--include-partial-messages"),
+            *("--input-format", "stream-json", "--output-format", "stream-json"),
+            *("--permission-prompt-tool", "stdio", "--permission-mode", "manual"),
+            *("--settings", msgspec.json.encode(self.permissions.cli_settings()).decode()),
+            # Without this, a resumed session ignores a changed system prompt.
+            *("--system-prompt-snapshot", "off"),
+            *("--resume" if resume else "--session-id", session_id),
+            f"--tools={','.join(self.permissions.built_in_tools)}",
+            *self._thinking(),
+        ]
+        if settings.trust_project:
+            argv.append("--setting-sources=project,local")
+        else:
+            argv += ["--setting-sources=", "--strict-mcp-config"]
+        if servers := {name: {"type": "sdk", "name": name} for name in servers_of(self.tools)}:
+            argv.append(f"--mcp-config={msgspec.json.encode({'mcpServers': servers}).decode()}")
+        if self.model:
+            argv.append(f"--model={self.model}")
+        if settings.max_turns:
+            argv += ["--max-turns", str(settings.max_turns)]
+        if not self.persist:
+            argv.append("--no-session-persistence")
+        if prompt := "\n\n".join(filter(None, [self.system_prompt, *self._project_notes()])):
+            replace = settings.system_prompt_mode == "replace" and self.system_prompt
+            (file := scratch / "system-prompt.md").write_text(prompt, encoding="utf-8")
+            argv += [
+                "--system-prompt-file" if replace else "--append-system-prompt-file",
+                str(file),
+            ]
+        return argv
+
+    def _thinking(self) -> list[str]:
+        shown = ["--thinking-display", "summarized"]
+        match self.settings.thinking:
+            case None:
+                return []
+            case False:
+                return ["--thinking", "disabled"]
+            case True:
+                return ["--thinking", "adaptive", *shown]
+            case int(tokens):
+                return ["--max-thinking-tokens", str(tokens), *shown]
+            case effort:
+                return ["--effort", effort, *shown]
+
+    def _project_notes(self) -> list[str]:
+        """The repository's CLAUDE.md, which the CLI loads only along with its hooks."""
+        if self.settings.trust_project or not self.settings.working_dir:
+            return []
+        workdir = self.permissions.workdir
+        folders = [workdir, *workdir.parents]
+        top = next((at for at, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+        notes = []
+        for folder in reversed(folders[: top + 1]):
+            for name in ("CLAUDE.md", ".claude/CLAUDE.md"):
+                notes += self._note(folder / name, folders[top], imports=True)
+        return notes
+
+    def _note(self, file: Path, repository: Path, imports: bool) -> list[str]:
+        if not file.is_file():
+            return []
+        # A link or an import in an untrusted repository could point at any file.
+        file = file.resolve()
+        if not file.is_relative_to(repository) or self.permissions.boundary.protects(file):
+            return []
+        try:
+            text = read_text(file)
+        except ConfigError as error:
+            raise StartError(error.problem) from None
+        notes = [f"# Instructions from {file}\n\n{text}"]
+        for name in re.findall(r"^@([\w./-]{1,200}\.md)\s*$", text, re.MULTILINE) * imports:
+            notes += self._note(file.parent / name, repository, imports=False)
+        return notes

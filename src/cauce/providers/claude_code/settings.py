@@ -1,0 +1,33 @@
+"""The keys of `model_config` that only Claude Code has."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from cauce.core.settings import VENDOR_KEYS, Count, Duration, ModelSettings, Program, Settings, doc
+
+
+class PoolSettings(Settings, frozen=True, kw_only=True):
+    warm: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        doc("Blank processes kept ready. Default: 1 in `serve` and `chat`."),
+    ] = None
+    max: Annotated[Count, doc("Processes alive at once.")] = 16
+    idle_timeout: Annotated[Duration, doc("How long an idle process is kept.")] = 900.0
+
+
+class ClaudeCodeSettings(ModelSettings, frozen=True, kw_only=True):
+    binary: Annotated[Program, doc("The CLI: a name on PATH, or a path.")] = "claude"
+    system_prompt_mode: Annotated[
+        Literal["append", "replace"], doc("Add to Claude Code's own prompt, or replace it.")
+    ] = "append"
+    trust_project: Annotated[
+        bool, doc("Load the repository's Claude settings, hooks and MCP servers.")
+    ] = False
+    pool: Annotated[PoolSettings, doc("The agent's live processes.")] = field(
+        default_factory=PoolSettings
+    )
+
+    @property
+    def key_variable(self) -> str | None:
+        return None if self.api_key_env == VENDOR_KEYS["openai"] else self.api_key_env

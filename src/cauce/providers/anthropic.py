@@ -1,0 +1,226 @@
+"""Anthropic's Messages API."""
+
+import hashlib
+import re
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+
+from cauce.core import wire
+from cauce.core.events import Usage
+from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
+from cauce.core.provider import CompletionRequest
+from cauce.core.settings import doc
+from cauce.core.wire import Json
+from cauce.providers.http.failure import Failure
+from cauce.providers.http.history import Entry, entries, in_base64
+from cauce.providers.http.provider import HttpProvider
+from cauce.providers.http.reader import Reader
+from cauce.providers.http.settings import HttpSettings
+
+DEFAULT_MAX_TOKENS = 16_000
+_LEAST_BUDGET = 1024
+_SERVER_TOOLS = {"web_search": "web_search_20250305", "web_fetch": "web_fetch_20250910"}
+_PIECES = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+_DISCARDED = {
+    "refusal": "declined to answer",
+    "schema_enforcement_failed": "could not keep to a tool's schema",
+}
+
+
+class AnthropicSettings(HttpSettings, frozen=True, kw_only=True):
+    vendor: ClassVar[str] = "anthropic"
+    api_version: Annotated[str, doc("The `anthropic-version` header.")] = "2023-06-01"
+    prompt_caching: Annotated[bool, doc("Mark the prompt for Anthropic's cache.")] = True
+    server_tools: Annotated[
+        list[str], doc("Run by Anthropic, unasked: `web_search`, `web_fetch` or a dated type.")
+    ] = msgspec.field(default_factory=list)
+
+
+class AnthropicReader(Reader):
+    def __init__(self, origin: str = "") -> None:
+        super().__init__(origin)
+        self._open: dict[int, tuple[Json, dict[str, list[str]]]] = {}
+        self._counts: Json = {}
+        self._stop = ""
+
+    def read_event(self, event: Json) -> None:
+        index, delta = wire.number(event, "index"), wire.table(event, "delta")
+        match event.get("type"):
+            case "content_block_delta":
+                self._extend(index, delta)
+            case "content_block_start":
+                self._begin(index, wire.table(event, "content_block"))
+            case "content_block_stop":
+                self._finish(index)
+            case "message_start":
+                self._note(wire.table(event, "message"))
+            case "message_delta":
+                self._note(event | delta)
+            case "message_stop":
+                self._end()
+
+    def read_whole(self, body: Json) -> None:
+        self._note(body)
+        for block in wire.tables(body, "content"):
+            self._begin(0, block)
+            self._finish(0)
+        if self._stop:
+            self._end()
+
+    def _note(self, message: Json) -> None:
+        """Counts are cumulative, and a later one corrects an earlier."""
+        self._counts |= {key: n for key, n in wire.table(message, "usage").items() if n}
+        read = wire.number(self._counts, "cache_read_input_tokens")
+        written = wire.number(self._counts, "cache_creation_input_tokens")
+        total = wire.number(self._counts, "input_tokens") + read + written
+        self.usage = Usage(total, wire.number(self._counts, "output_tokens"), read, written)
+        self._stop = wire.text(message, "stop_reason") or self._stop
+        self.metadata |= {key: message[key] for key in ("id", "model") if key in message}
+
+    def _begin(self, index: int, block: Json) -> None:
+        self._open[index] = block, {}
+        self.say(wire.text(block, "text"))
+        self.think(wire.text(block, "thinking"))
+
+    def _extend(self, index: int, delta: Json) -> None:
+        if index not in self._open:
+            self._begin(index, {"type": "text", "text": ""})
+        block, pieces = self._open[index]
+        if key := _PIECES.get(wire.text(delta, "type")):
+            pieces.setdefault(key, []).append(piece := wire.text(delta, key))
+            if key == "text":
+                self.say(piece)
+            elif key == "thinking":
+                self.think(piece)
+        elif citation := wire.table(delta, "citation"):
+            block["citations"] = [*wire.tables(block, "citations"), citation]
+
+    def _finish(self, index: int) -> None:
+        if index not in self._open:
+            return
+        block, pieces = self._open.pop(index)
+        arguments: Any = "".join(pieces.pop("partial_json", [])) or block.get("input") or {}
+        block |= {key: wire.text(block, key) + "".join(each) for key, each in pieces.items()}
+        kind, name = wire.text(block, "type"), wire.text(block, "name")
+        if kind == "tool_use":
+            call = self.call(wire.text(block, "id"), name, arguments)
+            block |= {"id": call.id, "input": call.arguments}
+        elif kind.endswith("_tool_use"):
+            given = wire.decode(arguments.encode()) if isinstance(arguments, str) else arguments
+            block["input"] = given if isinstance(given, dict) else {}
+            self.report(PreExecutedToolCall(wire.text(block, "id"), name, block["input"]))
+        elif kind.endswith("_tool_result"):
+            self.report(_server_result(block))
+        if kind != "text" or wire.text(block, "text").strip():
+            self.native.append(block)
+
+    def _end(self) -> None:
+        for index in list(self._open):
+            self._finish(index)
+        cut = self._stop in ("max_tokens", "model_context_window_exceeded")
+        self.reason, self.ended = "max_tokens" if cut else "stop", True
+        self.paused = self._stop == "pause_turn"
+        if self._stop in _DISCARDED:
+            self.fail(Failure(_DISCARDED[self._stop], "Rephrase, or use /new.", None, False))
+
+
+def _server_result(block: Json) -> PreExecutedToolResult:
+    content = wire.table(block, "content")
+    found = [
+        wire.text(each, "url") or wire.text(each, "text") for each in wire.tables(block, "content")
+    ]
+    error = wire.text(content, "error_code")
+    text = error or "\n".join(found) or wire.text(content, "stdout") or wire.text(content, "url")
+    return PreExecutedToolResult(wire.text(block, "tool_use_id"), text, bool(error))
+
+
+class Anthropic(HttpProvider[AnthropicSettings]):
+    settings_type = AnthropicSettings
+    reader = AnthropicReader
+    path = "/v1/messages"
+    list_path = "/v1/models"
+    default_url = "https://api.anthropic.com"
+    url_variable = "ANTHROPIC_BASE_URL"
+    idle_secs = 90.0
+
+    @property
+    def idle_limit(self) -> float:
+        return self.idle_secs  # The API sends pings, so silence means a dead connection.
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": self.settings.api_version} | (
+            {"x-api-key": key} if key else {}
+        )
+
+    def origin(self, request: CompletionRequest) -> str:
+        """Newer models refuse a thinking block once anything before it has changed."""
+        prefix = msgspec.json.encode([request.system_prompt, request.tools, request.messages[:1]])
+        return f"{super().origin(request)} {hashlib.sha256(prefix).hexdigest()[:16]}"
+
+    def body(self, request: CompletionRequest, streamed: bool) -> Json:
+        history = entries(request.messages, self.origin(request), bool(request.tools))
+        messages: list[Json] = [{"role": e.role, "content": _blocks(e)} for e in history]
+        system = [{"type": "text", "text": request.system_prompt}] if request.system_prompt else []
+        if self.settings.prompt_caching:
+            _mark_for_cache(system)
+            if messages and messages[-1]["role"] == "user":
+                _mark_for_cache(messages[-1]["content"])
+        tools: list[Json] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+        for name in self.settings.server_tools:
+            tools.append(
+                {"type": _SERVER_TOOLS.get(name, name), "name": re.sub(r"_\d+$", "", name)}
+            )
+        return {
+            "model": self.model,
+            "system": system or None,
+            "messages": messages,
+            "tools": tools or None,
+            "temperature": request.temperature,
+            "stream": streamed,
+            **self._thinking(request.max_tokens or DEFAULT_MAX_TOKENS),
+        }
+
+    def _thinking(self, max_tokens: int) -> Json:
+        adaptive = {"type": "adaptive", "display": "summarized"}
+        asked: Json = {}
+        match self.settings.thinking:
+            case bool(on):
+                asked = {"thinking": adaptive if on else {"type": "disabled"}}
+            case int(tokens):
+                budget = max(tokens, _LEAST_BUDGET)
+                asked = {"thinking": {"type": "enabled", "budget_tokens": budget}}
+                max_tokens += budget if max_tokens <= budget else 0
+            case str(effort):
+                asked = {"thinking": adaptive, "output_config": {"effort": effort}}
+        return {"max_tokens": max_tokens, **asked}
+
+
+def _mark_for_cache(blocks: list[Json]) -> None:
+    if blocks:
+        blocks[-1] = blocks[-1] | {"cache_control": {"type": "ephemeral"}}
+
+
+def _blocks(entry: Entry) -> list[Json]:
+    if entry.native:
+        return entry.native
+    blocks: list[Json] = [
+        {"type": "tool_result", "tool_use_id": r.id, "content": r.content, "is_error": r.is_error}
+        for r in entry.results
+    ]
+    for image in entry.images:
+        source = {"type": "base64", "media_type": image.media_type, "data": in_base64(image)}
+        blocks.append({"type": "image", "source": source})
+    blocks += [{"type": "text", "text": entry.text}] if entry.text else []
+    return blocks + [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+        for call in entry.calls
+    ]

@@ -1,0 +1,57 @@
+"""What an API's error means: whether to try again, and what to tell the person. Pure."""
+
+import re
+from dataclasses import dataclass
+
+from cauce.core import wire
+from cauce.core.events import Fault
+from cauce.core.wire import Json
+
+_TOO_LONG = re.compile(
+    r"context.(length|size|window)|prompt is too long|input (is too long|length exceeds)"
+    r"|maximum context|too many (input )?tokens|request_too_large|maximum number of tokens",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|billing_error|credit balance", re.IGNORECASE)
+_STATUS_OF = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+
+
+@dataclass
+class Failure(Exception):
+    cause: str
+    remedy: str = "Try again in a moment."
+    fault: Fault | None = "down"
+    retry: bool = True
+    retry_after: float | None = None
+    status: int = 0
+
+
+def read_failure(body: Json, status: int = 0) -> Failure:
+    """`status` is 0 for an error inside a response that began well."""
+    error = wire.table(body, "error") or body
+    said = wire.text(body, "error") or wire.text(error, "message") or wire.text(body, "detail")
+    names = [wire.text(error, "code"), wire.text(error, "type")]
+    cause = f"answered HTTP {status}" if status else "reported an error"
+    cause += f": {said}" if said else ""
+    named = next((_STATUS_OF[name] for name in names if name in _STATUS_OF), 500)
+    code = wire.number(error, "code")
+    status = status or (code if 400 <= code < 600 else named)
+    clues = " ".join([said, *names])
+    if status == 402 or _NO_CREDIT.search(clues):
+        return Failure(cause, "Check the account's billing.", "down", False)
+    if status == 413 or (status != 429 and _TOO_LONG.search(clues)):
+        remedy = "That is too long for the model's context. Shorten the message, or use /new."
+        return Failure(cause, remedy, "context", False)
+    if status in (408, 409, 429) or status >= 500:
+        return Failure(cause, status=status)
+    return Failure(cause, "Check `model_config`, or use /new.", None, False, status=status)

@@ -1,0 +1,47 @@
+"""Bytes, cut anywhere, into the payloads of a stream. Pure."""
+
+from cauce.core.lines import MAX_LINE_BYTES, Lines, LineTooLong
+
+
+class JsonLines:
+    def __init__(self) -> None:
+        self._lines = Lines()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        return [line for line in self._lines.feed(data) if line.strip()]
+
+    def flush(self) -> list[bytes]:
+        return self.feed(b"\n")
+
+
+class ServerSentEvents:
+    """The `data` of each event. Every API repeats the event's name inside it."""
+
+    def __init__(self) -> None:
+        self._lines = Lines()
+        self._data: list[bytes] = []
+        self._size = 0
+        self._after_cr = False
+
+    def feed(self, data: bytes) -> list[bytes]:
+        if data and (self._after_cr or b"\r" in data):
+            rest = data.removeprefix(b"\n") if self._after_cr else data
+            self._after_cr = data.endswith(b"\r")
+            data = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        payloads = []
+        for line in self._lines.feed(data):
+            if line.startswith((b"data:", b"\xef\xbb\xbfdata:")):
+                self._data.append(line.partition(b":")[2])
+                self._size += len(line)
+                if self._size > MAX_LINE_BYTES:
+                    raise LineTooLong
+            elif not line and self._data:
+                if payload := b"\n".join(self._data).strip():
+                    payloads.append(payload)
+                self._data, self._size = [], 0
+        return payloads
+
+    def flush(self) -> list[bytes]:
+        """Some servers end the last event by closing the connection."""
+        self._after_cr = False
+        return self.feed(b"\n\n")

@@ -1,0 +1,185 @@
+"""A provider over HTTP: its key, its retries and its errors. A subclass adds one dialect."""
+
+import asyncio
+import logging
+import os
+import random
+from abc import abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import ClassVar, Generic, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from cauce.config.files import secret, system_prompt
+from cauce.core.errors import ConfigError, StartError
+from cauce.core.events import Final, StreamEvent, Usage
+from cauce.core.messages import Message
+from cauce.core.provider import CompletionRequest, CompletionResult, Provider, ProviderSpec, collect
+from cauce.core.wire import Json
+from cauce.prices import priced
+from cauce.providers.http.failure import Failure
+from cauce.providers.http.reader import Reader
+from cauce.providers.http.settings import HttpSettings
+from cauce.providers.http.transport import Transport
+
+log = logging.getLogger(__name__)
+
+S = TypeVar("S", bound=HttpSettings)
+
+FIRST_RETRY_SECS = 0.5
+LONGEST_WAIT_SECS = 20.0
+"""Whatever the API asks for: a person is waiting."""
+MAX_PAUSES = 10
+_CAUSE_CHARS = 500
+
+
+class HttpProvider(Provider, Generic[S]):
+    reader: ClassVar[type[Reader]]
+    path: ClassVar[str]
+    list_path: ClassVar[str] = "/models"
+    default_url: ClassVar[str]
+    url_variable: ClassVar[str]
+    idle_secs: ClassVar[float] = 300.0
+    unknown_model: ClassVar[str] = "Check the model's id, and `base_url`."
+    supports_streaming = True
+    supports_streaming_tool_events = True
+
+    def __init__(self, spec: ProviderSpec[S]) -> None:
+        if not spec.model:
+            raise ConfigError("name the model after a slash, as in `ollama/qwen3`.")
+        self.model = spec.model
+        self.settings = settings = spec.settings
+        self.base_url = (settings.base_url or self.url_from_environment()).rstrip("/")
+        self.supports_streaming = settings.stream
+        self.supports_streaming_tool_events &= settings.stream
+        self.context_tokens = settings.context_tokens
+        self._system_prompt = system_prompt(settings)
+        self._transport = Transport(self.base_url + self.path, spec.gather_secs)
+
+    @abstractmethod
+    def body(self, request: CompletionRequest, streamed: bool) -> Json:
+        """Keys whose value is None are not sent."""
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def origin(self, request: CompletionRequest) -> str:
+        """Opaque parts go back only where this is the same as when they were made."""
+        return f"{self.path} {urlsplit(self.base_url).hostname} {self.model}"
+
+    def url_from_environment(self) -> str:
+        return os.environ.get(self.url_variable, "").strip() or self.default_url
+
+    @property
+    def idle_limit(self) -> float:
+        return max(self.idle_secs, self.settings.timeout_secs)
+
+    async def start(self) -> str | None:
+        self._key()
+        return None
+
+    async def complete(self, request: CompletionRequest) -> CompletionResult:
+        return await collect(self._respond(request, streamed=False))
+
+    def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
+        return self._respond(request, self.settings.stream)
+
+    async def check(self) -> str:
+        await self.list_models()
+        return f"{urlsplit(self.base_url).hostname} answers, and does not refuse the key"
+
+    async def list_models(self) -> Json:
+        """Empty from a server that keeps no list."""
+        key = self._key()
+        try:
+            return await self._transport.get(self.base_url + self.list_path, self.headers(key))
+        except Failure as failure:
+            if failure.status in (404, 405):
+                return {}
+            raise StartError(self._explain(failure, key)) from None
+
+    async def price(self, usage: Usage) -> Usage:
+        return await priced(usage, self.model, self.settings.price)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _respond(
+        self, request: CompletionRequest, streamed: bool
+    ) -> AsyncGenerator[StreamEvent, None]:
+        key, request = self._key(), self._with_defaults(request)
+        headers = {"Content-Type": "application/json", **self.headers(key)}
+        seconds = self.idle_limit if streamed else self.settings.timeout_secs
+        usage, failures = Usage(), 0
+        earlier: list[Message] = []
+        while True:
+            body = self.body(replace(request, messages=request.messages + earlier), streamed)
+            data = msgspec.json.encode({k: v for k, v in body.items() if v is not None})
+            reader = self.reader(self.origin(request))
+            exchange = self._transport.exchange(headers, data, reader, streamed, seconds)
+            async with aclosing(exchange):
+                async for events in exchange:
+                    for event in events:
+                        yield event
+            usage += reader.usage
+            if reader.usage != Usage():
+                yield reader.usage
+            failure, final = reader.failure, reader.final()
+            if reader.paused and not failure and len(earlier) < MAX_PAUSES:
+                earlier += final.messages
+                continue
+            # `parts` holds something only once the server has run a tool.
+            if not failure or not failure.retry or reader.parts:
+                break
+            if (failures := failures + 1) > self.settings.max_retries:
+                break
+            for event in reader.retraction():
+                yield event
+            log.info("%s", self._explain(failure, key))
+            await asyncio.sleep(_pause(failure, failures))
+        final = replace(final, usage=usage, messages=earlier + final.messages)
+        yield self._failed(final, failure, key) if failure else final
+
+    def _with_defaults(self, request: CompletionRequest) -> CompletionRequest:
+        defaults = {
+            "system_prompt": self._system_prompt,
+            "temperature": self.settings.temperature,
+            "max_tokens": self.settings.max_tokens,
+        }
+        return replace(
+            request, **{k: v for k, v in defaults.items() if getattr(request, k) is None}
+        )
+
+    def _key(self) -> str:
+        variable = self.settings.key_variable
+        if variable is None:
+            return ""
+        optional = variable != self.settings.api_key_env and self.base_url != self.default_url
+        if optional and not os.environ.get(variable, "").strip():
+            return ""
+        key = secret(variable, "api_key_env")
+        if not (key.isascii() and key.isprintable()):
+            raise ConfigError(f"{variable} holds a character that no key has. Paste it again.")
+        return key
+
+    def _failed(self, final: Final, failure: Failure, key: str) -> Final:
+        return replace(final, error=self._explain(failure, key), fault=failure.fault)
+
+    def _explain(self, failure: Failure, key: str) -> str:
+        remedy = failure.remedy
+        if failure.status in (401, 403):
+            remedy = f"Check the API key in {self.settings.key_variable or '`api_key_env`'}."
+        elif failure.status == 404 or 300 <= failure.status < 400:
+            remedy = self.unknown_model.format(model=self.model)
+        cause = failure.cause.replace(key, "[the key]") if len(key) > 5 else failure.cause
+        cause = " ".join(cause.split())[:_CAUSE_CHARS].rstrip(".")
+        return f"The API for {self.model} {cause}. {remedy}"
+
+
+def _pause(failure: Failure, failures: int) -> float:
+    backoff: float = FIRST_RETRY_SECS * 2 ** (failures - 1) * random.uniform(0.75, 1)
+    asked = failure.retry_after
+    return min(asked if asked is not None and asked > 0 else backoff, LONGEST_WAIT_SECS)

@@ -1,0 +1,157 @@
+"""One response in, stream events out. A pure state machine; each API adds its own events."""
+
+import secrets
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from cauce.core import wire
+from cauce.core.events import Final, FinishReason, Retract, StreamEvent, TextDelta, Usage
+from cauce.core.lines import LineTooLong
+from cauce.core.messages import Message, Opaque, Part, TextPart, ToolCall
+from cauce.core.wire import Json
+from cauce.providers.http.failure import Failure, read_failure
+from cauce.providers.http.framing import JsonLines, ServerSentEvents
+
+
+class Reader(ABC):
+    framing: ClassVar[type[JsonLines | ServerSentEvents]] = ServerSentEvents
+
+    def __init__(self, origin: str = "") -> None:
+        self._origin = origin
+        self._framer = self.framing()
+        self._out: list[StreamEvent] = []
+        self._said: list[str] = []
+        self._reasoned = 0
+        self.parts: list[Part] = []
+        self.calls: list[ToolCall] = []
+        self.native: list[Json] = []
+        """What the API wants back with this message, in its own form."""
+        self.usage = Usage()
+        self.metadata: dict[str, Any] = {}
+        self.reason: FinishReason | None = None
+        """Set once the answer is known to be whole."""
+        self.ended = False
+        """The terminal event has come, or a failure. Nothing after it is read."""
+        self.paused = False
+        """The API wants the message sent back, to go on with it."""
+        self.failure: Failure | None = None
+
+    @property
+    def sse(self) -> bool:
+        return self.framing is ServerSentEvents
+
+    @abstractmethod
+    def read_event(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def read_whole(self, body: Json) -> None:
+        """A response that is not streamed."""
+
+    def conclude(self) -> None:
+        """Give what was held back until the end."""
+        return None
+
+    def feed(self, data: bytes) -> list[StreamEvent]:
+        try:
+            self._read(self._framer.feed(data))
+        except LineTooLong as error:
+            self.fail(Failure(f"sent too much: {error}", retry=False))
+        return self._take()
+
+    def feed_whole(self, data: bytes) -> list[StreamEvent]:
+        if (body := wire.decode(data)) is None:
+            self.fail(Failure("did not answer in JSON", "Check `base_url`.", retry=False))
+        elif body.get("error"):
+            self.fail(read_failure(body))
+        else:
+            self.read_whole(body)
+        return self._take()
+
+    def close(self) -> list[StreamEvent]:
+        self._read(self._framer.flush())
+        if self.reason is None:
+            self.fail(Failure("closed the stream before the answer was whole"))
+        if not self.failure:
+            self.conclude()
+        return self._take()
+
+    def fail(self, failure: Failure) -> None:
+        self.failure, self.ended = self.failure or failure, True
+
+    def say(self, text: str) -> None:
+        if text:
+            self._said.append(text)
+            self._out.append(TextDelta(text))
+
+    def think(self, text: str) -> None:
+        if text:
+            self._reasoned += len(text)
+            self._out.append(TextDelta(reasoning=text))
+
+    def part_from_last(self) -> None:
+        """A new block of text begins."""
+        if self._said and not self._said[-1].endswith("\n"):
+            self.say("\n\n")
+
+    def unsay(self) -> str:
+        text, self._said = "".join(self._said), []
+        if text:
+            self._out.append(Retract(len(text)))
+        return text
+
+    def call(self, call_id: str, name: str, arguments: object) -> ToolCall:
+        if not call_id or any(call_id == each.id for each in self.calls):
+            call_id = f"call_{secrets.token_hex(8)}"
+        if isinstance(arguments, str):
+            arguments = wire.decode(arguments.strip().encode() or b"{}")
+        if isinstance(arguments, dict):
+            call = ToolCall(call_id, name, arguments)
+        else:
+            call = ToolCall(call_id, name, {}, "The arguments are not a JSON object.")
+        self.calls.append(call)
+        self._out.append(call)
+        return call
+
+    def report(self, event: Any) -> None:
+        """A call or a result of a tool that the server runs."""
+        if text := "".join(self._said):
+            self.parts.append(TextPart(text))
+        self._said, self._reasoned = [], 0
+        self.parts.append(event)
+        self._out.append(event)
+
+    def retraction(self) -> list[StreamEvent]:
+        retract = Retract(sum(map(len, self._said)), self._reasoned, len(self.calls))
+        return [retract] if retract != Retract(0) else []
+
+    def final(self) -> Final:
+        """Calls count only in an answer that is whole. Some servers end those with `stop`."""
+        text = "".join(self._said)
+        reason = "error" if self.failure or self.reason is None else self.reason
+        parts = [*self.parts, *([TextPart(text)] if text else [])]
+        if reason == "stop":
+            parts += self.calls
+            reason = "tool_calls" if self.calls else reason
+            parts += [Opaque(self._origin, self.native)] if parts and self.native else []
+        messages = [Message("assistant", parts)] if parts else []
+        return Final(text, reason, self.usage, None, self.metadata, messages)
+
+    def _read(self, payloads: list[bytes]) -> None:
+        for payload in payloads:
+            if self.ended:
+                return
+            if payload == b"[DONE]":
+                self.read_done()
+            elif (event := wire.decode(payload)) is None:
+                self.fail(Failure("sent an event that is not JSON"))
+            elif event.get("error") or event.get("type") == "error":
+                self.fail(read_failure(event))
+            else:
+                self.read_event(event)
+
+    def read_done(self) -> None:
+        self.ended = True
+
+    def _take(self) -> list[StreamEvent]:
+        events, self._out = self._out, []
+        return events

@@ -1,0 +1,187 @@
+"""One request and its response, bounded in time and size, over kept-alive connections."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Self
+
+import aiohttp
+
+from cauce.core import wire
+from cauce.core.events import StreamEvent, TextDelta
+from cauce.core.lines import MAX_LINE_BYTES
+from cauce.network import Connections
+from cauce.providers.http.failure import Failure, read_failure
+from cauce.providers.http.reader import Reader
+from cauce.waiting import wait_for
+
+CONNECT_SECS = 15.0
+ERROR_BODY_SECS = 5.0
+ERROR_BODY_BYTES = 64 * 1024
+TRAILER_SECS = 2.0
+"""For the usage that follows a finish reason, from a server that then neither ends nor closes."""
+_EOF_SECS = 0.05
+_EAGER_READS = 30  # The first words are never held up.
+
+
+class Transport:
+    def __init__(self, url: str, gather_secs: float) -> None:
+        self._gather_secs = gather_secs
+        """With hundreds of streams open, up to five times as long."""
+        self._open = 0
+        self._url = url
+        self._connections = Connections(url)
+
+    async def exchange(
+        self,
+        headers: Mapping[str, str],
+        body: bytes,
+        reader: Reader,
+        streamed: bool,
+        seconds: float,
+    ) -> AsyncGenerator[list[StreamEvent], None]:
+        """Failures are left in `reader`. `seconds` bounds each read of a stream, or else all."""
+        limits = aiohttp.ClientTimeout(total=None if streamed else seconds, connect=CONNECT_SECS)
+        self._open += 1
+        try:
+            async with asyncio.timeout(seconds):
+                # A redirect would carry the key to another host.
+                response = await self._connections.session.post(
+                    self._url, data=body, headers=headers, timeout=limits, allow_redirects=False
+                )
+            async with response, _Idle(response, seconds) as idle:
+                if response.status != 200:
+                    raise await _refusal(response)
+                if response.content_type == "text/html":
+                    raise Failure("answered with a web page", "Check `base_url`.", retry=False)
+                if not streamed or (response.content_type == "application/json" and reader.sse):
+                    yield reader.feed_whole(
+                        await wait_for(_read(response, MAX_LINE_BYTES), seconds)
+                    )
+                reads = 0
+                while streamed and not reader.ended and (data := await idle.read(reader)):
+                    yield _merged(reader.feed(data)) if self._gather_secs else reader.feed(data)
+                    if (
+                        (reads := reads + 1) > _EAGER_READS
+                        and self._gather_secs
+                        and not reader.reason
+                    ):
+                        await _let_gather(
+                            response, self._gather_secs * min(1 + self._open / 100, 5)
+                        )
+                if not response.content.at_eof():
+                    with suppress(TimeoutError):  # Only a finished connection is used again.
+                        await wait_for(response.content.wait_eof(), _EOF_SECS)
+        except Failure as failure:
+            reader.fail(failure)
+        except (aiohttp.ClientError, OSError) as error:
+            if reader.reason is None:
+                reader.fail(_broken(error, seconds))
+        finally:
+            self._open -= 1
+        yield reader.close()
+
+    async def get(self, url: str, headers: Mapping[str, str]) -> wire.Json:
+        try:
+            asking = self._connections.session.get(url, headers=headers, allow_redirects=False)
+            async with asyncio.timeout(CONNECT_SECS), asking as response:
+                if response.status != 200:
+                    raise await _refusal(response)
+                return wire.decode(await _read(response, MAX_LINE_BYTES)) or {}
+        except (aiohttp.ClientError, OSError) as error:
+            raise _broken(error, CONNECT_SECS) from None
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+
+def _merged(events: list[StreamEvent]) -> list[StreamEvent]:
+    texts = [each.text for each in events if type(each) is TextDelta and not each.reasoning]
+    return [TextDelta("".join(texts))] if 1 < len(texts) == len(events) else events
+
+
+async def _let_gather(response: aiohttp.ClientResponse, seconds: float) -> None:
+    """Waking up costs more than decoding a delta does, so deltas are left to pile up unread."""
+    if response.connection and (socket := response.connection.transport) and socket.is_reading():
+        socket.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            socket.resume_reading()
+
+
+class _Idle:
+    """Ends a read that waits too long. aiohttp's own limit sets a new timer for every packet."""
+
+    def __init__(self, response: aiohttp.ClientResponse, seconds: float) -> None:
+        self._content = response.content
+        self._seconds = seconds
+        self._loop = asyncio.get_running_loop()
+        self._waiting_since: float | None = None
+
+    async def __aenter__(self) -> Self:
+        self._check()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._timer.cancel()
+
+    async def read(self, reader: Reader) -> bytes:
+        if reader.reason is not None:
+            return await wait_for(self._content.readany(), TRAILER_SECS)
+        self._waiting_since = self._loop.time()
+        data = await self._content.readany()
+        self._waiting_since = None
+        return data
+
+    def _check(self) -> None:
+        now = self._loop.time()
+        if (due := (self._waiting_since or now) + self._seconds) <= now:
+            self._content.set_exception(TimeoutError())
+        else:
+            self._timer = self._loop.call_at(due, self._check)
+
+
+async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    data = bytearray()
+    while len(data) < limit and (chunk := await response.content.read(limit - len(data))):
+        data += chunk
+    return bytes(data)
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> Failure:
+    data = b""
+    with suppress(aiohttp.ClientError, OSError):
+        data = await wait_for(_read(response, ERROR_BODY_BYTES), ERROR_BODY_SECS)
+    # Gemini wraps its error in an array.
+    body = wire.decode(data.strip().removeprefix(b"[").removesuffix(b"]"))
+    if body is None:
+        body = {"error": data.decode(errors="replace") * (response.content_type == "text/plain")}
+    failure = read_failure(body, response.status)
+    failure.retry_after = _asked_wait(response.headers)
+    if (told := response.headers.get("x-should-retry")) in ("true", "false"):
+        failure.retry = told == "true"
+    return failure
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None
+
+
+def _broken(error: Exception, seconds: float) -> Failure:
+    """The library's own message is not repeated: it can hold a proxy's password."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return Failure("has no valid TLS certificate", "Check `base_url`.", retry=False)
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return Failure("cannot be reached", "Check `base_url`, and that the server is running.")
+    if isinstance(error, TimeoutError):
+        return Failure(f"gave no answer for {seconds:g} s")
+    return Failure(f"dropped the connection ({type(error).__name__})")

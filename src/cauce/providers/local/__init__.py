@@ -1,0 +1,1 @@
+"""The embedded model: mistralrs, in a child process."""

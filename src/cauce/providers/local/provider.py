@@ -1,0 +1,163 @@
+"""The `local` provider. It answers one request at a time, through `worker`."""
+
+import asyncio
+import os
+import sys
+from asyncio.subprocess import PIPE, Process
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Annotated
+
+import msgspec
+
+from cauce.config.files import system_prompt
+from cauce.core.errors import StartError, missing_extra
+from cauce.core.events import Final, StreamEvent, TextDelta, Usage
+from cauce.core.messages import retell_message
+from cauce.core.provider import CompletionRequest, CompletionResult, Provider, ProviderSpec, collect
+from cauce.core.settings import Count, ModelSettings, Temperature, doc
+from cauce.providers.local import worker
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+STOP_SECONDS = 1.0
+_MAX_LINE_BYTES = 16 * 1024 * 1024
+_DIED = "the embedded model's process ended, perhaps for lack of memory. Try a smaller model."
+
+_events: msgspec.json.Decoder[StreamEvent] = msgspec.json.Decoder(StreamEvent)
+
+
+class LocalSettings(ModelSettings, frozen=True, kw_only=True):
+    max_tokens: Annotated[Count, doc("The longest answer, in tokens.")] = 1024
+    temperature: Annotated[Temperature, doc("0 always picks the likeliest token.")] = 0.3
+
+
+class Local(Provider):
+    settings_type = LocalSettings
+    supports_streaming = True
+
+    def __init__(self, spec: ProviderSpec[LocalSettings]) -> None:
+        self._model = spec.model or DEFAULT_MODEL
+        self._settings = spec.settings
+        self._withheld = spec.boundary.withheld
+        self._system_prompt = system_prompt(spec.settings)
+        self._process: Process | None = None
+        self._turn = asyncio.Lock()
+
+    async def start(self) -> str | None:
+        async with self._turn:
+            await self._loaded()
+        if self._settings.allowed_tools or self._settings.ask_tools:
+            return "the embedded model uses no tools; `allowed_tools` and `ask_tools` do nothing."
+        return None
+
+    async def complete(self, request: CompletionRequest) -> CompletionResult:
+        return await collect(self.stream(request))
+
+    async def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
+        # A task reads ahead, by at most `max_tokens`, so that a slow reader holds up nobody else.
+        events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        task = asyncio.create_task(self._generate(self._job(request), events))
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            yield task.result()
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    async def check(self) -> str:
+        if not find_spec("mistralrs"):
+            raise missing_extra("local", "The embedded model")
+        return f"{self._model} is loaded, and if need be downloaded, at the start"
+
+    async def price(self, usage: Usage) -> Usage:
+        return usage
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+    def _job(self, request: CompletionRequest) -> worker.Job:
+        settings = self._settings
+        return worker.Job(
+            self._system_prompt if request.system_prompt is None else request.system_prompt,
+            [(message.role, retell_message(message)) for message in request.messages],
+            settings.max_tokens if request.max_tokens is None else request.max_tokens,
+            settings.temperature if request.temperature is None else request.temperature,
+        )
+
+    async def _generate(self, job: worker.Job, events: asyncio.Queue[StreamEvent | None]) -> Final:
+        if not job.messages:
+            return Final(finish_reason="error", error="the request has no message. Add one.")
+        async with self._turn:
+            process = await self._loaded()
+            _send(process, msgspec.json.encode(job))
+            said: list[str] = []
+            try:
+                while not isinstance(event := await _receive(process), Final):
+                    if isinstance(event, TextDelta):
+                        said.append(event.text)
+                    events.put_nowait(event)
+            except asyncio.CancelledError:
+                await self._stop(process)
+                raise
+            if process.stdout and process.stdout.at_eof():
+                await self.close()
+            return msgspec.structs.replace(
+                event, content="".join(said), metadata={"model": self._model}
+            )
+
+    async def _stop(self, process: Process) -> None:
+        """The worker stops at its next token. If it is still reading the prompt, it is killed."""
+        stopped = False
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(STOP_SECONDS):
+                    _send(process, b"")
+                    while not stopped:
+                        stopped = isinstance(await _receive(process), Final)
+        finally:
+            if not stopped:
+                await self.close()
+
+    async def _loaded(self) -> Process:
+        if self._process and self._process.returncode is None:
+            return self._process
+        if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
+            raise missing_extra("local", "The embedded model")
+        env = {name: value for name, value in os.environ.items() if name not in self._withheld}
+        # -P keeps the current folder's modules out. In its own session, it never sees Ctrl-C.
+        self._process = process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", worker.__name__, self._model),
+            stdin=PIPE,
+            stdout=PIPE,
+            env={"HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"} | env,
+            limit=_MAX_LINE_BYTES,
+            start_new_session=True,
+        )
+        try:
+            loaded = await _receive(process)
+            if isinstance(loaded, Final) and loaded.error:
+                raise StartError(loaded.error)
+        except BaseException:
+            await self.close()
+            raise
+        return process
+
+
+def _send(process: Process, line: bytes) -> None:
+    assert process.stdin
+    process.stdin.write(line + b"\n")
+
+
+async def _receive(process: Process) -> StreamEvent:
+    assert process.stdout
+    line = await process.stdout.readline()
+    if not line.endswith(b"\n"):
+        return Final(finish_reason="error", error=_DIED)
+    return _events.decode(line)

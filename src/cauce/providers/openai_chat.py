@@ -1,0 +1,201 @@
+"""OpenAI's Chat Completions API, and the many servers that speak nearly the same."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from cauce.core import wire
+from cauce.core.events import Usage
+from cauce.core.provider import CompletionRequest
+from cauce.core.settings import doc
+from cauce.core.wire import Json
+from cauce.providers.http.failure import Failure
+from cauce.providers.http.history import Entry, data_url, entries, result_text
+from cauce.providers.http.provider import HttpProvider
+from cauce.providers.http.reader import Reader
+from cauce.providers.http.settings import HttpSettings
+from cauce.providers.http.think_tags import ThinkTags
+
+
+class ChatSettings(HttpSettings, frozen=True, kw_only=True):
+    vendor: ClassVar[str] = "openai"
+    stream_usage: Annotated[bool, doc("Ask for token counts. Some servers refuse.")] = True
+    max_tokens_field: Annotated[
+        Literal["max_tokens", "max_completion_tokens"] | None,
+        doc("Default: the second for OpenAI and Azure, the first elsewhere."),
+    ] = None
+
+
+@dataclass
+class _Call:
+    id: str
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Json = field(default_factory=dict)
+    """Gemini's thought signature."""
+
+    def is_followed_by(self, name: str, arguments: str) -> bool:
+        """Whether a fragment with this call's id or index is another call all the same."""
+        if not (name and self.name and arguments.lstrip().startswith("{")):
+            return False
+        last = self.arguments[-1].rstrip() if self.arguments else ""
+        return last.endswith("}") and wire.decode("".join(self.arguments).encode()) is not None
+
+
+def _only_text(event: Json) -> str:
+    """The short way, for the event that nearly all are."""
+    try:
+        [choice] = event["choices"]
+        text = (delta := choice["delta"])["content"]
+        alone = len(delta) == 1 and not (choice.get("finish_reason") or event.get("usage"))
+    except (KeyError, TypeError, ValueError):
+        return ""
+    return text if alone and isinstance(text, str) else ""
+
+
+class ChatReader(Reader):
+    def __init__(self, origin: str = "") -> None:
+        super().__init__(origin)
+        self._tags = ThinkTags(self)
+        self._calls: list[_Call] = []
+        self._by_index: dict[int, _Call] = {}
+        self._reasoning: list[str] = []
+        self._details: list[Json] = []
+
+    def read_event(self, event: Json) -> None:
+        if self.metadata and (text := _only_text(event)):
+            self._tags.feed(text)
+            return
+        if not self.metadata:
+            self.metadata = {key: event[key] for key in ("id", "model") if key in event}
+        if counts := wire.table(event, "usage"):
+            cached = wire.number(wire.table(counts, "prompt_tokens_details"), "cached_tokens")
+            output = wire.number(counts, "completion_tokens")
+            self.usage = Usage(wire.number(counts, "prompt_tokens"), output, cached)
+        for choice in wire.tables(event, "choices")[:1]:
+            self._delta(wire.table(choice, "delta") or wire.table(choice, "message"))
+            if reason := wire.text(choice, "finish_reason"):
+                self._finished(reason)
+
+    def read_whole(self, body: Json) -> None:
+        self.read_event(body)
+        if wire.tables(body, "choices"):
+            self.read_done()
+
+    def read_done(self) -> None:
+        self.reason, self.ended = self.reason or "stop", True
+
+    def conclude(self) -> None:
+        self._tags.finish()
+        if self.reason != "stop":
+            return
+        extras = {}
+        for each in self._calls:
+            extras[self.call(each.id, each.name, "".join(each.arguments)).id] = each.extra
+        echo = {
+            "reasoning_content": "".join(self._reasoning) if self._calls else "",
+            "reasoning_details": self._details,
+            "extra_content": {call_id: extra for call_id, extra in extras.items() if extra},
+        }
+        if kept := {key: value for key, value in echo.items() if value}:
+            self.native = [kept]
+
+    def _finished(self, reason: str) -> None:
+        if reason == "error":
+            self.fail(Failure("ended the answer with an error"))
+        elif reason == "content_filter":
+            self.fail(Failure("filtered the answer", "Rephrase, or use /new.", None, False))
+        self.reason = "max_tokens" if reason in ("length", "model_length") else "stop"
+
+    def _delta(self, delta: Json) -> None:
+        if len(delta) > 1 or "content" not in delta:
+            self._reason(delta)
+            self.say(wire.text(delta, "refusal"))
+            for fragment in wire.tables(delta, "tool_calls"):
+                self._fragment(fragment)
+            if self._calls:
+                self._calls[-1].extra |= wire.table(delta, "extra_content")
+        if text := wire.text(delta, "content"):
+            self._tags.feed(text)
+            return
+        for part in wire.tables(delta, "content"):
+            self.think("".join(wire.text(each, "text") for each in wire.tables(part, "thinking")))
+            self._tags.feed(wire.text(part, "text"))
+
+    def _reason(self, delta: Json) -> None:
+        """A server may give the same text under several names."""
+        self._reasoning.append(named := wire.text(delta, "reasoning_content"))
+        details = wire.tables(delta, "reasoning_details")
+        self._details += details
+        listed = "".join(wire.text(each, "text") or wire.text(each, "summary") for each in details)
+        self.think(named or wire.text(delta, "reasoning") or listed)
+
+    def _fragment(self, fragment: Json) -> None:
+        function, call_id = wire.table(fragment, "function"), wire.text(fragment, "id")
+        name, arguments = wire.text(function, "name"), wire.text(function, "arguments")
+        if isinstance(function.get("arguments"), dict):
+            arguments = msgspec.json.encode(function["arguments"]).decode()
+        index = fragment.get("index")
+        call = self._by_index.get(index) if isinstance(index, int) else None
+        if call is None and self._calls and not (name and isinstance(index, int)):
+            call = self._calls[-1]
+        if call and call_id and call.id and call.id != call_id:
+            call = next((each for each in self._calls if each.id == call_id), None)
+        if call is None or call.is_followed_by(name, arguments):
+            self._calls.append(call := _Call(call_id))
+        if isinstance(index, int):
+            self._by_index[index] = call
+        call.id, call.name = call.id or call_id, call.name or name
+        call.arguments += [arguments] if arguments else []
+        call.extra |= wire.table(fragment, "extra_content")
+
+
+class OpenAIChat(HttpProvider[ChatSettings]):
+    settings_type = ChatSettings
+    reader = ChatReader
+    path = "/chat/completions"
+    default_url = "https://api.openai.com/v1"
+    url_variable = "OPENAI_BASE_URL"
+    supports_streaming_tool_events = False  # A call is known to be whole only at the end.
+
+    def body(self, request: CompletionRequest, streamed: bool) -> Json:
+        messages = [{"role": "system", "content": request.system_prompt}] * bool(
+            request.system_prompt
+        )
+        for entry in entries(request.messages, self.origin(request), bool(request.tools)):
+            messages += _messages(entry)
+        # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
+        hosted = (urlsplit(self.base_url).hostname or "").endswith((".openai.com", ".azure.com"))
+        limit = "max_completion_tokens" if hosted else "max_tokens"
+        counted = streamed and self.settings.stream_usage
+        return {
+            "model": self.model,
+            "messages": messages,
+            "tools": [{"type": "function", "function": tool} for tool in request.tools] or None,
+            "temperature": request.temperature,
+            self.settings.max_tokens_field or limit: request.max_tokens,
+            "reasoning_effort": self.settings.effort,
+            "stream": streamed,
+            "stream_options": {"include_usage": True} if counted else None,
+        }
+
+
+def _messages(entry: Entry) -> list[Json]:
+    messages: list[Json] = [
+        {"role": "tool", "tool_call_id": result.id, "content": result_text(result)}
+        for result in entry.results
+    ]
+    echo = dict(entry.native[0]) if entry.native else {}
+    extras = echo.pop("extra_content", {})
+    message: Json = {"role": entry.role, "content": entry.text, **echo}
+    if entry.images:
+        images = [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in entry.images]
+        message["content"] = [*images, {"type": "text", "text": entry.text or "(an image)"}]
+    for call in entry.calls:
+        function = {"name": call.name, "arguments": msgspec.json.encode(call.arguments).decode()}
+        extra = {"extra_content": extras[call.id]} if call.id in extras else {}
+        sent = {"id": call.id, "type": "function", "function": function, **extra}
+        message.setdefault("tool_calls", []).append(sent)
+    return messages + [message] * bool(message["content"] or entry.calls)

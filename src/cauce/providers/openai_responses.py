@@ -1,0 +1,138 @@
+"""OpenAI's Responses API, with nothing stored on the server."""
+
+from typing import ClassVar
+
+import msgspec
+
+from cauce.core import wire
+from cauce.core.events import Usage
+from cauce.core.provider import CompletionRequest
+from cauce.core.wire import Json
+from cauce.providers.http.failure import Failure, read_failure
+from cauce.providers.http.history import Entry, data_url, entries, result_text
+from cauce.providers.http.provider import HttpProvider
+from cauce.providers.http.reader import Reader
+from cauce.providers.http.settings import HttpSettings
+
+
+class ResponsesSettings(HttpSettings, frozen=True, kw_only=True):
+    vendor: ClassVar[str] = "openai"
+
+
+class ResponsesReader(Reader):
+    def __init__(self, origin: str = "") -> None:
+        super().__init__(origin)
+        self._streamed: set[str] = set()
+        """The kinds of item whose text has come in deltas since the last item was done."""
+        self._items = 0
+
+    def read_event(self, event: Json) -> None:
+        match wire.text(event, "type").removeprefix("response."):
+            case "output_text.delta" | "refusal.delta":
+                if "message" not in self._streamed:
+                    self.part_from_last()
+                    self._streamed.add("message")
+                self.say(wire.text(event, "delta"))
+            case "reasoning_summary_text.delta" | "reasoning_text.delta":
+                self._streamed.add("reasoning")
+                self.think(wire.text(event, "delta"))
+            case "reasoning_summary_part.added" if wire.number(event, "summary_index"):
+                self.think("\n\n")
+            case "output_item.done":  # The `added` copy can be partial.
+                self._item(wire.table(event, "item"))
+            case "completed" | "incomplete" | "failed" as status:
+                self.read_whole(wire.table(event, "response") | {"status": status})
+
+    def read_whole(self, body: Json) -> None:
+        if not self._items:
+            for item in wire.tables(body, "output"):
+                self._item(item)
+        counts = wire.table(body, "usage")
+        cached = wire.number(wire.table(counts, "input_tokens_details"), "cached_tokens")
+        self.usage = Usage(
+            wire.number(counts, "input_tokens"), wire.number(counts, "output_tokens"), cached
+        )
+        self.metadata = {key: body[key] for key in ("id", "model") if key in body}
+        self.ended = True
+        if body.get("status") == "completed":
+            self.reason = "stop"
+        elif body.get("status") != "incomplete":
+            self.fail(read_failure(body))
+        elif wire.table(body, "incomplete_details").get("reason") == "content_filter":
+            self.fail(Failure("filtered the answer", "Rephrase, or use /new.", None, False))
+        else:
+            self.reason = "max_tokens"
+
+    def conclude(self) -> None:
+        if "message" in self._streamed:
+            self.native = []  # Its item never came, so the items are not the whole message.
+
+    def _item(self, item: Json) -> None:
+        self._items += 1
+        kind = wire.text(item, "type")
+        if kind == "function_call":
+            arguments = item.get("arguments") or {}
+            call = self.call(wire.text(item, "call_id"), wire.text(item, "name"), arguments)
+            item["call_id"] = call.id
+        elif kind == "message" and kind not in self._streamed:
+            self.part_from_last()
+            for part in wire.tables(item, "content"):
+                self.say(wire.text(part, "text") or wire.text(part, "refusal"))
+        elif kind == "reasoning" and kind not in self._streamed:
+            self.think("\n\n".join(wire.text(p, "text") for p in wire.tables(item, "summary")))
+        self._streamed.discard(kind)
+        self.native.append(item)
+
+
+class OpenAIResponses(HttpProvider[ResponsesSettings]):
+    settings_type = ResponsesSettings
+    reader = ResponsesReader
+    path = "/responses"
+    default_url = "https://api.openai.com/v1"
+    url_variable = "OPENAI_BASE_URL"
+
+    def body(self, request: CompletionRequest, streamed: bool) -> Json:
+        history = entries(request.messages, self.origin(request), bool(request.tools))
+        # Strict, the default, refuses a schema with an optional argument.
+        tools = [
+            {"type": "function", "strict": False, **msgspec.structs.asdict(tool)}
+            for tool in request.tools
+        ]
+        effort = self.settings.effort
+        reasons = effort not in (None, "none")
+        return {
+            "model": self.model,
+            "instructions": request.system_prompt,
+            "input": [item for entry in history for item in _items(entry)],
+            "tools": tools or None,
+            "temperature": request.temperature,
+            "max_output_tokens": request.max_tokens,
+            "reasoning": effort and {"effort": effort} | ({"summary": "auto"} if reasons else {}),
+            "include": ["reasoning.encrypted_content"] if reasons else None,
+            "store": False,
+            "stream": streamed,
+        }
+
+
+def _items(entry: Entry) -> list[Json]:
+    # A reasoning item without its content would be looked up on the server, which kept nothing.
+    if entry.native and all(
+        item.get("encrypted_content") for item in entry.native if item.get("type") == "reasoning"
+    ):
+        return entry.native
+    items: list[Json] = [
+        {"type": "function_call_output", "call_id": result.id, "output": result_text(result)}
+        for result in entry.results
+    ]
+    if entry.images:
+        content = [{"type": "input_image", "image_url": data_url(i)} for i in entry.images]
+        content += [{"type": "input_text", "text": entry.text}] if entry.text else []
+        items.append({"type": "message", "role": entry.role, "content": content})
+    elif entry.text:
+        items.append({"type": "message", "role": entry.role, "content": entry.text})
+    for call in entry.calls:
+        arguments = msgspec.json.encode(call.arguments).decode()
+        items.append(
+            {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+        )
+    return items

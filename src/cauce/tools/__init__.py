@@ -1,0 +1,1 @@
+"""The tools that cauce runs: built in, from Python functions, and from MCP servers."""

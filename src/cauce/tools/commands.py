@@ -1,0 +1,85 @@
+"""`bash` and `git`. Neither is a sandbox."""
+
+import shlex
+from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from msgspec import Meta
+
+from cauce.core.events import ApprovalRequest
+from cauce.core.messages import ToolCall
+from cauce.core.rules import ask_to_run
+from cauce.core.settings import doc
+from cauce.core.tools import Tool, ToolError
+from cauce.process import run_command
+from cauce.tools.arguments import Arguments, read_arguments, spec_of
+from cauce.tools.place import Place
+
+MAX_OUTPUT_BYTES = 30_000
+
+_Seconds = Annotated[float, Meta(gt=0, le=3600), doc("How long it may run.")]
+_NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_PAGER": "cat"}
+
+
+class _Bash(Arguments):
+    command: str
+    timeout_secs: _Seconds = 120
+
+
+class _Git(Arguments):
+    args: Annotated[list[str], Meta(min_length=1), doc('Such as ["commit", "-m", "Fix it"].')]
+    timeout_secs: _Seconds = 120
+
+
+class Bash(Tool):
+    spec = spec_of(
+        "bash",
+        "Run a shell command in the working directory. Each call gets a new shell with no input, "
+        "and whatever it starts ends with it.",
+        _Bash,
+    )
+    native_too = True
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def command(self, call: ToolCall) -> tuple[str, list[str], float]:
+        """As it is judged and shown, as it is run, and its time limit."""
+        args = read_arguments(call, _Bash)
+        return args.command, ["bash", "-c", args.command], args.timeout_secs
+
+    def review(self, call: ToolCall) -> ApprovalRequest | None:
+        line, _, _ = self.command(call)
+        if "\0" in line:
+            raise ToolError("A command cannot hold a NUL character.")
+        asks = self._place.asks("Bash", self._place.rules.judge_command(line))
+        return ask_to_run(call.id, call.name, line) if asks else None
+
+    async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
+        _, argv, seconds = self.command(call)
+        done = await run_command(
+            argv,
+            cwd=self._place.workdir,
+            env=_NO_PROMPTS | self._place.env,
+            timeout=seconds,
+            max_output=MAX_OUTPUT_BYTES,
+            merge_stderr=True,
+            sweep=True,
+        )
+        output = done.stdout.decode(errors="replace")
+        if done.dropped:
+            output = f"[The first {done.dropped:,} bytes are left out.]\n{output}"
+        if done.timed_out:
+            raise ToolError(f"{output}\n[Ended after {seconds:g} s.]")
+        if done.returncode:
+            raise ToolError(f"{output}\n[Exit status {done.returncode}.]")
+        yield output or "[No output.]"
+
+
+class Git(Bash):
+    spec = spec_of("git", "Run git in the working directory, with no shell.", _Git)
+
+    def command(self, call: ToolCall) -> tuple[str, list[str], float]:
+        args = read_arguments(call, _Git)
+        argv = ["git", *args.args[args.args[0] == "git" :]]
+        return shlex.join(argv), argv, args.timeout_secs

@@ -1,0 +1,52 @@
+"""A plain typed Python function as a tool. Its docstring is what the model is told."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, get_type_hints
+
+import msgspec
+
+from cauce.core.errors import ConfigError
+from cauce.core.events import ApprovalRequest
+from cauce.core.messages import ToolCall
+from cauce.core.rules import Verdict
+from cauce.core.tools import Tool
+from cauce.tools.arguments import Arguments, read_arguments, spec_of
+
+
+class FunctionTool(Tool):
+    def __init__(self, name: str, function: Callable[..., Any], verdict: Verdict) -> None:
+        self.verdict = verdict
+        self._function = function
+        try:
+            self._arguments = _arguments_of(function)
+            self.spec = spec_of(name, inspect.getdoc(function) or name, self._arguments)
+        except (TypeError, NameError, ValueError) as error:
+            raise ConfigError(f"`{name}` cannot be a tool: {error}. Use JSON's types.") from None
+
+    def review(self, call: ToolCall) -> ApprovalRequest | None:
+        read_arguments(call, self._arguments)
+        return super().review(call)
+
+    async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
+        values = msgspec.structs.asdict(read_arguments(call, self._arguments))
+        if inspect.iscoroutinefunction(self._function):
+            result = await self._function(**values)
+        else:
+            result = await asyncio.to_thread(self._function, **values)
+        yield (
+            result
+            if isinstance(result, str)
+            else msgspec.json.encode(result, enc_hook=str).decode()
+        )
+
+
+def _arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
+    hints = get_type_hints(function, include_extras=True)
+    fields: list[Any] = []
+    for name, each in inspect.signature(function).parameters.items():
+        if name not in hints or each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            raise TypeError(f"`{name}` must be a named parameter with a type")
+        fields.append((name, hints[name], *([] if each.default is each.empty else [each.default])))
+    return msgspec.defstruct("ToolArguments", fields, bases=(Arguments,), kw_only=True)

@@ -1,0 +1,117 @@
+"""`read_file`: read a file, list a folder, or search either."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import re2
+from msgspec import Meta
+
+from cauce.core.events import ApprovalRequest
+from cauce.core.messages import ToolCall
+from cauce.core.rules import ask_to_use
+from cauce.core.settings import doc
+from cauce.core.tool_rules import covers
+from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
+from cauce.tools.arguments import Arguments, read_arguments, spec_of
+from cauce.tools.place import Place
+
+MAX_FILE_BYTES = 32 * 1024 * 1024
+MAX_WALKED = 50_000
+_MATCH_CHARS = 300
+_SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
+
+
+class _Read(Arguments):
+    path: Annotated[str, doc("A file or a folder, relative to the working directory.")] = "."
+    offset: Annotated[int, Meta(ge=0, le=10**9), doc("The first line to give, from 1.")] = 1
+    limit: Annotated[int, Meta(ge=1, le=10**9), doc("The most lines to give.")] = 2000
+    glob: Annotated[str, doc("In a folder: only files like this, such as **/*.py.")] = ""
+    pattern: Annotated[str, doc("Give the lines that match this regular expression.")] = ""
+
+
+class ReadFile(Tool):
+    spec = spec_of("read_file", "Read a text file, list a folder, or search in files.", _Read)
+    native_too = True
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def review(self, call: ToolCall) -> ApprovalRequest | None:
+        args = read_arguments(call, _Read)
+        path = self._place.reach(args.path)
+        tool = "Grep" if args.pattern else "Glob" if os.path.isdir(path) else "Read"  # noqa: PTH112
+        if not self._place.asks(tool, self._place.judge(tool, path)):
+            return None
+        inside = path.is_relative_to(self._place.workdir)
+        return ask_to_use(call.id, call.name, call.arguments | {"reaches": str(path)}, inside)
+
+    async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
+        yield await asyncio.to_thread(self._read, read_arguments(call, _Read))
+
+    def _read(self, args: _Read) -> str:
+        path = self._place.reach(args.path)
+        lines: Iterable[str]
+        if args.pattern:
+            lines = self._search(path, args)
+        elif not path.is_dir():
+            lines = text_of(path).splitlines(keepends=True)
+        elif args.glob:
+            lines = (f"{file.relative_to(path)}\n" for file in self._walk(path, args.glob))
+        else:
+            lines = sorted(f"{each.name}{'/' * each.is_dir()}\n" for each in path.iterdir())
+        return _window(lines, max(args.offset, 1), args.limit)
+
+    def _search(self, top: Path, args: _Read) -> Iterator[str]:
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            pattern = re2.compile(f"(?m){args.pattern}", options)
+        except re2.error:
+            raise ToolError("`pattern` is not a regular expression in RE2's syntax.") from None
+        top.stat()
+        granted = ("allow", self._place.judge("Grep", top))
+        for file in self._walk(top, args.glob) if top.is_dir() else [top]:
+            try:
+                text = text_of(file)
+            except (ToolError, OSError):
+                continue
+            if pattern.search(text) and self._place.judge("Grep", file) in granted:
+                name = os.path.relpath(file, self._place.workdir)
+                for number, line in enumerate(text.splitlines(), 1):
+                    if pattern.search(line):
+                        yield f"{name}:{number}: {line[:_MATCH_CHARS]}\n"
+
+    def _walk(self, top: Path, glob: str) -> Iterator[Path]:
+        """Links are not followed: they could lead anywhere."""
+        walked = 0
+        for folder, folders, files in os.walk(top):
+            folders[:] = sorted(set(folders) - _SKIPPED)
+            if (walked := walked + 1 + len(files)) > MAX_WALKED:
+                raise ToolError(f"Over {MAX_WALKED:,} files lie below that path. Name a subfolder.")
+            for name in sorted(files):
+                file = Path(folder, name)
+                if (not glob or covers(glob, file, top)) and not file.is_symlink():
+                    yield file
+
+
+def text_of(path: Path, errors: str = "replace") -> str:
+    if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
+        raise ToolError(f"{path} is not a regular file of at most {MAX_FILE_BYTES >> 20} MiB.")
+    if b"\0" in (data := path.read_bytes()):
+        raise ToolError(f"{path} is not a text file.")
+    return data.decode(errors=errors)
+
+
+def _window(lines: Iterable[str], offset: int, limit: int) -> str:
+    kept: list[str] = []
+    room = MAX_RESULT_CHARS - 200
+    for line in islice(lines, offset - 1, None):
+        if len(kept) == limit or (kept and len(line) > room):
+            return f"{''.join(kept)}[More follows. Go on with offset {offset + len(kept)}.]"
+        kept.append(line if len(line) <= room else f"{line[:room]}[The line is longer.]\n")
+        room -= len(line)
+    return "".join(kept) or "[Nothing.]"

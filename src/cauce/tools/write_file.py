@@ -1,0 +1,70 @@
+"""`write_file`: write a whole file, or replace exact text in one."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cauce.core.events import ApprovalRequest
+from cauce.core.messages import ToolCall
+from cauce.core.rules import ask_to_change
+from cauce.core.settings import doc
+from cauce.core.tools import Tool, ToolError
+from cauce.tools.arguments import Arguments, read_arguments, spec_of
+from cauce.tools.place import Place
+from cauce.tools.read_file import text_of
+
+
+class _Write(Arguments):
+    path: Annotated[str, doc("Relative to the working directory.")]
+    content: Annotated[str | None, doc("The whole new text of the file.")] = None
+    old_text: Annotated[str, doc("Or, to edit: exact text that occurs once in the file.")] = ""
+    new_text: Annotated[str, doc("What replaces old_text.")] = ""
+    replace_all: Annotated[bool, doc("Replace every occurrence of old_text.")] = False
+
+
+class WriteFile(Tool):
+    spec = spec_of("write_file", "Create or overwrite a text file, or edit one.", _Write)
+    native_too = True
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def review(self, call: ToolCall) -> ApprovalRequest | None:
+        args = read_arguments(call, _Write)
+        path, tool = self._place.reach(args.path), "Edit" if args.old_text else "Write"
+        if not self._place.asks(tool, self._place.judge(tool, path)):
+            return None
+        ask = partial(ask_to_change, call.id, call.name, path, self._place.workdir)
+        if args.old_text and not path.is_relative_to(self._place.workdir):
+            # Whether the text is in that file is not yet for the model to know.
+            return ask(args.old_text, args.new_text, args.replace_all)
+        return ask(text_of(path) if path.exists() else "", _new_text(path, args))
+
+    async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
+        yield await asyncio.to_thread(self._write, read_arguments(call, _Write))
+
+    def _write(self, args: _Write) -> str:
+        path = self._place.reach(args.path)
+        if path.exists() and not path.is_file():
+            raise ToolError(f"{path} is not a regular file.")
+        data = _new_text(path, args).encode(errors="surrogateescape")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return f"Wrote {len(data)} bytes to {args.path}."
+
+
+def _new_text(path: Path, args: _Write) -> str:
+    if not args.old_text and args.content is not None:
+        return args.content
+    if args.content or not args.old_text:
+        raise ToolError("Give either `content`, or `old_text` and `new_text`.")
+    text, old, new = text_of(path, "surrogateescape"), args.old_text, args.new_text
+    if "\r\n" in text and "\r" not in old + new:
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    if not (count := text.count(old)):
+        raise ToolError("`old_text` is not in the file. Read it, and copy the text exactly.")
+    if count > 1 and not args.replace_all:
+        raise ToolError(f"`old_text` occurs {count} times. Give more of it, or set `replace_all`.")
+    return text.replace(old, new)

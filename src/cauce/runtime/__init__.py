@@ -1,0 +1,1 @@
+"""From an incoming message to a delivered answer. Names no provider and no platform."""

@@ -1,0 +1,92 @@
+"""Keeps a history within a model's context. The stored record is never changed."""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from cauce.core.errors import CauceError
+from cauce.core.messages import Message, Opaque, Part, ToolResult, flatten, retell
+from cauce.core.provider import CompletionRequest, CompletionResult
+from cauce.core.session import SUMMARY, Turn
+
+_THROUGH = f"{SUMMARY}_through"
+"""The last turn that the summary covers."""
+_KEPT_TURNS = 2
+_LEAST_CHUNK = 500
+_KEPT_RESULT_CHARS = 300
+_CHARS_PER_TOKEN = 3
+_INSTRUCTION = (
+    "Summarise this conversation for the assistant that will continue it. Keep the goals, "
+    "decisions, facts, names, file paths and open tasks. Write only the summary, briefly."
+)
+
+Complete = Callable[[CompletionRequest], Awaitable[CompletionResult]]
+
+
+class Context:
+    """What the model is given in one turn: a summary, the turns after it, and this turn so far."""
+
+    def __init__(self, turn: Turn) -> None:
+        ids = [past.id for past in turn.history]
+        through = turn.state.get(_THROUGH)
+        self._summary = turn.state[SUMMARY] if through in ids else ""
+        self._past = turn.history[ids.index(through) + 1 :] if through in ids else turn.history
+        self.current = [turn.message]
+
+    @property
+    def messages(self) -> list[Message]:
+        opening = f"A summary of this conversation so far:\n\n{self._summary}"
+        head = [Message("user", opening), Message("assistant", "Understood.")] * bool(self._summary)
+        return [*head, *(each for past in self._past for each in past.messages), *self.current]
+
+    def outgrows(self, tokens: int | None) -> bool:
+        """By a cautious estimate, with a fifth of the context left for the answer."""
+        if tokens is None:
+            return False
+        parts = (part for message in self.messages for part in message.parts)
+        chars = sum(len(p.content if isinstance(p, ToolResult) else retell(p)) for p in parts)
+        return chars > tokens * _CHARS_PER_TOKEN * 0.8
+
+    async def summarise(self, complete: Complete, everything: bool = False) -> dict[str, str]:
+        """Fold the older turns into the summary. Returns the state to keep, if there were any."""
+        keep = 0 if everything or len(self._past) <= _KEPT_TURNS else _KEPT_TURNS
+        old = self._past[: len(self._past) - keep]
+        if not (text := flatten([each for past in old for each in past.messages])):
+            return {}
+        summary, at, size = self._summary, 0, len(text)
+        while at < len(text):
+            earlier = f"Summary of what came before:\n{summary}\n\n" if summary else ""
+            prompt = f"{earlier}<conversation>\n{text[at : at + size]}\n</conversation>\n\n"
+            result = await complete(
+                CompletionRequest(messages=[Message("user", prompt + _INSTRUCTION)])
+            )
+            if result.fault == "context" and size > _LEAST_CHUNK:
+                size //= 2
+            elif result.error or not result.content.strip():
+                raise CauceError(f"The conversation could not be summarised. {result.error or ''}")
+            else:
+                summary, at = result.content.strip(), at + size
+        self._summary, self._past = summary, self._past[len(old) :]
+        return {SUMMARY: summary, _THROUGH: old[-1].id}
+
+    def shorten_results(self) -> bool:
+        """For a single turn that outgrows the context: the oldest long results go first."""
+        long = [at for at, message in enumerate(self.current) if any(map(_is_long, message.parts))]
+        for at in long[: len(long) // 2 or 1]:
+            self.current[at] = Message("user", list(map(_shortened, self.current[at].parts)))
+        if long:  # Signatures vouch for what came before them, which has now changed.
+            self.current = [
+                Message(each.role, [part for part in each.parts if not isinstance(part, Opaque)])
+                for each in self.current
+            ]
+        return bool(long)
+
+
+def _is_long(part: object) -> bool:
+    return isinstance(part, ToolResult) and len(part.content) > 2 * _KEPT_RESULT_CHARS
+
+
+def _shortened(part: Part) -> Part:
+    if isinstance(part, ToolResult) and _is_long(part):
+        return replace(part, content=f"{part.content[:_KEPT_RESULT_CHARS]}\n[Cut to save room.]")
+    return part

@@ -1,0 +1,226 @@
+"""Makes the messages in a room match the pages of a reply, in order.
+
+It is given the latest pages, never a queue of edits, so a slow channel skips states. Each write
+goes to the outbox first. A message's first write is repeated unchanged, with the same key, until
+its outcome is known, so that after a crash it is found again and not sent twice.
+"""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+
+from cauce.core.channel import Address, Draft, Post
+from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, StoreError
+from cauce.output.transcript import Page
+from cauce.runtime.courier import Courier
+
+log = logging.getLogger(__name__)
+
+MAX_EDITS = 150
+
+Outbox = Callable[[int, bytes | None], Awaitable[None]]
+
+
+class _Record(msgspec.Struct, omit_defaults=True):
+    """A message as the outbox stores it."""
+
+    key: str
+    page: Page
+    id: str | None = None
+    written: bool = False
+    plain: bool = False
+
+
+@dataclass
+class _Slot:
+    record: _Record
+    draft: Draft
+    opened_at: float
+    written_at: float = 0.0
+    edits: int = 0
+    inherited: bool = False
+    failed: bool = False
+
+
+class Delivery:
+    def __init__(
+        self,
+        courier: Courier,
+        address: Address,
+        outbox: Outbox | None = None,
+        stored: Sequence[bytes] = (),
+    ) -> None:
+        self._courier = courier
+        self._channel = courier.channel
+        self._address = address
+        self._outbox = outbox
+        self._now = asyncio.get_running_loop().time
+        self._slots = [self._slot(msgspec.json.decode(each, type=_Record), True) for each in stored]
+        self._sent_at = self.called_at = -float("inf")
+        self.asking = False
+        """A prompt is on its way, and may be in the room already."""
+        self.keeps_drafts = False
+        """Every edit is stored. Otherwise a restart runs the turn again, and needs only the id."""
+        self.first_written_at: float | None = None
+
+    @property
+    def pages(self) -> list[Page]:
+        return [slot.record.page for slot in self._slots]
+
+    @property
+    def _open(self) -> _Slot | None:
+        last = self._slots[-1] if self._slots else None
+        return last if last and not last.record.page.complete else None
+
+    @property
+    def is_editing(self) -> bool:
+        """The end of the reply will be an edit, of which no phone gives notice."""
+        return bool(self._open and self._open.record.id)
+
+    @property
+    def worn_out(self) -> bool:
+        """The open draft has taken all the edits that it should."""
+        if (slot := self._open) is None or not self._channel.remote:
+            return False
+        age, lifetime = self._now() - slot.opened_at, slot.draft.lifetime_secs
+        return (slot.edits >= MAX_EDITS and bool(slot.record.id)) or bool(
+            lifetime and age >= lifetime
+        )
+
+    @property
+    def due_in(self) -> float | None:
+        """Seconds until the open draft needs writing even with no news."""
+        if (slot := self._open) is None or not slot.draft.refresh_secs:
+            return None
+        return max(slot.written_at + slot.draft.refresh_secs - self._now(), 0)
+
+    def id_of(self, place: int) -> str | None:
+        """None unless the page is in the room, whole."""
+        slot = self._slots[place]
+        return None if slot.failed else slot.record.id or slot.record.key
+
+    async def show(self, pages: list[Page], last_word: bool = False) -> bool:
+        """Returns whether anything was written. Raises `RateLimited` if a draft had to be skipped.
+
+        Messages from before a restart are kept until the `last_word`, to be written over.
+        """
+        wrote = False
+        for place, page in enumerate(pages):
+            if place == len(self._slots):
+                await asyncio.sleep(
+                    max(self._sent_at + self._channel.settings.message_delay - self._now(), 0)
+                )
+                self._slots.append(self._slot(_Record(uuid.uuid4().hex, page)))
+            slot = self._slots[place]
+            stale = not page.complete and self.due_in == 0
+            if slot.record.page != page or not slot.record.written or stale:
+                await self._write(place, page)
+                wrote = True
+        while len(self._slots) > len(pages) and (last_word or not self._slots[-1].inherited):
+            await self._discard(len(self._slots) - 1)
+        return wrote
+
+    def _slot(self, record: _Record, inherited: bool = False) -> _Slot:
+        draft = self._channel.open_draft(self._address, record.id)
+        return _Slot(record, draft, self._now(), inherited=inherited)
+
+    async def _write(self, place: int, page: Page) -> None:
+        await self._find_again(place)
+        slot = self._slots[place]
+        if slot.record.page == page and slot.record.written and page.complete:
+            return
+        if page.choices and slot.record.id:  # A prompt must notify, which an edit does not.
+            await self._discard_message(slot)
+            slot = self._slots[place] = self._slot(_Record(uuid.uuid4().hex, page))
+        slot.record.page, slot.inherited = page, False
+        await self._put(place, may_skip=not page.complete)
+
+    async def _find_again(self, place: int) -> None:
+        slot = self._slots[place]
+        if slot.inherited and slot.record.id is None and not slot.record.written:
+            await self._put(place, may_skip=False)
+
+    async def _put(self, place: int, may_skip: bool) -> None:
+        while True:
+            record = (slot := self._slots[place]).record
+            record.written, known = False, record.id
+            if record.page.complete or self.keeps_drafts or not slot.edits:
+                await self._save(place, record)
+            try:
+                await self._courier.insist(
+                    self._address.room, partial(self._timed, self._call(slot)), may_skip
+                )
+                slot.failed = False
+            except RateLimited:
+                raise
+            except ChannelError as error:
+                if isinstance(error, MessageGone) and (record.id or slot.edits):
+                    self._slots[place] = self._slot(_Record(uuid.uuid4().hex, record.page))
+                    continue
+                if isinstance(error, MarkupRefused) and not record.plain:
+                    record.plain = True
+                    continue
+                if record.id and record.page.complete:  # It may still be allowed to send.
+                    self._slots[place] = self._slot(_Record(uuid.uuid4().hex, record.page))
+                    continue
+                if not slot.failed:
+                    log.error(
+                        "%s: cannot write to %s: %s", self._channel.name, self._address.room, error
+                    )
+                slot.failed = True
+            record.written, record.id = True, slot.draft.id
+            slot.edits += 1
+            slot.written_at = self._now()
+            self._sent_at = self._sent_at if known else slot.written_at
+            self.first_written_at = self.first_written_at or slot.written_at
+            if record.page.complete or record.id != known:
+                await self._save(place, record)
+            return
+
+    async def _timed(self, call: Callable[[], Awaitable[None]]) -> None:
+        self.called_at = self._now()
+        await call()
+
+    def _call(self, slot: _Slot) -> Callable[[], Awaitable[None]]:
+        record, page = slot.record, slot.record.page
+        text = page.unclosed if slot.draft.append_only else page.text
+        post = Post(
+            self._address, text, uuid.uuid4().hex if record.id else record.key, record.plain
+        )
+        if not page.choices:
+            return partial(slot.draft.finish if page.complete else slot.draft.update, post)
+
+        async def ask() -> None:
+            self.asking = True
+            try:
+                message_id = await self._channel.ask(post, list(page.choices))
+            except BaseException:
+                self.asking = False
+                raise
+            slot.draft = self._channel.open_draft(self._address, message_id)
+            slot.draft.id = message_id
+
+        return ask
+
+    async def _discard(self, place: int) -> None:
+        await self._find_again(place)
+        await self._discard_message(self._slots[place])
+        del self._slots[place]
+        await self._save(place, None)
+
+    async def _discard_message(self, slot: _Slot) -> None:
+        with suppress(ChannelError):
+            await self._courier.insist(self._address.room, slot.draft.discard)
+
+    async def _save(self, place: int, record: _Record | None) -> None:
+        try:
+            if self._outbox:
+                await self._outbox(place, msgspec.json.encode(record) if record else None)
+        except StoreError as error:  # Better delivered with no record than not at all.
+            log.error("%s", error)

@@ -1,0 +1,33 @@
+"""What the rooms of one channel share."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from cauce.core.channel import Address
+from cauce.core.session import Host
+from cauce.output.policy import OutputPolicy
+from cauce.runtime.courier import Courier
+from cauce.runtime.reply import Reply
+from cauce.store.database import Database
+from cauce.store.inbox import Job, StoredInbox
+
+
+@dataclass
+class House:
+    agent: Host
+    courier: Courier
+    policy: OutputPolicy
+    db: Database
+    inbox: StoredInbox
+    seats: asyncio.Semaphore
+    """One for each turn that may run at once."""
+    connected: asyncio.Event = field(default_factory=asyncio.Event)
+    closing: bool = False
+
+    def reply(self, address: Address, job: Job | None = None, streams: bool = True) -> Reply:
+        """A reply to a `job` goes through the outbox."""
+        channel = self.courier.channel
+        policy = self.policy.at(channel.name, self.agent.name, address.room, address.thread)
+        outbox = partial(self.inbox.save_slot, job) if job and channel.durable else None
+        return Reply(self.courier, policy, address, outbox, job.slots if job else (), streams)

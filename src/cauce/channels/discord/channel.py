@@ -1,0 +1,141 @@
+"""Discord's verbs. A thread is a channel there, so it is a room of its own here."""
+
+import hashlib
+import logging
+from typing import Any
+
+import msgspec
+from discord.http import Route
+
+from cauce.channels.discord import markup
+from cauce.channels.discord.connection import Connection
+from cauce.channels.discord.listener import Listener
+from cauce.channels.discord.settings import DiscordSettings
+from cauce.channels.http import FILE_SECS, reaching, read_file
+from cauce.core.channel import (
+    Address,
+    Attachment,
+    Channel,
+    Choice,
+    Cleared,
+    ClearedFile,
+    Draft,
+    EditedMessage,
+    Inbox,
+    Post,
+)
+from cauce.core.errors import ChannelError
+from cauce.core.wire import Json
+from cauce.network import Connections
+
+log = logging.getLogger(__name__)
+
+MAX_UPLOAD_BYTES = 10 * 1024 * 1024
+_NO_EMBEDS = 1 << 2
+_QUIET: Json = {"allowed_mentions": {"parse": []}, "flags": _NO_EMBEDS}
+"""An edit does not inherit these, so every write has them."""
+_MESSAGES = "/channels/{channel_id}/messages"
+_STYLES = {"yes": 3, "no": 4}
+
+
+def _once(key: str) -> Json:
+    return {"nonce": hashlib.sha256(key.encode()).hexdigest()[:25], "enforce_nonce": True}
+
+
+class Discord(Channel):
+    typing_secs = 8.0
+
+    def __init__(self, settings: DiscordSettings) -> None:
+        self.settings = settings
+        self._reads_all = settings.message_content
+        self._connection = Connection(settings)
+        self._files = Connections(settings.api_url)
+        self._listener: Listener | None = None
+        # The first part of a token is the bot's id, which a reset leaves as it is.
+        bot = self._connection.token.partition(".")[0]
+        self.name = f"discord:{hashlib.sha256(bot.encode()).hexdigest()[:8]}"
+
+    async def run(self, inbox: Inbox) -> None:
+        if self._listener is None:
+            self._listener = Listener(self._connection, inbox, self.settings.allow_from)
+            if not self._reads_all:
+                log.info(
+                    "%s: without `message_content`, a server's messages are read only if they "
+                    "mention the bot. Private chats, buttons and slash commands are not affected.",
+                    self.name,
+                )
+        await self._listener.run()
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return markup.fits(text)
+
+    async def send(self, post: Post) -> str:
+        return await self.ask(post, [])
+
+    async def ask(self, post: Post, choices: list[Choice]) -> str:
+        buttons = [
+            {
+                "type": 2,
+                "style": _STYLES.get(c.key, 2),
+                "label": c.label[:80] or c.key,
+                "custom_id": c.key,
+            }
+            for c in choices
+        ]
+        rows = [{"type": 1, "components": buttons[at : at + 5]} for at in range(0, len(buttons), 5)]
+        body = {
+            "content": markup.render(post.text),
+            "components": rows,
+            **_QUIET,
+            **_once(post.key),
+        }
+        return str((await self._call("POST", _MESSAGES, post.address, json=body))["id"])
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        return EditedMessage(self, address, message_id)
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        body = {"content": markup.render(post.text), "components": [], **_QUIET}
+        await self._call("PATCH", _MESSAGES + "/{message_id}", post.address, message_id, json=body)
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        await self._call("DELETE", _MESSAGES + "/{message_id}", address, message_id)
+
+    async def typing(self, address: Address, active: bool) -> None:
+        if active:
+            await self._call("POST", "/channels/{channel_id}/typing", address)
+
+    async def download(self, attachment: Attachment) -> bytes:
+        async with reaching("Discord", FILE_SECS):
+            return await read_file(await self._files.session.get(attachment.ref))
+
+    async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
+        if len(file.data) > MAX_UPLOAD_BYTES:
+            raise ChannelError(f"Discord takes files of up to {MAX_UPLOAD_BYTES >> 20} MiB")
+        payload = {"attachments": [{"id": 0, "filename": file.name}], **_QUIET, **_once(key)}
+        form: list[Json] = [
+            {"name": "payload_json", "value": msgspec.json.encode(payload).decode()},
+            {
+                "name": "files[0]",
+                "value": file.data,
+                "filename": file.name,
+                "content_type": file.media_type,
+            },
+        ]
+        route = Route("POST", _MESSAGES, channel_id=address.room)
+        await self._connection.call(
+            self._connection.client.http.request(route, form=form), FILE_SECS
+        )
+
+    async def check(self) -> str:
+        return (await self._connection.log_in()).name
+
+    async def close(self) -> None:
+        await self._connection.client.close()
+        await self._files.close()
+
+    async def _call(
+        self, method: str, path: str, address: Address, message_id: str = "", **body: Any
+    ) -> Any:
+        route = Route(method, path, channel_id=address.room, message_id=message_id)
+        return await self._connection.request(route, **body)

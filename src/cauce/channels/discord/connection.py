@@ -1,0 +1,119 @@
+"""discord.py's client, with one attempt for each call and cauce's errors."""
+
+import logging
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import aiohttp
+import discord
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+from yarl import URL
+
+from cauce.channels.discord.settings import DEFAULT_API, DiscordSettings
+from cauce.channels.http import CALL_SECS, reaching
+from cauce.config.files import secret
+from cauce.core import wire
+from cauce.core.errors import ChannelError, MessageGone, RateLimited, Unreachable
+from cauce.network import proxy_for
+
+T = TypeVar("T")
+
+logging.getLogger("discord").setLevel(logging.CRITICAL)  # Failures are reported here.
+
+_GONE = (10008, 30046, 50083)
+"""Deleted, edited too often, or in an archived thread, which a new message opens again."""
+_FORBIDDEN = (
+    "Give the bot's role View Channels, Send Messages, Send Messages in Threads, "
+    "Read Message History and Attach Files there."
+)
+
+
+class Connection:
+    def __init__(self, settings: DiscordSettings) -> None:
+        self._settings = settings
+        self.token = secret(settings.token_env, "token_env").removeprefix("Bot ")
+        intents = discord.Intents(
+            guilds=True, guild_messages=True, dm_messages=True, dm_typing=True
+        )
+        intents.message_content = settings.message_content
+        trace = aiohttp.TraceConfig()
+        trace.on_request_end.append(_raise_passing_failures)
+        self.client = discord.Client(
+            intents=intents,
+            allowed_mentions=discord.AllowedMentions.none(),
+            max_messages=None,
+            guild_ready_timeout=0.5,
+            http_trace=trace,
+            proxy=proxy_for(settings.api_url),
+        )
+        self._logged_in = False
+
+    async def log_in(self) -> discord.ClientUser:
+        if not self._logged_in:
+            # The library keeps both addresses for the whole process.
+            Route.BASE = self._settings.api_url
+            await self.client.http.close()  # A try that failed leaves its session open.
+            self.client.http.connector = discord.utils.MISSING
+            await self.call(self.client.login(self.token))
+            if self._settings.api_url != DEFAULT_API:
+                gateway = await self.request(Route("GET", "/gateway/bot"))
+                DiscordWebSocket.DEFAULT_GATEWAY = URL(gateway["url"])
+            self._logged_in = True
+        assert self.client.user
+        return self.client.user
+
+    async def listen(self) -> None:
+        """The library resumes a broken connection by itself."""
+        try:
+            await self.client.connect()
+        except discord.PrivilegedIntentsRequired:
+            raise ChannelError(
+                "Discord refused `message_content`. Turn on the Message Content intent in the "
+                "developer portal, or remove that key."
+            ) from None
+        except discord.DiscordException as error:
+            raise ChannelError(f"Discord closed the connection for good: {error}") from None
+        finally:
+            if self.client.is_closed():
+                self.client.clear()
+                self._logged_in = False
+            elif self.client.ws:
+                with suppress(OSError):
+                    await self.client.ws.close(1000)
+
+    async def request(self, route: Route, **body: Any) -> Any:
+        return await self.call(self.client.http.request(route, **body))
+
+    async def call(self, request: Awaitable[T], seconds: float = CALL_SECS) -> T:
+        try:
+            async with reaching("Discord", seconds):
+                return await request
+        except discord.LoginFailure:
+            variable = self._settings.token_env
+            raise ChannelError(
+                f"Discord refused the token. Reset it, and put it in {variable}."
+            ) from None
+        except discord.HTTPException as error:
+            if error.code in _GONE:
+                raise MessageGone(error.text) from None
+            remedy = _FORBIDDEN * (error.code in (50001, 50013))
+            raise ChannelError(f"Discord refused: {error.text}. {remedy}".strip()) from None
+
+
+async def _raise_passing_failures(
+    session: object, context: object, ended: aiohttp.TraceRequestEndParams
+) -> None:
+    """Left to itself, the library would sleep and try again inside the call."""
+    response = ended.response
+    if response.status != 429 and response.status < 500:
+        return
+    async with response:
+        body = wire.decode(await response.read()) or {}
+    if response.status != 429:
+        raise Unreachable(f"Discord failed with HTTP {response.status}")
+    _, _, rest = ended.url.path.partition("/channels/")
+    shared = body.get("global") or not body  # Without a body, it is Cloudflare's ban of the host.
+    wait = body.get("retry_after") or response.headers.get("Retry-After", 5)
+    raise RateLimited(float(wait), None if shared else rest.partition("/")[0] or None)

@@ -1,0 +1,29 @@
+"""The keys of a `discord` channel."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from cauce.core.channel import Channel
+from cauce.core.errors import missing_extra
+from cauce.core.settings import EnvName, ModeSettings, Url, doc
+
+DEFAULT_API = "https://discord.com/api/v10"
+
+
+class DiscordSettings(ModeSettings, frozen=True, kw_only=True):
+    token_env: Annotated[EnvName, doc("The variable that holds the bot's token.")]
+    message_content: Annotated[
+        bool, doc("Use the privileged intent, to read messages that do not mention the bot.")
+    ] = False
+    api_url: Annotated[Url, doc("The same for every Discord channel of one process.")] = DEFAULT_API
+
+    def __post_init__(self) -> None:
+        self.check_ids(r"\d+", "a numeric user id. Write to the bot, and its log will give yours")
+
+    def build(self, state_dir: Path) -> Channel:
+        if not find_spec("discord"):
+            raise missing_extra("discord", "Discord")
+        from cauce.channels.discord.channel import Discord
+
+        return Discord(self)

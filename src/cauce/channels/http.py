@@ -1,0 +1,52 @@
+"""What the channels' HTTP calls share: a time limit, the passing failures and a size limit."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import aiohttp
+
+from cauce.core.channel import MAX_FILE_BYTES
+from cauce.core.errors import ChannelError, RateLimited, Unreachable
+
+T = TypeVar("T")
+
+CALL_SECS = 10.0
+"""With the longest pause between retries, it keeps an answer within 15 s of an outage's end."""
+FILE_SECS = 120.0
+
+
+@asynccontextmanager
+async def reaching(platform: str, seconds: float = CALL_SECS) -> AsyncIterator[None]:
+    """The library's own error is not repeated: it can hold an address with a token in it."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise Unreachable(f"{platform} gave no answer in {seconds:g} s") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise Unreachable(f"{platform} cannot be reached ({type(error).__name__})") from None
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """For a listener's own reads, which have no courier to wait out a rate limit."""
+    while True:
+        try:
+            return await call()
+        except RateLimited as limit:
+            await asyncio.sleep(limit.retry_after)
+
+
+async def read_file(response: aiohttp.ClientResponse) -> bytes:
+    async with response:
+        if response.status >= 500 or response.status == 429:
+            raise Unreachable(f"the download failed with HTTP {response.status}")
+        if response.status != 200:
+            raise ChannelError(f"the download was refused with HTTP {response.status}")
+        data = bytearray()
+        async for chunk in response.content.iter_any():
+            data += chunk
+            if len(data) > MAX_FILE_BYTES:
+                raise ChannelError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return bytes(data)

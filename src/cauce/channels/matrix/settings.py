@@ -1,0 +1,34 @@
+"""The keys of a `matrix` channel."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from cauce.core.channel import Channel
+from cauce.core.errors import ConfigError, missing_extra
+from cauce.core.settings import EditInterval, EnvName, ModeSettings, Url, doc
+
+_ID = r"@[^:\s]+:\S+"
+
+
+class MatrixSettings(ModeSettings, frozen=True, kw_only=True):
+    homeserver: Annotated[Url, doc("The address of the client API.")]
+    user_id: Annotated[str, doc("The bot's account, as `@name:server`.")]
+    token_env: Annotated[EnvName | None, doc("The variable that holds its access token.")] = None
+    password_env: Annotated[EnvName | None, doc("Or the one that holds its password.")] = None
+    draft_update_interval_ms: EditInterval = 1500
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(_ID, self.user_id.strip()):
+            raise ConfigError('expected a Matrix id, such as "@bot:example.org".', ("user_id",))
+        self.check_ids(_ID, 'a Matrix id, such as "@me:example.org"')
+        if bool(self.token_env) == bool(self.password_env):
+            raise ConfigError("give either `token_env` or `password_env`.")
+
+    def build(self, state_dir: Path) -> Channel:
+        if not (find_spec("nio") and find_spec("vodozemac")):
+            raise missing_extra("matrix", "Matrix")
+        from cauce.channels.matrix.channel import Matrix
+
+        return Matrix(self, state_dir)

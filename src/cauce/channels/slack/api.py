@@ -1,0 +1,104 @@
+"""slack-sdk's Web API client, with one attempt for each call and cauce's errors."""
+
+import logging
+from collections.abc import Awaitable
+from typing import Any
+from urllib.parse import urlsplit
+
+from slack_sdk.errors import SlackApiError, SlackRequestError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from cauce.channels.http import CALL_SECS, FILE_SECS, reaching, read_file
+from cauce.channels.slack.settings import SlackSettings
+from cauce.config.files import secret
+from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, Unreachable
+from cauce.core.wire import Json
+from cauce.network import Connections, proxy_for
+
+quiet = logging.getLogger("cauce.slack_sdk")
+quiet.setLevel(logging.CRITICAL)  # Failures are reported here.
+
+_PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
+_GONE = ("message_not_found", "cant_update_message", "edit_window_closed")
+_MARKUP = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
+_BAD_TOKEN = (
+    "invalid_auth",
+    "not_authed",
+    "token_revoked",
+    "account_inactive",
+    "not_allowed_token_type",
+)
+
+
+class Refused(ChannelError):
+    def __init__(self, code: str, remedy: str) -> None:
+        self.code = code
+        super().__init__(f"Slack refused: {code}. {remedy}".strip())
+
+
+class Api:
+    def __init__(self, settings: SlackSettings) -> None:
+        self._settings = settings
+        self._token = secret(settings.token_env, "token_env")
+        self.app_token = secret(settings.app_token_env, "app_token_env")
+        self._connections = Connections(settings.api_url)
+        self.close = self._connections.close
+        # The SDK's own retry of a broken connection could post or append twice.
+        self._web = AsyncWebClient(
+            self._token, f"{settings.api_url}/", retry_handlers=[], logger=quiet
+        )
+        self._web.proxy = proxy_for(settings.api_url)  # The SDK pays no heed to NO_PROXY.
+
+    @property
+    def web(self) -> AsyncWebClient:
+        self._web.session = self._connections.session
+        return self._web
+
+    async def write(self, method: str, **body: Any) -> Json:
+        return await self.call(self.web.api_call(method, json={k: v for k, v in body.items() if v}))
+
+    async def read(self, method: str, seconds: float = CALL_SECS, **params: Any) -> Json:
+        given = {key: value for key, value in params.items() if value}
+        return await self.call(self.web.api_call(method, params=given), seconds)
+
+    async def socket_url(self) -> str:
+        opening = self.web.apps_connections_open(app_token=self.app_token)
+        return str((await self.call(opening, variable=self._settings.app_token_env))["url"])
+
+    async def download(self, url: str) -> bytes:
+        host = urlsplit(url).hostname or ""
+        if not host.endswith(".slack.com") and host != urlsplit(self._settings.api_url).hostname:
+            raise ChannelError("it is not stored on Slack")  # The token goes nowhere else.
+        async with reaching("Slack", FILE_SECS):
+            headers = {"Authorization": f"Bearer {self._token}"}
+            return await read_file(await self._connections.session.get(url, headers=headers))
+
+    async def call(
+        self, request: Awaitable[Any], seconds: float = CALL_SECS, variable: str = ""
+    ) -> Json:
+        try:
+            async with reaching("Slack", seconds):
+                return dict((await request).data)
+        except SlackRequestError:
+            raise Unreachable("Slack did not take the upload") from None
+        except SlackApiError as error:
+            raise _failure(error.response, variable or self._settings.token_env) from None
+
+
+def _failure(response: Any, variable: str) -> ChannelError:
+    status = getattr(response, "status_code", None) or response.status
+    data = data if isinstance(data := getattr(response, "data", None), dict) else {}
+    code = str(data.get("error", ""))
+    if status == 429 or code == "ratelimited":
+        wait = str(response.headers.get("Retry-After", ""))
+        return RateLimited(int(wait) if wait.isdigit() else 30)
+    if status >= 500 or code in _PASSING or (status == 200 and not code):
+        return Unreachable(f"Slack failed with {code or f'HTTP {status}'}")
+    if code in _GONE:
+        return MessageGone(code)
+    if code in _MARKUP:
+        return MarkupRefused(code)
+    remedies = dict.fromkeys(_BAD_TOKEN, f"Put a valid token of the right kind in {variable}.")
+    remedies["missing_scope"] = f"Add the scope {data.get('needed')} to the app, and reinstall it."
+    remedies["not_in_channel"] = "Invite the bot to that channel."
+    return Refused(code or f"HTTP {status}", remedies.get(code, ""))

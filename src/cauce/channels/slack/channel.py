@@ -1,0 +1,123 @@
+"""Slack's verbs. In a thread a draft is a native stream, and elsewhere an edited message."""
+
+import hashlib
+from contextlib import suppress
+
+from cauce.channels.http import FILE_SECS
+from cauce.channels.slack import markup
+from cauce.channels.slack.api import Api, Refused
+from cauce.channels.slack.listener import Listener
+from cauce.channels.slack.settings import SlackSettings
+from cauce.channels.slack.stream import Stream
+from cauce.core.channel import (
+    Address,
+    Attachment,
+    Channel,
+    Choice,
+    Cleared,
+    ClearedFile,
+    Draft,
+    EditedMessage,
+    Inbox,
+    Post,
+)
+from cauce.core.wire import Json
+
+_STYLES = {"yes": {"style": "primary"}, "no": {"style": "danger"}}
+
+
+class Slack(Channel):
+    typing_secs = 60.0
+
+    def __init__(self, settings: SlackSettings) -> None:
+        self.settings = settings
+        self._api = Api(settings)
+        # An app-level token is `xapp-1-<the app's id>-…`, and the id outlasts the token.
+        app = "-".join(self._api.app_token.split("-")[:3])
+        self.name = f"slack:{hashlib.sha256(app.encode()).hexdigest()[:8]}"
+        self._listener: Listener | None = None
+        self._has_status = True
+
+    async def run(self, inbox: Inbox) -> None:
+        self._listener = self._listener or Listener(self._api, inbox)
+        await self._listener.run()
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return markup.fits(text)
+
+    async def send(self, post: Post) -> str:
+        return await self._post(post.address, markup.body(post))
+
+    async def ask(self, post: Post, choices: list[Choice]) -> str:
+        buttons = [
+            {
+                "type": "button",
+                "text": {"type": "plain_text", "text": choice.label[:75] or choice.key},
+                "action_id": choice.key,
+                "value": choice.key,
+                **_STYLES.get(choice.key, {}),
+            }
+            for choice in choices
+        ]
+        blocks = [*markup.blocks(post), {"type": "actions", "elements": buttons}]
+        return await self._post(post.address, {"blocks": blocks, "text": markup.summary(post)})
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        if message_id or not (address.thread and self._listener):
+            return EditedMessage(self, address, message_id)
+        return Stream(self, self._api, address, self._listener.recipient, self._listener.stopped)
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        place = {"channel": post.address.room, "ts": message_id}
+        try:
+            await self._api.write("chat.update", **place, **markup.body(post))
+        except Refused as refusal:
+            if refusal.code != "streaming_state_conflict":
+                raise
+            with suppress(Refused):
+                await self._api.write("chat.stopStream", **place)
+            await self._api.write("chat.update", **place, **markup.body(post))
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        await self._api.write("chat.delete", channel=address.room, ts=message_id)
+
+    async def typing(self, address: Address, active: bool) -> None:
+        """A bot has no typing sign. In a thread it has a status."""
+        if address.thread and self._has_status:
+            status = self._api.web.assistant_threads_setStatus(
+                channel_id=address.room, thread_ts=address.thread, status="is working…" * active
+            )
+            try:
+                await self._api.call(status)
+            except Refused as refusal:
+                self._has_status = refusal.code not in ("missing_scope", "unknown_method")
+
+    async def download(self, attachment: Attachment) -> bytes:
+        return await self._api.download(attachment.ref)
+
+    async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
+        upload = self._api.web.files_upload_v2(
+            channel=address.room,
+            thread_ts=address.thread or None,
+            filename=file.name,
+            file=file.data or b"\n",
+        )
+        await self._api.call(upload, FILE_SECS)
+
+    async def check(self) -> str:
+        who = await self._api.read("auth.test")
+        await self._api.socket_url()
+        return f"{who.get('user')} in {who.get('team')}"
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _post(self, address: Address, body: Json) -> str:
+        request = self._api.web.chat_postMessage(
+            channel=address.room,
+            thread_ts=address.thread or None,
+            unfurl_links=False,
+            unfurl_media=False,
+            **body,
+        )
+        return str((await self._api.call(request))["ts"])

@@ -1,0 +1,26 @@
+"""The keys of a `slack` channel."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from cauce.core.channel import Channel
+from cauce.core.errors import missing_extra
+from cauce.core.settings import DraftSettings, EditInterval, EnvName, Url, doc
+
+
+class SlackSettings(DraftSettings, frozen=True, kw_only=True):
+    token_env: Annotated[EnvName, doc("The variable that holds the bot token, `xoxb-…`.")]
+    app_token_env: Annotated[EnvName, doc("The one that holds the app-level token, `xapp-…`.")]
+    api_url: Annotated[Url, doc("The Web API.")] = "https://slack.com/api"
+    draft_update_interval_ms: EditInterval = 1200
+
+    def __post_init__(self) -> None:
+        self.check_ids(r"(?i)[UW][A-Z0-9]+", "a member id, such as U012ABCDEF. See your profile")
+
+    def build(self, state_dir: Path) -> Channel:
+        if not find_spec("slack_sdk"):
+            raise missing_extra("slack", "Slack")
+        from cauce.channels.slack.channel import Slack
+
+        return Slack(self)

@@ -1,0 +1,152 @@
+"""Telegram's verbs. A draft is a native preview in a private chat, else an edited message."""
+
+import asyncio
+import random
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+
+from cauce.channels.telegram import content
+from cauce.channels.telegram.api import Api, Refused
+from cauce.channels.telegram.listener import Listener
+from cauce.channels.telegram.settings import TelegramSettings
+from cauce.core.channel import (
+    Address,
+    Attachment,
+    Channel,
+    Choice,
+    Cleared,
+    ClearedFile,
+    Draft,
+    EditedMessage,
+    Inbox,
+    Post,
+)
+from cauce.core.errors import RateLimited
+from cauce.core.wire import Json
+
+GROUP_WRITES = 20
+GROUP_SECS = 60.0
+_GROUP_EDIT_SECS = 4.0  # Leaves a quarter of the group's limit for answers and prompts.
+_NO_PREVIEW = {"is_disabled": True}
+
+
+def _place(address: Address) -> Json:
+    return {"chat_id": int(address.room), "message_thread_id": int(address.thread or 0) or None}
+
+
+def _is_group(address: Address) -> bool:
+    return address.room.startswith("-")
+
+
+class Telegram(Channel):
+    message_unit = "narration"
+
+    def __init__(self, settings: TelegramSettings) -> None:
+        self.settings = settings
+        self.api = Api(settings)
+        self.name = f"telegram:{self.api.bot_id}"
+        self.previews = settings.native_drafts
+        self._writes: defaultdict[str, deque[float]] = defaultdict(
+            lambda: deque(maxlen=GROUP_WRITES)
+        )
+
+    async def run(self, inbox: Inbox) -> None:
+        await Listener(self.api, inbox).run()
+
+    def edit_interval(self, address: Address) -> float:
+        return max(super().edit_interval(address), _GROUP_EDIT_SECS * _is_group(address))
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return content.fits(text)
+
+    async def send(self, post: Post) -> str:
+        return await self.ask(post, [])
+
+    async def ask(self, post: Post, choices: list[Choice]) -> str:
+        rows = [[{"text": f"{c.emoji} {c.label}", "callback_data": c.key}] for c in choices]
+        keyboard = {"inline_keyboard": rows} if rows else None
+        sent = await self._write("sendMessage", post, **_place(post.address), reply_markup=keyboard)
+        return str(sent["message_id"])
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        if message_id or _is_group(address):
+            return EditedMessage(self, address, message_id)
+        return _Preview(self, address)
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        chat = int(post.address.room)
+        await self._write("editMessageText", post, chat_id=chat, message_id=int(message_id))
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        await self.api.call("deleteMessage", chat_id=int(address.room), message_id=int(message_id))
+
+    async def typing(self, address: Address, active: bool) -> None:
+        if active:
+            await self.api.call("sendChatAction", **_place(address), action="typing")
+
+    async def download(self, attachment: Attachment) -> bytes:
+        return await self.api.download(attachment.ref)
+
+    async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
+        self._spend(address)
+        form = aiohttp.FormData(
+            {k: str(v) for k, v in _place(address).items() if v}, quote_fields=False
+        )
+        form.add_field("document", file.data, filename=file.name, content_type=file.media_type)
+        await self.api.upload("sendDocument", form, int(address.room))
+
+    async def check(self) -> str:
+        return f"@{(await self.api.call('getMe'))['username']}"
+
+    async def close(self) -> None:
+        await self.api.close()
+
+    async def _write(self, method: str, post: Post, **params: Any) -> Any:
+        self._spend(post.address)
+        body = content.rendered(post.text, post.plain)
+        return await self.api.call(method, **params, **body, link_preview_options=_NO_PREVIEW)
+
+    def _spend(self, address: Address) -> None:
+        """A group's limit is kept here, since going over it brings waits of minutes."""
+        if _is_group(address):
+            writes, now = self._writes[address.room], asyncio.get_running_loop().time()
+            if len(writes) == GROUP_WRITES and (wait := writes[0] + GROUP_SECS - now) > 0:
+                raise RateLimited(wait, address.room)
+            writes.append(now + 1)  # It counts from its arrival.
+
+
+class _Preview(EditedMessage):
+    """Shown for 30 s at a time, and no message: the answer is sent when it is whole."""
+
+    def __init__(self, channel: Telegram, address: Address) -> None:
+        super().__init__(channel, address)
+        self._channel = channel
+        self._number = random.randrange(1, 2**31)
+        self.refresh_secs = 20.0 if channel.previews else None
+
+    async def update(self, post: Post) -> None:
+        if self.refresh_secs and self.id is None:
+            try:
+                return await self._preview(content.rendered(post.text, post.plain))
+            except Refused as refusal:
+                self.refresh_secs = None
+                self._channel.previews &= refusal.status != 404  # An older server.
+        return await super().update(post)
+
+    async def finish(self, post: Post) -> None:
+        await super().update(post)
+
+    async def discard(self) -> None:
+        if self.refresh_secs and self.id is None:
+            with suppress(Refused):
+                await self._preview({"text": ""})
+        await super().discard()
+
+    async def _preview(self, body: Json) -> None:
+        place = _place(self._address)
+        await self._channel.api.call(
+            "sendMessageDraft", **place, **body, draft_id=self._number, can_stop=True
+        )

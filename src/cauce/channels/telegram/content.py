@@ -1,0 +1,105 @@
+"""Telegram's messages, built and read. No I/O.
+
+Text goes with a list of entities and no markup, so nothing in it can be misread.
+"""
+
+import re
+from bisect import bisect_left
+
+from cauce.core import wire
+from cauce.core.channel import Attachment
+from cauce.core.wire import Json
+from cauce.output.dialect import JOINER
+from cauce.output.styled import Mark, render_styled
+
+MAX_UNITS = 4096
+MAX_ENTITIES = 100  # Later ones are ignored.
+
+_TYPES = {"link": "text_link", "quote": "blockquote"}
+_MENTION = re.compile(r"(?<!\w)@(?=[A-Za-z]\w{2})")
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+
+
+def rendered(source: str, plain: bool = False) -> Json:
+    text, marks = (source, []) if plain else render_styled(source)
+    if not text.strip():
+        text, marks = source, []
+    # Telegram finds @names by itself, outside code, and there is no switch for that.
+    code = [mark for mark in marks if mark.style in ("code", "pre")]
+    breaks = [
+        found.end()
+        for found in _MENTION.finditer(text)
+        if not any(mark.start <= found.start() < mark.end for mark in code)
+    ]
+    wider = sorted(
+        [*(at - 1 for at in breaks), *(found.start() for found in _ASTRAL.finditer(text))]
+    )
+    entities = [
+        _entity(
+            mark,
+            mark.start + bisect_left(wider, mark.start),
+            mark.end + bisect_left(wider, mark.end),
+        )
+        for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end))
+        if not _is_inner_quote(mark, marks)
+    ]
+    pieces = [text[a:z] for a, z in zip([0, *breaks], [*breaks, len(text)], strict=True)]
+    return {"text": JOINER.join(pieces), "entities": entities}
+
+
+def fits(source: str) -> bool:
+    """As rendered, and as the plain text that is sent if that is refused."""
+    if len(source) > MAX_UNITS:
+        return False
+    return all(
+        len(each["text"].encode("utf-16-le")) <= 2 * MAX_UNITS
+        and len(each["entities"]) <= MAX_ENTITIES
+        for each in (rendered(source), rendered(source, plain=True))
+    )
+
+
+def _is_inner_quote(mark: Mark, marks: list[Mark]) -> bool:
+    """Quotes cannot be nested. An outer one is closed, and so listed, later."""
+    later = marks[marks.index(mark) + 1 :] if mark.style == "quote" else []
+    return any(other.style == "quote" and other.start <= mark.start for other in later)
+
+
+def _entity(mark: Mark, start: int, end: int) -> Json:
+    entity = {"type": _TYPES.get(mark.style, mark.style), "offset": start, "length": end - start}
+    return entity | (
+        {"url" if mark.style == "link" else "language": mark.detail} if mark.detail else {}
+    )
+
+
+def text_of(message: Json) -> str:
+    return wire.text(message, "text") or wire.text(message, "caption")
+
+
+def name_of(user: Json) -> str:
+    return f"{wire.text(user, 'first_name')} {wire.text(user, 'last_name')}".strip()
+
+
+def without_mention(text: str, username: str) -> tuple[str, bool]:
+    """The text without the bot's name at its start, and whether it is meant for the bot."""
+    name = rf"@{re.escape(username)}\b"
+    mentioned = bool(re.search(name, text, re.IGNORECASE))
+    text = re.sub(rf"^(/\w+){name}|^{name}[\s,:]*(?=\S)", r"\1", text, flags=re.IGNORECASE)
+    is_command = bool(re.match(r"/\w+(\s|$)", text))
+    return "/help" if text == "/start" else text, mentioned or is_command
+
+
+def attachments(message: Json) -> list[Attachment]:
+    """Of a photo's sizes, the last is the largest."""
+    files = {"photo.jpg": (wire.tables(message, "photo") or [{}])[-1]}
+    kinds = {"document": "file", "audio": "audio", "video": "video.mp4", "voice": "voice.ogg"}
+    files |= {name: wire.table(message, key) for key, name in kinds.items()}
+    return [
+        Attachment(
+            wire.text(file, "file_name") or name,
+            wire.text(file, "mime_type"),
+            wire.number(file, "file_size"),
+            wire.text(file, "file_id"),
+        )
+        for name, file in files.items()
+        if file
+    ]

@@ -1,0 +1,21 @@
+"""The keys of a `telegram` channel."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cauce.core.channel import Channel
+from cauce.core.settings import EnvName, ModeSettings, Url, doc
+
+
+class TelegramSettings(ModeSettings, frozen=True, kw_only=True):
+    token_env: Annotated[EnvName, doc("The variable that holds the bot's token.")]
+    api_url: Annotated[Url, doc("The Bot API server.")] = "https://api.telegram.org"
+    native_drafts: Annotated[bool, doc("In private chats, use Telegram's previews.")] = True
+
+    def __post_init__(self) -> None:
+        self.check_ids(r"\d+", "a numeric user id. Write to the bot, and its log will give yours")
+
+    def build(self, state_dir: Path) -> Channel:
+        from cauce.channels.telegram.channel import Telegram
+
+        return Telegram(self)

@@ -1,0 +1,62 @@
+"""A person at a keyboard and a screen."""
+
+import termios
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.formatted_text import FormattedText
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.input.typeahead import clear_typeahead
+from rich.console import Console
+
+from cauce.channels.terminal.channel import Printed, Terminal
+from cauce.channels.terminal.screen import Screen, ScreenDraft
+from cauce.core.channel import Address, Cleared, Draft, Post
+
+_PAGE_CHARS = 6000  # Bounds the cost of one redraw.
+
+
+class InteractiveTerminal(Terminal):
+    def __init__(self, address: Address, history: Path, show_reasoning: bool = False) -> None:
+        super().__init__(address, True, show_reasoning)
+        history.touch(mode=0o600)
+        self._messages: PromptSession[str] = PromptSession(history=FileHistory(history))
+        self._answers: PromptSession[str] = PromptSession()
+        self._console = Console()
+        self._screen = Screen(self._console)
+
+    async def read(self, asking: bool) -> str | None:
+        self._screen.busy(False)
+        session = self._answers if asking else self._messages
+        if asking:
+            self._drop_typeahead()
+        mark = ("ansiyellow bold", "? ") if asking else ("ansicyan bold", "› ")
+        try:
+            line = await session.prompt_async(FormattedText([mark]))
+        except KeyboardInterrupt:
+            return "/stop" if asking else ""
+        except EOFError:
+            return None
+        self._console.print()
+        return line.encode(errors="replace").decode()
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return len(text) <= _PAGE_CHARS
+
+    async def send(self, post: Post) -> str:
+        self._screen.print(post.text)
+        return post.key
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        return Printed() if message_id else ScreenDraft(self._screen)
+
+    async def typing(self, address: Address, active: bool) -> None:
+        self._screen.busy(active)
+
+    async def close(self) -> None:
+        self._screen.busy(False)
+
+    def _drop_typeahead(self) -> None:
+        """Keys pressed before a prompt was shown do not answer it."""
+        clear_typeahead(self._answers.input)
+        termios.tcflush(self._answers.input.fileno(), termios.TCIFLUSH)

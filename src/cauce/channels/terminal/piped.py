@@ -1,0 +1,41 @@
+"""A line in, plain text out. What is printed cannot be withdrawn, so answers come finished."""
+
+import asyncio
+import sys
+import threading
+from concurrent.futures import Future
+
+from cauce.channels.terminal.channel import Printed, Terminal
+from cauce.core.channel import Address, Cleared, Draft, Post
+from cauce.output.wording import inert
+
+
+class _Line(Printed):
+    async def finish(self, post: Post) -> None:
+        print(inert(post.text), flush=True)
+
+
+class PipedTerminal(Terminal):
+    def __init__(self, address: Address, show_reasoning: bool = False) -> None:
+        super().__init__(address, False, show_reasoning)
+        self._stdin = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+
+    async def read(self, asking: bool) -> str | None:
+        # A daemon thread, because a read that never returns must not hold up the exit.
+        line: Future[bytes] = Future()
+        line.set_running_or_notify_cancel()
+        threading.Thread(
+            target=lambda: line.set_result(self._stdin.readline()), daemon=True
+        ).start()
+        data = await asyncio.wrap_future(line)
+        return data.decode("utf-8-sig", "replace").rstrip("\r\n") if data else None
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return True
+
+    async def send(self, post: Post) -> str:
+        await _Line().finish(post)
+        return post.key
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        return Printed() if message_id else _Line()

@@ -1,0 +1,1 @@
+"""A chat page, served by cauce itself, as a channel."""

@@ -1,0 +1,125 @@
+"""The web channel's verbs. A message is a row in the store, and open pages are told of it."""
+
+import asyncio
+import secrets
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from aiohttp import web
+
+from cauce.channels.web.guard import Guard
+from cauce.channels.web.routes import Board, application
+from cauce.channels.web.settings import WebSettings
+from cauce.config.files import secret
+from cauce.core.channel import (
+    Address,
+    Attachment,
+    Channel,
+    Choice,
+    Cleared,
+    ClearedFile,
+    Draft,
+    EditedMessage,
+    Inbox,
+    Post,
+)
+from cauce.core.errors import ChannelError, StoreError, Unreachable
+from cauce.core.wire import Json
+from cauce.store.database import Database
+from cauce.store.web import WebMessage, WebStore
+
+_PAGE_CHARS = 100_000
+
+
+class Web(Channel):
+    remote = False
+    shows_steps = True
+
+    def __init__(self, settings: WebSettings, state_dir: Path) -> None:
+        self.settings = self._own = settings
+        self.name = f"web:{settings.agent}"
+        self.url = ""
+        self._token = (
+            secret(settings.token_env, "token_env")
+            if settings.token_env
+            else _kept_token(state_dir)
+        )
+
+    def attach(self, db: Database, status: Callable[[], Awaitable[Json]]) -> None:
+        """Before `run`."""
+        self._board = Board(WebStore(db, self.name), self.settings.agent, status)
+
+    async def run(self, inbox: Inbox) -> None:
+        own = self._own
+        guard = Guard(self._token, own.public_hosts + [own.host] * any(map(str.isalpha, own.host)))
+        app = application(self._board, inbox, guard)
+        runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
+        )
+        await runner.setup()
+        try:
+            try:
+                await web.TCPSite(runner, own.host, own.port).start()
+            except OSError as error:
+                raise ChannelError(f"{error.strerror}. Choose another `port` or `host`.") from None
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(own.host, own.host)
+            self.url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+            token = f"${own.token_env}" if own.token_env else self._token
+            print(f"Open {self.url}/?token={token}", file=sys.stderr, flush=True)
+            inbox.ready()
+            await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return len(text) <= _PAGE_CHARS
+
+    async def send(self, post: Post) -> str:
+        return await self.ask(post, [])
+
+    async def ask(self, post: Post, choices: list[Choice]) -> str:
+        buttons: list[tuple[str, str]] = [(choice.key, choice.label) for choice in choices]
+        await self._put(post.address, WebMessage(post.key, "agent", post.text, buttons))
+        return post.key
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        return EditedMessage(self, address, message_id)
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        await self._put(post.address, WebMessage(message_id, "agent", post.text))
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        await self._board.delete(address.room, message_id)
+
+    async def typing(self, address: Address, active: bool) -> None:
+        self._board.set_working(address.room, active)
+
+    async def download(self, attachment: Attachment) -> bytes:
+        if (data := await self._board.store.file(attachment.ref)) is None:
+            raise ChannelError("it is no longer stored")
+        return data
+
+    async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
+        await self._board.store.put_file(address.room, key, file.data)
+        await self._put(address, WebMessage(key, "agent", "", files=[(key, file.name)]))
+
+    async def _put(self, address: Address, message: WebMessage) -> None:
+        try:
+            await self._board.put(address.room, message)
+        except StoreError as error:
+            raise Unreachable(str(error)) from None
+
+
+def _kept_token(state_dir: Path) -> str:
+    """It outlasts a restart, so that an open page goes on working."""
+    file = state_dir / "keys" / "web-token"
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        file.touch(mode=0o600)
+        if not (token := file.read_text().strip()):
+            file.write_text(token := secrets.token_urlsafe(24))
+    except OSError as error:
+        raise StoreError(f"cannot use {file}: {error.strerror}. Set another `state_dir`.") from None
+    return token

@@ -1,0 +1,83 @@
+"""Who may reach the page. It drives a shell, so every request is checked."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_YEAR_SECS = 365 * 86400
+
+
+class Guard:
+    """The API takes the token only in a header.
+
+    A browser sends cookies to every port of a host, where the agent may run a server of its own,
+    so the cookie opens the empty page and nothing else.
+    """
+
+    def __init__(self, token: str, names: list[str]) -> None:
+        self._token = token
+        self._pass = hmac.new(token.encode(), b"page", "sha256").hexdigest()
+        self._cookie = f"cauce-{self._pass[:8]}"
+        self._names = {"localhost", *filter(None, map(_host, names))}
+
+    @web.middleware
+    async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._is_ours(_host(request.host)):
+            raise web.HTTPForbidden(text="This host name is not in `public_hosts`.")
+        origin = request.headers.get("Origin")
+        same = origin is None or origin.partition("://")[2].lower() == request.host.lower()
+        if not (same or _host(origin or "") in self._names - {"localhost"}):
+            raise web.HTTPForbidden(text="Requests from other sites are refused.")
+        if request.path.startswith("/static/"):
+            return await handler(request)
+        given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if request.path != "/":
+            if not _equal(given, self._token):
+                raise web.HTTPUnauthorized(text="Open the link that cauce printed at its start.")
+            return await handler(request)
+        # In a query, `+` reads as a space.
+        linked = _equal(request.query.get("token", given).replace(" ", "+"), self._token)
+        if not (linked or _equal(request.cookies.get(self._cookie, ""), self._pass)):
+            raise web.HTTPUnauthorized(text="Open the link that cauce printed at its start.")
+        response = await handler(request)
+        response.set_cookie(
+            self._cookie, self._pass, max_age=_YEAR_SECS, httponly=True, samesite="Strict"
+        )
+        return response
+
+    def _is_ours(self, host: str) -> bool:
+        """Another site can point its own name here, but it cannot make an address its own."""
+        try:
+            ipaddress.ip_address(host)
+        except ValueError:
+            return host in self._names
+        return True
+
+
+async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(HEADERS)
+
+
+def _host(address: str) -> str:
+    try:
+        return urlsplit(address if "//" in address else f"//{address}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _equal(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())

@@ -1,0 +1,168 @@
+"""The page's API, and the state that it shows."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from cauce.channels.web.guard import Guard, add_headers
+from cauce.channels.web.settings import OWNER
+from cauce.channels.web.watcher import Watcher
+from cauce.core import wire
+from cauce.core.channel import MAX_FILE_BYTES, Address, Attachment, Inbox, Incoming, Press
+from cauce.core.errors import StoreError
+from cauce.core.wire import Json
+from cauce.store.web import WebMessage, WebStore
+from cauce.waiting import is_set_within
+
+T = TypeVar("T")
+
+STATIC = Path(__file__).with_name("static")
+HEARTBEAT_SECS = 10.0
+_ID = r"[A-Za-z0-9._-]{1,64}"
+
+Id = Annotated[str, msgspec.Meta(pattern=f"^{_ID}$")]
+
+
+class _Said(msgspec.Struct):
+    id: Id
+    """Chosen by the page, so that sending again after a lost response is harmless."""
+    text: str
+    files: list[tuple[Id, str]] = msgspec.field(default_factory=list)
+
+
+class _Pressed(msgspec.Struct):
+    message: Id
+    key: str
+
+
+class Board:
+    def __init__(self, store: WebStore, agent: str, status: Callable[[], Awaitable[Json]]) -> None:
+        self.store = store
+        self.agent = agent
+        self.status = status
+        self.watchers: set[Watcher] = set()
+        self.working: set[str] = set()
+
+    async def put(self, room: str, message: WebMessage) -> None:
+        await self.store.put(room, message)
+        self._tell(room, message.id, message)
+
+    async def delete(self, room: str, message_id: str) -> None:
+        await self.store.delete(room, message_id)
+        self._tell(room, message_id, None)
+
+    def set_working(self, room: str, active: bool) -> None:
+        (self.working.add if active else self.working.discard)(room)
+        for watcher in self.watchers:
+            watcher.news.set()
+
+    def _tell(self, room: str, message_id: str, message: WebMessage | None) -> None:
+        for watcher in self.watchers:
+            if watcher.room == room:
+                watcher.note(message_id, message)
+
+
+def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
+    routes = web.RouteTableDef()
+    room_path = f"/api/rooms/{{room:{_ID}}}"
+
+    @routes.get("/")
+    async def page(request: web.Request) -> web.Response:
+        return web.Response(body=(STATIC / "index.html").read_bytes(), content_type="text/html")
+
+    @routes.get("/api/rooms")
+    async def rooms(request: web.Request) -> web.Response:
+        return web.json_response({"agent": board.agent, "rooms": await board.store.rooms()})
+
+    @routes.get("/api/status")
+    async def status(request: web.Request) -> web.Response:
+        return web.json_response(await board.status())
+
+    @routes.get(f"{room_path}/events")
+    async def events(request: web.Request) -> web.StreamResponse:
+        """A JSON object a line. The first has every message."""
+        board.watchers.add(watcher := Watcher(request.match_info["room"]))
+        headers = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
+        response = web.StreamResponse(headers=headers)
+        try:
+            watcher.begin_with(await board.store.messages(watcher.room))
+            await response.prepare(request)
+            while True:
+                watcher.news.clear()
+                await response.write(
+                    wire.encode({"working": board.working, "messages": list(watcher.take())})
+                )
+                await is_set_within(watcher.news, HEARTBEAT_SECS)
+        except ConnectionError:
+            return response
+        finally:
+            board.watchers.discard(watcher)
+
+    @routes.post(f"{room_path}/messages")
+    async def say(request: web.Request) -> web.Response:
+        room, said = request.match_info["room"], await _body(request, _Said)
+        message = Incoming(
+            id=said.id,
+            address=Address(room),
+            sender=OWNER,
+            text=said.text,
+            attachments=[Attachment(name, "", 0, file_id) for file_id, name in said.files],
+            sent_at=time.time(),
+        )
+
+        async def deliver() -> None:
+            if said.text != "/stop":
+                await board.put(
+                    room, WebMessage(f"in-{said.id}", "person", said.text, files=said.files)
+                )
+            await inbox.receive(message)
+
+        try:
+            await asyncio.shield(deliver())  # A closed tab must not cut it in half.
+        except StoreError as error:
+            raise web.HTTPInsufficientStorage(text=str(error)) from None
+        return web.json_response({})
+
+    @routes.post(f"{room_path}/presses")
+    async def press(request: web.Request) -> web.Response:
+        pressed = await _body(request, _Pressed)
+        taken = await inbox.press(
+            Press(request.match_info["room"], OWNER, pressed.message, pressed.key, "you")
+        )
+        return web.json_response({"taken": taken})
+
+    @routes.post(f"{room_path}/typing")
+    async def typing(request: web.Request) -> web.Response:
+        inbox.stirring(Address(request.match_info["room"]), OWNER)
+        return web.json_response({})
+
+    @routes.put(f"{room_path}/files/{{file:{_ID}}}")
+    async def upload(request: web.Request) -> web.Response:
+        await board.store.put_file(
+            request.match_info["room"], request.match_info["file"], await request.read()
+        )
+        return web.json_response({})
+
+    @routes.get(f"/api/files/{{file:{_ID}}}")
+    async def download(request: web.Request) -> web.Response:
+        if (data := await board.store.file(request.match_info["file"])) is None:
+            raise web.HTTPNotFound(text="That file is no longer stored.")
+        return web.Response(body=data, headers={"Content-Disposition": "attachment"})
+
+    routes.static("/static", STATIC)
+    app = web.Application(middlewares=[guard.check], client_max_size=MAX_FILE_BYTES + 1)
+    app.on_response_prepare.append(add_headers)
+    app.add_routes(routes)
+    return app
+
+
+async def _body(request: web.Request, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.read(), type=kind)
+    except (ValueError, RecursionError) as error:
+        raise web.HTTPBadRequest(text=str(error)) from None

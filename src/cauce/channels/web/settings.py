@@ -1,0 +1,27 @@
+"""The keys of a `web` channel."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from cauce.core.channel import Channel
+from cauce.core.settings import DraftSettings, EditInterval, EnvName, Port, doc
+
+OWNER = "owner"
+"""Whoever has the token."""
+
+
+class WebSettings(DraftSettings, frozen=True, kw_only=True):
+    port: Annotated[Port, doc("0 takes any free one.")] = 8765
+    host: Annotated[str, doc("The address to listen on.")] = "127.0.0.1"
+    token_env: Annotated[EnvName | None, doc("Default: a random token, printed as a link.")] = None
+    public_hosts: Annotated[list[str], doc("Names by which a proxy in front is reached.")] = (
+        msgspec.field(default_factory=list)
+    )
+    draft_update_interval_ms: EditInterval = 80
+
+    def build(self, state_dir: Path) -> Channel:
+        from cauce.channels.web.channel import Web
+
+        return Web(msgspec.structs.replace(self, allow_from=[OWNER], approvers=None), state_dir)

@@ -1,0 +1,46 @@
+"""One open page. It is sent the latest state of what changed, never a queue of edits."""
+
+import asyncio
+from collections.abc import Iterator
+
+from cauce.channels.web.tree import Node, blocks
+from cauce.core.wire import Json
+from cauce.store.web import WebMessage
+
+
+class Watcher:
+    def __init__(self, room: str) -> None:
+        self.room = room
+        self.news = asyncio.Event()
+        self._changed: dict[str, WebMessage | None] = {}
+        self._last: tuple[str, list[list[Node]]] = ("", [])
+
+    def note(self, message_id: str, message: WebMessage | None) -> None:
+        self._changed[message_id] = message
+        self.news.set()
+
+    def begin_with(self, stored: list[WebMessage]) -> None:
+        """What has changed while they were being read is newer."""
+        self._changed = {each.id: each for each in stored} | self._changed
+
+    def take(self) -> Iterator[Json]:
+        changed, self._changed = self._changed, {}
+        for message_id, message in changed.items():
+            yield self._change(message) if message else {"id": message_id, "deleted": True}
+
+    def _change(self, message: WebMessage) -> Json:
+        """Of a growing message, only the blocks from the first that differs."""
+        typed = [[["p", {}, message.text]]] * bool(message.text)
+        now = blocks(message.text) if message.author == "agent" else typed
+        before = self._last[1] if self._last[0] == message.id else []
+        differing = (at for at, (a, b) in enumerate(zip(before, now, strict=False)) if a != b)
+        kept = next(differing, min(len(before), len(now)))
+        self._last = message.id, now
+        return {
+            "id": message.id,
+            "author": message.author,
+            "kept": kept,
+            "blocks": now[kept:],
+            "choices": message.choices,
+            "files": message.files,
+        }

@@ -1,0 +1,335 @@
+"""What every chat platform's adapter promises, and then what is particular to each."""
+
+import asyncio
+import io
+import json
+import logging
+import re
+
+import nio
+import pytest
+
+from cauce.channels.registry import build_channel, read_channel
+from cauce.channels.slack.stream import Stream
+from cauce.core.channel import Address, Post
+from cauce.core.commands import COMMANDS
+from cauce.core.errors import ChannelError, RateLimited
+from tests.support.platforms.discord import Discord
+from tests.support.platforms.matrix import Matrix
+from tests.support.platforms.slack import Slack
+from tests.support.platforms.telegram import Telegram
+from tests.support.samples import png
+from tests.support.script import Call, Hold, Sleep
+from tests.support.synapse import PASSWORD
+from tests.support.waiting import until
+
+FAKES = {"telegram": Telegram, "discord": Discord, "slack": Slack}
+
+
+def on(*names):
+    return pytest.mark.parametrize("platform", names, indirect=True)
+
+
+everywhere = on("matrix", *FAKES)
+
+
+@pytest.fixture
+async def platform(request, monkeypatch, serving_in, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr("cauce.channels.telegram.channel._GROUP_EDIT_SECS", 0.0)
+    made = (
+        FAKES[request.param]()
+        if request.param in FAKES
+        else Matrix(request.getfixturevalue("synapse"))
+    )
+
+    def channel(**keys):
+        entry = made.config | {"draft_update_interval_ms": 20} | keys
+        return build_channel(read_channel(entry, tmp_path), tmp_path / "state")
+
+    async def shows(text, place="private"):
+        async def arrived():
+            assert not made.violations
+            return any(text in each for each in await made.reads(place))
+
+        await until(arrived, 30)
+        return await made.reads(place)
+
+    made.channel, made.shows = channel, shows
+    made.serve = lambda keys=None, **settings: serving_in(channel(**keys or {}), **settings)
+    async with made.running():
+        for name, value in made.env:
+            monkeypatch.setenv(name, value)
+        yield made
+    assert not made.violations and not made.pinged
+    logged = "\n".join(each.getMessage() for each in caplog.get_records("call"))
+    assert not any(value in logged for _, value in made.env)
+
+
+@everywhere
+async def test_a_long_answer_grows_waits_when_told_pings_nobody_and_stands_once(platform, model):
+    lines = [f"line{n}x 😀 **é** <!channel> @everyone @room <@&1> `List<T>`\n" for n in range(500)]
+    lines[100:300] = ["```py\n", *lines[100:300], "\n```\n"]
+    rest = [
+        step for at in range(0, 502, 60) for step in ("".join(lines[at : at + 60]), Sleep(0.03))
+    ]
+    model.will("It begins ", hold := Hold(), *rest, "The end.")
+    async with platform.serve() as gateway:
+        await platform.say("go")
+        await platform.shows("It begins")
+        platform.throttle()
+        hold.go.set()
+        await until(lambda: not gateway.running)
+    texts = await platform.reads()
+    assert re.findall(r"line(\d+)x", "".join(texts)) == [str(n) for n in range(500)]
+    assert len(texts) > 1 and texts[-1].endswith("The end.")
+
+
+@everywhere
+async def test_who_is_answered_and_where(platform, model, caplog):
+    model.otherwise = lambda seen: [f"answer {len(model.seen)}."]
+    async with platform.serve() as gateway:
+        await platform.say("from a stranger", "group", "stranger", mention=True)
+        await platform.say("from a bot", sender="bot")
+        await platform.say("among people", "group")
+        await platform.say("in the group", "group", mention=True)
+        await platform.shows("answer 1.", "group")
+        await platform.say("a reply", "group", reply_to=await platform.last_id())
+        await platform.shows("answer 2.", "group")
+        await platform.say("in a thread", "thread", mention=True)
+        await platform.shows("answer 3.", "thread")
+        await platform.say("in private")
+        await platform.shows("answer 4.")
+        await until(lambda: not gateway.running)
+        await platform.repeat_and_edit()
+        await platform.say("!status")
+        await platform.shows("1 turn")
+    said = [seen.body["messages"] for seen in model.seen]
+    assert [len(each) for each in said] == [1, 3, 1, 1]
+    assert (
+        said[0][0]["content"] == "[From Me]\nin the group" and "> answer" in said[1][2]["content"]
+    )
+    assert f"'{platform.stranger_id}'. To admit them" in caplog.text
+
+
+@everywhere
+async def test_an_approval_by_button_and_files_both_ways(platform, model, work):
+    model.will(Sleep(0.2), Call("bash", {"command": "cp attachments/*-a.txt b.txt"}))
+    model.will(Call("send_file", {"path": "b.txt"})).will("Sent.").will("A dot.")
+    async with platform.serve(allowed_tools="send_file", ask_tools="bash"):
+        await platform.say("copy this", file=("a.txt", b"contents"))
+        await platform.shows("Run this command?")
+        await platform.press("yes")
+        assert any("Allowed once" in text for text in await platform.shows("Sent."))
+        await platform.say("and this?", file=("dot.png", png()))
+        await platform.shows("A dot.")
+    assert await platform.received_files() == [("b.txt", b"contents")]
+    assert "iVBOR" in model.seen[-1].text and (platform.typing or isinstance(platform, Slack))
+
+
+@everywhere
+async def test_a_deleted_draft_does_not_lose_the_answer(platform, model):
+    model.will("One two ", hold := Hold(), "three.")
+    async with platform.serve() as gateway:
+        await platform.say("go", "group", mention=True)
+        await platform.shows("One", "group")
+        await platform.delete(await platform.last_id())
+        await platform.say("!help")  # Once this is answered, the deletion has been heard of.
+        await platform.shows("/status")
+        hold.go.set()
+        await until(lambda: not gateway.running)
+    assert await platform.reads("group") == ["One two three."]
+
+
+@everywhere
+async def test_what_is_sent_during_an_absence_is_answered_in_order(platform, model):
+    model.otherwise = lambda seen: [f"Re: {seen.body['messages'][-1]['content'].split()[-1]}."]
+    async with platform.serve() as gateway:
+        await platform.disconnect()
+        await platform.say("cut")
+        await platform.shows("Re: cut.")
+        await until(lambda: not gateway.running)
+    for text in ("first", "second"):
+        await platform.say(text)
+    async with platform.serve() as gateway:
+        await platform.shows("Re: second.")
+        await until(lambda: not gateway.running)
+    assert await platform.reads() == ["Re: cut.", "Re: first.", "Re: second."]
+
+
+@everywhere
+async def test_a_bad_token_names_its_variable(platform, monkeypatch):
+    await (good := platform.channel()).check()
+    await good.close()
+    monkeypatch.setenv("BOT_TOKEN", "wrong")
+    with pytest.raises(ChannelError, match="BOT_TOKEN"):
+        async with platform.serve():
+            pass
+
+
+@on("matrix", "telegram", "discord")
+@pytest.mark.parametrize("mode", ["off", "multi_message"])
+async def test_the_other_modes(platform, model, mode):
+    model.will("One.\n\nTwo.", Call("read_file", {"path": "."})).will("Three.")
+    async with platform.serve({"stream_mode": mode, "multi_message_delay_ms": 0}):
+        await platform.say("go")
+        texts = await platform.shows("Three.")
+    assert len(texts) == (1 if mode == "off" else 3 if isinstance(platform, Telegram) else 4)
+
+
+@on("telegram")
+async def test_telegram_previews_have_a_stop_button_and_fall_back_to_edits(platform, model):
+    model.will("One two ", Hold()).will("Three four ", hold := Hold(), "five.")
+    async with platform.serve():
+        await platform.say("go")
+        await until(lambda: platform.previews)
+        assert not platform.messages and platform.menu == list(COMMANDS)
+        stopped = {"chat": {"id": 7, "type": "private"}, "draft_id": 1}
+        platform.push(stopped_message_generation=stopped)
+        await until(lambda: platform.messages)
+        platform.has_previews = False
+        await platform.say("again")
+        await platform.shows("Three")
+        hold.go.set()
+        assert await platform.shows("five.") == ["One two\n\n⏹ Stopped.", "Three four five."]
+
+
+@on("telegram")
+async def test_telegram_keeps_the_group_limit_and_explains_a_conflict(platform):
+    channel = platform.channel()
+    for _ in range(20):
+        await channel.send(post := Post(Address("-100"), "hi", ""))
+    await channel.edit(str(await platform.last_id()), Post(Address("7"), "hi", ""))  # Not modified.
+    with pytest.raises(RateLimited):
+        await channel.send(post)
+    await channel.close()
+    platform.conflict = True
+    with pytest.raises(ChannelError, match="another program is reading"):
+        async with platform.serve():
+            pass
+
+
+@on("discord")
+async def test_discord_slash_commands_nonces_and_the_privileged_intent(platform, caplog):
+    async with platform.serve() as gateway:
+        await platform.interact(2, {"id": "1", "type": 1, "name": "model", "options": []})
+        await platform.shows("Permitted")
+        post = Post(Address("100"), "once", "key")
+        assert await gateway.channel.send(post) == await gateway.channel.send(post)
+    assert (platform.menu, platform.callbacks) == (list(COMMANDS), [4])
+    assert "read only if they mention the bot" in caplog.text
+    with pytest.raises(ChannelError, match="Message Content intent"):
+        async with platform.serve({"message_content": True}):
+            pass
+
+
+@on("slack")
+@pytest.mark.parametrize("event", ["nothing", "expiry", "lost response", "old age", "no streams"])
+async def test_a_slack_stream_can_end_at_any_point(platform, model, event, monkeypatch):
+    platform.has_streams = event != "no streams"
+    model.will("One\n```\nab ", first := Hold(), "cd ", second := Hold(), "ef\n```\nend.")
+    async with platform.serve() as gateway:
+        await platform.say("go", "thread", mention=True)
+        await platform.shows("ab", "thread")
+        platform.lose_next_append = event == "lost response"
+        platform.streaming -= set(platform.streaming) if event == "expiry" else set()
+        monkeypatch.setattr(Stream, "lifetime_secs", 1e-9 if event == "old age" else 240)
+        first.go.set()
+        await platform.shows("cd", "thread")
+        second.go.set()
+        await until(lambda: not gateway.running)
+    texts = await platform.reads("thread")
+    assert re.findall(r"\w+", " ".join(texts)) == ["One", "ab", "cd", "ef", "end"]
+    assert (len(texts) > 1) == (event == "old age") and "> the root" in model.seen[0].history
+    assert not platform.streaming and not platform.unacknowledged
+    assert event != "nothing" or "chat.update" not in platform.methods
+
+
+@on("matrix")
+async def test_matrix_fills_a_gap_and_answers_no_old_history(platform, model):
+    model.otherwise = lambda seen: ["Here."]
+    await platform.say("before the first start")
+    async with platform.serve():
+        pass
+    await platform.say("in the gap", "group", mention=True)
+    for number in range(60):
+        await platform.say(f"chatter {number}", "group", "stranger")
+    async with platform.serve():
+        await platform.shows("Here.", "group")
+    assert len(model.seen) == 1 and "in the gap" in model.seen[0].history
+
+
+async def test_matrix_under_synapses_default_rate_limit(
+    matrix_user, synapse, serving_in, model, tmp_path, monkeypatch
+):
+    me, bot = await matrix_user("me"), await matrix_user("bot", limited=True)
+    monkeypatch.setenv("BOT_TOKEN", bot.token)
+    entry = {"type": "matrix", "homeserver": synapse, "user_id": bot.id, "token_env": "BOT_TOKEN"}
+    settings = read_channel(entry | {"allow_from": me.id, "draft_update_interval_ms": 20}, tmp_path)
+    model.will(
+        *(step for n in range(40) for step in (f"w{n}w " + "pad " * 150, Sleep(0.05))), "End."
+    )
+    async with serving_in(build_channel(settings, tmp_path)) as gateway:
+        waits = []
+        gateway._house.courier.monitor.rate_limited = lambda *wait: waits.append(wait)
+        await me.await_member(room := await me.room_with(bot), bot)
+        await me.say(room, "go")
+        texts = await me.awaits(room, bot, "End.")
+    assert (
+        re.findall(r"w(\d+)w", "".join(texts)) == [str(n) for n in range(40)] and 0 < len(waits) < 4
+    )
+
+
+async def test_matrix_encrypted_across_a_restart(
+    matrix_user, synapse, serving_in, model, work, tmp_path, monkeypatch
+):
+    me, bot = await matrix_user("me"), await matrix_user("bot")
+    monkeypatch.setenv("BOT_PASSWORD", PASSWORD)
+    entry = {"type": "matrix", "homeserver": synapse, "user_id": bot.id, "allow_from": me.id}
+    settings = read_channel(
+        entry | {"password_env": "BOT_PASSWORD", "stream_mode": "off"}, tmp_path
+    )
+    client, heard = nio.AsyncClient(synapse, me.id, store_path=str(tmp_path)), []
+    client.restore_login(me.id, me.device, me.token)
+    client.add_event_callback(lambda room, event: heard.append(event.source["content"]), nio.Event)
+    syncing = asyncio.create_task(client.sync_forever(1000))
+
+    async def say(content):
+        await client.room_send(room, "m.room.message", content, ignore_unverified_devices=True)
+
+    model.will("First answer.").will(Call("send_file", {"path": "out.txt"})).will("Second answer.")
+    (work / "out.txt").write_text("plain contents")
+    try:
+        async with serving_in(build_channel(settings, tmp_path / "state")):
+            encryption = {
+                "type": "m.room.encryption",
+                "content": {"algorithm": "m.megolm.v1.aes-sha2"},
+            }
+            room = await me.room_with(bot, initial_state=[encryption])
+            await me.await_member(room, bot)
+            await until(
+                lambda: (
+                    room in client.rooms and list(client.device_store.active_user_devices(bot.id))
+                )
+            )
+            await say({"msgtype": "m.text", "body": "one"})
+            await until(lambda: "First answer." in str(heard))
+        stored, keys = await client.upload(
+            lambda *_: io.BytesIO(png()), encrypt=True, filesize=len(png())
+        )
+        await say(
+            {"msgtype": "m.image", "body": "dot.png", "file": keys | {"url": stored.content_uri}}
+        )
+        async with serving_in(
+            build_channel(settings, tmp_path / "state"), allowed_tools="send_file"
+        ):
+            await until(lambda: "Second answer." in str(heard))
+    finally:
+        syncing.cancel()
+        await asyncio.wait([syncing])
+        await client.close()
+    assert "iVBOR" in model.seen[1].text and any("key" in each.get("file", {}) for each in heard)
+    assert not re.search("answer|out.txt", json.dumps(await me.events(room)))
+    known = await me.call("POST", "/keys/query", {"device_keys": {bot.id: []}})
+    [device] = known["device_keys"][bot.id].values()
+    assert known["self_signing_keys"][bot.id]["keys"].keys() <= device["signatures"][bot.id].keys()

@@ -1,0 +1,1 @@
+"""The `Session` protocol over NATS JetStream: a gateway here, its agents on workers elsewhere."""

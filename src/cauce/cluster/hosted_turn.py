@@ -1,0 +1,123 @@
+"""One turn on a worker. It goes on without a gateway; its events wait in the stream."""
+
+import asyncio
+import logging
+import math
+from contextlib import aclosing
+from itertools import count
+
+from msgspec.structs import replace
+
+from cauce.cluster.link import PASSING, RETRY_SECS, Link
+from cauce.cluster.masking import TurnMask
+from cauce.cluster.messages import Batch
+from cauce.core.errors import CauceError
+from cauce.core.events import (
+    ApprovalRequest,
+    Final,
+    Question,
+    RequestWithdrawn,
+    SessionEvent,
+    TextDelta,
+    Usage,
+)
+from cauce.core.messages import PreExecutedToolCall
+from cauce.core.session import Answer, Session, Turn
+
+log = logging.getLogger(__name__)
+
+GATHER_SECS = 0.005
+_MAX_UNSENT = 20_000
+
+
+class HostedTurn:
+    def __init__(self, link: Link, session: Session, turn: Turn, mask: TurnMask) -> None:
+        self.id = turn.id
+        self._link = link
+        self._session = session
+        self._turn = turn
+        self._mask = mask
+        self._unsent: asyncio.Queue[SessionEvent] = asyncio.Queue(_MAX_UNSENT)
+        self._open: set[str] = set()
+        self._because: str | None = None
+        self._stopped = False
+
+    async def run(self) -> None:
+        """Returns once the `Final` is in the stream."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._publish())
+            final = await self._produce()
+            if self._because and final.finish_reason == "cancelled":
+                final = replace(final, finish_reason="error", error=self._because)
+            await self._emit(final)
+
+    async def answer(self, answer: Answer) -> None:
+        if answer.request_id in self._open:
+            self._open.remove(answer.request_id)
+            # A gateway that reads the turn again must not ask again.
+            await self._emit(RequestWithdrawn(answer.request_id))
+            await self._session.answer(answer)
+
+    async def stop(self, because: str | None = None) -> None:
+        self._stopped, self._because = True, self._because or because
+        await self._session.interrupt()
+
+    async def _produce(self) -> Final:
+        spent = Usage()
+        allowance = math.inf if self._turn.allowance_usd is None else self._turn.allowance_usd
+        try:
+            # Nobody may ever come back to answer a request, and the events expire anyway.
+            async with (
+                asyncio.timeout(self._link.retention),
+                aclosing(self._session.run(self._turn)) as events,
+            ):
+                if self._stopped:
+                    return Final(finish_reason="cancelled")
+                async for event in events:
+                    if isinstance(event, Final):
+                        return event
+                    if isinstance(event, Usage):
+                        spent += event
+                    elif isinstance(event, ApprovalRequest | Question):
+                        self._open.add(event.id)
+                    elif isinstance(event, PreExecutedToolCall) and spent.cost_usd >= allowance:
+                        await self.stop()
+                    await self._emit(event)
+        except TimeoutError:
+            return Final("", "timeout", spent)
+        except CauceError as error:
+            return Final("", "error", spent, str(error))
+        except Exception:
+            log.exception("turn %s failed", self.id)
+        return Final("", "error", spent, "The worker hit a bug. Its log has the details.")
+
+    async def _emit(self, event: SessionEvent) -> None:
+        for each in await self._mask.take(event):
+            await self._unsent.put(each)
+
+    async def _publish(self) -> None:
+        seq, spoken = count(1), False
+        for number in count(1):
+            events = [await self._unsent.get()]
+            while not self._unsent.empty():
+                events.append(self._unsent.get_nowait())
+            await self._store(Batch(number, [replace(each, seq=next(seq)) for each in events]))
+            if isinstance(events[-1], Final):
+                return
+            if spoken := spoken or isinstance(events[-1], TextDelta):
+                await asyncio.sleep(GATHER_SECS)
+
+    async def _store(self, batch: Batch) -> None:
+        """Repeated until the server has it. The id makes it drop a second copy."""
+        while True:
+            try:
+                if self._link.up:
+                    payload, headers = await self._link.pack(batch)
+                    headers["Nats-Msg-Id"] = f"{self.id}.{batch.number}"
+                    await self._link.js.publish(
+                        f"{self._link.name}.events.{self.id}", payload, headers=headers
+                    )
+                    return
+            except PASSING as error:
+                log.debug("an event is not stored yet: %r", error)
+            await asyncio.sleep(RETRY_SECS)

@@ -1,0 +1,89 @@
+"""What a gateway and a worker say to each other. Any change here needs a new `VERSION`."""
+
+import hashlib
+
+import msgspec
+
+from cauce.core.events import SessionEvent
+from cauce.core.session import Answer, Changes, Turn
+
+VERSION = "1"
+
+HEARTBEAT_SECS = 1.0
+LEASE_SECS = 10.0
+"""A worker that is cut off for longer stops its turns."""
+EXPIRY_SECS = 12.0
+"""Its presence lasts a little longer, so that it has stopped before anyone takes its place."""
+
+
+class Presence(msgspec.Struct, frozen=True):
+    worker: str
+    """Stays with its state folder, and so with its worktrees."""
+    life: str
+    """Differs after a restart, which no turn survives."""
+    labels: list[str]
+    running: int
+    capacity: int
+    draining: bool
+
+
+class Order(msgspec.Struct, frozen=True, kw_only=True, tag=True):
+    agent: str
+    session: str
+
+
+class Place(Order, frozen=True):
+    """To a queue group. Whoever answers holds a seat for a moment, and runs nothing yet."""
+
+
+class Start(Order, frozen=True):
+    """May be repeated: a worker runs a turn once, and only in the `life` that was asked for."""
+
+    life: str
+    turn: Turn
+
+
+class Respond(Order, frozen=True):
+    answer: Answer
+
+
+class Interrupt(Order, frozen=True):
+    turn: str
+
+
+class Prepare(Order, frozen=True):
+    state: dict[str, str]
+
+
+class Diff(Order, frozen=True):
+    state: dict[str, str]
+    since: float
+
+
+class Release(Order, frozen=True):
+    state: dict[str, str]
+
+
+AnyOrder = Place | Start | Respond | Interrupt | Prepare | Diff | Release
+
+
+class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
+    presence: Presence
+    taken: bool = True
+    """For `Interrupt`: the turn was begun here."""
+    ended: bool = False
+    """For `Start`: the turn is over, and all of its events are in the stream."""
+    error: str = ""
+    changes: Changes | None = None
+    branches: list[str] = msgspec.field(default_factory=list)
+
+
+class Batch(msgspec.Struct, frozen=True):
+    number: int
+    """From 1, in each turn."""
+    events: list[SessionEvent]
+
+
+def group_of(label: str, agent: str) -> str:
+    """An agent's name may hold characters that a subject cannot."""
+    return f"{label.lower()}.{hashlib.sha256(agent.casefold().encode()).hexdigest()[:12]}"

@@ -1,0 +1,253 @@
+"""A worker: takes orders for its agents, and holds their sessions."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from cauce.cluster import messages
+from cauce.cluster.hosted_turn import HostedTurn
+from cauce.cluster.link import PASSING, Link, Mismatch
+from cauce.cluster.masking import StandIns, TurnMask
+from cauce.cluster.messages import (
+    AnyOrder,
+    Diff,
+    Interrupt,
+    Place,
+    Prepare,
+    Presence,
+    Receipt,
+    Release,
+    Respond,
+    Start,
+)
+from cauce.core.errors import CauceError
+from cauce.core.events import FileSent
+from cauce.core.session import Changes, Host, Session
+from cauce.output.policy import OutputPolicy
+
+log = logging.getLogger(__name__)
+
+_SEAT_SECS = 2.0
+_REMEMBERED_TURNS = 100_000
+_LAST_WORDS_SECS = 5.0
+
+
+@dataclass
+class _Held:
+    session: Session
+    keep_until: float = 0.0
+    turn: HostedTurn | None = None
+
+
+class Worker:
+    def __init__(
+        self,
+        link: Link,
+        name: str,
+        labels: list[str],
+        agents: list[Host],
+        capacity: int,
+        policy: OutputPolicy,
+        stand_ins: StandIns,
+    ) -> None:
+        self._link = link
+        self._name, self._life, self._labels = name, uuid.uuid4().hex, labels
+        self._agents = {agent.name.casefold(): agent for agent in agents}
+        self._capacity = capacity
+        self._policy, self._stand_ins = policy, stand_ins
+        self._now = asyncio.get_running_loop().time
+        self._held: dict[str, _Held] = {}
+        self._seats: dict[str, float] = {}
+        self._ended: dict[str, bool] = {}
+        """Each turn that was begun here, the oldest first."""
+        self._groups: list[Subscription] = []
+        self._joining = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._renewed_at = -float("inf")
+        self._draining = False
+
+    @property
+    def _turns(self) -> list[HostedTurn]:
+        return [held.turn for held in self._held.values() if held.turn]
+
+    @property
+    def _presence(self) -> Presence:
+        return Presence(
+            self._name, self._life, self._labels, len(self._turns), self._capacity, self._draining
+        )
+
+    @property
+    def _leased(self) -> bool:
+        return self._now() < self._renewed_at + messages.HEARTBEAT_SECS + messages.LEASE_SECS
+
+    @property
+    def _has_room(self) -> bool:
+        self._seats = {
+            session: until for session, until in self._seats.items() if until > self._now()
+        }
+        return not self._draining and len(self._turns) + len(self._seats) < self._capacity
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        await self._link.ready.wait()
+        try:
+            await self._link.client.subscribe(
+                f"{self._link.name}.worker.{self._name}", cb=self._receive
+            )
+            await self._renew()
+            await self._follow_load()
+            log.info("ready as %s, for %s", self._name, ", ".join(self._agents))
+            self._spawn(self._keep_lease())
+            while True:
+                await asyncio.sleep(messages.HEARTBEAT_SECS / 4)
+                await self._tidy()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            for held in self._held.values():
+                await held.session.close()
+            with suppress(*PASSING):
+                await self._link.withdraw(self._name)
+
+    async def drain(self, grace: float) -> None:
+        self._draining = True
+        await self._follow_load()
+        for seconds in (grace, _LAST_WORDS_SECS):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while self._turns:
+                        await asyncio.sleep(0.05)
+            for turn in self._turns:
+                await turn.stop("Interrupted, because its worker is shutting down.")
+
+    async def _keep_lease(self) -> None:
+        while True:
+            await asyncio.sleep(messages.HEARTBEAT_SECS if self._link.up else 0.1)
+            await self._renew()
+
+    async def _renew(self) -> None:
+        asked_at = self._now()
+        with suppress(*PASSING):
+            if self._link.up:
+                await self._link.announce(self._presence)
+                await self._fence()  # After a freeze, the lease may have run out unnoticed.
+                self._renewed_at = asked_at
+
+    async def _fence(self) -> None:
+        if not self._leased:
+            for turn in self._turns:
+                self._spawn(turn.stop("Interrupted, because its worker was cut off from NATS."))
+
+    async def _tidy(self) -> None:
+        await self._fence()
+        for key, held in list(self._held.items()):
+            if not held.turn and held.keep_until < self._now():
+                self._spawn(self._held.pop(key).session.close())
+        await self._follow_load()
+
+    async def _follow_load(self) -> None:
+        """A worker is in the queue groups only while it has room."""
+        async with self._joining:
+            with suppress(*PASSING):
+                while self._groups and not self._has_room:
+                    await self._groups.pop().unsubscribe()
+                if not self._groups and self._has_room:
+                    for group in [
+                        messages.group_of(a, b) for a in self._labels for b in self._agents
+                    ]:
+                        subject = f"{self._link.name}.place.{group}"
+                        self._groups.append(
+                            await self._link.client.subscribe(subject, "workers", self._receive)
+                        )
+
+    async def _receive(self, message: Msg) -> None:
+        self._spawn(self._reply(message))
+
+    async def _reply(self, message: Msg) -> None:
+        with suppress(*PASSING):  # The gateway asks again.
+            try:
+                receipt = await self._obey(await self._link.unpack(message, AnyOrder))
+            except CauceError as error:
+                log.log(logging.ERROR if isinstance(error, Mismatch) else logging.INFO, "%s", error)
+                receipt = Receipt(self._presence, error=self._policy.redact(str(error)))
+            payload, headers = await self._link.pack(receipt)
+            await self._link.client.publish(message.reply, payload, headers=headers)
+            await self._follow_load()
+
+    async def _obey(self, order: AnyOrder) -> Receipt:
+        if (agent := self._agents.get(order.agent.casefold())) is None:
+            raise CauceError(
+                f"The worker {self._name} has no agent {order.agent}. Check its config."
+            )
+        held = self._held.get(order.session)
+        match order:
+            case Place():
+                if taken := self._has_room:
+                    self._seats[order.session] = self._now() + _SEAT_SECS
+                return Receipt(self._presence, taken)
+            case Start():
+                taken = order.turn.id in self._ended or self._start(order, agent)
+                return Receipt(self._presence, taken, self._ended.get(order.turn.id, False))
+            case Respond() if held and held.turn:
+                await held.turn.answer(order.answer)
+            case Interrupt():
+                if held and held.turn and held.turn.id == order.turn:
+                    await held.turn.stop()
+                return Receipt(self._presence, order.turn in self._ended)
+            case Prepare() if not (self._draining or (held and held.turn)):
+                await self._hold(order.session, agent, False).session.prepare(order.state)
+            case Diff():
+                changes = await agent.changes(order.state, order.since)
+                patch = await self._policy.file(FileSent("changes.diff", changes.patch))
+                return Receipt(
+                    self._presence,
+                    changes=Changes(self._policy.redact(changes.summary), patch.data),
+                )
+            case Release() if not (held and held.turn):
+                if held:
+                    await self._held.pop(order.session).session.close()
+                return Receipt(self._presence, branches=await agent.release(order.state))
+        return Receipt(self._presence)
+
+    def _start(self, order: Start, agent: Host) -> bool:
+        busy = (held := self._held.get(order.session)) and held.turn
+        if order.life != self._life or self._draining or busy or not self._leased:
+            return False
+        self._seats.pop(order.session, None)
+        held = self._hold(order.session, agent, fresh=not order.turn.history)
+        mask = TurnMask(self._policy, self._stand_ins)
+        held.turn = turn = HostedTurn(
+            self._link, held.session, self._stand_ins.restore(order.turn), mask
+        )
+        self._ended[turn.id] = False
+        if len(self._ended) > _REMEMBERED_TURNS:
+            del self._ended[next(iter(self._ended))]
+
+        async def run() -> None:
+            try:
+                await turn.run()
+            finally:
+                self._ended[turn.id] = True
+                held.turn, held.keep_until = None, self._now() + agent.linger_secs
+            await self._follow_load()
+
+        self._spawn(run())
+        return True
+
+    def _hold(self, session: str, agent: Host, fresh: bool) -> _Held:
+        if session not in self._held:
+            self._held[session] = _Held(agent.open_session(fresh))
+        self._held[session].keep_until = self._now() + agent.linger_secs
+        return self._held[session]
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)

@@ -1,0 +1,203 @@
+"""From the config to agents that are ready to answer."""
+
+import asyncio
+import logging
+import os
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import msgspec
+
+from cauce.cli.setup import tell
+from cauce.config.load import AgentConfig, Config, ModelConfig
+from cauce.core.errors import ConfigError, missing_extra
+from cauce.core.events import Usage
+from cauce.core.rules import Boundary
+from cauce.core.session import Host
+from cauce.core.settings import WORKTREE, BudgetSettings, ModelSettings
+from cauce.providers.registry import default_registry
+from cauce.runtime.agent import Agent
+from cauce.runtime.agent_session import Model, Outfit
+from cauce.runtime.lease import reclaim
+from cauce.runtime.worktree import Worktrees
+from cauce.store.database import database_files
+from cauce.tools.kit import Kit
+
+if TYPE_CHECKING:
+    from cauce.cluster.link import Link
+
+log = logging.getLogger(__name__)
+
+_GATHER_SECS = 0.04  # Less than any reader notices.
+
+
+class Agents:
+    """Each is started once, when first asked for, and lives until `stack` unwinds."""
+
+    def __init__(
+        self,
+        config: Config,
+        stack: AsyncExitStack,
+        folder: Path | None = None,
+        home: Path | None = None,
+    ) -> None:
+        """`folder` is where an agent without a `working_dir` works: `chat` and `run` have one.
+
+        `home` is a worker's own state folder. There, every agent runs in place.
+        """
+        self._config = config
+        self._stack = stack
+        self._folder = folder
+        self._home = home
+        self._registry = default_registry()
+        self._tell = tell if folder else log.info
+        self._asked_for: set[str] = set()
+        self.started: dict[str, Host] = {}
+        self.nats: Link | None = None
+
+    async def get(self, name: str | None, model: str | None = None) -> Host:
+        agent = await self._get(self._config.agent(name, model))
+        self._asked_for.add(agent.name)
+        return agent
+
+    async def link(self) -> "Link":
+        with self._config.blame("cluster"):
+            if (settings := self._config.settings.cluster) is None:
+                raise ConfigError("add a `cluster` section with a `url`.")
+            if not find_spec("nats"):
+                raise missing_extra("cluster", "`cluster`")
+            from cauce.cluster.link import Link
+
+            self.nats = self.nats or await self._stack.enter_async_context(
+                Link(settings, bool(self._home))
+            )
+        return self.nats
+
+    async def _get(self, entry: AgentConfig) -> Host:
+        if entry.name in self.started:
+            return self.started[entry.name]
+        if (label := entry.entry.runs_on) and not self._home:
+            link = await self.link()
+            from cauce.cluster.remote import RemoteAgent
+
+            models = [each.name for each in (entry.model, *entry.alternatives, *entry.fallback)]
+            self.started[entry.name] = RemoteAgent(
+                link, entry.name, label, models, self._config.budget_of(entry)
+            )
+        else:
+            delegates = [
+                await self._get(self._config.agent(each)) for each in entry.settings.delegates
+            ]
+            with self._config.blame("agents", entry.index, "model_config"):
+                self.started[entry.name] = await self._start(entry, delegates)
+        return self.started[entry.name]
+
+    def keep_spares(self) -> None:
+        async def end(task: asyncio.Task[None]) -> None:
+            task.cancel()
+            await asyncio.wait([task])
+
+        for name in self._asked_for:
+            if isinstance(agent := self.started[name], Agent):
+                self._stack.push_async_callback(end, asyncio.create_task(agent.keep_spares()))
+
+    async def check(self, entry: AgentConfig) -> str:
+        """Tries all that `get` would start, and each model's key."""
+        boundary, found = self._boundary(entry), []
+        with self._config.blame("agents", entry.index, "model_config"):
+            for each in (entry.model, *entry.fallback, *entry.alternatives):
+                model = await self._model(each, boundary)
+                found.append(f"{model.name}: {await model.provider.check()}")
+                await _check_price(model)
+            await self._workplace(entry.name, entry.settings, boundary)
+            await Kit(entry.settings, boundary).start(self._config.folder, self._stack)
+        return "; ".join(found)
+
+    async def release_worktree(self, name: str, state: dict[str, str]) -> bool:
+        """Without starting the agent."""
+        entry = self._config.agent(name)
+        workplace = await self._workplace(name, entry.settings, self._boundary(entry))
+        return isinstance(workplace, Worktrees) and await workplace.release(state)
+
+    async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
+        boundary = self._boundary(entry)
+        model = await self._model(entry.model, boundary)
+        workplace = await self._workplace(entry.name, model.settings, boundary)
+        if line := await model.provider.start():
+            self._tell(f"{entry.name}: {line}")
+        kit = await Kit(model.settings, boundary).start(self._config.folder, self._stack)
+        outfit = Outfit(
+            model,
+            workplace,
+            kit.at,
+            [await self._model(each, boundary) for each in entry.fallback],
+            [await self._model(each, boundary) for each in entry.alternatives],
+            [(each, self._config.agent(each.name).entry.description) for each in delegates],
+        )
+        for each in outfit.models.values():
+            await _check_price(each)
+        return Agent(entry.name, outfit, boundary, self._config.budget_of(entry))
+
+    async def _model(self, model: ModelConfig, boundary: Boundary) -> Model:
+        settings = model.settings
+        if self._folder and not settings.working_dir:
+            settings = msgspec.structs.replace(settings, working_dir=str(self._folder))
+        boundary = replace(boundary, withheld=boundary.withheld - {settings.key_variable})
+        provider = self._registry.build(
+            model.resolved, settings, boundary=boundary, gather_secs=_GATHER_SECS
+        )
+        self._stack.push_async_callback(provider.close)
+        return Model(model.name, settings, provider)
+
+    def _boundary(self, entry: AgentConfig) -> Boundary:
+        config = self._config
+        protected = [*database_files(config.state_dir), config.state_dir / "keys"]
+        protected += [config.env_file] if config.path else []
+        protected += [self._home / "identity"] if self._home else []
+        if cluster := config.settings.cluster:
+            protected += map(Path, filter(None, [cluster.credentials_file, cluster.tls_key]))
+        keys = [agent.key_variables for agent in config.agents if agent.index != entry.index]
+        withheld = frozenset(config.channel_secrets).union(*keys)
+        return Boundary(tuple(path.resolve() for path in protected), withheld)
+
+    async def _workplace(
+        self, agent: str, settings: ModelSettings, boundary: Boundary
+    ) -> Path | Worktrees:
+        state_dir = self._home or self._config.state_dir
+        if settings.working_dir == WORKTREE:
+            worktrees = Worktrees(
+                settings.worktree,
+                agent=agent,
+                root=state_dir / "worktrees",
+                config_dir=self._config.folder,
+                env=boundary.command_env(settings, os.environ),
+            )
+            await worktrees.check()
+            await reclaim(worktrees)
+            return worktrees
+        if settings.working_dir is None:
+            # An empty folder of its own, not wherever the service happened to be started.
+            scratch = state_dir / "scratch" / f"agent-{quote(agent, safe='')}"
+            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return scratch.resolve()
+        if not (folder := Path(settings.working_dir)).is_dir():
+            raise ConfigError(
+                f"{folder} is not a folder. Create it, or name another.", ("working_dir",)
+            )
+        return folder.resolve()
+
+
+async def _check_price(model: Model) -> None:
+    if (
+        model.settings.budget != BudgetSettings()
+        and (await model.provider.price(Usage(1, 1))).unpriced
+    ):
+        raise ConfigError(
+            f"the price of {model.name} is unknown, so no budget can be kept. Give it, in US "
+            "dollars for a million tokens, as `price: {input: …, output: …}`.",
+            ("budget",),
+        )

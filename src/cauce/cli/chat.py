@@ -1,0 +1,66 @@
+"""`cauce chat`: each folder keeps its conversation until `/new`."""
+
+import fcntl
+import hashlib
+import sys
+from contextlib import AsyncExitStack
+from itertools import count
+from pathlib import Path
+
+from cauce.channels.terminal.channel import Terminal
+from cauce.channels.terminal.piped import PipedTerminal
+from cauce.cli.agents import Agents
+from cauce.cli.setup import config_or_default, local_policy, tell
+from cauce.core.channel import Address
+from cauce.runtime.gateway import Gateway
+from cauce.store.conversations import Conversations
+from cauce.store.database import Database
+
+
+def at_keyboard() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def open_terminal(address: Address, state_dir: Path) -> Terminal:
+    if not at_keyboard():
+        return PipedTerminal(address)
+    from cauce.channels.terminal.interactive import InteractiveTerminal
+
+    return InteractiveTerminal(address, state_dir / "input-history")
+
+
+async def chat(
+    config_path: Path | None, agent_name: str | None, model: str | None, redact: bool
+) -> None:
+    config = await config_or_default(config_path, model)
+    policy = local_policy(config, redact)
+    async with AsyncExitStack() as stack:
+        db = await stack.enter_async_context(Database(config.state_dir))
+        agents = Agents(config, stack, Path.cwd())
+        agent = await agents.get(agent_name, model)
+        agents.keep_spares()
+        terminal = open_terminal(_free_address(config.state_dir, stack), config.state_dir)
+        if at_keyboard():
+            store = Conversations(db)
+            stored = await store.current(terminal.name, terminal.address, agent.name)
+            if await store.turns(stored.id):
+                tell("Continuing this folder's conversation; /new starts another.")
+            tell("/help lists the commands, Ctrl-C stops a turn, Ctrl-D leaves.\n")
+        await Gateway(terminal, agent, policy, db).run()
+
+
+def _free_address(state_dir: Path, stack: AsyncExitStack) -> Address:
+    """Two terminals in one folder get a conversation each."""
+    folder = bytes(Path.cwd())
+    locks = state_dir / "locks"
+    locks.mkdir(mode=0o700, exist_ok=True)
+    for seat in count(1):
+        name = f"chat-{hashlib.sha256(folder).hexdigest()[:16]}-{seat}"
+        try:
+            fcntl.flock(
+                stack.enter_context((locks / name).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
+            )
+        except BlockingIOError:
+            continue
+        break
+    return Address(folder.decode(errors="replace"), str(seat))

@@ -1,0 +1,135 @@
+"""`cauce doctor`: what would keep the config from working, and what is risky in it."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Iterator
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cauce.channels.registry import build_channel
+from cauce.cli.agents import Agents
+from cauce.cli.setup import output_policy, required_config
+from cauce.config.load import AgentConfig, Config
+from cauce.core.errors import CauceError, StoreError
+from cauce.core.tool_rules import ToolRules
+from cauce.output.policy import OutputPolicy
+from cauce.output.wording import inert
+from cauce.process import run_command
+from cauce.store.database import Database
+from cauce.waiting import is_set_within
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_LEAST_FREE_BYTES = 100 << 20
+_NATS_SECS = 5
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.policy = OutputPolicy(None)
+        self.failures = 0
+
+    def say(self, level: str, subject: str, text: str) -> None:
+        self.failures += level == "FAIL"
+        print(inert(self.policy.redact(f"{level:5}{subject}: {text}")), flush=True)
+
+    async def check(self, subject: str, finding: Awaitable[str]) -> None:
+        try:
+            self.say("ok", subject, await finding)
+        except CauceError as error:
+            self.say("FAIL", subject, str(error))
+
+
+async def doctor(path: Path | None) -> bool:
+    config, report = required_config(path), _Report()
+    report.policy = output_policy(config)
+    report.say("ok", "config", str(config.path))
+    await report.check("state folder", _state(config.state_dir))
+    async with AsyncExitStack() as stack:
+        agents = Agents(config, stack)
+        for entry in config.agents:
+            await report.check(
+                f"agent {entry.name}",
+                _on_workers(agents, entry) if entry.entry.runs_on else agents.check(entry),
+            )
+    for index, settings in enumerate(config.channels):
+        await report.check(f"channel {settings.type}", _channel(config, index))
+    for subject, risk in [*_risks(config), *await _env_risks(config.env_file)]:
+        report.say("warn", subject, risk)
+    print(f"{report.failures} failed." if report.failures else "Ready. Run `cauce serve`.")
+    return not report.failures
+
+
+async def _state(folder: Path) -> str:
+    async with Database(folder) as db:
+        await db.probe()
+        if (found := await db.query("PRAGMA quick_check(1)")) != [("ok",)]:
+            raise StoreError(f"{db.path} is damaged: {found[0][0]}. Restore it from a backup.")
+    if (free := shutil.disk_usage(folder).free) < _LEAST_FREE_BYTES:
+        raise StoreError(f"only {free >> 20} MiB are free in {folder}. Free some space.")
+    return f"{folder}, {free / 2**30:.1f} GiB free"
+
+
+async def _on_workers(agents: Agents, entry: AgentConfig) -> str:
+    link, label = await agents.link(), str(entry.entry.runs_on).lower()
+    await is_set_within(link.ready, _NATS_SECS)
+    if not link.up:
+        raise CauceError("NATS cannot be used. Check `cluster.url` and the credentials.")
+    if not (count := sum(label in each.labels for each in await link.workers())):
+        raise CauceError(f"no worker has its label. Run `cauce worker --label {label}`.")
+    return f"{count} workers with the label {label}"
+
+
+async def _channel(config: Config, index: int) -> str:
+    with config.blame("channels", index):
+        channel = build_channel(config.channels[index], config.state_dir)
+    try:
+        return await channel.check()
+    finally:
+        await channel.close()
+
+
+def _risks(config: Config) -> Iterator[tuple[str, str]]:
+    if os.geteuid() == 0:
+        yield "user", "cauce runs as root, and so do its agents' commands. Use an ordinary account."
+    for agent in config.agents:
+        subject, rules = f"agent {agent.name}", ToolRules(agent.settings)
+        if "allow" in (rules.judge("Bash"), rules.judge_command("git status")):
+            yield subject, "commands run unasked, and that is no sandbox. Consider `ask_tools`."
+        if getattr(agent.settings, "trust_project", False):
+            yield subject, "`trust_project` runs the repository's hooks unasked. Be sure of it."
+        shared = any(c.agent == agent.name and len(c.allow_from) > 1 for c in config.channels)
+        if (
+            shared
+            and agent.model.resolved.startswith("claude-code")
+            and not agent.settings.api_key_env
+        ):
+            yield (
+                subject,
+                "it serves other people, which calls for an API key. Set `api_key_env`.",
+            )
+    for channel in config.channels:
+        subject = f"channel {channel.type}"
+        if getattr(channel, "host", _LOOPBACK[0]) not in _LOOPBACK:
+            yield subject, "it is open to the network without TLS. Use loopback behind a proxy."
+        if not channel.allow_from and channel.type != "web":
+            yield subject, "nobody is admitted. Add your id to `allow_from`."
+        server = urlsplit(getattr(channel, "homeserver", getattr(channel, "api_url", "")))
+        if server.scheme == "http" and server.hostname not in _LOOPBACK:
+            yield subject, "its token travels in clear text. Use https://."
+    if config.settings.monitoring and config.settings.monitoring.host not in _LOOPBACK:
+        yield "monitoring", "it is open to the network and asks for no token. Use loopback."
+
+
+async def _env_risks(file: Path) -> list[tuple[str, str]]:
+    if not file.is_file():
+        return []
+    risks = [(".env", f"other users can read it. Run: chmod 600 {file}")] * bool(
+        file.stat().st_mode & 0o077
+    )
+    with suppress(OSError):
+        asked = await run_command(
+            ["git", "check-ignore", file.name], cwd=file.parent, env=os.environ, timeout=10
+        )
+        risks += [(".env", "git could commit it. Add it to .gitignore.")] * (asked.returncode == 1)
+    return risks

@@ -1,0 +1,154 @@
+"""`cauce history` and `cauce usage`: what the store holds. Secrets are masked here too."""
+
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from cauce.cli.agents import Agents
+from cauce.cli.setup import any_config, output_policy
+from cauce.config.load import Config
+from cauce.core.errors import CauceError, ConfigError
+from cauce.core.events import Usage
+from cauce.core.messages import Message, Opaque, flatten
+from cauce.output import wording
+from cauce.output.policy import OutputPolicy
+from cauce.store.accounts import Accounts
+from cauce.store.conversations import Conversations, Listed, StoredTurn
+from cauce.store.database import Database
+
+
+@dataclass
+class _Store:
+    config: Config
+    policy: OutputPolicy
+    conversations: Conversations
+    accounts: Accounts
+
+    def print(self, text: str) -> None:
+        print(wording.inert(self.policy.redact(text)))
+
+    async def find(self, prefix: str) -> Listed:
+        found = [
+            each
+            for each in await self.conversations.listing()
+            if each.id.startswith(prefix.lower())
+        ]
+        if len(found) != 1:
+            raise ConfigError(
+                f"{len(found)} conversations begin with `{prefix}`. See `cauce history`."
+            )
+        return found[0]
+
+
+@asynccontextmanager
+async def _opened(path: Path | None, redact: bool = True) -> AsyncIterator[_Store]:
+    config = any_config(path)
+    async with Database(config.state_dir) as db:
+        yield _Store(config, output_policy(config, redact), Conversations(db), Accounts(db))
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def _messages(turn: StoredTurn) -> list[Message]:
+    return [turn.message, *(turn.final.record if turn.final else [])]
+
+
+async def list_conversations(path: Path | None) -> None:
+    async with _opened(path) as store:
+        for each in (listing := await store.conversations.listing()):
+            title = " ".join(store.policy.redact(each.title).split())[:50]
+            place = f"{each.agent} on {each.channel.partition(':')[0]}"
+            count = wording.turns(each.turns)
+            store.print(f"{each.id}  {_when(each.last_active)}  {count:>9}  {place}  {title}")
+        if not listing:
+            print("There are no conversations yet.")
+
+
+async def show(path: Path | None, prefix: str, redact: bool) -> None:
+    async with _opened(path, redact) as store:
+        for turn in await store.conversations.turns((await store.find(prefix)).id):
+            final = turn.final
+            end = (
+                f"{final.error or final.finish_reason}; {wording.spend(final.usage)}"
+                if final
+                else "not ended"
+            )
+            store.print(
+                f"── {_when(turn.started)}, {turn.model}: {end}\n{flatten(_messages(turn), None)}\n"
+            )
+
+
+async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
+    async with _opened(path, redact) as store:
+        for each in [await store.find(prefix)] if prefix else await store.conversations.listing():
+            turns = [
+                {
+                    "id": turn.id,
+                    "model": turn.model,
+                    "started": turn.started,
+                    "finish_reason": turn.final and turn.final.finish_reason,
+                    "usage": turn.final and turn.final.usage,
+                    "messages": [
+                        Message(m.role, [p for p in m.parts if not isinstance(p, Opaque)])
+                        for m in _messages(turn)
+                    ],
+                }
+                for turn in await store.conversations.turns(each.id)
+            ]
+            approvals = [decision._asdict() for decision in await store.accounts.decisions(each.id)]
+            whole = each._asdict() | {"turns": turns, "approvals": approvals}
+            print(json.dumps(store.policy.redact_data(msgspec.to_builtins(whole))))
+
+
+async def approvals(path: Path | None) -> None:
+    async with _opened(path) as store:
+        for each in await store.accounts.decisions():
+            who = f" by {each.person}" if each.person else ""
+            detail = store.policy.redact(each.detail).replace("\n", "\n    ")
+            store.print(
+                f"{_when(each.at)}  {each.conversation}  {each.outcome}{who}  {each.tool}"
+                f"\n    {detail}"
+            )
+
+
+async def prune(path: Path | None, days: float, dry_run: bool) -> None:
+    async with _opened(path) as store, AsyncExitStack() as stack:
+        agents, count = Agents(store.config, stack), 0
+        for each in await store.conversations.listing():
+            if each.last_active > time.time() - days * 86400:
+                continue
+            state = await store.conversations.state(each.id)
+            if dry_run or await store.conversations.delete(each.id):
+                count += 1
+            if (
+                "worktree_branch" in state
+                and not dry_run
+                and not await store.conversations.state(each.id)
+            ):
+                try:
+                    gone = await agents.release_worktree(each.agent, state)
+                except CauceError:
+                    gone = False
+                if not gone:
+                    print(f"Kept the branch {state['worktree_branch']} of {each.id}.")
+        print(f"{'Would delete' if dry_run else 'Deleted'} {count} conversations.")
+
+
+async def usage(path: Path | None, days: int, as_json: bool) -> None:
+    async with _opened(path) as store:
+        rows = await store.accounts.by_day(days)
+    for day, agent, model, spent in rows:
+        if as_json:
+            counts = {k: v for k, v in msgspec.structs.asdict(spent).items() if k != "seq"}
+            print(json.dumps({"day": day, "agent": agent, "model": model, **counts}))
+        else:
+            print(f"{day}  {agent} on {model}: {wording.spend(spent)}")
+    if not as_json:
+        print(f"Last {days} days: {wording.spend(sum((row[3] for row in rows), Usage()))}")

@@ -1,0 +1,184 @@
+"""`cauce init`: a few questions, and then a config and a `.env`. It overwrites nothing."""
+
+import json
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from getpass import getpass
+from pathlib import Path
+
+import platformdirs
+
+from cauce.channels.registry import BUILT_IN, build_channel, read_channel
+from cauce.cli.pairing import learn_owner
+from cauce.cli.setup import available_models
+from cauce.config.files import read_text
+from cauce.config.load import load_env
+from cauce.core.errors import CauceError, ConfigError
+from cauce.core.settings import WORKTREE
+from cauce.process import run_command
+from cauce.providers.registry import default_registry
+
+_SECRETS = {
+    "matrix": {"password_env": ("MATRIX_PASSWORD", "The bot account's password")},
+    "telegram": {"token_env": ("TELEGRAM_TOKEN", "The token from @BotFather")},
+    "discord": {"token_env": ("DISCORD_TOKEN", "The bot's token")},
+    "slack": {
+        "token_env": ("SLACK_BOT_TOKEN", "The bot token, xoxb-…"),
+        "app_token_env": ("SLACK_APP_TOKEN", "The app-level token, xapp-…"),
+    },
+}
+_CONFIG = """\
+# `cauce doctor` checks this file, and `cauce serve` runs it. Secrets are in .env.
+agents:
+  - name: assistant
+    model: {model}
+    model_config:
+      working_dir: {folder}  # {about}
+      allowed_tools: [read_file, send_file]  # run unasked
+      ask_tools: [write_file, bash]  # ask you first
+channels:
+{channel}
+"""
+
+
+@dataclass
+class Answers:
+    model: str | None
+    channel: str | None
+    working_dir: str | None
+    owner: str | None
+    homeserver: str | None
+    user_id: str | None
+    api_url: str | None
+
+
+async def init(path: Path, given: Answers) -> None:
+    folder = path.absolute().parent
+    if path.exists() or path.is_symlink():
+        raise ConfigError(f"{path} exists, and is left as it is. Check it with `cauce doctor`.")
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder. Create it first.")
+    stored = load_env(folder / ".env") if (folder / ".env").is_file() else set()
+    found = await available_models()
+    print("Models found:", *(f"\n  {name}: {why}" for name, why in found), sep="")
+    model = given.model or _ask("Model", "--model", found[0][0])
+    variables = [default_registry().read_settings(model, {}, folder)[0].key_variable or ""]
+    if variables[0]:
+        _secret(variables[0], "The model's API key")
+    workdir = given.working_dir or _ask(
+        "The folder that it works in", "--working-dir", await _suggested_folder(folder)
+    )
+    if workdir != WORKTREE and not (folder / Path(workdir).expanduser()).is_dir():
+        raise ConfigError(f"{workdir} is not a folder. Create it, or name another.")
+    kind = (given.channel or _ask(f"Channel ({', '.join(BUILT_IN)})", "--channel", "web")).lower()
+    entry = _entry(kind, given)
+    variables += [name for key, name in entry.items() if key.endswith("_env")]
+    channel = build_channel(
+        read_channel(entry, folder), state_dir := platformdirs.user_state_path("cauce")
+    )
+    try:
+        if kind != "web":
+            print(f"The bot is {(account := await channel.check())}.")
+            entry["allow_from"] = given.owner or await learn_owner(channel, account, state_dir)
+    finally:
+        await channel.close()
+    read_channel(entry, folder)
+    _write(path, model, workdir, entry, [name for name in variables if name and name not in stored])
+    print(f"Wrote {path}. Next: `cauce doctor`, then `cauce serve`.")
+
+
+def _entry(kind: str, given: Answers) -> dict[str, str]:
+    entry = {"type": kind} | ({"api_url": given.api_url} if given.api_url else {})
+    keys = _SECRETS.get(kind, {})
+    if kind == "matrix":
+        entry["user_id"] = user = given.user_id or _ask(
+            "The bot's account, as @name:server", "--user-id"
+        )
+        guess = f"https://{user.partition(':')[2]}"
+        entry["homeserver"] = given.homeserver or _ask("Its homeserver", "--homeserver", guess)
+        keys = {"token_env": ("MATRIX_TOKEN", "")} if os.environ.get("MATRIX_TOKEN") else keys
+    for key, (variable, question) in keys.items():
+        _secret(variable, question)
+        entry[key] = variable
+    return entry
+
+
+def _ask(question: str, flag: str, default: str = "") -> str:
+    while sys.stdin.isatty():
+        if answer := _typed(input, f"{question}{f' [{default}]' * bool(default)}: ") or default:
+            return answer
+    if not default:
+        raise ConfigError(f"there is no terminal to ask at. Pass {flag}.")
+    return default
+
+
+def _secret(variable: str, question: str) -> None:
+    """Never a flag: other users can read a command line."""
+    while not os.environ.get(variable, "").strip():
+        if not sys.stdin.isatty():
+            raise ConfigError(f"there is no terminal to ask at. Set the variable {variable}.")
+        os.environ[variable] = _typed(getpass, f"{question} (not shown): ")
+
+
+def _typed(read: Callable[[str], str], prompt: str) -> str:
+    """asyncio's own handler would put off a Ctrl-C until the line was finished."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return read(prompt).strip()
+    except (EOFError, KeyboardInterrupt):
+        print()
+        raise CauceError("stopped. Nothing was written.") from None
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+async def _suggested_folder(folder: Path) -> str:
+    try:
+        done = await run_command(
+            ["git", "rev-parse", "--verify", "HEAD"], cwd=folder, env=os.environ, timeout=10
+        )
+    except OSError:
+        return "."
+    return WORKTREE if done.ok else "."
+
+
+def _write(
+    path: Path, model: str, workdir: str, entry: dict[str, str], variables: list[str]
+) -> None:
+    def scalar(text: str) -> str:
+        return (
+            text
+            if re.fullmatch(r"[A-Za-z][\w./-]*", text)
+            else json.dumps(text, ensure_ascii=False)
+        )
+
+    lines = [
+        f"{key}: [{scalar(value)}]  # nobody else is answered"
+        if key == "allow_from"
+        else f"{key}: {scalar(value)}"
+        for key, value in entry.items()
+    ]
+    about = "a git worktree for each conversation" if workdir == WORKTREE else "where tools work"
+    text = _CONFIG.format(
+        model=scalar(model),
+        folder=scalar(workdir),
+        about=about,
+        channel="  - " + "\n    ".join(lines),
+    )
+    env = path.with_name(".env")
+    try:
+        env.touch(mode=0o600)
+        env.chmod(0o600)
+        with env.open("a", encoding="utf-8") as file:
+            file.write("\n" * bool(variables and read_text(env)[-1:] not in "\n"))
+            for name in variables:
+                value = os.environ[name].strip().replace("\\", "\\\\").replace("'", "\\'")
+                file.write(f"{name}='{value}'\n")
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise ConfigError(f"cannot write {error.filename}: {error.strerror}.") from None

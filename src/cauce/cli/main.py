@@ -1,0 +1,226 @@
+"""The `cauce` command. Each command's module is imported only when it runs, to keep start fast."""
+
+import gc
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cauce.core.errors import CauceError, ConfigError
+
+app = typer.Typer(
+    help="Put an AI agent in a chat room. With no command, chat in the terminal.",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", help="Default: ./cauce.yaml, else the user's config folder."),
+]
+AgentName = Annotated[str | None, typer.Option("--agent", "-a", help="Default: the first.")]
+Model = Annotated[str | None, typer.Option("--model", "-m", help="In place of the agent's own.")]
+Raw = Annotated[bool, typer.Option("--no-redact", help="Show secrets as they are.")]
+Json = Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")]
+ConversationId = Annotated[str, typer.Argument(help="A conversation's id, or its start.")]
+
+history = typer.Typer(help="List, show, export and prune conversations.")
+app.add_typer(history, name="history")
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print(f"cauce {metadata.version('cauce')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        chat()
+
+
+@app.command()
+def chat(
+    config: ConfigFile = None, agent: AgentName = None, model: Model = None, raw: Raw = False
+) -> None:
+    """Chat in the terminal."""
+    from cauce.cli import chat, process
+
+    process.run(chat.chat(config, agent, model, not raw))
+
+
+@app.command()
+def run(
+    prompt: Annotated[str, typer.Argument(help="`-` reads it from standard input.")],
+    config: ConfigFile = None,
+    agent: AgentName = None,
+    model: Model = None,
+    json: Json = False,
+    raw: Raw = False,
+) -> None:
+    """Run one turn. Exits with 0 for a whole answer, 2 for bad usage or config, 1 otherwise."""
+    from cauce.cli import run
+
+    raise typer.Exit(run.main(prompt, run.Options(config, agent, model, json, not raw)))
+
+
+@app.command()
+def serve(config: ConfigFile = None) -> None:
+    """Run the configured channels."""
+    gc.disable()  # Until the service has started: imports make much, and no garbage.
+    from cauce.cli import process, serve, setup
+
+    process.run(serve.serve(setup.required_config(config)))
+
+
+@app.command()
+def web(
+    config: ConfigFile = None,
+    agent: AgentName = None,
+    model: Model = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8765.")] = None,
+) -> None:
+    """Chat in the browser."""
+    from cauce.cli import process, web
+
+    process.run(web.web(config, agent, model, port))
+
+
+@app.command()
+def init(
+    config: Annotated[Path, typer.Option("--config", "-c", help="The file to write.")] = Path(
+        "cauce.yaml"
+    ),
+    model: Annotated[str | None, typer.Option(help="Default: the best that is found.")] = None,
+    channel: Annotated[
+        str | None, typer.Option(help="matrix, telegram, discord, slack or web.")
+    ] = None,
+    working_dir: Annotated[str | None, typer.Option(help="A folder, or {{worktree}}.")] = None,
+    owner: Annotated[str | None, typer.Option(help="Your id, in place of sending a code.")] = None,
+    homeserver: Annotated[str | None, typer.Option(help="For Matrix.")] = None,
+    user_id: Annotated[str | None, typer.Option(help="For Matrix: the bot's account.")] = None,
+    api_url: Annotated[str | None, typer.Option(help="In place of the platform's own.")] = None,
+) -> None:
+    """Write a config. Tokens are asked for, or read from variables such as TELEGRAM_TOKEN."""
+    from cauce.cli import init, process
+
+    answers = init.Answers(model, channel, working_dir, owner, homeserver, user_id, api_url)
+    process.run(init.init(config, answers))
+    raise typer.Exit(0 if config.exists() else 1)
+
+
+@app.command()
+def doctor(config: ConfigFile = None) -> None:
+    """Check the config, the models, the channels and the state folder."""
+    from cauce.cli import doctor, process
+
+    raise typer.Exit(0 if process.run(doctor.doctor(config)) else 1)
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    import json
+
+    from cauce.cli.schema import config_schema
+
+    print(json.dumps(config_schema(), indent=1))
+
+
+@app.command()
+def worker(
+    label: Annotated[list[str], typer.Option("--label", "-l", help="What `runs_on` calls it.")],
+    config: ConfigFile = None,
+) -> None:
+    """Host sessions for a gateway elsewhere."""
+    from cauce.cli import process, setup, worker
+
+    process.run(worker.work(setup.required_config(config, channels=False), label))
+
+
+@app.command()
+def usage(
+    config: ConfigFile = None,
+    days: Annotated[int, typer.Option(min=1, max=10_000, help="How far back.")] = 30,
+    json: Json = False,
+) -> None:
+    """Report tokens and cost, by day."""
+    from cauce.cli import history, process
+
+    process.run(history.usage(config, days, json))
+
+
+@history.callback(invoke_without_command=True)
+def history_root(context: typer.Context, config: ConfigFile = None) -> None:
+    context.obj = config
+    if context.invoked_subcommand is None:
+        list_(context)
+
+
+@history.command("list")
+def list_(context: typer.Context, config: ConfigFile = None) -> None:
+    """List conversations, the most recent first."""
+    from cauce.cli import history, process
+
+    process.run(history.list_conversations(config or context.obj))
+
+
+@history.command()
+def show(
+    context: typer.Context,
+    conversation: ConversationId,
+    config: ConfigFile = None,
+    raw: Raw = False,
+) -> None:
+    """Print one conversation."""
+    from cauce.cli import history, process
+
+    process.run(history.show(config or context.obj, conversation, not raw))
+
+
+@history.command()
+def export(
+    context: typer.Context,
+    conversation: Annotated[str | None, typer.Argument(help="Default: all.")] = None,
+    config: ConfigFile = None,
+    raw: Raw = False,
+) -> None:
+    """Print conversations as JSON, one a line."""
+    from cauce.cli import history, process
+
+    process.run(history.export(config or context.obj, conversation, not raw))
+
+
+@history.command()
+def approvals(context: typer.Context, config: ConfigFile = None) -> None:
+    """Print who approved or denied what."""
+    from cauce.cli import history, process
+
+    process.run(history.approvals(config or context.obj))
+
+
+@history.command()
+def prune(
+    context: typer.Context,
+    days: Annotated[float, typer.Option("--older-than", min=0, help="Days since the last turn.")],
+    config: ConfigFile = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+) -> None:
+    """Delete old conversations. Spend, approvals and branches with work are kept."""
+    from cauce.cli import history, process
+
+    process.run(history.prune(config or context.obj, days, dry_run))
+
+
+def main() -> None:
+    logging.basicConfig(format="cauce: %(message)s")
+    try:
+        app(prog_name="cauce")
+    except CauceError as error:
+        print(f"cauce: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,0 +1,261 @@
+"""Each measure gives rows. Contenders take turns, so that a noisy moment falls on both."""
+
+import asyncio
+import os
+import random
+import re
+import sqlite3
+import sys
+from contextlib import AsyncExitStack, closing
+from statistics import median, quantiles
+from time import perf_counter
+from typing import NamedTuple
+
+import aiohttp
+
+from bench import contenders
+from bench.contenders import agent_of, cauce, client, nanobot, sdk_client, started
+from tests.support.waiting import free_port
+
+QUIET_SECS = 1.5
+"""Between samples, so that what one contender still does, such as a refill, is over."""
+
+
+class Row(NamedTuple):
+    name: str
+    unit: str
+    ours: list[float]
+    against: str = ""
+    theirs: list[float] = ()
+    most: float | None = None
+    """The target: for the ratio of the medians, or for our figure if it stands alone."""
+
+    @property
+    def score(self):
+        return median(self.ours) / (median(self.theirs) if self.theirs else 1)
+
+
+async def interleaved(count, *samplers, rest=0.2):
+    """The first round warms each up, and is dropped."""
+    rounds = []
+    for _ in range(count + 1):
+        rounds.append([])
+        for sample in samplers:
+            await asyncio.sleep(rest)
+            rounds[-1].append(await sample())
+    return [list(column) for column in zip(*rounds[1:], strict=True)]
+
+
+async def first_text(running, room=0):
+    return (await running.turn(room)).first_text_ms
+
+
+async def cpu_of(running, work):
+    before = running.cpu
+    await work
+    await asyncio.sleep(0.5)
+    return running.cpu - before
+
+
+async def claude(model):
+    rooms = iter(range(1, 12))
+    async with (
+        cauce(model.url, 12, agent_of(model.url, "claude-code")) as ours,
+        sdk_client(model.url) as sdk,
+        client(model.url) as bare,
+    ):
+        new = await interleaved(
+            9, lambda: first_text(ours, next(rooms)), lambda: sdk.ask("sdk_query"), rest=QUIET_SECS
+        )
+        await ours.turn(0)
+        await asyncio.sleep(QUIET_SECS)
+        await bare.ask("bare_claude")
+        later = await interleaved(21, lambda: first_text(ours), lambda: bare.ask("bare_claude"))
+        await bare.ask("close_claude")
+    return [
+        Row("Claude Code, new conversation", "ms", new[0], "the SDK's query()", new[1], 0.3),
+        Row("Claude Code, later turn", "ms", later[0], "a bare live process", later[1], 1.3),
+    ]
+
+
+async def matrix(model):
+    async def per_delta(running, turn):
+        extra = await cpu_of(running, turn(2005)) - await cpu_of(running, turn(5))
+        return extra / 2000 * 1e6
+
+    async with cauce(model.url) as ours, nanobot(model.url) as theirs, client(model.url) as bare:
+        first = await interleaved(15, lambda: first_text(ours), lambda: first_text(theirs))
+        cpu = await interleaved(
+            3,
+            lambda: per_delta(ours, lambda words: ours.turn(0, words, 2)),
+            lambda: per_delta(bare, lambda words: bare.ask("lines", words, 2)),
+            lambda: per_delta(theirs, lambda words: theirs.turn(0, words, 2)),
+        )
+    return [
+        Row("Matrix message to first text", "ms", first[0], "nanobot", first[1], 0.1),
+        Row("CPU per delta, 2 ms apart", "µs", cpu[0], "a bare line reader", cpu[1], 1.2),
+        Row("CPU per delta, 2 ms apart", "µs", cpu[0], "nanobot", cpu[2]),
+    ]
+
+
+async def decoding(model):
+    rows = []
+    async with client(model.url) as ours, sdk_client(model.url) as theirs:
+        for api in ("openai", "anthropic"):
+            found = await interleaved(
+                5,
+                lambda api=api: ours.ask("decode", "cauce", api, 20_000),
+                lambda api=api: theirs.ask("decode", "sdk", api, 20_000),
+            )
+            rows.append(
+                Row("Decoding a burst, per delta", "µs", found[0], f"the {api} SDK", found[1], 0.2)
+            )
+    return rows
+
+
+async def starting(model):
+    async def start(contender):
+        async with contender(model.url) as running:
+            await asyncio.sleep(1)
+            return running.ready_ms, running.megabytes()
+
+    async def libraries():
+        began = perf_counter()
+        async with started([sys.executable, "-c", "import nio; print()"]) as running:
+            await running.process.stdout.readline()
+            return (perf_counter() - began) * 1000
+
+    ours, theirs, floor = await interleaved(
+        7, lambda: start(cauce), lambda: start(nanobot), libraries
+    )
+    return [
+        Row("Start to ready", "ms", [each[0] for each in ours], "importing matrix-nio alone", floor)
+    ] + [
+        Row(name, unit, [each[at] for each in ours], "nanobot", [each[at] for each in theirs], most)
+        for at, (name, unit, most) in enumerate(
+            [("Start to ready", "ms", 0.3), ("Idle memory", "MB", 0.6)]
+        )
+    ]
+
+
+async def crowd(model, count=500, words=600):
+    """A draft's lag is the age of the oldest delta that it is the first to show."""
+
+    async def join(room):
+        await asyncio.sleep(random.Random(room).uniform(0, 10))
+        return await ours.turn(room, words, 50)
+
+    cores = sorted(os.sched_getaffinity(0))
+    async with cauce(model.url, count) as ours:
+        await ours.turn(0)
+        for thread in os.listdir(f"/proc/{ours.process.pid}/task"):  # noqa: PTH208
+            os.sched_setaffinity(int(thread), cores[:1])
+        os.sched_setaffinity(0, cores[1:] or cores)
+        turns = await asyncio.gather(*map(join, range(count)))
+        os.sched_setaffinity(0, cores)
+        peak = ours.megabytes("VmHWM")
+    lags = []
+    for room, turn in enumerate(turns):
+        unseen = 0
+        for at, last in turn.writes:
+            lags.append((at - model.emitted[room][unseen]) * 1000)
+            unseen = last + 1
+    name = f"{count} conversations at 20 deltas/s, all whole"
+    return [
+        Row(f"{name}: p99 draft lag", "ms", [quantiles(lags, n=100)[-1]], most=1750),
+        Row(f"{name}: peak memory", "MB", [peak], most=300),
+    ]
+
+
+async def growth(model):
+    async def cpu_ms(room, words=5, pause=0):
+        return await cpu_of(ours, ours.turn(room, words, pause)) * 1000
+
+    rooms = iter(range(2, 10))
+    async with cauce(model.url, 10) as ours:
+        answer = await interleaved(
+            2, lambda: cpu_ms(next(rooms), 10_000, 2), lambda: cpu_ms(next(rooms), 1000, 2)
+        )
+        for room, turns in enumerate((1000, 100)):
+            for _ in range(turns):
+                await ours.turn(room, 40)
+        history = await interleaved(5, lambda: cpu_ms(0), lambda: cpu_ms(1))
+    return [
+        Row("CPU for an answer of 10,000 deltas", "ms", answer[0], "one of 1,000", answer[1], 12),
+        Row("CPU for a turn after 1,000 turns", "ms", history[0], "one after 100", history[1], 12),
+    ]
+
+
+async def endurance(model, rooms=50):
+    async def twenty_turns(room):
+        for _ in range(20):
+            await ours.turn(room, 20)
+        await ours.homeserver.say(room, "/new", 0).done.wait()
+
+    port, samples = free_port(), []
+    async with (
+        cauce(model.url, rooms, monitoring={"port": port}) as ours,
+        aiohttp.ClientSession() as http,
+    ):
+        for _ in range(10):
+            await asyncio.gather(*map(twenty_turns, range(rooms)))
+            await asyncio.sleep(0.5)
+            metrics = await (await http.get(f"http://127.0.0.1:{port}/metrics")).text()
+            tasks = float(re.search(r"(?m)^cauce_tasks (\S+)", metrics)[1])
+            samples.append((ours.megabytes(), tasks, ours.files))
+    return [
+        Row(
+            f"After 10,000 turns: {name}",
+            unit,
+            [samples[9][at]],
+            "after 5,000",
+            [samples[4][at]],
+            1.05,
+        )
+        for at, (name, unit) in enumerate(
+            [("memory", "MB"), ("tasks", ""), ("file descriptors", "")]
+        )
+    ]
+
+
+async def cluster(model):
+    rooms = iter(range(100))
+    remote = agent_of(model.url, runs_on="build")
+    async with AsyncExitStack() as stack:
+        nats = await stack.enter_async_context(contenders.nats_server())
+        workers = [
+            await stack.enter_async_context(contenders.worker(nats, remote)) for _ in range(4)
+        ]
+        far = await stack.enter_async_context(
+            cauce(model.url, 200, remote, cluster=nats.settings("gateway"))
+        )
+        near = await stack.enter_async_context(cauce(model.url, 100))
+        times = await interleaved(
+            21, lambda: first_text(far, next(rooms)), lambda: first_text(near, next(rooms))
+        )
+        before = [each.cpu for each in (far, *workers)]
+        await asyncio.gather(*(far.turn(room, 200, 50) for room in range(100, 200)))
+        costs = [
+            (each.cpu - spent) / 20_000 * 1e6
+            for each, spent in zip((far, *workers), before, strict=True)
+        ]
+        with closing(sqlite3.connect(far.folder / "state/cauce.db")) as db:
+            shares = db.execute(
+                "SELECT count(*) FROM conversations WHERE room GLOB '!r1??:*'"
+                " GROUP BY json_extract(state, '$.worker')"
+            ).fetchall()
+    assert len(shares) == 4, "a worker was given nothing"
+    return [
+        Row(
+            "Added to the first text by a worker",
+            "ms",
+            [a - b for a, b in zip(*times, strict=True)],
+            most=10,
+        ),
+        Row("Conversations on each of four workers, of 100", "", [count for (count,) in shares]),
+        Row("CPU per delta with 100 conversations: gateway", "µs", costs[:1]),
+        Row("CPU per delta with 100 conversations: workers", "µs", [sum(costs[1:])]),
+    ]
+
+
+ALL = [claude, matrix, decoding, starting, crowd, growth, endurance, cluster]

@@ -1,0 +1,5 @@
+agents:
+  - name: assistant
+    model: sonnet
+output:
+  on_message_sending: my_hooks:check

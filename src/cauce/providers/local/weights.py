@@ -1,8 +1,9 @@
 """From a hub id or a folder to a folder that holds a whole model."""
 
 import json
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from cauce.core.errors import StartError
 
@@ -29,6 +30,16 @@ def find_weights(model: str, cache: Path | None = None) -> Path:
 def _download(model: str, cache: Path | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.utils.tqdm import tqdm
+
+    bars = ExitStack()
+
+    class Bar(tqdm):
+        """Erased at the end. The hub leaves its bars open, with the cursor among them."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"leave": False})  # type: ignore[no-untyped-call]
+            bars.enter_context(self)
 
     def snapshot(offline: bool) -> Path:
         return Path(
@@ -39,6 +50,7 @@ def _download(model: str, cache: Path | None) -> Path:
                 cache_dir=cache,
                 token=False,
                 local_files_only=offline,
+                tqdm_class=Bar,
             )
         )
 
@@ -47,7 +59,8 @@ def _download(model: str, cache: Path | None) -> Path:
         with suppress(FileNotFoundError):
             if not _missing(cached := snapshot(offline=True)):
                 return cached
-        return snapshot(offline=False)
+        with bars:
+            return snapshot(offline=False)
     except HFValidationError:
         raise StartError(
             f"`{model}` is neither a folder nor a hub id. Write `local/<owner>/<name>`."

@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 
 from cauce.core import wire
-from cauce.core.events import Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.provider import CompletionRequest
 from cauce.core.settings import doc
 from cauce.core.wire import Json
+from cauce.providers.anthropic_usage import read_usage
 from cauce.providers.http.failure import Failure
 from cauce.providers.http.history import Entry, entries, in_base64
 from cauce.providers.http.provider import HttpProvider
@@ -76,10 +76,7 @@ class AnthropicReader(Reader):
     def _note(self, message: Json) -> None:
         """Counts are cumulative, and a later one corrects an earlier."""
         self._counts |= {key: n for key, n in wire.table(message, "usage").items() if n}
-        read = wire.number(self._counts, "cache_read_input_tokens")
-        written = wire.number(self._counts, "cache_creation_input_tokens")
-        total = wire.number(self._counts, "input_tokens") + read + written
-        self.usage = Usage(total, wire.number(self._counts, "output_tokens"), read, written)
+        self.usage = read_usage(self._counts)
         self._stop = wire.text(message, "stop_reason") or self._stop
         self.metadata |= {key: message[key] for key in ("id", "model") if key in message}
 

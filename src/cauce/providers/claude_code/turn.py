@@ -7,6 +7,7 @@ from cauce.core import wire
 from cauce.core.events import Final, FinishReason, Notice, StreamEvent, Usage
 from cauce.core.messages import Message, Part, PreExecutedToolCall, PreExecutedToolResult, TextPart
 from cauce.core.wire import Json
+from cauce.providers.anthropic_usage import read_usage
 from cauce.providers.claude_code.blocks import blocks_of, is_synthetic, result_text
 from cauce.providers.claude_code.hosted import OWN
 from cauce.providers.claude_code.narration import Narration
@@ -133,17 +134,10 @@ class TurnReader:
         elif event.get("type") == "message_delta" and self._streamed:
             counts = wire.table(event, "usage").items()
             self._streamed[-1] = self._streamed[-1] | {key: n for key, n in counts if n}
-            return [_read_usage(self._streamed[-1])]
+            return [read_usage(self._streamed[-1])]
         return []
 
     def _usage(self) -> Usage:
         """The result's figures, which are zero after an interrupt; else those of the stream."""
-        reported = _read_usage(wire.table(self.result or {}, "usage"))
-        return reported if reported.output else sum(map(_read_usage, self._streamed), Usage())
-
-
-def _read_usage(counts: Json) -> Usage:
-    read = wire.number(counts, "cache_read_input_tokens")
-    written = wire.number(counts, "cache_creation_input_tokens")
-    fresh = wire.number(counts, "input_tokens")
-    return Usage(fresh + read + written, wire.number(counts, "output_tokens"), read, written)
+        reported = read_usage(wire.table(self.result or {}, "usage"))
+        return reported if reported.output else sum(map(read_usage, self._streamed), Usage())

@@ -31,6 +31,7 @@ from cauce.core.errors import CauceError
 from cauce.core.events import FileSent
 from cauce.core.session import Changes, Host, Session
 from cauce.output.policy import OutputPolicy
+from cauce.waiting import ends_within
 
 log = logging.getLogger(__name__)
 
@@ -121,10 +122,7 @@ class Worker:
         self._draining = True
         await self._follow_load()
         for seconds in (grace, _LAST_WORDS_SECS):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while self._turns:
-                        await asyncio.sleep(0.05)
+            await ends_within(lambda: self._turns, seconds)
             for turn in self._turns:
                 await turn.stop("Interrupted, because its worker is shutting down.")
 

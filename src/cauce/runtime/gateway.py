@@ -6,7 +6,6 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
-from contextlib import suppress
 
 from cauce.core.channel import Address, Channel, Incoming, Press
 from cauce.core.commands import AT_ONCE, read_command
@@ -20,6 +19,7 @@ from cauce.runtime.room import Room
 from cauce.store.channel_values import ChannelValues
 from cauce.store.database import Database
 from cauce.store.inbox import StoredInbox
+from cauce.waiting import ends_within
 
 log = logging.getLogger(__name__)
 
@@ -223,9 +223,4 @@ class Gateway:
                 await asyncio.sleep(_AFTER_REFUSAL_SECS)
 
     async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while any(map(active, self._rooms.values())):
-                    await asyncio.sleep(0.05)
-                return True
-        return False
+        return await ends_within(lambda: any(map(active, self._rooms.values())), seconds)

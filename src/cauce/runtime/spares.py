@@ -3,11 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 
 from cauce.core.errors import CauceError
 from cauce.core.session import Session
-from cauce.waiting import wait_for
+from cauce.waiting import is_set_within
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +45,7 @@ class Spares:
                     pause = min(pause * 2, _LONGEST_PAUSE_SECS)
                     continue
                 pause = 1.0
-                with suppress(TimeoutError):
-                    await wait_for(self._taken.wait(), CHECK_SECS)
+                if await is_set_within(self._taken, CHECK_SECS):
                     await asyncio.sleep(REFILL_AFTER_SECS)
         finally:
             for spare in filter(None, [*self._ready, self._making]):

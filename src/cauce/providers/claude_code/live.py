@@ -22,7 +22,7 @@ from cauce.providers.claude_code.hosted import Hosted
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.turn import TurnReader
 from cauce.providers.claude_code.watch import Cause, Watch
-from cauce.waiting import wait_for
+from cauce.waiting import is_set_within
 
 _READY_SECS = 60.0
 
@@ -92,9 +92,7 @@ class LiveProcess:
             {"type": "control_request", "request_id": "ready", "request": {"subtype": "initialize"}}
         )
         self._idling = asyncio.create_task(idle())
-        try:
-            await wait_for(ready.wait(), _READY_SECS)
-        except TimeoutError:
+        if not await is_set_within(ready, _READY_SECS):
             await self.close()
         if not self.alive:
             raise StartError(f"Claude Code did not start. {self._child.stderr_tail}")

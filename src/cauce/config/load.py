@@ -264,10 +264,11 @@ def load_config(path: Path, models: ModelReader, channels: ChannelReader | None)
 def load_env(path: Path) -> set[str]:
     """Returns its names. A variable that is set already wins, and values are taken literally."""
     text = read_text(path)
-    for binding in parse_stream(io.StringIO(text)):
+    bindings = list(parse_stream(io.StringIO(text)))
+    for binding in bindings:
         written = binding.original.string
         if binding.error or "\0" in written or (binding.key and binding.value is None):
             line = binding.original.line + written[: -len(written.lstrip())].count("\n")
             raise ConfigError(f"{path}:{line}: expected NAME=value, with any quote closed.")
     dotenv.load_dotenv(stream=io.StringIO(text), interpolate=False)
-    return set(dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False))
+    return {binding.key for binding in bindings if binding.key is not None}

@@ -32,14 +32,13 @@ class Terminal(Channel):
     name = "terminal"
     remote = durable = False
 
-    def __init__(self, address: Address, live: bool, show_reasoning: bool) -> None:
+    def __init__(self, address: Address, live: bool) -> None:
         self.address = address
         self.settings = DraftSettings(
             type="terminal",
             allow_from=[SENDER],
             draft_update_interval_ms=80,
             stream_drafts=live,
-            show_reasoning=show_reasoning,
             max_message_chars=10_000_000,
             max_messages_per_minute=100_000,
         )

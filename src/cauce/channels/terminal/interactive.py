@@ -17,8 +17,8 @@ _PAGE_CHARS = 6000  # Bounds the cost of one redraw.
 
 
 class InteractiveTerminal(Terminal):
-    def __init__(self, address: Address, history: Path, show_reasoning: bool = False) -> None:
-        super().__init__(address, True, show_reasoning)
+    def __init__(self, address: Address, history: Path) -> None:
+        super().__init__(address, True)
         history.touch(mode=0o600)
         self._messages: PromptSession[str] = PromptSession(history=FileHistory(history))
         self._answers: PromptSession[str] = PromptSession()

@@ -16,8 +16,8 @@ class _Line(Printed):
 
 
 class PipedTerminal(Terminal):
-    def __init__(self, address: Address, show_reasoning: bool = False) -> None:
-        super().__init__(address, False, show_reasoning)
+    def __init__(self, address: Address) -> None:
+        super().__init__(address, False)
         self._stdin = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
 
     async def read(self, asking: bool) -> str | None:

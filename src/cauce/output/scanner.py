@@ -1,61 +1,27 @@
 """Finds the secrets in a text, as it is written and as it would be rendered. Linear in time."""
 
-import html
+import copy
 import json
 import re
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import re2
 
 from cauce.core.errors import ConfigError
 from cauce.output import secret_rules as rules
+from cauce.output.spans import Rendered, Span, compiled
+
+if TYPE_CHECKING:
+    from cauce.output.learnt import Learnt
+
+__all__ = ["LEAST_SECRET_CHARS", "MASK", "Scanner", "Span", "compiled", "masked"]
 
 MASK = "[redacted]"
 LEAST_SECRET_CHARS = 4
 _LONG_LINE_CHARS = 16
-
-Kind = Literal["configured", "pattern", "token", "value", "key"]
-
-# What a renderer removes, so that the text on either side is joined.
-_MARKUP = re.compile(
-    r"[*`~\\\u00ad\u200b-\u200f\u2060-\u2064\ufeff]++|\|\||\]\([^\s()\]]{0,200}+\)"
-    r"|\[(?=[^\s\[\]]{0,200}+\]\()|</?[a-z]{1,6}>|&#?\w{2,8};"
-)
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-    kind: Kind
-
-
-@cache
-def compiled(pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = 32 << 20
-    return re2.compile(pattern, options)
-
-
-class Rendered:
-    """A text without its markup, and the way back to places in the source."""
-
-    def __init__(self, source: str) -> None:
-        self._places, self._shifts = [0], [0]
-        self.text = _MARKUP.sub(self._drop, source)
-
-    def _drop(self, found: re.Match[str]) -> str:
-        left = html.unescape(found[0]) if found[0][0] == "&" else ""
-        self._places.append(found.start() - self._shifts[-1] + len(left))
-        self._shifts.append(found.end() - self._places[-1])
-        return left
-
-    def in_source(self, at: int) -> int:
-        return at + self._shifts[bisect_right(self._places, at) - 1]
 
 
 def _forms(secret: str) -> list[str]:
@@ -75,6 +41,7 @@ class Scanner:
         values = {each.strip() for each in secrets}
         values |= {form for each in values for form in _forms(each)}
         self.secrets = sorted(each for each in values if len(each) >= LEAST_SECRET_CHARS)
+        self._learnt: Learnt | None = None
         self._patterns = list(patterns)
         for index, pattern in enumerate(self._patterns):
             try:
@@ -83,6 +50,12 @@ class Scanner:
                 raise ConfigError(
                     "this is no regular expression in RE2's syntax.", (index,)
                 ) from None
+
+    def knowing(self, learnt: "Learnt") -> "Scanner":
+        """A view that also finds the values of `learnt`, those that it learns later included."""
+        view = copy.copy(self)
+        view._learnt = learnt
+        return view
 
     def find(self, text: str) -> list[Span]:
         """In order of their starts. They may overlap."""
@@ -100,7 +73,7 @@ class Scanner:
 
     def begun(self, text: str, least: int, among: Iterable[str] | None = None) -> int:
         """Where a configured secret may have begun at the end of `text`; else its length."""
-        first = len(text)
+        first = self._learnt.begun(text, least) if self._learnt else len(text)
         for secret in self.secrets if among is None else among:
             rendered = Rendered(tail := text[-2 * len(secret) - 20 :])
             for view in (tail, rendered.text):
@@ -123,6 +96,8 @@ class Scanner:
             while at >= 0:
                 yield Span(at, at + len(secret), "configured")
                 at = text.find(secret, at + len(secret))
+        if self._learnt:
+            yield from self._learnt.find(text)
         for pattern in self._patterns:
             for found in compiled(pattern).finditer(text):
                 if found.end() > found.start():

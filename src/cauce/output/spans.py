@@ -1,0 +1,73 @@
+"""What every part of the secret scanner speaks in: stretches of a text, and two views of it."""
+
+import html
+import re
+from bisect import bisect_right
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import re2
+
+Kind = Literal["configured", "learnt", "pattern", "token", "value", "key"]
+
+BREAKS = r"\s\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+"""What ends a word: whitespace, and the scripts written without it (Thai, Lao, Burmese, Khmer,
+CJK). For use inside a character class."""
+
+ANSI_COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\^\[)\[[0-9;]{0,24}[mK]"
+
+# What a renderer or a terminal removes, so that the text on either side is joined.
+_MARKUP = re.compile(
+    r"(?=[*`~\\|\[\]<&^\x1b\u00ad\u200b-\u200f\u2060-\u2064\ufeff])"  # A quick way past prose.
+    rf"(?:{ANSI_COLOUR}"
+    r"|[*`~\u00ad\u200b-\u200f\u2060-\u2064\ufeff]++|\\++|\|\|"  # Emphasis, and invisible marks.
+    r"|\]\([^\s()\]]{0,200}+\)|\[(?=[^\s\[\]]{0,200}+\]\()"  # The two ends of a link.
+    r"|</?[a-z]{1,6}>|&#?\w{2,8};)"
+)
+_MARKUP_SIGN = re.compile(r"[*`~\\|\[\]<&\x1b\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
+
+
+class Span(NamedTuple):
+    """Where a secret is, and how it was found."""
+
+    start: int
+    end: int
+    kind: Kind
+
+
+class Undecided(NamedTuple):
+    """From `start` on, what is masked depends on words that have not come yet."""
+
+    start: int
+
+
+Finding = Span | Undecided
+
+
+@cache
+def compiled(pattern: str) -> Any:
+    """An RE2 expression, which takes linear time on any text."""
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = 32 << 20
+    return re2.compile(pattern, options)
+
+
+class Rendered:
+    """A text without its markup, and the way back to places in the source."""
+
+    def __init__(self, source: str) -> None:
+        self._places, self._shifts = [0], [0]
+        self.text = _MARKUP.sub(self._drop, source) if _MARKUP_SIGN.search(source) else source
+
+    def _drop(self, found: re.Match[str]) -> str:
+        left = html.unescape(found[0]) if found[0][0] == "&" else ""
+        self._places.append(found.start() - self._shifts[-1] + len(left))
+        self._shifts.append(found.end() - self._places[-1])
+        return left
+
+    def in_source(self, at: int) -> int:
+        return at + self._shifts[bisect_right(self._places, at) - 1]
+
+    def span_in_source(self, span: Span) -> Span:
+        return Span(self.in_source(span.start), self.in_source(span.end - 1) + 1, span.kind)

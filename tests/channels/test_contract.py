@@ -5,9 +5,11 @@ import io
 import json
 import logging
 import re
+import time
 
 import nio
 import pytest
+from msgspec.structs import replace
 
 from cauce.channels.registry import build_channel, read_channel
 from cauce.channels.slack.stream import Stream
@@ -125,6 +127,55 @@ async def test_an_approval_by_button_and_files_both_ways(platform, model, work):
         await platform.shows("A dot.")
     assert await platform.received_files() == [("b.txt", b"contents")]
     assert "iVBOR" in model.seen[-1].text and (platform.typing or isinstance(platform, Slack))
+
+
+@everywhere
+async def test_in_a_group_an_answer_must_be_aimed_at_the_bot(platform, model, work):
+    model.will(Call("bash", {"command": "touch a"})).will("Done.")
+    async with platform.serve():
+        platform.intents = 1 << 15  # So that Discord gives the text of every message.
+        await platform.say("go", "thread", mention=True)
+        await platform.shows("Run this command?", "thread")
+        await platform.say("ok", "thread")
+        await platform.shows("In a group", "thread")
+        assert not (work / "a").exists()
+        await platform.say("ok", "thread", mention=True)
+        await platform.shows("Done.", "thread")
+    assert (work / "a").exists() and len(model.seen) == 2
+
+
+@everywhere
+async def test_an_answer_sent_before_the_prompt_does_not_count_though_it_arrives_later(
+    platform, model, work
+):
+    model.will(hold := Hold(), Call("bash", {"command": "touch a"})).will("Done.")
+    async with platform.serve() as gateway:
+        await platform.say("go")
+        await hold.reached.wait()
+        receive, late = gateway.receive, asyncio.Queue()
+        gateway.receive = late.put
+        await platform.say("yes")
+        early = await late.get()
+        gateway.receive = receive
+        hold.go.set()
+        await gateway.settled(early.address)
+        await receive(replace(early, sent_at=time.time() + 60))  # The host's clock is slow.
+        await platform.shows("decided nothing")
+        assert not (work / "a").exists()
+        await platform.say("yes")
+        await platform.shows("Done.")
+
+
+@on("telegram")
+async def test_telegram_takes_no_answer_that_is_dated_before_the_prompt(platform, model, work):
+    model.will(Call("bash", {"command": "touch a"}))
+    async with platform.serve():
+        await platform.say("go")
+        await platform.shows("Run this command?")
+        older = {"message_id": next(platform.ids), "date": platform.last["date"] - 20}
+        platform.push(message=platform.last | older | {"text": "ok"})
+        await platform.shows("decided nothing")
+    assert not (work / "a").exists()
 
 
 @everywhere

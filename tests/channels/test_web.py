@@ -1,6 +1,8 @@
 """The page in real Chromium, served by a real `cauce web`."""
 
 import re
+import time
+from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
@@ -10,7 +12,7 @@ from tests.support.agents import agent_entry
 from tests.support.command import service, write_config
 from tests.support.samples import secrets
 from tests.support.script import Call, Hold
-from tests.support.waiting import free_port, program
+from tests.support.waiting import free_port, program, until
 
 TOKEN, _ = secrets()["GitHub"]
 expect.set_options(timeout=30_000)
@@ -108,6 +110,89 @@ async def test_on_a_phone_a_reload_and_a_restart_lose_nothing(serve, page, model
         await page.get_by_role("button", name="Conversations").click()
         await page.get_by_role("button", name="New conversation").click()
         await expect(page.get_by_text("What shall we work on?")).to_be_visible()
+
+
+async def test_a_double_click_allows_one_prompt(serve, page, model, work):
+    model.will(*(Call("bash", {"command": f"touch {name}"}) for name in "ab")).will("Done.")
+    await page.clock.install()
+    async with serve() as process:
+        await page.goto(link(process))
+        await say(page, "go")
+        await expect(allow := page.get_by_role("button", name="Allow once")).to_be_visible()
+        await page.clock.pause_at(time.time() + 5)
+        await allow.dispatch_event("click")
+        await expect(page.locator(".prompt")).to_contain_text("touch b")
+        await expect(allow).to_be_disabled()
+        await page.clock.resume()
+        await expect(allow).to_be_enabled()
+        await allow.dispatch_event("click", {"detail": 2})
+        await page.get_by_role("button", name="Deny").click()
+        await expect(page.get_by_text("Done.")).to_be_visible()
+    assert [path.name for path in work.iterdir()] == ["a"]
+
+
+async def test_offline_the_last_choice_stands(serve, page, model, work):
+    model.will(Call("bash", {"command": "touch a"})).will("Done.")
+
+    async def only_allow_gets_through(route):
+        """Each choice fails once. From then on Deny is held up until Allow has had its chance."""
+        tries.append(key := route.request.post_data_json["key"])
+        if "no" not in tries or (key == "no" and tries.count("no") < 3):
+            return await route.abort()
+        return await route.continue_()
+
+    tries = []
+    async with serve() as process:
+        await page.goto(link(process))
+        await page.route("**/presses", only_allow_gets_through)
+        await say(page, "go")
+        await page.get_by_role("button", name="Allow once").click()
+        await page.get_by_role("button", name="Deny").click()
+        await expect(page.get_by_text("Done.")).to_be_visible()
+    assert not (work / "a").exists()
+
+
+async def test_a_yes_typed_before_the_prompt_does_not_answer_it(serve, page, model, work):
+    model.will(hold := Hold(), Call("bash", {"command": "touch a"})).will("Done.")
+    async with serve() as process:
+        await page.goto(link(process))
+        await say(page, "go")
+        await hold.reached.wait()
+        await page.route("**/messages", lambda route: route.abort())
+        await say(page, "yes")
+        hold.go.set()
+        await expect(page.locator(".prompt")).to_be_visible()
+        await page.unroute("**/messages")
+        await expect(page.get_by_text("decided nothing")).to_be_visible()
+        assert not (work / "a").exists()
+        await say(page, "yes")
+        await expect(page.get_by_text("Done.")).to_be_visible()
+
+
+async def test_another_folders_conversations_are_left_for_that_folder(api_env, model, tmp_path):
+    env = api_env | {"XDG_STATE_HOME": str(tmp_path / "state")}
+    model.will(hold := Hold())
+    model.otherwise = lambda seen: ["Here."]
+
+    @asynccontextmanager
+    async def web_in(name):
+        (folder := tmp_path / name).mkdir(exist_ok=True)
+        async with service(folder, "web", "--port", "0", "--model", "openai/m", env=env) as process:
+            url, _, token = link(process).partition("/?token=")
+            headers = {"Authorization": f"Bearer {token}"}
+            async with aiohttp.ClientSession(url, headers=headers) as http:
+                await http.post(f"/api/rooms/{name}/messages", json={"id": "1", "text": name})
+                yield process, (await (await http.get("/api/rooms")).json())["rooms"]
+
+    async with web_in("apples") as (process, _):
+        await hold.reached.wait()
+        process.kill()
+    async with web_in("pears") as (process, rooms):
+        await until(lambda: "turn ended" in process.log())
+    assert rooms == [["pears", "pears"]] and len(model.seen) == 2
+    async with web_in("apples") as (process, rooms):
+        await until(lambda: "turn ended: stop" in process.log())
+    assert rooms == [["apples", "apples"]] and "apples" in model.seen[2].history
 
 
 async def test_every_request_needs_the_token_our_host_and_our_origin(serve):

@@ -4,7 +4,6 @@ import pytest
 
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
-from cauce.core.shell import command_prefixes
 from cauce.core.tool_rules import ToolRules
 
 WORK = Path("/work")
@@ -70,13 +69,99 @@ def test_a_path_that_asks_does_so_for_every_tool_of_its_kind():
 
 
 @pytest.mark.parametrize(
-    ("command", "prefixes"),
+    "command",
     [
-        ("git commit -m x && ls -l", ["git commit", "ls"]),
+        "test -v 'a[$(touch m)]'",
+        "test -v 'a[_]'",
+        "test -v a*",
+        "printf -v 'a[`touch m`]' x",
+        "printf -v PATH .",
+        "read 'a[$(touch m)]'",
+        "let _",
+        "git pu{s..s}h",
+        "git {push,status}",
+        "g?t status",
+        "git status\rid",
+        "git sta\\\ntus",
+        "git $'status'",
+    ],
+)
+def test_a_line_that_cannot_be_judged_matches_no_allow_pattern_and_every_ask_pattern(command):
+    patterns = ["git", *(f"Bash({name}:*)" for name in ("test", "printf", "read", "let", "g?t"))]
+    assert rules(patterns, ["git(push *)"]).judge_command(command) == "deny"
+    assert rules(patterns, ["bash"]).judge_command(command) == "ask"
+    assert rules(["bash"], ["Bash(deploy:*)"]).judge_command(command) == "ask"
+    assert rules(["bash"]).judge_command(command) == "allow"
+    assert rules(patterns, ["bash"]).command_grants(command) == ()
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("git pu?h", "ask"),
+        ("git p[u]sh", "ask"),
+        ("git *", "ask"),
+        ("git add *.py src/*", "allow"),
+        ("git log HEAD@{1} 2>&1 # why", "allow"),
+        ("test -f setup.py", "allow"),
+    ],
+)
+def test_a_glob_asks_only_if_it_could_become_what_a_rule_asks_for(command, verdict):
+    assert rules(["git", "Bash(test:*)"], ["git(push *)"]).judge_command(command) == verdict
+
+
+@pytest.mark.parametrize(
+    ("command", "labels"),
+    [
+        ("git commit -m x && ls -l", ["git commit …", "ls …"]),
+        ("git status && touch a", ["touch …"]),
         ("setsid ls", ["setsid ls"]),
+        ("git log --output=x", ["git log --output=x"]),
         ("if true; then ls; fi", []),
         ("ls $(id)", []),
     ],
 )
-def test_what_always_would_cover(command, prefixes):
-    assert command_prefixes(command) == prefixes
+def test_what_always_would_cover(command, labels):
+    grants = rules(["git(status)"], ["bash"]).command_grants(command)
+    assert [grant.label for grant in grants] == labels
+
+
+def covers(granted, command, ask=()):
+    judged = rules(ask=["bash", *ask])
+    wanted = judged.command_grants(command)
+    return bool(wanted) and set(wanted) <= set(judged.command_grants(granted))
+
+
+@pytest.mark.parametrize(
+    ("granted", "other"),
+    [
+        ("rm tmp.txt", "rm -rf deploy"),
+        ("rm tmp.txt", "cd deploy && rm tmp.txt"),
+        ("cd a; rm x", "cd b; rm x"),
+        ("/bin/mv a b", "/bin/mv deploy b"),
+        ("git push", "git push -uf origin main"),
+        ("git push", "git push --forc"),
+        ("git push", "git push origin +main"),
+        ("git push", "git push origin :main"),
+        ("git push", "git push *"),
+        ("git reset a.py", "git reset --hard"),
+        ("git checkout -b fix", "git checkout ."),
+        ("git branch", "git branch -D main"),
+        ("git stash", "git stash drop"),
+        ("git clean -n", "git clean -fdx"),
+        ("docker volume ls", "docker volume rm data"),
+        ("kubectl delete pod a", "kubectl delete namespace b"),
+        ("aws s3 ls", "aws s3 rm s3://a --recursive"),
+        ("curl example.org", "curl -X DELETE example.org"),
+    ],
+)
+def test_a_grant_covers_a_destructive_command_only_as_it_was_shown(granted, other):
+    assert covers(granted, granted) and covers(other, other) and not covers(granted, other)
+
+
+def test_a_grant_gives_way_to_a_narrower_rule_and_not_to_a_wider_one():
+    narrower = ["Bash(npm publish --tag latest *)"]
+    assert covers("npm publish", "npm publish --tag next", narrower)
+    assert not covers("npm publish", "npm publish --dry-run --tag latest", narrower)
+    assert not covers("npm publish --tag latest a", "npm publish --tag latest b", narrower)
+    assert covers("git push", "git push origin fix", ["git(push *)", "git"])

@@ -12,20 +12,12 @@ from cauce.core.session import Answer, Turn
 from tests.support.agents import APIS, agent_entry
 from tests.support.script import Call, Cut, Fail, Think
 from tests.support.sessions import only, shown
+from tests.support.tools import both_kinds, own, shell
 from tests.support.waiting import free_port, pid_in, running, until
 
 every_model = pytest.mark.parametrize("name", [*APIS, "claude-code"])
-both_kinds = pytest.mark.parametrize("name", ["openai/m", "claude-code"])
 here_and_over_nats = pytest.mark.parametrize("talk_to", ["here", "nats"], indirect=True)
 MCP_SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
-
-
-def shell(name, command):
-    return Call("Bash" if name == "claude-code" else "bash", {"command": command})
-
-
-def own(name, tool, **arguments):
-    return Call("mcp__cauce__" * (name == "claude-code") + tool, arguments)
 
 
 @every_model

@@ -579,3 +579,17 @@ async def test_a_new_turn_is_not_stored_under_other_tags(serving_in, model, tmp_
         ["tool_result"],
         ["text", "opaque"],
     ]
+
+
+async def test_only_the_destructive_grant_asks_again(upgraded, model, work):
+    (work / "x.py").write_text("open('ran', 'w')")
+    async with upgraded(ask_tools=["bash", "git(push *)"]) as chat:
+        model.will(shell("python3 x.py"), shell("git push"), shell("rm x.py"))
+        assert "rm x.py" in await chat.talk("More chores", address=Address("grants"))
+    assert len(chat.prompts) == 1 and (work / "ran").exists() and (work / "x.py").exists()
+
+
+async def test_a_password_that_an_old_turn_showed_is_masked_in_prose(upgraded, model):
+    async with upgraded() as chat:
+        model.will(f"It was {PASSWORD}.")
+        assert await chat.talk("Which?", address=Address("password")) == "It was [redacted]."

@@ -3,7 +3,15 @@
 import uuid
 from contextlib import aclosing
 
-from cauce.core.events import ApprovalRequest, Checkpoint, Final, Question, Retract, TextDelta
+from cauce.core.events import (
+    ApprovalRequest,
+    Checkpoint,
+    FileSent,
+    Final,
+    Question,
+    Retract,
+    TextDelta,
+)
 from cauce.core.messages import Message, PreExecutedToolResult
 from cauce.core.session import Answer, PastTurn, Turn
 
@@ -39,6 +47,8 @@ class Talk:
                 self.events.append(event)
                 if isinstance(event, Checkpoint):
                     self.state |= event.state
+                elif isinstance(event, FileSent):
+                    await self.session.answer(Answer(event.id, True, "Sent."))
                 elif isinstance(event, ApprovalRequest | Question) and allow is not None:
                     await self.session.answer(Answer(event.id, allow, answer))
         assert only(Final, self.events) == self.events[-1:]

@@ -12,7 +12,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from cauce.cli.setup import tell
+from cauce.cli.boundary import boundary_of
+from cauce.cli.setup import config_scanner, tell
 from cauce.config.load import AgentConfig, Config, ModelConfig
 from cauce.core.errors import ConfigError, missing_extra
 from cauce.core.events import Usage
@@ -21,10 +22,10 @@ from cauce.core.session import Host
 from cauce.core.settings import WORKTREE, BudgetSettings, ModelSettings
 from cauce.providers.registry import default_registry
 from cauce.runtime.agent import Agent
-from cauce.runtime.agent_session import Model, Outfit
+from cauce.runtime.folder import Folder
 from cauce.runtime.lease import reclaim
+from cauce.runtime.outfit import Model, Outfit
 from cauce.runtime.worktree import Worktrees
-from cauce.store.database import database_files
 from cauce.tools.kit import Kit
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Agents:
         self._folder = folder
         self._home = home
         self._registry = default_registry()
+        self._scanner = config_scanner(config)
         self._tell = tell if folder else log.info
         self._asked_for: set[str] = set()
         self.started: dict[str, Host] = {}
@@ -84,14 +86,12 @@ class Agents:
             link = await self.link()
             from cauce.cluster.remote import RemoteAgent
 
-            models = [each.name for each in (entry.model, *entry.alternatives, *entry.fallback)]
+            models = [each.name for each in entry.models]
             self.started[entry.name] = RemoteAgent(
                 link, entry.name, label, models, self._config.budget_of(entry)
             )
         else:
-            delegates = [
-                await self._get(self._config.agent(each)) for each in entry.settings.delegates
-            ]
+            delegates = [await self._get(self._config.agent(each)) for each in entry.delegates]
             with self._config.blame("agents", entry.index, "model_config"):
                 self.started[entry.name] = await self._start(entry, delegates)
         return self.started[entry.name]
@@ -108,13 +108,13 @@ class Agents:
     async def check(self, entry: AgentConfig) -> str:
         """Tries all that `get` would start, and each model's key."""
         boundary, found = self._boundary(entry), []
+        kit = self._kit(boundary)
         with self._config.blame("agents", entry.index, "model_config"):
             for each in (entry.model, *entry.fallback, *entry.alternatives):
-                model = await self._model(each, boundary)
+                model = await self._model(each, boundary, kit)
                 found.append(f"{model.name}: {await model.provider.check()}")
                 await _check_price(model)
             await self._workplace(entry.name, entry.settings, boundary)
-            await Kit(entry.settings, boundary).start(self._config.folder, self._stack)
         return "; ".join(found)
 
     async def release_worktree(self, name: str, state: dict[str, str]) -> bool:
@@ -125,24 +125,24 @@ class Agents:
 
     async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
         boundary = self._boundary(entry)
-        model = await self._model(entry.model, boundary)
+        kit = self._kit(boundary)
+        model = await self._model(entry.model, boundary, kit)
         workplace = await self._workplace(entry.name, model.settings, boundary)
         if line := await model.provider.start():
             self._tell(f"{entry.name}: {line}")
-        kit = await Kit(model.settings, boundary).start(self._config.folder, self._stack)
         outfit = Outfit(
+            entry.name,
             model,
             workplace,
-            kit.at,
-            [await self._model(each, boundary) for each in entry.fallback],
-            [await self._model(each, boundary) for each in entry.alternatives],
+            [await self._model(each, boundary, kit) for each in entry.fallback],
+            [await self._model(each, boundary, kit) for each in entry.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
         )
         for each in outfit.models.values():
             await _check_price(each)
-        return Agent(entry.name, outfit, boundary, self._config.budget_of(entry))
+        return Agent(outfit, boundary, self._config.budget_of(entry))
 
-    async def _model(self, model: ModelConfig, boundary: Boundary) -> Model:
+    async def _model(self, model: ModelConfig, boundary: Boundary, kit: Kit) -> Model:
         settings = model.settings
         if self._folder and not settings.working_dir:
             settings = msgspec.structs.replace(settings, working_dir=str(self._folder))
@@ -151,22 +151,19 @@ class Agents:
             model.resolved, settings, boundary=boundary, gather_secs=_GATHER_SECS
         )
         self._stack.push_async_callback(provider.close)
-        return Model(model.name, settings, provider)
+        tools = await kit.tools_for(settings)
+        return Model(model.name, settings, provider, tools.rules, tools.at)
 
     def _boundary(self, entry: AgentConfig) -> Boundary:
-        config = self._config
-        protected = [*database_files(config.state_dir), config.state_dir / "keys"]
-        protected += [config.env_file] if config.path else []
-        protected += [self._home / "identity"] if self._home else []
-        if cluster := config.settings.cluster:
-            protected += map(Path, filter(None, [cluster.credentials_file, cluster.tls_key]))
-        keys = [agent.key_variables for agent in config.agents if agent.index != entry.index]
-        withheld = frozenset(config.channel_secrets).union(*keys)
-        return Boundary(tuple(path.resolve() for path in protected), withheld)
+        return boundary_of(self._config, entry, self._home)
+
+    def _kit(self, boundary: Boundary) -> Kit:
+        return Kit(boundary, self._config.folder, self._scanner, self._stack)
 
     async def _workplace(
         self, agent: str, settings: ModelSettings, boundary: Boundary
-    ) -> Path | Worktrees:
+    ) -> Folder | Worktrees:
+        env = boundary.command_env(settings, os.environ)
         state_dir = self._home or self._config.state_dir
         if settings.working_dir == WORKTREE:
             worktrees = Worktrees(
@@ -174,7 +171,7 @@ class Agents:
                 agent=agent,
                 root=state_dir / "worktrees",
                 config_dir=self._config.folder,
-                env=boundary.command_env(settings, os.environ),
+                env=env,
             )
             await worktrees.check()
             await reclaim(worktrees)
@@ -183,12 +180,12 @@ class Agents:
             # An empty folder of its own, not wherever the service happened to be started.
             scratch = state_dir / "scratch" / f"agent-{quote(agent, safe='')}"
             scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return scratch.resolve()
+            return Folder(scratch.resolve(), env)
         if not (folder := Path(settings.working_dir)).is_dir():
             raise ConfigError(
                 f"{folder} is not a folder. Create it, or name another.", ("working_dir",)
             )
-        return folder.resolve()
+        return await Folder(folder.resolve(), env).pinned()
 
 
 async def _check_price(model: Model) -> None:

@@ -9,13 +9,15 @@ from urllib.parse import urlsplit
 
 from cauce.channels.registry import build_channel
 from cauce.cli.agents import Agents
+from cauce.cli.logs import Log
 from cauce.cli.setup import output_policy, required_config
 from cauce.config.load import AgentConfig, Config
-from cauce.core.errors import CauceError, StoreError
+from cauce.core.errors import CauceError, StartError, StoreError
+from cauce.core.settings import ModelSettings
 from cauce.core.tool_rules import ToolRules
 from cauce.output.policy import OutputPolicy
 from cauce.output.wording import inert
-from cauce.process import run_command
+from cauce.runtime.git import Git
 from cauce.store.database import Database
 from cauce.waiting import is_set_within
 
@@ -43,6 +45,7 @@ class _Report:
 async def doctor(path: Path | None) -> bool:
     config, report = required_config(path), _Report()
     report.policy = output_policy(config)
+    Log("brief", report.policy.redact)
     report.say("ok", "config", str(config.path))
     await report.check("state folder", _state(config.state_dir))
     async with AsyncExitStack() as stack:
@@ -93,10 +96,10 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
     if os.geteuid() == 0:
         yield "user", "cauce runs as root, and so do its agents' commands. Use an ordinary account."
     for agent in config.agents:
-        subject, rules = f"agent {agent.name}", ToolRules(agent.settings)
-        if "allow" in (rules.judge("Bash"), rules.judge_command("git status")):
+        subject = f"agent {agent.name}"
+        if any(_runs_unasked(model.settings) for model in agent.models):
             yield subject, "commands run unasked, and that is no sandbox. Consider `ask_tools`."
-        if getattr(agent.settings, "trust_project", False):
+        if any(getattr(model.settings, "trust_project", False) for model in agent.models):
             yield subject, "`trust_project` runs the repository's hooks unasked. Be sure of it."
         shared = any(c.agent == agent.name and len(c.allow_from) > 1 for c in config.channels)
         if (
@@ -121,15 +124,19 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
         yield "monitoring", "it is open to the network and asks for no token. Use loopback."
 
 
+def _runs_unasked(settings: ModelSettings) -> bool:
+    rules = ToolRules(settings)
+    return "allow" in (rules.judge("Bash"), rules.judge_command("git status"))
+
+
 async def _env_risks(file: Path) -> list[tuple[str, str]]:
     if not file.is_file():
         return []
     risks = [(".env", f"other users can read it. Run: chmod 600 {file}")] * bool(
         file.stat().st_mode & 0o077
     )
-    with suppress(OSError):
-        asked = await run_command(
-            ["git", "check-ignore", file.name], cwd=file.parent, env=os.environ, timeout=10
-        )
+    with suppress(StartError):
+        git = await Git.find(file.parent, os.environ)
+        asked = await git.run("check-ignore", file.name)
         risks += [(".env", "git could commit it. Add it to .gitignore.")] * (asked.returncode == 1)
     return risks

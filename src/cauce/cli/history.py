@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -15,8 +15,10 @@ from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message, Opaque, flatten
+from cauce.core.session import LEARNT
 from cauce.output import wording
 from cauce.output.policy import OutputPolicy
+from cauce.runtime.learning import learnt_in
 from cauce.store.accounts import Accounts
 from cauce.store.conversations import Conversations, Listed, StoredTurn
 from cauce.store.database import Database
@@ -31,6 +33,16 @@ class _Store:
 
     def print(self, text: str) -> None:
         print(wording.inert(self.policy.redact(text)))
+
+    async def within(self, conversation: str) -> "_Store":
+        """It also masks the values that this conversation has learnt."""
+        state = await self.conversations.state(conversation)
+        turns = [] if state.get(LEARNT) else await self.conversations.turns(conversation)
+        return replace(self, policy=self.policy.knowing(learnt_in(state, turns)))
+
+    def title(self, conversation: Listed) -> str:
+        redact = self.policy.redact_start if conversation.title_is_cut else self.policy.redact
+        return redact(conversation.title)
 
     async def find(self, prefix: str) -> Listed:
         found = [
@@ -63,7 +75,7 @@ def _messages(turn: StoredTurn) -> list[Message]:
 async def list_conversations(path: Path | None) -> None:
     async with _opened(path) as store:
         for each in (listing := await store.conversations.listing()):
-            title = " ".join(store.policy.redact(each.title).split())[:50]
+            title = " ".join(store.title(each).split())[:50]
             place = f"{each.agent} on {each.channel.partition(':')[0]}"
             count = wording.turns(each.turns)
             store.print(f"{each.id}  {_when(each.last_active)}  {count:>9}  {place}  {title}")
@@ -73,7 +85,9 @@ async def list_conversations(path: Path | None) -> None:
 
 async def show(path: Path | None, prefix: str, redact: bool) -> None:
     async with _opened(path, redact) as store:
-        for turn in await store.conversations.turns((await store.find(prefix)).id):
+        conversation = (await store.find(prefix)).id
+        store = await store.within(conversation)
+        for turn in await store.conversations.turns(conversation):
             final = turn.final
             end = (
                 f"{final.error or final.finish_reason}; {wording.spend(final.usage)}"
@@ -103,15 +117,20 @@ async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
                 for turn in await store.conversations.turns(each.id)
             ]
             approvals = [decision._asdict() for decision in await store.accounts.decisions(each.id)]
-            whole = each._asdict() | {"turns": turns, "approvals": approvals}
-            print(json.dumps(store.policy.redact_data(msgspec.to_builtins(whole))))
+            own = await store.within(each.id)
+            whole = each._asdict() | {"title": own.title(each), "turns": turns}
+            whole["approvals"] = approvals
+            print(json.dumps(own.policy.redact_data(msgspec.to_builtins(whole))))
 
 
 async def approvals(path: Path | None) -> None:
     async with _opened(path) as store:
-        for each in await store.accounts.decisions():
+        decisions = await store.accounts.decisions()
+        conversations = {each.conversation for each in decisions}
+        within = {each: await store.within(each) for each in conversations}
+        for each in decisions:
             who = f" by {each.person}" if each.person else ""
-            detail = store.policy.redact(each.detail).replace("\n", "\n    ")
+            detail = within[each.conversation].policy.redact(each.detail).replace("\n", "\n    ")
             store.print(
                 f"{_when(each.at)}  {each.conversation}  {each.outcome}{who}  {each.tool}"
                 f"\n    {detail}"

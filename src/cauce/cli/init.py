@@ -17,10 +17,10 @@ from cauce.cli.pairing import learn_owner
 from cauce.cli.setup import available_models
 from cauce.config.files import read_text
 from cauce.config.load import load_env
-from cauce.core.errors import CauceError, ConfigError
+from cauce.core.errors import CauceError, ConfigError, StartError
 from cauce.core.settings import WORKTREE
-from cauce.process import run_command
 from cauce.providers.registry import default_registry
+from cauce.runtime.git import Git
 
 _SECRETS = {
     "matrix": {"password_env": ("MATRIX_PASSWORD", "The bot account's password")},
@@ -138,12 +138,10 @@ def _typed(read: Callable[[str], str], prompt: str) -> str:
 
 async def _suggested_folder(folder: Path) -> str:
     try:
-        done = await run_command(
-            ["git", "rev-parse", "--verify", "HEAD"], cwd=folder, env=os.environ, timeout=10
-        )
-    except OSError:
+        git = await Git.find(folder, os.environ)
+    except StartError:
         return "."
-    return WORKTREE if done.ok else "."
+    return WORKTREE if await git.commit("HEAD") else "."
 
 
 def _write(

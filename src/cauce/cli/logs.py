@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
 
+from cauce.output.wording import abridged
 from cauce.runtime import monitor
 
 Style = Literal["brief", "text", "json"]
@@ -18,14 +19,15 @@ class Log(logging.StreamHandler):  # type: ignore[type-arg]
     def __init__(self, style: Style, redact: Callable[[str], str]) -> None:
         super().__init__()
         self._style = style
-        self._redact = redact
+        self.redact = redact
         self.recent: deque[dict[str, str]] = deque(maxlen=_KEPT_ERRORS)
         """Warnings and errors."""
         logging.basicConfig(handlers=[self], format="%(message)s", force=True)
         logging.getLogger("cauce").setLevel(logging.WARNING if style == "brief" else logging.INFO)
+        logging.getLogger("cauce.children").setLevel(logging.INFO)
 
     def format(self, record: logging.LogRecord) -> str:
-        message = self._redact(super().format(record))
+        message = self.redact(super().format(record))
         if self._style == "brief":
             return f"cauce: {message}"
         ids = {
@@ -43,3 +45,11 @@ class Log(logging.StreamHandler):  # type: ignore[type-arg]
             return json.dumps(entry, ensure_ascii=False)
         tail = "".join(f" {name}={value}" for name, value in ids.items())
         return f"{when} {record.levelname} {message.replace(chr(10), chr(10) + '    ')}{tail}"
+
+
+def last_words(error: Exception) -> str:
+    """The error that ends a command, masked as its log is. It can quote a child process."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, Log):
+            return abridged(handler.redact(str(error)))
+    return str(error)

@@ -222,5 +222,7 @@ def main() -> None:
     try:
         app(prog_name="cauce")
     except CauceError as error:
-        print(f"cauce: {error}", file=sys.stderr)
+        from cauce.cli.logs import last_words
+
+        print(f"cauce: {last_words(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

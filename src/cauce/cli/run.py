@@ -13,11 +13,12 @@ from cauce.channels.terminal.channel import SENDER
 from cauce.cli import process
 from cauce.cli.agents import Agents
 from cauce.cli.chat import at_keyboard, open_terminal
+from cauce.cli.logs import last_words
 from cauce.cli.printers import JsonPrinter, Printer, TextPrinter
 from cauce.cli.setup import config_or_default, local_policy, tell
 from cauce.core.channel import Address, Incoming
 from cauce.core.errors import CauceError, ConfigError
-from cauce.core.events import ApprovalRequest, Final, Question
+from cauce.core.events import ApprovalRequest, FileSent, Final, Question
 from cauce.core.messages import Message
 from cauce.core.session import NOBODY, Answer
 from cauce.output.policy import OutputPolicy
@@ -29,6 +30,7 @@ from cauce.runtime.reply import Reply
 from cauce.store.database import Database
 
 MAX_PROMPT_BYTES = 10 * 1024 * 1024
+_NO_ROOM = "There is no room to send a file to. Say where the file is instead."
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def main(prompt: str, options: Options) -> int:
     try:
         final = process.run(_run(Message("user", _read_prompt(prompt)), options))
     except CauceError as error:
-        last_line(Final(finish_reason="error", error=str(error)))
+        last_line(Final(finish_reason="error", error=last_words(error)))
         raise
     if final is None:
         last_line(final := Final(finish_reason="cancelled"))
@@ -77,6 +79,7 @@ async def _run(message: Message, options: Options) -> Final:
         address = Address(uuid.uuid4().hex)
         policy = policy.at("run", agent.name, address.room, "")
         conversation = await Conversation.at(db, agent, "run", address)
+        policy = policy.knowing(conversation.learnt)
         stack.push_async_callback(_end, conversation)
         await conversation.begin(message)
         stopping: list[asyncio.Task[None]] = []
@@ -105,6 +108,8 @@ async def _print_turn(conversation: Conversation, printer: Printer) -> Final:
         async for event in events:
             if isinstance(event, ApprovalRequest | Question):
                 await conversation.answer(Answer(event.id, False, NOBODY))
+            elif isinstance(event, FileSent):
+                await conversation.answer(Answer(event.id, False, _NO_ROOM))
             elif not isinstance(event, Final):
                 await printer.print(event)
     assert isinstance(event, Final)
@@ -121,7 +126,8 @@ async def _show_turn(
     """Live on the screen, with prompts answered at the keyboard."""
     terminal = open_terminal(address, state_dir)
     asked = asyncio.Event()
-    exchange = Exchange(conversation, Reply(Courier(terminal), policy, address), asked.set)
+    courier = Courier(terminal)
+    exchange = Exchange(conversation, Reply(courier, policy, address), asked.set)
 
     async def answer_prompts() -> None:
         while await asked.wait():
@@ -132,8 +138,11 @@ async def _show_turn(
                     await conversation.interrupt()
                     return
                 typed = Incoming(id="", address=address, sender=SENDER, text=line or "/deny")
-                if heard := await exchange.approvals.hear(typed):
-                    exchange.approvals.answer(*heard, SENDER)
+                heard = await exchange.approvals.hear(typed)
+                if heard and heard.verdict:
+                    exchange.approvals.answer(heard.prompt_id, heard.verdict, SENDER)
+                elif hint := exchange.approvals.hint:
+                    await Reply(courier, policy, address).interject(hint)
 
     try:
         async with asyncio.TaskGroup() as tasks:

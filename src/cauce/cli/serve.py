@@ -45,9 +45,10 @@ async def serve(config: Config, agents_in: Path | None = None) -> None:
             await stack.enter_async_context(monitor.served(settings, gateways))
         policy = replace(policy, count_masks=monitor.masked)
         for channel, agent in await _pairs(config, agents):
+            gateways.append(gateway := Gateway(channel, agent, policy, db, monitor))
             if attach := getattr(channel, "attach", None):  # It keeps its own messages.
-                attach(db, Status(config, agents, gateways, Accounts(db), logs))
-            gateways.append(Gateway(channel, agent, policy, db, monitor))
+                status = Status(config, agents, gateways, Accounts(db), logs)
+                attach(db, status, gateway.rooms_elsewhere)
         agents.keep_spares()
         gc.freeze()
         gc.set_threshold(20_000, 20, 50)  # By default, a busy service stops for it too often.

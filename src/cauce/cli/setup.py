@@ -40,13 +40,17 @@ def any_config(given: Path | None) -> Config:
     return read_config(path) if (path := find_config(given)) else _default_config("local")
 
 
+def config_scanner(config: Config) -> Scanner:
+    with config.blame("output", "patterns"):
+        return Scanner(configured_secrets(config), config.settings.output.patterns)
+
+
 def output_policy(config: Config, redact: bool = True) -> OutputPolicy:
     settings = config.settings.output
     for name in settings.secrets_env:
         if len(os.environ.get(name, "").strip()) < LEAST_SECRET_CHARS:
             log.warning("%s of `secrets_env` is not set, or too short to be masked", name)
-    with config.blame("output", "patterns"):
-        scanner = Scanner(configured_secrets(config), settings.patterns)
+    scanner = config_scanner(config)
     with config.blame("output", "on_message_sending"):
         hook = settings.on_message_sending and guarded(load_function(settings.on_message_sending))
     return OutputPolicy(scanner if redact else None, hook or None)

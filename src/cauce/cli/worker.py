@@ -11,13 +11,12 @@ from pathlib import Path
 from cauce.cli import process
 from cauce.cli.agents import Agents
 from cauce.cli.logs import Log
+from cauce.cli.setup import config_scanner
 from cauce.config.load import Config
 from cauce.config.schema import LABEL
-from cauce.config.secrets import configured_secrets
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.session import Host
 from cauce.output.policy import OutputPolicy
-from cauce.output.scanner import Scanner
 
 
 async def work(config: Config, labels: list[str]) -> None:
@@ -28,8 +27,7 @@ async def work(config: Config, labels: list[str]) -> None:
     with config.blame("agents"):
         if not names:
             raise ConfigError(f"no agent has `runs_on: {labels[0]}`. Check `--label`.")
-    with config.blame("output", "patterns"):
-        scanner = Scanner(configured_secrets(config), config.settings.output.patterns)
+    scanner = config_scanner(config)
     policy = OutputPolicy(scanner)
     Log(config.settings.log_format, policy.redact)
     async with AsyncExitStack() as stack:

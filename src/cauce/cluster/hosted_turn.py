@@ -14,7 +14,9 @@ from cauce.cluster.messages import Batch
 from cauce.core.errors import CauceError
 from cauce.core.events import (
     ApprovalRequest,
+    FileSent,
     Final,
+    Notice,
     Question,
     RequestWithdrawn,
     SessionEvent,
@@ -78,7 +80,7 @@ class HostedTurn:
                         return event
                     if isinstance(event, Usage):
                         spent += event
-                    elif isinstance(event, ApprovalRequest | Question):
+                    elif isinstance(event, ApprovalRequest | Question | FileSent):
                         self._open.add(event.id)
                     elif isinstance(event, PreExecutedToolCall) and spent.cost_usd >= allowance:
                         await self.stop()
@@ -94,6 +96,8 @@ class HostedTurn:
     async def _emit(self, event: SessionEvent) -> None:
         for each in await self._mask.take(event):
             await self._unsent.put(each)
+            if isinstance(event, FileSent) and isinstance(each, Notice):  # It was held back here.
+                await self.answer(Answer(event.id, False, each.text))
 
     async def _publish(self) -> None:
         seq, spoken = count(1), False

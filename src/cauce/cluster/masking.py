@@ -87,7 +87,7 @@ class TurnMask:
                     file = await self._policy.file(event)
                 except Withheld as refusal:
                     return await self.take(Notice(f"⚠ {refusal}"))
-                return [FileSent(file.name, file.data)]
+                return [FileSent(file.name, file.data, event.id, file.altered)]
             case PreExecutedToolCall() | Notice() | ApprovalRequest() | Final():
                 last = isinstance(event, Final)
                 ending = (not last, isinstance(event, Final) and event.finish_reason != "stop")

@@ -7,7 +7,7 @@ import msgspec
 from cauce.core.events import SessionEvent
 from cauce.core.session import Answer, Changes, Turn
 
-VERSION = "1"
+VERSION = "2"
 
 HEARTBEAT_SECS = 1.0
 LEASE_SECS = 10.0

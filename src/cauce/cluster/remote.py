@@ -64,6 +64,9 @@ class RemoteAgent:
     def open_session(self, fresh: bool = False) -> Session:
         return RemoteSession(self)
 
+    def elsewhere(self, state: Mapping[str, str]) -> str | None:
+        return None  # Its worker can tell, and refuses the turn.
+
     async def changes(self, state: Mapping[str, str], since: float) -> Changes:
         if not state.get(WORKER):
             return Changes()

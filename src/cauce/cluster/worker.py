@@ -205,10 +205,8 @@ class Worker:
             case Diff():
                 changes = await agent.changes(order.state, order.since)
                 patch = await self._policy.file(FileSent("changes.diff", changes.patch))
-                return Receipt(
-                    self._presence,
-                    changes=Changes(self._policy.redact(changes.summary), patch.data),
-                )
+                summary = self._policy.redact(changes.summary)
+                return Receipt(self._presence, changes=Changes(summary, patch.data, patch.altered))
             case Release() if not (held and held.turn):
                 if held:
                     await self._held.pop(order.session).session.close()

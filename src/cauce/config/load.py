@@ -4,7 +4,7 @@ import io
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,7 +20,7 @@ from cauce.config.schema import AGENT_KEYS, AgentEntry, FileSettings
 from cauce.config.yaml_file import YamlFile
 from cauce.core.errors import ConfigError, KeyPath, UnknownModel, spell_path
 from cauce.core.settings import BudgetSettings, ChannelSettings, ModelSettings, OtherModel, Settings
-from cauce.core.tool_rules import ToolRules
+from cauce.core.tool_rules import RULE_KEYS, ToolRules, with_inherited_rules
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +62,18 @@ class AgentConfig:
         return self.model.settings
 
     @property
+    def models(self) -> list[ModelConfig]:
+        return [self.model, *self.alternatives, *self.fallback]
+
+    @property
+    def delegates(self) -> list[str]:
+        """Those of any of its models."""
+        names = [name for model in self.models for name in model.settings.delegates]
+        return list({name.strip().casefold(): name for name in names}.values())
+
+    @property
     def key_variables(self) -> set[str]:
-        models = [self.model, *self.fallback, *self.alternatives]
-        return {name for each in models if (name := each.settings.key_variable)}
+        return {name for each in self.models if (name := each.settings.key_variable)}
 
 
 class Config:
@@ -113,18 +122,14 @@ class Config:
         """The agent of that name, or else the first; with `model` in place of its own."""
         for agent in self.agents:
             if name is None or agent.name.casefold() == name.strip().casefold():
-                return (
-                    agent
-                    if model in (None, agent.model.name)
-                    else self._read_agent(agent.index, model)
-                )
+                return self._on_model(agent, model) if model else agent
         raise ConfigError(
             f"there is no agent `{name}`. {nearest(str(name), (a.name for a in self.agents))}"
         )
 
     def budget_of(self, agent: AgentConfig) -> BudgetSettings:
         """What a delegate spends is the caller's, so a caller with no limit takes the lowest."""
-        theirs = [self.budget_of(self.agent(name)) for name in agent.settings.delegates]
+        theirs = [self.budget_of(self.agent(name)) for name in agent.delegates]
         limits = msgspec.structs.asdict(agent.settings.budget)
         for key, own in limits.items():
             lowest = min(filter(None, (getattr(each, key) for each in theirs)), default=None)
@@ -162,6 +167,14 @@ class Config:
                 self._moved.add(("agents", index, "model_config", key))
         return data
 
+    def _on_model(self, agent: AgentConfig, name: str) -> AgentConfig:
+        """A model that the agent lists keeps its own settings, and so its own rules."""
+        for model in agent.models:
+            if name.strip().casefold() in (model.name.casefold(), model.resolved.casefold()):
+                fallback = [each for each in agent.fallback if each is not model]
+                return replace(agent, model=model, fallback=fallback)
+        return self._read_agent(agent.index, name)
+
     def _read_agent(self, index: int, other_model: str | None = None) -> AgentConfig:
         entry = self.settings.agents[index]
         name = (other_model or entry.model).strip()
@@ -196,8 +209,12 @@ class Config:
                     shared = {
                         k: v for k, v in shared.items() if k not in ("base_url", "api_key_env")
                     }
-                shared |= {plain_key(k): value for k, value in other.model_config.items()}
-                settings, _ = self._models.read_settings(name, shared, self.folder)
+                given = {plain_key(k): value for k, value in other.model_config.items()}
+                inherited = {key: getattr(own, key) for key in RULE_KEYS if key not in given}
+                shared = {k: v for k, v in shared.items() if k not in RULE_KEYS}
+                settings, _ = self._models.read_settings(name, shared | given, self.folder)
+                settings = with_inherited_rules(settings, inherited)
+                ToolRules(settings)
             except ConfigError as error:
                 raise error.under(key, index) from None
             others.append(ModelConfig(name, self._models.resolve(name), settings))
@@ -213,8 +230,10 @@ class Config:
 
     def _check(self, agent: AgentConfig) -> None:
         ToolRules(agent.settings)
-        servers = agent.settings.mcp_servers.values()
-        passed = [*agent.settings.pass_env, *(name for each in servers for name in each.pass_env)]
+        models = [model.settings for model in agent.models]
+        servers = [server for settings in models for server in settings.mcp_servers.values()]
+        passed = [name for each in models for name in each.pass_env]
+        passed += [name for server in servers for name in server.pass_env]
         for name in self.channel_secrets.intersection(passed):
             raise ConfigError(
                 f"{name} is a channel's token; no agent gets it. Remove it.", ("pass_env",)
@@ -232,7 +251,7 @@ class Config:
         waiting = [agent]
         while waiting:
             if (each := waiting.pop()).name not in graph:
-                delegates = list(map(self.agent, each.settings.delegates))
+                delegates = list(map(self.agent, each.delegates))
                 graph[each.name] = [delegate.name for delegate in delegates]
                 waiting += delegates
         return graph

@@ -12,11 +12,18 @@ from cauce.core.settings import VENDOR_KEYS, Settings
 _ALWAYS = [*VENDOR_KEYS.values(), "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
 _ALWAYS += ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"]
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|DSN", re.IGNORECASE)
+# The name ends in it, as `DB_PASS` does and `MAX_TOKENS` and `BYPASS_CACHE` do not.
+_SURELY_SECRET_NAME = re.compile(
+    r"(?:(?:^|_)(?:KEY|PASS|PW|PIN)|_PWD|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)$",
+    re.IGNORECASE,
+)
 _LONG_CHARS = 16
+_SHORT_CHARS = 8
+_SWITCHES = {"true", "false", "none", "null"}
 
 
 def configured_secrets(config: Config) -> set[str]:
-    models = [m for a in config.agents for m in (a.model, *a.fallback, *a.alternatives)]
+    models = [m for a in config.agents for m in a.models]
     parts = [config.settings, *config.all_channels, *(model.settings for model in models)]
     values = {os.environ.get(name, "") for name in _ALWAYS}
     return values.union(*map(_secrets_in, parts)) - {""}
@@ -25,15 +32,10 @@ def configured_secrets(config: Config) -> set[str]:
 def _secrets_in(settings: Settings) -> Iterator[str]:
     for key, value in msgspec.structs.asdict(settings).items():
         if key == "pass_env":
-            # These also carry paths, and words such as `production`.
             passed = {name: os.environ.get(name, "") for name in value}
-            yield from (
-                v
-                for n, v in passed.items()
-                if (_SECRET_NAME.search(n) or len(v) >= _LONG_CHARS) and not v.startswith("/")
-            )
+            yield from (v for name, v in passed.items() if _is_passed_secret(name, v))
         elif key == "env":
-            yield from (v for n, v in value.items() if _SECRET_NAME.search(n) and len(v) >= 8)
+            yield from (v for name, v in value.items() if _is_set_secret(name, v))
         elif key.endswith("_env"):
             yield from (
                 os.environ.get(name, "")
@@ -42,3 +44,21 @@ def _secrets_in(settings: Settings) -> Iterator[str]:
         else:
             for each in value.values() if isinstance(value, dict) else [value]:
                 yield from _secrets_in(each) if isinstance(each, Settings) else ()
+
+
+def _is_passed_secret(name: str, value: str) -> bool:
+    """`pass_env` also carries paths, and words such as `production`."""
+    if _SECRET_NAME.search(name) or _SURELY_SECRET_NAME.search(name):
+        return not _is_path_here(value)
+    return len(value) >= _LONG_CHARS and not value.startswith("/")
+
+
+def _is_set_secret(name: str, value: str) -> bool:
+    if _SURELY_SECRET_NAME.search(name):
+        return value.lower() not in _SWITCHES and not _is_path_here(value)
+    return bool(_SECRET_NAME.search(name)) and len(value) >= _SHORT_CHARS
+
+
+def _is_path_here(value: str) -> bool:
+    """A password can begin with a slash too."""
+    return value.startswith("/") and os.path.exists(value)  # noqa: PTH110

@@ -57,6 +57,11 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     attachments: list[Attachment] = msgspec.field(default_factory=list)
     sent_at: float | None = None
     """Seconds since 1970, by the platform's clock."""
+    overheard: bool = False
+    """It is `addressed` only by where it stands, such as a thread that the bot follows.
+
+    It may be meant for a colleague, so it answers no prompt.
+    """
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,8 @@ class ClearedFile:
     name: Cleared
     media_type: str
     data: bytes
+    altered: tuple[int, ...] = ()
+    """The lines in which it differs from the original."""
 
 
 class Inbox(Protocol):
@@ -165,6 +172,8 @@ class Channel(ABC):
     """How often the typing sign must be renewed."""
     durable: bool = True
     """False if a message means nothing once the process has ended."""
+    lists_rooms: bool = False
+    """cauce itself lists its rooms, and leaves out those that belong to another folder."""
 
     @property
     def stream_mode(self) -> StreamMode:
@@ -213,6 +222,13 @@ class Channel(ABC):
     async def ask(self, post: Post, choices: list[Choice]) -> str:
         """Send a prompt. Its text already says how to answer by typing."""
         return await self.send(post)
+
+    def came_after(self, message: Incoming, prompt_id: str) -> bool | None:
+        """Whether the message follows that prompt in the platform's own order.
+
+        None if the channel cannot tell. Then this machine's clock decides.
+        """
+        return None
 
     async def offer(self, address: Address, message_id: str, choice: Choice) -> None:
         """Where a prompt has no buttons, put a reaction under it to be tapped."""

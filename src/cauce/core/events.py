@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from cauce.core.grants import Grant
 from cauce.core.messages import (
     Message,
     PreExecutedToolCall,
@@ -99,8 +100,15 @@ class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
     detail: str
     """The whole command, change or arguments, never shortened."""
     language: str = ""
-    scopes: list[str] = msgspec.field(default_factory=list)
-    """What "allow for this conversation" would cover, as shown. Empty if that is not offered."""
+    grants: list[Grant] = msgspec.field(default_factory=list)
+    """What "allow for this conversation" would give. Empty if that is not offered."""
+    reason: str = ""
+    """Why it is asked whatever the rules and grants say."""
+
+    @property
+    def scopes(self) -> list[str]:
+        """The grants, as they are shown."""
+        return [grant.label for grant in self.grants]
 
 
 class Option(msgspec.Struct, frozen=True):
@@ -124,10 +132,13 @@ class RequestWithdrawn(Tagged, frozen=True, tag="request_withdrawn"):
 
 
 class FileSent(Tagged, frozen=True, tag="file"):
-    """The agent gives the person a file."""
+    """The agent gives the person a file, and waits for an `Answer` that says what became of it."""
 
     name: str
     data: bytes
+    id: str = ""
+    altered: tuple[int, ...] = ()
+    """The lines that a worker has masked already."""
 
 
 class Checkpoint(Tagged, frozen=True, tag="checkpoint"):

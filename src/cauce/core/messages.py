@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from cauce.core.shortening import start_of
+
 
 class Tagged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     """Base of parts and events. `seq` is an event's place in its turn, from 1; otherwise 0."""
@@ -118,5 +120,5 @@ def flatten(messages: list[Message], limit: int | None = _RETOLD_CHARS) -> str:
 
 
 def _abridged(text: str, limit: int | None) -> str:
-    extra = 0 if limit is None else len(text) - limit
-    return text if extra <= 0 else f"{text[:limit]}… ({extra} more characters)"
+    start = text if limit is None else start_of(text, limit)
+    return text if start == text else f"{start} … ({len(text) - len(start)} more characters)"

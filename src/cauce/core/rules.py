@@ -3,21 +3,15 @@
 The same rules serve Claude Code's tools and cauce's own. Paths arrive with links resolved.
 """
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
-import msgspec
-
-from cauce.core.events import ApprovalRequest
+from cauce.core.grants import Grant
 from cauce.core.settings import ModelSettings
-from cauce.core.shell import command_prefixes
 
 Verdict = Literal["allow", "ask", "deny"]
-
-_DIFFED_LINES = 3000
 
 _PLAIN_ENV = frozenset(
     {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LANGUAGE"}
@@ -29,6 +23,16 @@ _PLAIN_ENV = frozenset(
 )
 
 
+class Ruling(NamedTuple):
+    """A verdict, and what a prompt needs if the verdict is to ask."""
+
+    verdict: Verdict
+    grants: tuple[Grant, ...] = ()
+    """What `always` would allow. With none, the call asks every time."""
+    reason: str = ""
+    """Why it asks although a rule or a grant may cover it."""
+
+
 @dataclass(frozen=True)
 class Boundary:
     """What belongs to cauce, or to another agent, and is kept from this one."""
@@ -37,6 +41,12 @@ class Boundary:
     """Resolved files and folders that file tools refuse: the `.env` and the store."""
     withheld: frozenset[str] = frozenset()
     """Variables that no child process inherits: channel tokens and other agents' keys."""
+    config_files: tuple[Path, ...] = ()
+    """The config, and the prompts and programs that it names. Writing one always asks."""
+    modules: tuple[Path, ...] = ()
+    """The owner's Python modules, each as its folder and its name. Likewise."""
+    state_dirs: tuple[Path, ...] = ()
+    """Likewise, but for an agent's own folder in one of them."""
 
     def judge_path(self, path: Path, workdir: Path, granted: Verdict) -> Verdict:
         """The verdict on a file tool that the config has `granted`, given where it reaches."""
@@ -58,50 +68,3 @@ class Boundary:
             or ((name in _PLAIN_ENV or name.startswith("LC_")) and name not in self.withheld)
         }
         return inherited | settings.env
-
-
-def ask_to_run(request_id: str, tool: str, command: str) -> ApprovalRequest:
-    scopes = [f"{prefix} …" for prefix in command_prefixes(command)]
-    return ApprovalRequest(request_id, tool, "Run this command?", command, "sh", scopes)
-
-
-def ask_to_change(
-    request_id: str, tool: str, path: Path, workdir: Path, old: str, new: str, every: bool = False
-) -> ApprovalRequest:
-    """`old` and `new` are the whole file, or the text that an edit replaces, once or `every` time.
-
-    Outside the working directory, a file tool asks every time.
-    """
-    inside = path.is_relative_to(workdir)
-    name = str(path.relative_to(workdir) if inside else path).replace("\n", "\\n")
-    before, after = old.split("\n") if old else [], new.split("\n") if new else []
-    lines = [
-        f"--- {name}",
-        f"+++ {name}{' (every occurrence)' * every}",
-        *_difference(before, after),
-    ]
-    scopes = ["edits in the working directory"] * inside
-    return ApprovalRequest(request_id, tool, "Change this file?", "\n".join(lines), "diff", scopes)
-
-
-def ask_to_use(
-    request_id: str, tool: str, arguments: Mapping[str, Any], inside: bool = True
-) -> ApprovalRequest:
-    detail = msgspec.json.format(msgspec.json.encode(arguments)).decode()
-    return ApprovalRequest(request_id, tool, f"Use {tool}?", detail, "json", [tool] * inside)
-
-
-def _difference(before: list[str], after: list[str]) -> list[str]:
-    if min(len(before), len(after)) <= _DIFFED_LINES:
-        return list(difflib.unified_diff(before, after, lineterm=""))[2:]
-    # difflib can take quadratic time, so a long file gets one hunk, from first change to last.
-    head = _shared(before, after)
-    tail = _shared(before[head:][::-1], after[head:][::-1])
-    gone, come = before[head : len(before) - tail], after[head : len(after) - tail]
-    place = f"@@ -{head + 1},{len(gone)} +{head + 1},{len(come)} @@"
-    return [place, *(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))

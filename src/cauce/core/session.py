@@ -19,9 +19,12 @@ NOBODY = "Nobody is there to ask, so the answer is no."
 MODEL = "model"
 WORKDIR = "workdir"
 WORKER = "worker"
-GRANTED = "granted"
+GRANTS = "grants"
+LEARNT = "learnt"
+UNTOLD = "untold"
+"""What cauce has to tell the model with the next message."""
 SUMMARY = "summary"
-PORTABLE = (MODEL, GRANTED, SUMMARY)
+PORTABLE = (MODEL, GRANTS, LEARNT, UNTOLD, SUMMARY)
 """Keys that begin so still hold on another machine."""
 MAY_HAVE_ACTED = "may_have_acted"
 """The id of a turn in which something may run that no event announces first."""
@@ -36,6 +39,8 @@ class File(msgspec.Struct, frozen=True):
 class Changes(msgspec.Struct, frozen=True):
     summary: str = ""
     patch: bytes = b""
+    altered: tuple[int, ...] = ()
+    """The lines of the patch that a worker has masked already."""
 
 
 class PastTurn(msgspec.Struct, frozen=True):
@@ -60,12 +65,12 @@ class Turn(msgspec.Struct, frozen=True):
 
 
 class Answer(msgspec.Struct, frozen=True):
-    """The reply to an `ApprovalRequest` or a `Question`."""
+    """The reply to an `ApprovalRequest`, a `Question` or a `FileSent`."""
 
     request_id: str
     allowed: bool
     text: str = ""
-    """The answer to a question, or the reason for a denial. The model reads it."""
+    """The answer to a question, the reason for a denial or a file's fate. The model reads it."""
 
 
 def cut_short(calls: list[PreExecutedToolCall], error: str) -> Final:
@@ -120,6 +125,9 @@ class Host(Protocol):
 
     def open_session(self, fresh: bool = False) -> Session:
         """A `fresh` conversation has had no turn, and may be given a session made ahead."""
+
+    def elsewhere(self, state: Mapping[str, str]) -> str | None:
+        """The folder in which the conversation began, if the agent no longer works there."""
 
     async def changes(self, state: Mapping[str, str], since: float) -> Changes: ...
 

@@ -1,74 +1,181 @@
-"""Just enough of the shell's grammar to tell that a command line does only what its words say."""
+"""Reads a command line, to tell whether it does only what its words say.
+
+tree-sitter's grammar of bash finds the commands. Everything is refused but a list or pipeline of
+literal words. That grammar skips some characters that bash does not, such as a carriage return,
+so the text of each word, and of each gap between two, is checked as well.
+"""
 
 import re
 import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
-MAX_CHARS = 100_000
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
 
-_WORD = r"""(?:[\w@%+=:,./~^*?{}-]|'[^']*'|"(?:[^"$`\\]|\\["\\n])*+")++"""
-_TOKEN = re.compile(rf"[ \t]*(?:2>&1(?![^\s;&|])|(&&|\|\||[;|\n])|({_WORD}))")
-_HAVE_SUBCOMMANDS = {
-    *("git", "gh", "npm", "pnpm", "yarn", "bun", "uv", "pip", "poetry", "cargo", "go", "make"),
-    *("docker", "podman", "kubectl", "helm", "terraform", "systemctl", "apt", "apt-get", "brew"),
-}
-_RESERVED = {
-    "if",
-    "for",
-    "while",
-    "until",
-    "case",
-    "select",
-    "function",
-    "coproc",
-    "{",
-    "do",
-    "then",
-}
-_RUN_ANYTHING = {
-    *("setsid", "stdbuf", "ionice", "taskset", "flock", "chroot", "unshare", "strace", "builtin"),
-    *("busybox", "script", "parallel", "trap", "alias", "export", "fish", "ksh", "pipx", "bunx"),
-    *("sh", "bash", "zsh", "dash", "env", "sudo", "su", "doas", "eval", "exec", "command", "time"),
-    *("xargs", "find", "nohup", "nice", "timeout", "watch", "ssh", "awk", "sed", "source", ""),
-    *("python", "node", "deno", "npx", "uvx", "perl", "ruby", "php"),
-}
+MAX_CHARS = 10_000
+MAX_BARS = 200
+"""The parser's time can grow with the square of a line's length, above all in a pipeline."""
+
+_GROUPS = {"program", "list", "pipeline", "redirected_statement"}
+_COMMANDS = {"command", "declaration_command"}
+_OPERATORS = {"&&", "||", "|", ";"}
+_RESERVED = {"coproc", "do", "done", "elif", "else", "esac", "fi", "in", "then", "{", "}"}
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+_BETWEEN_WORDS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
+_BETWEEN_COMMANDS = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n)*+")
+_BARE = r"[\w@%+=:,./~^*?{}\[\]-]+"
+_IN_DOUBLE_QUOTES = r'(?:[^"$`\\]|\\[^\n])*+'
+_PIECE = re.compile(
+    rf"""(?P<bare>{_BARE})|\\(?P<escaped>[^\n])|'(?P<single>[^']*)'"""
+    rf'|"(?P<double>{_IN_DOUBLE_QUOTES})"'
+)
+# Nothing else could pass, so nothing else is given to the parser.
+_PLAIN_LINE = re.compile(
+    rf"""(?:{_BARE}|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}"|[ \t\n;|]|&&|(?<=2)>&1|#[^\n]*)*+""",
+    re.DOTALL,
+)
+_WILDCARDS = re.compile(r"[*?\[\]]")
+
+# Builtins that take a variable's name or an expression, and so run the `$(…)` in an array index
+# even if it is quoted. The first kind also sets variables, such as PATH, for later commands.
+_ASSIGNING = {"declare", "getopts", "let", "local", "mapfile", "read", "readarray", "readonly"}
+_ASSIGNING |= {"typeset", "unset"}
+_EVALUATING = {"compgen", "export", "kill", "printf", "shift", "test", "wait"}
 
 
-def simple_commands(line: str) -> list[list[str]] | None:
+class Word(NamedTuple):
+    text: str
+    """Without its quotes."""
+    glob: str = ""
+    """As it was written, if the shell replaces it with the names of files."""
+
+    def could_be(self, text: str) -> bool:
+        if not self.glob:
+            return text == self.text
+        fixed = _WILDCARDS.split(self.text)
+        return text.startswith(fixed[0]) and text.endswith(fixed[-1])
+
+
+Command = list[Word]
+
+
+def simple_commands(line: str) -> list[Command] | None:
     """The words of each command in a list or pipeline.
 
-    None if the line holds anything else: a variable, a substitution, a redirection, a subshell.
+    None if the line holds anything else: a variable, a substitution, a brace expansion, a
+    redirection other than `2>&1`, a subshell.
     """
-    if len(line := line.strip(" \t\n")) > MAX_CHARS:
+    if len(line) > MAX_CHARS or line.count("|") > MAX_BARS:
         return None
-    commands: list[list[str]] = [[]]
-    at = 0
-    while at < len(line):
-        if not (token := _TOKEN.match(line, at)):
+    if _CONTROL.search(line) or not _PLAIN_LINE.fullmatch(line):
+        return None
+    source = line.encode()
+    if (root := _parse(source)) is None:
+        return None
+    commands: list[Command] = []
+    end, separated = 0, True
+    for node in _parts(root):
+        gap, text = source[end : node.start_byte], source[node.start_byte : node.end_byte]
+        if not _BETWEEN_COMMANDS.fullmatch(gap):
             return None
-        if token[1]:
-            commands.append([])
-        elif token[2]:
-            commands[-1].append("".join(shlex.split(token[2])))
-        at = token.end()
-    return [words for words in commands if words] or None
+        separated |= b"\n" in gap.replace(b"\\\n", b"")
+        if node.type in _COMMANDS and separated and (words := _words(node, source)):
+            commands.append(words)
+            separated = False
+        elif node.type in _OPERATORS:
+            separated = True
+        elif not (gap or separated) or (node.type != "comment" and text != b"2>&1"):
+            return None
+        end = node.end_byte
+    if source[end:].strip(b" \t\n"):
+        return None
+    return commands or None
 
 
-def command_prefixes(line: str) -> list[str]:
-    """For each command of a line, the words that say what it does. Empty if they cannot tell."""
-    prefixes = []
-    for words in simple_commands(line) or []:
-        program = words[0].rpartition("/")[2].rstrip("0123456789.")
-        if program in _RESERVED:
-            return []
-        count = 1
-        if "=" in words[0] or program in _RUN_ANYTHING:
-            count = len(words)
-        elif program in _HAVE_SUBCOMMANDS:
-            plain = len(words) > 1 and re.fullmatch(r"[a-z][\w-]*", words[1])
-            count = (
-                2
-                if plain and words[1] not in ("run", "exec", "config", "x", "dlx", "tool")
-                else len(words)
-            )
-        prefixes.append(shlex.join(words[:count]))
-    return list(dict.fromkeys(prefixes))
+def spelt(command: Command) -> str:
+    """The same text for the same command, however it was quoted."""
+    return " ".join(word.glob or shlex.quote(word.text) for word in command)
+
+
+def _parse(source: bytes) -> "Node | None":
+    """Gives up at the first error, since recovering from one can take seconds."""
+    from tree_sitter import Parser
+
+    try:
+        tree = Parser(_bash()).parse(
+            lambda at, point: source[at:], progress_callback=lambda at, has_error: has_error
+        )
+    except ValueError:
+        return None
+    return None if tree.root_node.has_error else tree.root_node
+
+
+@cache
+def _bash() -> "Language":
+    """Imported at the first command, as it adds about 15 ms to a start."""
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+def _parts(root: "Node") -> Iterator["Node"]:
+    """Commands and what stands between them, in order. A long list is a deep tree."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if node.type in _GROUPS:
+            waiting += reversed(node.children)
+        else:
+            yield node
+
+
+def _words(command: "Node", source: bytes) -> Command | None:
+    words: Command = []
+    end = command.start_byte
+    for node in command.children:
+        if words and not _BETWEEN_WORDS.fullmatch(source[end : node.start_byte]):
+            return None
+        if (word := _word(source[node.start_byte : node.end_byte].decode())) is None:
+            return None
+        words.append(word)
+        end = node.end_byte
+    return words if _runs_as_written(words) else None
+
+
+def _word(written: str) -> Word | None:
+    text: list[str] = []
+    bare: list[str] = []
+    at = 0
+    while at < len(written):
+        if not (piece := _PIECE.match(written, at)):
+            return None
+        content = piece[str(piece.lastgroup)]
+        if piece.lastgroup == "double":
+            content = re.sub(r'\\([$`"\\])', r"\1", content)
+        elif piece.lastgroup == "bare":
+            bare.append(content)
+        text.append(content)
+        at = piece.end()
+    unquoted = "".join(bare)
+    after_brace = unquoted.partition("{")[2]
+    if not written or "," in after_brace or ".." in after_brace.rpartition("}")[0]:
+        return None
+    return Word("".join(text), written if _WILDCARDS.search(unquoted) else "")
+
+
+def _runs_as_written(words: Command) -> bool:
+    # These only say how to run the command that follows them.
+    leading = re.compile(r"\w+\+?=|(?:builtin|command|time|-p|--)$")
+    at = next((at for at, word in enumerate(words) if not leading.match(word.text)), 0)
+    program, arguments = words[at], words[at + 1 :]
+    if any(word.glob for word in words[: at + 1]) or program.text in _RESERVED | _ASSIGNING:
+        return False
+    if program.text == "printf" and arguments and arguments[0].text.startswith("-v"):
+        return False
+    if program.text in _EVALUATING:
+        return not any(word.glob or re.search(r"[$`\[]", word.text) for word in arguments)
+    return True

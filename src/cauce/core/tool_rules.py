@@ -6,16 +6,21 @@ shorthand. Where several rules match a call, the most specific decides, and of e
 
 import difflib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cauce.core.errors import ConfigError
+from cauce.core.grants import Grant
+from cauce.core.programs import is_destructive, telling_words
 from cauce.core.rules import Boundary, Verdict
 from cauce.core.settings import ModelSettings
-from cauce.core.shell import simple_commands
+from cauce.core.shell import Command, simple_commands, spelt
 
+RULE_KEYS = ("allowed_tools", "ask_tools")
 READERS = ("Read", "Glob", "Grep")
 WRITERS = ("Write", "Edit", "NotebookEdit")
 
@@ -46,17 +51,11 @@ def delegate_name(agent: str) -> str:
 
 class ToolRules:
     def __init__(self, settings: ModelSettings) -> None:
-        added = {name: name for name in map(function_name, settings.tools)}
-        added |= {name: f"mcp__{name}" for name in settings.mcp_servers}
         allowed, asking = settings.allowed_tools or [], settings.ask_tools or []
         if settings.allowed_tools is None and settings.ask_tools is None:
             allowed = ["read_file"] if settings.working_dir else []
-            asking = [*(["write_file", "bash"] if settings.working_dir else []), *added]
-        own = {name.lower(): tool for name, tool in added.items()}
-        own |= {name.lower(): delegate_name(name) for name in settings.delegates}
-        own["send_file"] = "send_file"
-        if taken := own.keys() & {"bash", *_SHORTHAND}:
-            raise ConfigError(f"`{taken.pop()}` is the name of a built-in tool. Choose another.")
+            asking = [*(["write_file", "bash"] if settings.working_dir else []), *_added(settings)]
+        own = _own_names(settings)
         self.rules = [
             # Naming a delegate grants it: its own rules guard what it does.
             *_read(settings.delegates, "allow", "delegates", own),
@@ -69,13 +68,16 @@ class ToolRules:
             siblings = next((group for group in (READERS, WRITERS) if rule.tool in group), ())
             self.rules += [rule._replace(tool=tool) for tool in siblings if tool in granted]
         self.tools = list(dict.fromkeys(rule.tool for rule in self.rules))
+        self._bash = [rule for rule in self.rules if rule.tool == "Bash"]
+        self._bash_guards = [r for r in self._bash if r.pattern and r.verdict == "ask"]
 
     def refusal(self, tool: str) -> str:
         """What the model reads after a verdict of `deny`."""
         granted = ", ".join(dict.fromkeys(r.written for r in self.rules if r.tool == tool))
-        hint = " Use plain words and quotes: no $(...), variables or redirections."
         refusal = f"This agent's rules do not permit this call. Granted: {granted or 'none'}."
-        return refusal + hint * (tool == "Bash")
+        if tool == "Bash":
+            refusal += " Use plain words and quotes: no $(...), {a,b}, variables or redirections."
+        return refusal
 
     def judge(self, tool: str, matches: Callable[[str], bool] = lambda pattern: False) -> Verdict:
         """The verdict on a call, given which patterns it matches."""
@@ -90,22 +92,86 @@ class ToolRules:
     def judge_command(self, line: str) -> Verdict:
         commands = simple_commands(line)
         if commands is None:
-            return self._judge_words([line], plain=False)
-        verdicts = {self._judge_words(words, plain=True) for words in commands}
+            # It could be any command: no pattern allows it, and every pattern that asks applies.
+            verdict = self.judge("Bash")
+            return "ask" if verdict == "allow" and self._bash_guards else verdict
+        verdicts = {self._judge_one(command) for command in commands}
         return "deny" if "deny" in verdicts else "ask" if "ask" in verdicts else "allow"
+
+    def command_grants(self, line: str) -> tuple[Grant, ...]:
+        """What it takes to run a line unasked: a grant for each of its commands that asks."""
+        asking = [each for each in simple_commands(line) or [] if self._judge_one(each) == "ask"]
+        if any(map(is_destructive, asking)):
+            # With the rest of the line, since a `cd` before it changes what it destroys.
+            return (Grant("line", line.strip()),)
+        return tuple(dict.fromkeys(map(self._grant_for, asking)))
 
     def judge_file(self, tool: str, path: Path, workdir: Path, boundary: Boundary) -> Verdict:
         """`path` and `workdir` are resolved."""
         granted = self.judge(tool, lambda pattern: covers(pattern, path, workdir))
         return boundary.judge_path(path, workdir, granted)
 
-    def _judge_words(self, words: list[str], plain: bool) -> Verdict:
-        bash = [rule for rule in self.rules if rule.tool == "Bash"]
-        matching = [r for r in bash if not r.pattern or (plain and _runs(r.pattern, words))]
+    def guards(self, tool: str, path: Path, workdir: Path) -> set[str]:
+        """The patterns that ask for this path, and not for all of the folder."""
+        return {
+            rule.pattern
+            for rule in self.rules
+            if rule.tool == tool
+            and rule.verdict == "ask"
+            and rule.pattern.strip("./*")
+            and covers(rule.pattern, path, workdir)
+        }
+
+    def _judge_one(self, command: Command) -> Verdict:
+        matching = [rule for rule in self._bash if not rule.pattern or _runs(rule.pattern, command)]
         if _decide(matching) == "allow":
             # `env git -C x push` is no way around a rule that asks for `git push`.
-            matching += [r for r in bash if r.verdict == "ask" and _mentions(r.pattern, words)]
+            matching += [rule for rule in self._bash_guards if _may_run(rule.pattern, command)]
         return _decide(matching)
+
+    def _grant_for(self, command: Command) -> Grant:
+        """A grant for the first words does not reach what a narrower rule asks for."""
+        prefix = telling_words(command)
+        guards = [rule.pattern for rule in self._bash_guards if _may_run(rule.pattern, command)]
+        if prefix and all(each.endswith("*") and _runs(each, prefix) for each in guards):
+            return Grant("prefix", spelt(prefix))
+        return Grant("command", spelt(command))
+
+
+def with_inherited_rules(
+    settings: ModelSettings, inherited: Mapping[str, list[str] | None]
+) -> ModelSettings:
+    """Another model's settings, with those of the agent's two lists that it does not give itself.
+
+    A name that its own list has, or that is no tool of its own, is left out of them.
+    """
+    own = _own_names(settings)
+    listed = {name.lower() for key in RULE_KEYS for name in getattr(settings, key) or []}
+
+    def applies(name: str) -> bool:
+        try:
+            _expand(name.strip(), own)
+        except ConfigError:
+            return False
+        return name.lower() not in listed
+
+    lists = {key: names and list(filter(applies, names)) for key, names in inherited.items()}
+    return replace(settings, **lists)
+
+
+def _added(settings: ModelSettings) -> dict[str, str]:
+    """Functions and MCP servers, each with its name in a rule."""
+    functions = {name: name for name in map(function_name, settings.tools)}
+    return functions | {name: f"mcp__{name}" for name in settings.mcp_servers}
+
+
+def _own_names(settings: ModelSettings) -> dict[str, str]:
+    own = {name.lower(): tool for name, tool in _added(settings).items()}
+    own |= {name.lower(): delegate_name(name) for name in settings.delegates}
+    own["send_file"] = "send_file"
+    if taken := own.keys() & {"bash", *_SHORTHAND}:
+        raise ConfigError(f"`{taken.pop()}` is the name of a built-in tool. Choose another.")
+    return own
 
 
 def _decide(rules: Iterable[Rule]) -> Verdict:
@@ -115,14 +181,32 @@ def _decide(rules: Iterable[Rule]) -> Verdict:
     return best.verdict if best else "deny"
 
 
-def _runs(pattern: str, words: list[str]) -> bool:
-    line, pattern = " ".join(words), re.sub(r":\*$", " *", pattern).replace("[", "[[]")
+def _runs(pattern: str, command: Command) -> bool:
+    line = " ".join(word.text for word in command)
+    pattern = re.sub(r":\*$", " *", pattern).replace("[", "[[]")
     return fnmatchcase(line, pattern) or fnmatchcase(line, pattern.removesuffix(" *"))
 
 
-def _mentions(pattern: str, words: list[str]) -> bool:
-    rest = iter(re.findall(r"[\w.-]+", re.sub(r"""['"\\]""", "", " ".join(words))))
+def _may_run(pattern: str, command: Command) -> bool:
+    return _runs(pattern, command) or _mentions(pattern, command) or _expands_to(pattern, command)
+
+
+def _mentions(pattern: str, command: Command) -> bool:
+    """The pattern's words stand in the command in their order, though others come between."""
+    line = " ".join(word.text for word in command)
+    rest = iter(re.findall(r"[\w.-]+", re.sub(r"""['"\\]""", "", line)))
     return all(word in rest for word in re.findall(r"[\w.-]+", pattern))
+
+
+def _expands_to(pattern: str, command: Command) -> bool:
+    """`git pu?h` is `git push` where there is a file named `push`."""
+    program, *wanted = pattern.removesuffix(":*").replace("*", "").split() or [""]
+    if not any(word.text.rpartition("/")[2] == program for word in command):
+        return False
+    for word in command:
+        while wanted and word.could_be(wanted[0]):
+            del wanted[0]
+    return not wanted
 
 
 def covers(pattern: str, path: Path, workdir: Path) -> bool:

@@ -8,8 +8,10 @@ import msgspec
 
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, SessionEvent
+from cauce.core.grants import Grant
 from cauce.core.messages import ToolCall, ToolResult
-from cauce.core.rules import Verdict, ask_to_use
+from cauce.core.requests import ask_to_use
+from cauce.core.rules import Ruling, Verdict
 
 MAX_RESULT_CHARS = 50_000
 
@@ -34,7 +36,10 @@ class Tool(ABC):
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         """What a person must allow first, if anything. Raises `ToolError` to refuse."""
-        return None if self.verdict == "allow" else ask_to_use(call.id, call.name, call.arguments)
+        if self.verdict == "allow":
+            return None
+        ruling = Ruling("ask", (Grant("tool", call.name),))
+        return ask_to_use(call.id, call.name, call.arguments, ruling)
 
     @abstractmethod
     def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | str, None]:

@@ -108,7 +108,8 @@ class Gate:
                     await self._add("answer", event.content)
                 await self._end_narration(cut_short=event.finish_reason != "stop")
                 if ending := wording.ending(event):
-                    await self._status(ending, "notice")
+                    line = await self._policy.line(ending)
+                    self._out += [Status(Cleared(wording.abridged(line)))] if line else []
                 if self._steps and event.usage.input:
                     await self._status(code_block(wording.spend(event.usage), "usage"), "notice")
 

@@ -12,7 +12,10 @@ from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, FileSent, Request
 from cauce.core.hook import Kind, SendContext
 from cauce.output import prompts
-from cauce.output.scanner import MASK, Scanner, masked
+from cauce.output.alterations import altered_lines, masked_by_line
+from cauce.output.learnt import Learnt
+from cauce.output.redactor import Redactor
+from cauce.output.scanner import MASK, Scanner
 
 BLOCKED = "⚠ Something was not sent here, because the `on_message_sending` hook failed."
 MAX_PROMPT_CHARS = 100_000
@@ -36,10 +39,21 @@ class OutputPolicy:
     def at(self, channel: str, agent: str, room: str, thread: str) -> "OutputPolicy":
         return replace(self, context=SendContext("answer", channel, agent, room, thread))
 
+    def knowing(self, learnt: Learnt) -> "OutputPolicy":
+        """For one conversation: it also masks what that one has learnt, and goes on to learn."""
+        return replace(self, scanner=self.scanner.knowing(learnt)) if self.scanner else self
+
     def redact(self, text: str) -> Cleared:
         """Without the hook, for a text that it has seen or that is not a message."""
         text = sound(text)
         return Cleared(self.counted(text, self.scanner.mask(text)) if self.scanner else text)
+
+    def redact_start(self, text: str) -> Cleared:
+        """For a text whose end was cut off. What may be the start of a secret is dropped."""
+        if self.scanner is None:
+            return Cleared(sound(text))
+        redactor = Redactor(self.scanner)
+        return Cleared(redactor.feed(sound(text)) + redactor.finish(cut_short=True))
 
     def redact_data(self, value: Any, key: str = "") -> Any:
         """JSON's types. A string is read along with its key, as `password: "…"` would be."""
@@ -49,7 +63,7 @@ class OutputPolicy:
             return [self.redact_data(each, key) for each in value]
         if not isinstance(value, str):
             return value
-        opening = f'{key[-20:]}: "'
+        opening = f'{key[-60:]}: "'
         whole = self.redact(f'{opening}{value}"')
         kept = whole.startswith(opening) and whole.endswith('"')
         return whole[len(opening) : -1] if kept else self.redact(value)
@@ -77,12 +91,10 @@ class OutputPolicy:
                 raise Withheld(f"A request of over {MAX_PROMPT_CHARS:,} characters was denied.")
             raw = prompts.approval_text(request, None)
             text = Cleared(self.counted(raw, prompts.approval_text(request, self.scanner)))
-            choices = [
-                Choice(prompts.YES, Cleared("Allow once"), "✅"),
-                *[Choice(prompts.ALWAYS, Cleared("Allow for this conversation"), "♾️")]
-                * bool(request.scopes),
-                Choice(prompts.NO, Cleared("Deny"), "❌"),
-            ]
+            choices = [Choice(prompts.YES, Cleared("Allow once"), "✅")]
+            if request.grants:
+                choices.append(Choice(prompts.ALWAYS, Cleared("Allow for this conversation"), "♾️"))
+            choices.append(Choice(prompts.NO, Cleared("Deny"), "❌"))
         else:
             text = self.redact(raw := prompts.question_text(request))
             choices = [
@@ -108,8 +120,11 @@ class OutputPolicy:
         # Random bytes hold things that look like assignments. UTF-16 is not random.
         if binary and any(wide or span.kind != "value" for span in spans):
             raise Withheld("A file was held back, because it holds a secret and is not UTF-8 text.")
-        data = file.data if binary else masked(passed, spans).encode(errors="surrogateescape")
-        return ClearedFile(name, media_type, data)
+        if binary:
+            return ClearedFile(name, media_type, file.data)
+        sent = masked_by_line(passed, spans)
+        altered = tuple(sorted({*file.altered, *altered_lines(text, sent)}))
+        return ClearedFile(name, media_type, sent.encode(errors="surrogateescape"), altered)
 
     async def _ask_hook(self, text: str, kind: Kind) -> str | None:
         return await self.hook(text, replace(self.context, kind=kind)) if self.hook else text

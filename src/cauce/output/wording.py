@@ -6,14 +6,17 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from cauce.core.channel import ClearedFile
 from cauce.core.events import Final, Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
+from cauce.output.alterations import line_numbers
 from cauce.output.fences import code_block, code_span, literal
 
 _TELLING_ARGUMENTS = ("command", "args", "pattern", "file_path", "path", "url", "query", "task")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SUBJECT_CHARS = 100
 _STEP_CHARS = 4000
+_ERROR_START_CHARS, _ERROR_END_CHARS = 600, 2400
 _ENDINGS = {
     "cancelled": "⏹ Stopped.",
     "max_turns": "⚠ Stopped at the limit of steps (`max_turns`). Say “continue” to go on.",
@@ -25,6 +28,13 @@ _ENDINGS = {
 def inert(text: str) -> str:
     """For a terminal: control characters spelt out, so that text cannot hide other text."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
+
+
+def abridged(text: str) -> str:
+    """The start and the end of a long error. For text that is masked already."""
+    if len(text) <= _ERROR_START_CHARS + _ERROR_END_CHARS:
+        return text
+    return f"{text[:_ERROR_START_CHARS]} … {text[-_ERROR_END_CHARS:]}"
 
 
 def tool_line(call: PreExecutedToolCall, redact: Callable[[Any], Any]) -> str:
@@ -44,6 +54,16 @@ def step(event: PreExecutedToolCall | PreExecutedToolResult, redact: Callable[[A
     if (extra := len(text) - _STEP_CHARS) > 0:
         text = f"{text[:_STEP_CHARS]}\n… and {extra:,} more characters"
     return code_block(text, f"{part}.{zlib.crc32(event.id.encode()):x}")
+
+
+def altered(file: ClearedFile) -> str:
+    """Empty for a file that was sent as it is."""
+    if not file.altered:
+        return ""
+    return (
+        f"The copy of {code_span(file.name)} that was sent is masked or changed at "
+        f"{line_numbers(file.altered)}. It must not replace the original."
+    )
 
 
 def turns(count: int) -> str:

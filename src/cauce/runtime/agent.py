@@ -1,18 +1,18 @@
 """An agent on this machine: its models, its tools and a place to work."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from cauce.core.errors import CauceError
 from cauce.core.rules import Boundary
 from cauce.core.session import Changes, Session
 from cauce.core.settings import BudgetSettings
-from cauce.runtime.agent_session import AgentSession, Outfit
+from cauce.runtime.agent_session import AgentSession
+from cauce.runtime.changes import changes_in, joined
 from cauce.runtime.delegate import state_of
+from cauce.runtime.folder import Folder
+from cauce.runtime.outfit import Outfit
 from cauce.runtime.spares import Spares
-from cauce.runtime.workfiles import changes_in
 from cauce.runtime.worktree import Worktrees
 
 LEAST_LINGER_SECS = 30.0
@@ -23,12 +23,15 @@ LEAST_LINGER_SECS = 30.0
 class Agent:
     """A `Host`."""
 
-    name: str
     outfit: Outfit
     boundary: Boundary
     budget: BudgetSettings
     outlives_gateway = False
     _spares: Spares | None = None
+
+    @property
+    def name(self) -> str:
+        return self.outfit.name
 
     @property
     def model_names(self) -> list[str]:
@@ -58,30 +61,27 @@ class Agent:
             finally:
                 self._spares = None
 
+    def elsewhere(self, state: Mapping[str, str]) -> str | None:
+        return self.outfit.elsewhere(state)
+
     async def changes(self, state: Mapping[str, str], since: float) -> Changes:
-        workplace = self.outfit.workplace
-        env = self.boundary.command_env(self.outfit.model.settings, os.environ)
+        self.outfit.check_folder(state)
+        workplace, beginning = self.outfit.workplace, f"HEAD@{{{int(since)}}}"
         found = []
-        if isinstance(workplace, Path):
+        if isinstance(workplace, Folder):
             try:
-                found.append(
-                    await changes_in(workplace, f"HEAD@{{{int(since)}}}", self.boundary, env)
-                )
-            except CauceError:
+                found.append(await changes_in(await workplace.git(), beginning, self.boundary))
+            except CauceError as error:
                 if not self.outfit.delegates:
-                    raise
+                    raise CauceError(f"git cannot tell: {error}") from None
         elif state.get("worktree_branch"):
             worktree = await workplace.acquire(state)
-            base = state.get("worktree_base") or f"HEAD@{{{int(since)}}}"
-            found.append(await changes_in(worktree.path, base, self.boundary, env))
+            base = state.get("worktree_base") or beginning
+            found.append(await changes_in(worktree.git, base, self.boundary))
         for delegate, _ in self.outfit.delegates:
             if theirs := state_of(delegate.name, state):
                 found.append(await delegate.changes(theirs, since))
-        found = list(dict.fromkeys(found))
-        return Changes(
-            "\n".join(each.summary for each in found).strip("\n"),
-            b"".join(each.patch for each in found),
-        )
+        return joined(list(dict.fromkeys(found)))
 
     async def release(self, state: Mapping[str, str]) -> list[str]:
         kept: list[str] = []

@@ -1,67 +1,44 @@
 """One conversation with an agent: finds its folder, runs a model there, and numbers the events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cauce.core.errors import CauceError
-from cauce.core.events import Checkpoint, Final, Notice, Retract, SessionEvent, TextDelta, Usage
+from cauce.core.events import (
+    ApprovalRequest,
+    Checkpoint,
+    Final,
+    Notice,
+    Retract,
+    SessionEvent,
+    TextDelta,
+    Usage,
+)
 from cauce.core.messages import PreExecutedToolCall
-from cauce.core.provider import Provider, SessionSpec
-from cauce.core.session import MODEL, WORKDIR, Answer, Host, Session, Turn
-from cauce.core.settings import ModelSettings
-from cauce.core.tool_rules import ToolRules, delegate_name
-from cauce.core.tools import Tool
+from cauce.core.provider import SessionSpec
+from cauce.core.session import WORKDIR, Answer, Session, Turn
+from cauce.output.fences import code_span
+from cauce.runtime.attachments import save_files
 from cauce.runtime.cutoff import CutOff, Cutoff
-from cauce.runtime.delegate import Delegate
+from cauce.runtime.delegate import Delegate, DelegateTool
+from cauce.runtime.folder import Folder
 from cauce.runtime.lease import Lease
 from cauce.runtime.loop import ToolLoop
+from cauce.runtime.outfit import Model, Outfit
 from cauce.runtime.toolbox import Toolbox
-from cauce.runtime.workfiles import save_files
-from cauce.runtime.worktree import Worktrees
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    settings: ModelSettings
-    provider: Provider
-
-
-@dataclass(frozen=True)
-class Outfit:
-    """What an agent's sessions are made from."""
-
-    model: Model
-    workplace: Path | Worktrees
-    tools: Callable[[Path], list[Tool]] = lambda workdir: []
-    fallback: list[Model] = field(default_factory=list)
-    alternatives: list[Model] = field(default_factory=list)
-    delegates: list[tuple[Host, str]] = field(default_factory=list)
-    """Each with its description."""
-
-    @property
-    def models(self) -> dict[str, Model]:
-        return {each.name: each for each in (self.model, *self.alternatives, *self.fallback)}
-
-    def chosen(self, state: Mapping[str, str]) -> Model:
-        return self.models.get(state.get(MODEL, ""), self.model)
 
 
 class AgentSession:
     def __init__(self, outfit: Outfit) -> None:
         self._outfit = outfit
-        rules = ToolRules(outfit.model.settings) if outfit.delegates else None
         self._delegates = [
-            Delegate(host.name, about, host.open_session(), rules.judge(delegate_name(host.name)))
-            for host, about in outfit.delegates
-            if rules
+            Delegate(host.name, about, host.open_session()) for host, about in outfit.delegates
         ]
-        self._sessions: dict[str, tuple[Session, Toolbox]] = {}
+        self._sessions: dict[Model, tuple[Session, Toolbox]] = {}
         self._cutoff: Cutoff | None = None
         self._lease: Lease | None = None
         self._preparing = asyncio.Lock()
@@ -75,6 +52,9 @@ class AgentSession:
         chain = [chosen, *(each for each in self._outfit.fallback if each is not chosen)]
         try:
             workdir, state = await cutoff.within(self._begin(turn))
+            if _has_moved(turn.state, state):
+                gone, here = code_span(turn.state[WORKDIR]), code_span(str(workdir))
+                yield self._numbered(Notice(f"{gone} is gone, so this goes on in {here}."))
             if not state.items() <= turn.state.items():
                 yield self._numbered(Checkpoint(state))
             if self._lease:
@@ -88,6 +68,8 @@ class AgentSession:
                         async for event in events:
                             if type(event) is Usage:
                                 spent += event
+                            elif type(event) is ApprovalRequest:
+                                event = self._bound(event, workdir)
                             if attempt.note(event):
                                 yield self._numbered(event)
                 except CauceError as error:
@@ -139,6 +121,10 @@ class AgentSession:
         self._seq += 1
         return replace(event, seq=self._seq)
 
+    def _bound(self, request: ApprovalRequest, workdir: Path) -> ApprovalRequest:
+        grants = [grant.bound_to(self._outfit.name, str(workdir)) for grant in request.grants]
+        return replace(request, grants=grants)
+
     async def _begin(self, turn: Turn) -> tuple[Path, dict[str, str]]:
         for delegate in self._delegates:
             delegate.begin(turn)
@@ -149,20 +135,24 @@ class AgentSession:
         return workdir, state | {WORKDIR: str(workdir)}
 
     def _session(self, model: Model, workdir: Path) -> Session:
-        if model.name not in self._sessions:
-            tools = [*self._outfit.tools(workdir), *self._delegates]
+        if model not in self._sessions:
+            tools = model.tools(workdir)
+            for delegate in self._delegates:
+                if (verdict := model.rules.judge(delegate.spec.name)) != "deny":
+                    tools.append(DelegateTool(delegate, verdict))
             toolbox = Toolbox([tool for tool in tools if not tool.native_too])
             if (session := model.provider.open_session(SessionSpec(workdir, toolbox))) is None:
                 toolbox = Toolbox(tools)
                 session = ToolLoop(model.provider, model.settings, toolbox)
-            self._sessions[model.name] = session, toolbox
-        session, toolbox = self._sessions[model.name]
+            self._sessions[model] = session, toolbox
+        session, toolbox = self._sessions[model]
         toolbox.stopped = False
         return session
 
     async def _find_workdir(self, state: Mapping[str, str]) -> tuple[Path, dict[str, str]]:
-        if isinstance(workplace := self._outfit.workplace, Path):
-            return workplace, {}
+        self._outfit.check_folder(state)
+        if isinstance(workplace := self._outfit.workplace, Folder):
+            return workplace.path, {}
         if self._lease and (
             state.get("worktree_branch") or await workplace.is_behind(self._lease.state)
         ):
@@ -179,6 +169,11 @@ class AgentSession:
         lease, self._lease = self._lease, None
         if lease:
             await lease.give_up()
+
+
+def _has_moved(before: Mapping[str, str], now: Mapping[str, str]) -> bool:
+    began_in = before.get(WORKDIR)
+    return bool(began_in and began_in != now[WORKDIR] and not Path(began_in).exists())
 
 
 class _Attempt:

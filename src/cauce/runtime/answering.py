@@ -67,6 +67,7 @@ class Answering:
             if not isinstance(cause, CauceError):
                 log.exception("a message in %s could not be handled", self._room.address.room)
             said = cause if isinstance(cause, CauceError) else "cauce hit a bug. See its log."
+            said = wording.abridged(self._house.policy.redact(str(said)))
             await self._house.reply(self._room.address).interject(f"⚠ {said}")
         await self._house.inbox.done(self._job)
 
@@ -91,7 +92,7 @@ class Answering:
             if not job.turn:
                 await self._room.end_conversation()
             return await self._turn(await take_in(message, command.argument, self._house.courier))
-        reply = self._reply()
+        reply = self._reply(await self._room.conversation() if command.name == "diff" else None)
         return await self._say(await run_command(command, self._room, reply), reply)
 
     async def _recover(self, conversation: Conversation) -> bool:
@@ -111,7 +112,8 @@ class Answering:
             await self._exchange(conversation, reply)
             return True
         if conversation.acted:
-            lines = [wording.tool_line(call, self._house.policy.redact_data) for call in turn.calls]
+            redact = self._house.policy.knowing(conversation.learnt).redact_data
+            lines = [wording.tool_line(call, redact) for call in turn.calls]
             error = "Interrupted by a restart, and not run again, as a tool may have run."
             error += " Say “continue” to go on."
             error += "\n\nBegun before it:\n" * bool(lines) + "\n".join(lines[-_LISTED_CALLS:])
@@ -161,5 +163,4 @@ class Answering:
         return self._house.inbox.answering(self._job, msgspec.json.encode(pages))
 
     def _reply(self, conversation: Conversation | None = None) -> Reply:
-        streams = conversation is None or self._house.agent.streams(conversation.model)
-        return self._house.reply(self._room.address, self._job, streams)
+        return self._house.reply(self._room.address, self._job, conversation)

@@ -1,7 +1,7 @@
 """A turn's requests for a person's word, put one at a time so that an answer binds to one."""
 
 import asyncio
-import re
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,51 +12,28 @@ from cauce.core.events import ApprovalRequest, Notice, Request
 from cauce.core.session import Answer
 from cauce.output.fences import literal
 from cauce.output.policy import Withheld
-from cauce.output.prompts import ALWAYS, NO, YES
+from cauce.output.prompts import how_to_answer
 from cauce.output.wording import duration
+from cauce.runtime.answers import Verdict, read_answer, tries_to_answer
 from cauce.runtime.conversation import Conversation
 from cauce.runtime.reply import Reply
 from cauce.waiting import is_set_within
 
-_WORDS = dict.fromkeys(("y", "yes", "allow", "allow once", "approve", "ok", "✅", "👍"), YES)
-_WORDS |= dict.fromkeys(("always", "♾"), ALWAYS) | dict.fromkeys(("❌", "👎"), NO)
-_NO = re.compile(r"(?:n|no|deny)\b[\s,.:;!]*(.*)", re.IGNORECASE | re.DOTALL)
-_EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
-_CLOCK_SKEW_SECS = 30
 _LANDING_SECS = 2.0
+_NOT_AIMED = (
+    "In a group, a request is answered by its button or reaction, by a reply to it, or with a "
+    "mention of the bot."
+)
+_NOT_FOR_THIS = "That was not written to the request that waits now, so it decided nothing."
+_UNCLEAR = "That is no clear answer, so it decided nothing and was not passed on."
 
 
-class Verdict(NamedTuple):
-    answer: Answer | None
-    outcome: str
-    """For the audit record."""
-    shown: str
-    person: str = ""
+class Heard(NamedTuple):
+    """A message that was meant as an answer: a verdict if it counts, and else a hint."""
 
-
-def read_answer(request: Request, text: str, free_text: bool = True) -> Verdict | None:
-    """What a typed text or a button's key says to a request, if it is an answer at all."""
-    text = text.strip()
-    bare = _EMOJI_MARKS.sub("", text[1:] if text.startswith(("/", "!")) else text)
-    if isinstance(request, ApprovalRequest):
-        word = _WORDS.get(bare.lower().rstrip(".!"))
-        if word == ALWAYS and request.scopes:
-            return Verdict(Answer(request.id, True), ALWAYS, "✅ Allowed for this conversation")
-        if word in (YES, ALWAYS):
-            return Verdict(Answer(request.id, True), YES, "✅ Allowed once")
-        if no := _NO.fullmatch(word or bare):
-            reason = f"The user denied this. {no[1]}".strip()
-            return Verdict(Answer(request.id, False, reason), NO, "❌ Denied")
-        return None
-    if text.lower() in ("/deny", "!deny"):
-        return Verdict(Answer(request.id, False, "The user chose not to answer."), NO, "❌ Skipped")
-    labels = {str(number): option.label for number, option in enumerate(request.options, 1)}
-    picked = bare.replace(",", " ").split()
-    if picked and set(picked) <= set(labels) and (request.multiple or len(picked) == 1):
-        text = ", ".join(labels[number] for number in picked)
-    elif not (text and free_text):
-        return None
-    return Verdict(Answer(request.id, True, text), YES, "✅ Answered")
+    prompt_id: str
+    verdict: Verdict | None = None
+    hint: str = ""
 
 
 @dataclass
@@ -65,6 +42,7 @@ class _Prompt:
     message_id: str
     shown_at: float
     verdict: asyncio.Future[Verdict]
+    told_how_to_aim: bool = False
 
 
 class Approvals:
@@ -102,16 +80,29 @@ class Approvals:
             self.withdraw(request_id)
         self._arrived.set()
 
-    async def hear(self, message: Incoming) -> tuple[str, Verdict] | None:
-        """The prompt's id and what the message says to it, if it is an answer. Decides nothing."""
+    @property
+    def hint(self) -> str:
+        """How to answer the prompt that waits. Empty if none does."""
+        return how_to_answer(self._prompt.request) if self._prompt and self.waiting else ""
+
+    async def hear(self, message: Incoming) -> Heard | None:
+        """None for a message that is not meant as an answer. Decides nothing."""
+        showing = self._prompt
         if not (prompt := await self._open_to(message.sender)):
             return None
-        if message.reply_to not in ("", prompt.message_id):
+        request, text = prompt.request, message.text
+        if not message.addressed or message.overheard:
+            if not read_answer(request, text, free_text=False):
+                return None
+            told, prompt.told_how_to_aim = prompt.told_how_to_aim, True
+            return Heard(prompt.message_id, hint="" if told else _NOT_AIMED)
+        follows = self._follows(message, prompt, arrived_later=showing is prompt)
+        if follows and (verdict := read_answer(request, text)):
+            return Heard(prompt.message_id, verdict)
+        if not tries_to_answer(request, text):
             return None
-        if message.sent_at and message.sent_at < prompt.shown_at - _CLOCK_SKEW_SECS:
-            return None
-        verdict = read_answer(prompt.request, message.text, message.addressed)
-        return verdict and (prompt.message_id, verdict)
+        why = _UNCLEAR if follows else _NOT_FOR_THIS
+        return Heard(prompt.message_id, hint=f"{why} {how_to_answer(request)}")
 
     async def press(self, press: Press) -> bool:
         if not (prompt := await self._open_to(press.sender)):
@@ -148,6 +139,18 @@ class Approvals:
                     await self._conversation.record(request, verdict.person, verdict.outcome)
                 if self._requests.pop(request.id, None) and verdict.answer:
                     await self._conversation.answer(verdict.answer)
+
+    def _follows(self, message: Incoming, prompt: _Prompt, arrived_later: bool) -> bool:
+        """Whether the person could see the prompt when they sent the message."""
+        if message.reply_to:
+            return message.reply_to == prompt.message_id
+        if (in_order := self._reply.channel.came_after(message, prompt.message_id)) is not None:
+            return in_order
+        if message.sent_at is None:
+            return arrived_later
+        whole_seconds = message.sent_at % 1 == 0
+        shown_at = math.floor(prompt.shown_at) if whole_seconds else prompt.shown_at
+        return arrived_later and message.sent_at >= shown_at
 
     async def _open_to(self, sender: str) -> _Prompt | None:
         if sender.casefold() not in self._approvers:

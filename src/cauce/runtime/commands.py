@@ -107,14 +107,18 @@ async def _usage(room: Place) -> str:
 
 
 async def _diff(room: Place, reply: Reply) -> str:
-    stored = (await room.conversation()).stored
+    conversation = await room.conversation()
+    stored = conversation.stored
     changes = await room.house.agent.changes(stored.state, stored.created)
-    if not changes.patch:
+    if not changes.summary:
         return "This conversation has changed nothing."
     lines = changes.summary.splitlines()
     if len(lines) > _SUMMARY_LINES:
         lines = [*lines[: _SUMMARY_LINES - 2], " …", lines[-1]]
-    await reply.send_file(FileSent("changes.diff", changes.patch))
+    if changes.patch:
+        patch = FileSent("changes.diff", changes.patch, altered=changes.altered)
+        if warning := (await reply.send_file(patch)).warning:
+            await conversation.tell_model(f"The user asked for /diff. {warning}")
     return code_block("\n".join(lines))
 
 
@@ -142,5 +146,6 @@ async def _sessions(room: Place, wanted: str) -> str:
 
 
 def _title(conversation: Listed, house: House) -> str:
-    title = " ".join(house.policy.redact(conversation.title).split())
+    redact = house.policy.redact_start if conversation.title_is_cut else house.policy.redact
+    title = " ".join(redact(conversation.title).split())
     return literal(title[:_TITLE_CHARS] + "…" * (len(title) > _TITLE_CHARS))

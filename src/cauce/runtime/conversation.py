@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Self
 
-import msgspec
 from msgspec.structs import replace
 
 from cauce.core.channel import Address
@@ -15,20 +14,29 @@ from cauce.core.events import (
     ApprovalRequest,
     Checkpoint,
     Final,
+    Notice,
     Request,
     SessionEvent,
     TextDelta,
     Usage,
 )
-from cauce.core.messages import Message, PreExecutedToolCall
-from cauce.core.session import GRANTED, MAY_HAVE_ACTED, MODEL, Answer, File, Host, PastTurn, Turn
+from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult, TextPart
+from cauce.core.session import MAY_HAVE_ACTED, MODEL, UNTOLD, Answer, File, Host, PastTurn, Turn
+from cauce.output.learnt import MAX_VALUES
 from cauce.output.prompts import ALWAYS
 from cauce.runtime import monitor
+from cauce.runtime.grants import grants_state, held_grants, with_typed_grants
+from cauce.runtime.learning import learnt_in, learnt_state
 from cauce.store.accounts import Accounts, Spender
 from cauce.store.conversations import Change, Conversations, StoredConversation, StoredTurn
 from cauce.store.database import Database
 
 log = logging.getLogger(__name__)
+
+_TOO_MANY_SECRETS = (
+    f"⚠ Tools have shown {MAX_VALUES:,} secret values here. From now on, the oldest of them are "
+    "masked only where they stand under a secret's name."
+)
 
 
 def past_turn(turn_id: str, message: Message, final: Final | None) -> PastTurn:
@@ -50,6 +58,8 @@ class Conversation:
         self._cut_by: str | None = None
         self._stopped = False
         self.stored = stored
+        self.learnt = learnt_in(stored.state, turns)
+        stored.state = with_typed_grants(stored.state, agent.name) | learnt_state(self.learnt)
         self.history = [past_turn(each.id, each.message, each.final) for each in turns]
         self.last_message = next((t.message for t in reversed(turns) if t.message.content), None)
         self.unended = {each.id: each for each in turns if each.final is None}
@@ -79,11 +89,14 @@ class Conversation:
     ) -> None:
         """Store a new turn. A message with no content asks for compaction."""
         self._stopped, self._cut_by, self.acted = False, None, False
-        state, compact = dict(self.stored.state), not message.content
+        compact = not message.content
+        if not compact:
+            self.last_message = message
+            message = await self._with_untold(message)
+        state = dict(self.stored.state)
         self._turn = turn = Turn(
             uuid.uuid4().hex, message, list(self.history), state, compact, files or []
         )
-        self.last_message = self.last_message if compact else message
         change = also(turn.id) if also else None
         await self._store.begin_turn(
             self.stored.id, turn.id, self.model, message, title or message.text, change
@@ -132,6 +145,9 @@ class Conversation:
                                     continue
                                 self.acted = True
                                 await self._store.intend(self._turn.id, event)
+                            elif isinstance(event, PreExecutedToolResult):
+                                for notice in await self._learn(event.content):
+                                    yield notice
                             yield event
         except CauceError as error:
             final = Final("", "error", spent, str(error))
@@ -154,15 +170,18 @@ class Conversation:
         self.stored.state |= state
         await self._store.save_state(self.stored)
 
+    async def tell_model(self, note: str) -> None:
+        """With the next message. A later note takes its place."""
+        await self.remember({UNTOLD: note})
+
     def has_granted(self, request: Request) -> bool:
-        scopes = request.scopes if isinstance(request, ApprovalRequest) else []
-        return bool(scopes) and set(scopes) <= set(self._granted)
+        wanted = request.grants if isinstance(request, ApprovalRequest) else []
+        return bool(wanted) and set(wanted) <= set(held_grants(self.stored.state))
 
     async def record(self, request: ApprovalRequest, person: str, outcome: str) -> None:
         await self._accounts.record(self._spender, request, person, outcome)
         if outcome == ALWAYS:
-            granted = sorted({*self._granted, *request.scopes})
-            await self.remember({GRANTED: msgspec.json.encode(granted).decode()})
+            await self.remember(grants_state([*held_grants(self.stored.state), *request.grants]))
 
     async def answer(self, answer: Answer) -> None:
         await self._session.answer(answer)
@@ -182,17 +201,26 @@ class Conversation:
     async def end(self) -> list[str]:
         """Close until it is resumed. Returns the branches that hold its work."""
         await self.close()
-        await self.remember({GRANTED: "[]"})
+        await self.remember(grants_state([]))
         await self._store.set_current(self.stored.id, False)
         return await self._agent.release(self.stored.state)
 
     @property
-    def _granted(self) -> list[str]:
-        return msgspec.json.decode(self.stored.state.get(GRANTED, "[]"), type=list[str])
-
-    @property
     def _spender(self) -> Spender:
         return Spender(self._agent.name, self.model, self.stored.id, self._turn.id)
+
+    async def _with_untold(self, message: Message) -> Message:
+        if not (note := self.stored.state.get(UNTOLD)):
+            return message
+        await self.remember({UNTOLD: ""})
+        return Message("user", [TextPart(f"[{note}]"), *message.parts])
+
+    async def _learn(self, result: str) -> list[Notice]:
+        """Stored before the turn reads on, so that a restart forgets none that may be repeated."""
+        was_full = self.learnt.full
+        if self.learnt.learn(result):
+            await self.remember(learnt_state(self.learnt))
+        return [Notice(_TOO_MANY_SECRETS)] if self.learnt.full and not was_full else []
 
     async def _with_allowance(self) -> Turn:
         per_turn, left = self._agent.budget.per_turn_usd, self._agent.budget.per_day_usd

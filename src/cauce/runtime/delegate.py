@@ -25,15 +25,16 @@ def state_of(agent: str, state: Mapping[str, str]) -> dict[str, str]:
     return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
 
 
-class Delegate(Tool):
-    def __init__(self, agent: str, description: str, session: Session, verdict: Verdict) -> None:
+class Delegate:
+    """One conversation's line to another agent, whichever of the caller's models uses it."""
+
+    def __init__(self, agent: str, description: str, session: Session) -> None:
         task = {"type": "string", "description": "All that it needs: it sees nothing of this chat."}
         self.spec = ToolSpec(
             delegate_name(agent),
             f"Hand a task to the agent {agent} and get its answer. {description}".strip(),
             {"type": "object", "properties": {"task": task}, "required": ["task"]},
         )
-        self.verdict = verdict
         self.session = session
         self._agent = agent
         self._state: dict[str, str] = {}
@@ -94,3 +95,14 @@ class Delegate(Tool):
     def _keep(self, state: dict[str, str]) -> Checkpoint:
         self._state |= state
         return Checkpoint({f"delegate/{self._agent}/{key}": value for key, value in state.items()})
+
+
+class DelegateTool(Tool):
+    """A delegate, under one model's rules."""
+
+    def __init__(self, delegate: Delegate, verdict: Verdict) -> None:
+        self.spec, self.verdict = delegate.spec, verdict
+        self._delegate = delegate
+
+    def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | str, None]:
+        return self._delegate.run(call)

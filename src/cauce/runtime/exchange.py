@@ -13,6 +13,7 @@ from cauce.core.events import (
     RequestWithdrawn,
     TextDelta,
 )
+from cauce.core.session import Answer
 from cauce.output.transcript import Page
 from cauce.runtime.approvals import Approvals
 from cauce.runtime.conversation import Conversation
@@ -41,7 +42,7 @@ class Exchange:
                     elif isinstance(event, RequestWithdrawn):
                         self.approvals.withdraw(event.id)
                     elif isinstance(event, FileSent):
-                        await reply.send_file(event, f"{self.conversation.turn_id}.{event.seq}")
+                        await self._send(event)
                     elif not isinstance(event, Final):
                         noticed |= isinstance(event, Notice)
                         reply.add(event)
@@ -53,3 +54,8 @@ class Exchange:
             pages = await reply.seal()
             await self.conversation.finish(event, sealing(pages) if sealing else None)
         return event
+
+    async def _send(self, file: FileSent) -> None:
+        sent = await self._reply.send_file(file, f"{self.conversation.turn_id}.{file.seq}")
+        said = sent.warning or f"{file.name} was sent."
+        await self.conversation.answer(Answer(file.id, sent.arrived, said))

@@ -17,6 +17,7 @@ from cauce.runtime.house import House
 from cauce.runtime.monitor import Monitor
 from cauce.runtime.room import Room
 from cauce.store.channel_values import ChannelValues
+from cauce.store.conversations import Conversations
 from cauce.store.database import Database
 from cauce.store.inbox import StoredInbox
 from cauce.waiting import ends_within
@@ -59,8 +60,7 @@ class Gateway:
         """Until the channel ends or this is cancelled. Leaves no room running."""
         try:
             if self.channel.durable:
-                for job in await self._house.inbox.unfinished():
-                    self._room(job.message.address).put(job)
+                await self._take_up_unfinished()
             await self._listen()
         finally:
             self.connected = False
@@ -89,6 +89,11 @@ class Gateway:
             if room.current:
                 await room.current.stop(_SHUTTING_DOWN)
         await self._quiet(_LAST_WORDS_SECS, acted)
+
+    async def rooms_elsewhere(self) -> set[str]:
+        """Those whose latest conversation belongs to a folder in which the agent does not work."""
+        states = await Conversations(self._house.db).latest_states(self.channel.name)
+        return {room for room, state in states.items() if self._house.agent.elsewhere(state)}
 
     def ready(self) -> None:
         if not self.connected:
@@ -122,7 +127,10 @@ class Gateway:
         if running and not command and self._settings.on_busy == "interrupt":
             await running.stop()
         elif running and running.is_under_way and not (command and command.name in AT_ONCE):
-            room.remark("⏳ Queued. /stop ends the running turn.")
+            if room.approvals and (hint := room.approvals.hint):
+                room.remark(f"⏳ Queued. The running turn waits for an answer. {hint}")
+            else:
+                room.remark("⏳ Queued. /stop ends the running turn.")
 
     async def press(self, press: Press) -> bool:
         for room in [each for each in self._rooms.values() if each.address.room == press.room]:
@@ -144,6 +152,15 @@ class Gateway:
     async def remember(self, key: str, value: str) -> None:
         await self._values.remember(key, value)
 
+    async def _take_up_unfinished(self) -> None:
+        """A room that is not listed here keeps its messages until its own folder is served."""
+        jobs, unlisted = await self._house.inbox.unfinished(), set()
+        if jobs and self.channel.lists_rooms:
+            unlisted = await self.rooms_elsewhere()
+        for job in jobs:
+            if job.message.address.room not in unlisted:
+                self._room(job.message.address).put(job)
+
     async def _steers(self, message: Incoming) -> bool:
         """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""
         room = self._rooms.get(message.address)
@@ -157,10 +174,15 @@ class Gateway:
             return True
         if not ((approvals := room.approvals) and (heard := await approvals.hear(message))):
             return False
-        if await self._is_new(message) and approvals.answer(
-            *heard, message.sender, message.sender_name
-        ):
-            room.unsettle()
+        if not await self._is_new(message):
+            return True
+        if heard.verdict:
+            if approvals.answer(
+                heard.prompt_id, heard.verdict, message.sender, message.sender_name
+            ):
+                room.unsettle()
+        elif heard.hint:
+            room.remark(heard.hint)
         return True
 
     async def _is_new(self, message: Incoming) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 from cauce.core.channel import Address
 from cauce.core.session import Host
 from cauce.output.policy import OutputPolicy
+from cauce.runtime.conversation import Conversation
 from cauce.runtime.courier import Courier
 from cauce.runtime.reply import Reply
 from cauce.store.database import Database
@@ -25,9 +26,15 @@ class House:
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
 
-    def reply(self, address: Address, job: Job | None = None, streams: bool = True) -> Reply:
-        """A reply to a `job` goes through the outbox."""
+    def reply(
+        self, address: Address, job: Job | None = None, conversation: Conversation | None = None
+    ) -> Reply:
+        """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets."""
         channel = self.courier.channel
         policy = self.policy.at(channel.name, self.agent.name, address.room, address.thread)
+        streams = True
+        if conversation:
+            policy = policy.knowing(conversation.learnt)
+            streams = self.agent.streams(conversation.model)
         outbox = partial(self.inbox.save_slot, job) if job and channel.durable else None
         return Reply(self.courier, policy, address, outbox, job.slots if job else (), streams)

@@ -10,6 +10,7 @@ from cauce.core.channel import MAX_FILE_BYTES, Attachment, Incoming
 from cauce.core.errors import ChannelError, Unreachable
 from cauce.core.messages import ImagePart, Message, Part, TextPart
 from cauce.core.session import File
+from cauce.core.shortening import start_of
 from cauce.output.fences import code_span
 from cauce.runtime.courier import Courier
 
@@ -38,7 +39,8 @@ async def take_in(incoming: Incoming, text: str, courier: Courier) -> Intake:
     if name := " ".join(re.sub(r"[\[\]]", "", incoming.sender_name).split())[:80]:
         lines.append(f"[From {name}]")
     if quoted := incoming.quoted.strip():
-        quoted = quoted[:_QUOTE_CHARS] + "…" * (len(quoted) > _QUOTE_CHARS)
+        if (start := start_of(quoted, _QUOTE_CHARS)) != quoted:
+            quoted = f"{start} …"
         lines += ["[In reply to:]", *(f"> {line}" for line in quoted.splitlines()), ""]
     for index, attachment in enumerate(incoming.attachments):
         name = safe_name(attachment.name)

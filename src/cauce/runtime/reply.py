@@ -9,6 +9,7 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 from cauce.core.channel import Address
 from cauce.core.errors import ChannelError, RateLimited
@@ -25,6 +26,12 @@ LONG_TURN_SECS = 30.0
 _TYPING_AFTER_SECS = 0.1
 _LOOK_AGAIN_SECS = 0.05
 _JITTER_SECS = 0.02  # So that two edits do not arrive closer together than they left.
+
+
+class SentFile(NamedTuple):
+    arrived: bool
+    warning: str = ""
+    """What the room was told, which the model should know too."""
 
 
 class Reply:
@@ -153,9 +160,10 @@ class Reply:
             await self._append(text)
         await self.deliver()
 
-    async def send_file(self, file: FileSent, key: str = "") -> None:
+    async def send_file(self, file: FileSent, key: str = "") -> SentFile:
+        """The room is told if it was altered, or could not be sent."""
         if 0 < file.seq <= self._shown_before:
-            return
+            return SentFile(arrived=True)
         try:
             cleared = await self._policy.file(file)
             async with self._composing:
@@ -163,10 +171,14 @@ class Reply:
             await self.deliver()
             send = partial(self.channel.send_file, self._address, cleared, key or uuid.uuid4().hex)
             await self._courier.insist(self._address.room, send)
+            sent = SentFile(True, wording.altered(cleared))
         except Withheld as refusal:
-            self.add(Notice(f"⚠ {refusal}"))
+            sent = SentFile(False, str(refusal))
         except ChannelError as error:
-            self.add(Notice(f"⚠ A file could not be sent: {error}."))
+            sent = SentFile(False, f"A file could not be sent: {error}.")
+        if sent.warning:
+            self.add(Notice(f"⚠ {sent.warning}"))
+        return sent
 
     async def _append(self, text: str) -> None:
         if line := await self._policy.line(text):

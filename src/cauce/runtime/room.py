@@ -38,6 +38,9 @@ class Room:
         self._arrived = asyncio.Event()
         self._aside = asyncio.Event()
         self._settled = asyncio.Event()
+        self._remarked = asyncio.Event()
+        """Clear while a remark is on its way."""
+        self._remarked.set()
 
     @property
     def waiting(self) -> int:
@@ -82,6 +85,7 @@ class Room:
     def remark(self, text: str) -> None:
         if text not in self._asides:
             self._asides.append(text)
+            self._remarked.clear()
             self._aside.set()
 
     def stir(self) -> None:
@@ -93,6 +97,7 @@ class Room:
         self._settled.clear()
 
     async def settled(self) -> bool:
+        await self._remarked.wait()
         await self._settled.wait()
         return self._asking
 
@@ -124,6 +129,7 @@ class Room:
         finally:
             asides.cancel()
             self._settled.set()
+            self._remarked.set()
             if self._aside_busy:
                 await asyncio.wait([asides])
             await self._let_go()
@@ -193,6 +199,7 @@ class Room:
                 except Exception:
                     log.exception("a remark in %s could not be made", self.address.room)
             self._aside_busy = False
+            self._remarked.set()
             self._arrived.set()
 
     def _do(self, aside: Job | str) -> Coroutine[Any, Any, None]:

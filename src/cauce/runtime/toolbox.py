@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 
 from msgspec.structs import replace
 
 from cauce.core.errors import CauceError
-from cauce.core.events import SessionEvent
+from cauce.core.events import FileSent, SessionEvent
 from cauce.core.messages import ToolCall, ToolResult
+from cauce.core.requests import FILE_CHANGED
 from cauce.core.session import Answer
+from cauce.core.shortening import start_of
 from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
 
 log = logging.getLogger(__name__)
@@ -44,8 +46,8 @@ class Toolbox:
         except Exception as error:
             log.debug("the tool %s failed", call.name, exc_info=True)
             text = f"{type(error).__name__}: {error}"
-        if (extra := len(text) - MAX_RESULT_CHARS) > 0:
-            text = f"{text[:MAX_RESULT_CHARS]}\n[{extra:,} more characters are left out.]"
+        if (start := start_of(text, MAX_RESULT_CHARS)) != text:
+            text = f"{start}\n[{len(text) - len(start):,} more characters are left out.]"
         yield ToolResult(call.id, call.name, text.encode(errors="replace").decode(), failed)
 
     async def _run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | str, None]:
@@ -55,20 +57,33 @@ class Toolbox:
         if call.error:
             raise ToolError(call.error)
         if request := await asyncio.to_thread(tool.review, call):
-            # The model chose the call's id, so it cannot be what an answer binds to.
-            request_id = uuid.uuid4().hex
-            self._asked[request_id] = asked = asyncio.get_running_loop().create_future()
-            try:
+            with self._awaiting_answer() as (request_id, asked):
                 yield replace(request, id=request_id)
                 answer = await asked
-            finally:
-                del self._asked[request_id]
             if not answer.allowed:
                 raise ToolError(answer.text or "The user denied this.")
             if await asyncio.to_thread(tool.review, call) != request:
-                raise ToolError("The file changed while the user was being asked. Try again.")
+                raise ToolError(FILE_CHANGED)
         if self.stopped:
             raise ToolError(STOPPED)
         async with aclosing(tool.run(call)) as steps:
             async for step in steps:
-                yield step
+                if not isinstance(step, FileSent) or step.id:  # A delegate's file has its id.
+                    yield step
+                    continue
+                with self._awaiting_answer() as (request_id, asked):
+                    yield replace(step, id=request_id)
+                    answer = await asked
+                if not answer.allowed:
+                    raise ToolError(answer.text)
+                yield answer.text
+
+    @contextmanager
+    def _awaiting_answer(self) -> Iterator[tuple[str, asyncio.Future[Answer]]]:
+        """The model chose the call's id, so that cannot be what an answer binds to."""
+        request_id = uuid.uuid4().hex
+        self._asked[request_id] = asked = asyncio.get_running_loop().create_future()
+        try:
+            yield request_id, asked
+        finally:
+            del self._asked[request_id]

@@ -21,7 +21,7 @@ async def is_untouched(
             return False
     seal = seal_of(repository, path)
     if path.exists():
-        return seal.exists() and seal.read_text() == await fingerprint(git, path)
+        return seal.exists() and seal.read_text() == await fingerprint(git.worktree(path))
     if not seal.parent.exists():
         return True
     # The folder is gone, but its reflog may be all that leads to a detached commit.
@@ -29,19 +29,19 @@ async def is_untouched(
     return set(visited.decode().split()) <= {base}
 
 
-async def fingerprint(git: Git, path: Path) -> str:
+async def fingerprint(git: Git) -> str:
     """Changes with any commit or checkout, the index, and each file that differs from it."""
-    head = await git.output("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", cwd=path)
-    moves = await git.output("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--", cwd=path)
+    head = await git.output("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    moves = await git.output("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--")
     # A reset that goes nowhere is logged too, and is no work.
     visited = {each for each in moves.splitlines() if b" checkout: " in each}
     visited |= {each.split()[0] for each in moves.splitlines()} | {head.split()[0]}
-    index = await git.output("ls-files", "-z", "-v", "--stage", cwd=path)
+    index = await git.output("ls-files", "-z", "-v", "--stage")
     # With no exclude option, `--others` lists ignored files as well.
-    files = await git.output("ls-files", "-z", "--others", "--modified", cwd=path)
+    files = await git.output("ls-files", "-z", "--others", "--modified")
     submodules = re.findall(rb"(?:^|\0). 160000 [^\t]+\t([^\0]+)", index)
     names = map(os.fsdecode, filter(None, [*files.split(b"\0"), *submodules]))
-    stamps = await asyncio.to_thread(_stamps, (path / name for name in names))
+    stamps = await asyncio.to_thread(_stamps, (git.cwd / name for name in names))
     return hashlib.sha256(b"\n".join([head, *sorted(visited), index, stamps])).hexdigest()
 
 

@@ -18,8 +18,9 @@ from weakref import WeakValueDictionary
 
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.settings import WorktreeSettings
+from cauce.core.shortening import MAX_ERROR_CHARS, error_text
 from cauce.process import run_command
-from cauce.runtime.git import TAIL_BYTES, Git, failure, tail
+from cauce.runtime.git import Git, NoRepository, failure
 from cauce.runtime.untouched import fingerprint, is_untouched, seal_of
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class Worktree:
     branch: str
     state: dict[str, str]
     """What `acquire` and `release` need to find it again."""
+    git: Git
 
 
 class Worktrees:
@@ -57,13 +59,21 @@ class Worktrees:
         self.root = root.resolve()
         self._checkout = (config_dir / (settings.repo or "")).resolve()
         self._env = dict(env)
-        self._git = Git(self._checkout, self._env)
-        self._git_dir: Path | None = None
+        self._found: Git | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def repository(self) -> Path:
+        """Known once `check` has passed."""
+        return self._git.common_dir
+
+    @property
+    def _git(self) -> Git:
+        assert self._found
+        return self._found
 
     async def check(self) -> None:
         """Refuse now what the first conversation would stumble on. Changes nothing."""
-        await self._repository()
         await self._base()
 
     async def acquire(self, state: Mapping[str, str]) -> Worktree:
@@ -87,7 +97,7 @@ class Worktrees:
                 f"cannot make a worktree: {error}. Check the folder's permissions and free space."
             ) from None
         found = {"worktree_branch": branch, "worktree_base": base, "worktree_repo": str(repository)}
-        return Worktree(path, branch, found)
+        return Worktree(path, branch, found, self._git.worktree(path))
 
     async def is_behind(self, state: Mapping[str, str]) -> bool:
         """Whether one made now would start from another commit."""
@@ -166,15 +176,15 @@ class Worktrees:
                 cwd=path,
                 env=self._env,
                 timeout=SETUP_SECONDS,
-                max_output=TAIL_BYTES,
+                max_output=MAX_ERROR_CHARS,
                 merge_stderr=True,
             )
             if not done.ok:
                 raise StartError(
                     f"`worktree.setup` {failure(done, SETUP_SECONDS)}. Correct it; it runs again "
-                    f"with the next message. Its output ended:\n{tail(done.stdout)}"
+                    f"with the next message. Its output ended:\n{error_text(done.stdout)}"
                 )
-        seal_of(repository, path).write_text(await fingerprint(self._git, path))
+        seal_of(repository, path).write_text(await fingerprint(self._git.worktree(path)))
 
     async def _remove(self, repository: Path, path: Path, branch: str | None) -> None:
         async with _locked(repository):
@@ -185,22 +195,23 @@ class Worktrees:
 
     async def _repository(self) -> Path:
         """The git folder that all of the repository's worktrees share."""
-        if self._git_dir is None:
+        if self._found is None:
             remedy = "Run `git init` there, or name a repository in `worktree.repo`."
             key = ("worktree", "repo") if self._settings.repo else ("working_dir",)
             if not self._checkout.is_dir():
                 raise ConfigError(f"{self._checkout} is not a folder. Name a repository.", key)
-            done = await self._git.run("rev-parse", "--git-common-dir")
-            if not done.ok:
+            try:
+                self._found = await Git.find(self._checkout, self._env, bare_too=True)
+            except NoRepository as error:
                 raise ConfigError(
                     f"{self._checkout} is not a git repository that cauce can use. {remedy} "
-                    f"git said: {tail(done.stderr)}",
+                    f"git said: {error}",
                     key,
-                )
-            self._git_dir = (self._checkout / os.fsdecode(done.stdout[:-1])).resolve()
-        return self._git_dir
+                ) from None
+        return self._found.common_dir
 
     async def _base(self) -> str:
+        await self._repository()
         base = self._settings.base
         if commit := await self._git.commit(base):
             return commit

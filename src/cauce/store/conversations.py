@@ -48,6 +48,10 @@ class Listed(NamedTuple):
     last_active: float
     title: str
 
+    @property
+    def title_is_cut(self) -> bool:
+        return len(self.title) >= _TITLE_CHARS
+
 
 class Conversations:
     def __init__(self, db: Database) -> None:
@@ -80,6 +84,16 @@ class Conversations:
     async def state(self, conversation: str) -> dict[str, str]:
         rows = await self._db.query("SELECT state FROM conversations WHERE id = ?", (conversation,))
         return json.decode(rows[0][0], type=dict[str, str]) if rows else {}
+
+    async def latest_states(self, channel: str) -> dict[str, dict[str, str]]:
+        """For each room, where its latest conversation that had a folder worked."""
+        rows = await self._db.query(
+            "SELECT room, json_extract(state, '$.workdir') AS folder,"
+            " coalesce(json_extract(state, '$.worktree_repo'), '')"
+            " FROM conversations WHERE channel = ? AND folder != '' ORDER BY created",
+            (channel,),
+        )
+        return {room: {"workdir": folder, "worktree_repo": repo} for room, folder, repo in rows}
 
     async def save_state(self, conversation: StoredConversation) -> None:
         await self._db.query(

@@ -1,6 +1,7 @@
 """The web channel's messages and files. For that channel, this is the platform."""
 
 import time
+from collections.abc import Collection
 from typing import Literal
 
 import msgspec
@@ -47,13 +48,14 @@ class WebStore:
         )
         return [msgspec.json.decode(message, type=WebMessage) for (message,) in reversed(rows)]
 
-    async def rooms(self) -> list[tuple[str, str]]:
+    async def rooms(self, leaving_out: Collection[str] = ()) -> list[tuple[str, str]]:
         """Each with the start of its first message, the most recently used first."""
         return await self._db.query(
             "SELECT room, substr(json_extract(message, '$.text'), 1, 80) FROM web_messages JOIN"
             " (SELECT min(number) AS first, max(number) AS last FROM web_messages"
-            " WHERE channel = ? GROUP BY room) ON number = first ORDER BY last DESC LIMIT ?",
-            (self._channel, SHOWN_ROOMS),
+            " WHERE channel = ? AND room NOT IN (SELECT value FROM json_each(?))"
+            " GROUP BY room) ON number = first ORDER BY last DESC LIMIT ?",
+            (self._channel, msgspec.json.encode(list(leaving_out)).decode(), SHOWN_ROOMS),
         )
 
     async def put_file(self, room: str, file_id: str, data: bytes) -> None:

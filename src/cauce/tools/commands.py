@@ -8,8 +8,9 @@ from msgspec import Meta
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
-from cauce.core.rules import ask_to_run
+from cauce.core.requests import ask_to_run
 from cauce.core.settings import doc
+from cauce.core.shortening import without_cut_line
 from cauce.core.tools import Tool, ToolError
 from cauce.process import run_command
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
@@ -52,8 +53,10 @@ class Bash(Tool):
         line, _, _ = self.command(call)
         if "\0" in line:
             raise ToolError("A command cannot hold a NUL character.")
-        asks = self._place.asks("Bash", self._place.rules.judge_command(line))
-        return ask_to_run(call.id, call.name, line) if asks else None
+        ruling = self._place.judge.command(line)
+        if not self._place.asks("Bash", ruling):
+            return None
+        return ask_to_run(call.id, call.name, line, ruling)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
         _, argv, seconds = self.command(call)
@@ -68,7 +71,9 @@ class Bash(Tool):
         )
         output = done.stdout.decode(errors="replace")
         if done.dropped:
-            output = f"[The first {done.dropped:,} bytes are left out.]\n{output}"
+            output = without_cut_line(output)
+            dropped = done.dropped + len(done.stdout) - len(output.encode())
+            output = f"[The first {dropped:,} bytes are left out.]\n{output}"
         if done.timed_out:
             raise ToolError(f"{output}\n[Ended after {seconds:g} s.]")
         if done.returncode:

@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CONNECTION_CLOSED, CallToolResult
 
@@ -22,6 +23,8 @@ from cauce.core.rules import Verdict
 from cauce.core.settings import McpServerSettings
 from cauce.core.tool_rules import ToolRules
 from cauce.core.tools import Tool, ToolError, ToolSpec
+from cauce.output.scanner import Scanner
+from cauce.tools.stderr_log import logged_stderr
 from cauce.waiting import wait_for
 
 log = logging.getLogger(__name__)
@@ -33,12 +36,18 @@ _NAME_CHARS = 64  # The most that OpenAI takes.
 
 class McpServer:
     def __init__(
-        self, name: str, settings: McpServerSettings, env: dict[str, str], folder: Path
+        self,
+        name: str,
+        settings: McpServerSettings,
+        env: dict[str, str],
+        folder: Path,
+        scanner: Scanner,
     ) -> None:
         self._name = name
         self._settings = settings
         self._env = env | {n: os.environ[n] for n in settings.pass_env if n in os.environ}
         self._folder = folder
+        self._scanner = scanner
         self._token = settings.token_env and secret(settings.token_env, "token_env")
         self._connecting = asyncio.Lock()
         self._holder: asyncio.Task[None] | None = None
@@ -104,13 +113,14 @@ class McpServer:
                 await stack.enter_async_context(http)
                 client = Client(streamable_http_client(settings.url, http_client=http))
             else:
-                env = self._env | settings.env
-                command = str(settings.command)
-                client = Client(
-                    StdioServerParameters(
-                        command=command, args=settings.args, env=env, cwd=self._folder
-                    )
+                program = StdioServerParameters(
+                    command=str(settings.command),
+                    args=settings.args,
+                    env=self._env | settings.env,
+                    cwd=self._folder,
                 )
+                stderr = await stack.enter_async_context(logged_stderr(self._name, self._scanner))
+                client = Client(stdio_client(program, stderr))
             ready.set_result(await stack.enter_async_context(client))
             await asyncio.Event().wait()
 

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cauce.core.rules import Boundary, Verdict
-from cauce.core.tool_rules import ToolRules
+from cauce.core.rules import Ruling
 from cauce.core.tools import ToolError
+from cauce.permissions.judge import Judge
 
 
 @dataclass(frozen=True)
 class Place:
-    workdir: Path
-    rules: ToolRules
-    boundary: Boundary
+    judge: Judge
     env: dict[str, str]
+
+    @property
+    def workdir(self) -> Path:
+        return self.judge.workdir
 
     def reach(self, written: str) -> Path:
         """The path with its links resolved."""
@@ -22,10 +24,8 @@ class Place:
         except (OSError, ValueError, RuntimeError) as error:
             raise ToolError(f"Not a usable path: {error}") from None
 
-    def judge(self, tool: str, path: Path) -> Verdict:
-        return self.rules.judge_file(tool, path, self.workdir, self.boundary)
-
-    def asks(self, tool: str, verdict: Verdict) -> bool:
-        if verdict == "deny":
-            raise ToolError(self.rules.refusal(tool))
-        return verdict == "ask"
+    def asks(self, tool: str, ruling: Ruling) -> bool:
+        """Raises `ToolError` if the call is denied."""
+        if ruling.verdict == "deny":
+            raise ToolError(self.judge.rules.refusal(tool))
+        return ruling.verdict == "ask"

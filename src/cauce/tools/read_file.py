@@ -12,8 +12,10 @@ from msgspec import Meta
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
-from cauce.core.rules import ask_to_use
+from cauce.core.requests import ask_to_use
+from cauce.core.rules import Ruling
 from cauce.core.settings import doc
+from cauce.core.shortening import start_of
 from cauce.core.tool_rules import covers
 from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
@@ -44,10 +46,10 @@ class ReadFile(Tool):
         args = read_arguments(call, _Read)
         path = self._place.reach(args.path)
         tool = "Grep" if args.pattern else "Glob" if os.path.isdir(path) else "Read"  # noqa: PTH112
-        if not self._place.asks(tool, self._place.judge(tool, path)):
+        ruling = self._place.judge.read(tool, path, call.name)
+        if not self._place.asks(tool, ruling):
             return None
-        inside = path.is_relative_to(self._place.workdir)
-        return ask_to_use(call.id, call.name, call.arguments | {"reaches": str(path)}, inside)
+        return ask_to_use(call.id, call.name, call.arguments | {"reaches": str(path)}, ruling)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
         yield await asyncio.to_thread(self._read, read_arguments(call, _Read))
@@ -73,17 +75,22 @@ class ReadFile(Tool):
         except re2.error:
             raise ToolError("`pattern` is not a regular expression in RE2's syntax.") from None
         top.stat()
-        granted = ("allow", self._place.judge("Grep", top))
+        granted = self._place.judge.read("Grep", top, self.spec.name)
         for file in self._walk(top, args.glob) if top.is_dir() else [top]:
             try:
                 text = text_of(file)
             except (ToolError, OSError):
                 continue
-            if pattern.search(text) and self._place.judge("Grep", file) in granted:
+            if pattern.search(text) and self._may_search(file, granted):
                 name = os.path.relpath(file, self._place.workdir)
                 for number, line in enumerate(text.splitlines(), 1):
                     if pattern.search(line):
-                        yield f"{name}:{number}: {line[:_MATCH_CHARS]}\n"
+                        yield f"{name}:{number}: {start_of(line, _MATCH_CHARS)}\n"
+
+    def _may_search(self, file: Path, granted: Ruling) -> bool:
+        """Leave to search a folder does not cover a file that a narrower rule asks for."""
+        ruling = self._place.judge.read("Grep", file, self.spec.name)
+        return ruling.verdict == "allow" or ruling == granted
 
     def _walk(self, top: Path, glob: str) -> Iterator[Path]:
         """Links are not followed: they could lead anywhere."""
@@ -112,6 +119,7 @@ def _window(lines: Iterable[str], offset: int, limit: int) -> str:
     for line in islice(lines, offset - 1, None):
         if len(kept) == limit or (kept and len(line) > room):
             return f"{''.join(kept)}[More follows. Go on with offset {offset + len(kept)}.]"
-        kept.append(line if len(line) <= room else f"{line[:room]}[The line is longer.]\n")
+        start = start_of(line, room)
+        kept.append(line if start == line else f"{start} [The line is longer.]\n")
         room -= len(line)
     return "".join(kept) or "[Nothing.]"

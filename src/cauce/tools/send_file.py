@@ -23,20 +23,20 @@ class SendFile(Tool):
 
     def __init__(self, place: Place) -> None:
         self._place = place
-        self.verdict = place.rules.judge("send_file")
+        self.verdict = place.judge.rules.judge("send_file")
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         self._find(call)
         return super().review(call)
 
-    async def run(self, call: ToolCall) -> AsyncGenerator[FileSent | str, None]:
+    async def run(self, call: ToolCall) -> AsyncGenerator[FileSent, None]:
+        """The room's answer to the file is the result."""
         path = self._find(call)
         yield FileSent(path.name, await asyncio.to_thread(path.read_bytes))
-        yield f"{path.name} is on its way."
 
     def _find(self, call: ToolCall) -> Path:
         path = self._place.reach(read_arguments(call, _Send).path)
-        if self._place.boundary.judge_path(path, self._place.workdir, "allow") != "allow":
+        if self._place.judge.boundary.judge_path(path, self._place.workdir, "allow") != "allow":
             raise ToolError("Only a file of the working directory can be sent.")
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(f"That is not a file of at most {MAX_FILE_BYTES >> 20} MiB.")

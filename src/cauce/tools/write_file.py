@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
-from cauce.core.rules import ask_to_change
+from cauce.core.requests import ask_to_change, ask_to_replace, edited
 from cauce.core.settings import doc
 from cauce.core.tools import Tool, ToolError
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
@@ -34,13 +33,15 @@ class WriteFile(Tool):
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         args = read_arguments(call, _Write)
         path, tool = self._place.reach(args.path), "Edit" if args.old_text else "Write"
-        if not self._place.asks(tool, self._place.judge(tool, path)):
+        ruling, workdir = self._place.judge.write(tool, path), self._place.workdir
+        if not self._place.asks(tool, ruling):
             return None
-        ask = partial(ask_to_change, call.id, call.name, path, self._place.workdir)
-        if args.old_text and not path.is_relative_to(self._place.workdir):
+        if args.old_text and not path.is_relative_to(workdir):
             # Whether the text is in that file is not yet for the model to know.
-            return ask(args.old_text, args.new_text, args.replace_all)
-        return ask(text_of(path) if path.exists() else "", _new_text(path, args))
+            edit = (args.old_text, args.new_text, args.replace_all)
+            return ask_to_replace(call.id, call.name, path, workdir, *edit, ruling)
+        old = text_of(path) if path.exists() else ""
+        return ask_to_change(call.id, call.name, path, workdir, old, _new_text(path, args), ruling)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
         yield await asyncio.to_thread(self._write, read_arguments(call, _Write))
@@ -60,11 +61,9 @@ def _new_text(path: Path, args: _Write) -> str:
         return args.content
     if args.content or not args.old_text:
         raise ToolError("Give either `content`, or `old_text` and `new_text`.")
-    text, old, new = text_of(path, "surrogateescape"), args.old_text, args.new_text
-    if "\r\n" in text and "\r" not in old + new:
-        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-    if not (count := text.count(old)):
+    text, count = edited(text_of(path, "surrogateescape"), args.old_text, args.new_text)
+    if not count:
         raise ToolError("`old_text` is not in the file. Read it, and copy the text exactly.")
     if count > 1 and not args.replace_all:
         raise ToolError(f"`old_text` occurs {count} times. Give more of it, or set `replace_all`.")
-    return text.replace(old, new)
+    return text

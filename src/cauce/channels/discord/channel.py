@@ -22,6 +22,7 @@ from cauce.core.channel import (
     Draft,
     EditedMessage,
     Inbox,
+    Incoming,
     Post,
 )
 from cauce.core.errors import ChannelError
@@ -90,6 +91,10 @@ class Discord(Channel):
             **_once(post.key),
         }
         return str((await self._call("POST", _MESSAGES, post.address, json=body))["id"])
+
+    def came_after(self, message: Incoming, prompt_id: str) -> bool:
+        """An id begins with the time at which Discord made it."""
+        return int(message.id) > int(prompt_id)
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
         return EditedMessage(self, address, message_id)

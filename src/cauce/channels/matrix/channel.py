@@ -28,6 +28,7 @@ from cauce.core.channel import (
     Draft,
     EditedMessage,
     Inbox,
+    Incoming,
     Post,
 )
 from cauce.core.errors import ChannelError, MessageGone
@@ -74,6 +75,11 @@ class Matrix(Channel):
         request = self._client.room_redact(address.room, message_id, tx_id=f"delete{message_id}")
         with suppress(Refused):
             await self._account.call(request)
+
+    def came_after(self, message: Incoming, prompt_id: str) -> bool:
+        if self._listener is None:
+            return False
+        return self._listener.timeline.follows(message.address.room, message.id, prompt_id)
 
     async def offer(self, address: Address, message_id: str, choice: Choice) -> None:
         if not choice.key.isdigit() or int(choice.key) <= _MAX_REACTIONS:

@@ -9,6 +9,7 @@ import nio
 
 from cauce.channels.matrix import content, keys
 from cauce.channels.matrix.account import Account, Refused
+from cauce.channels.matrix.timeline import Timeline
 from cauce.core import wire
 from cauce.core.channel import Address, Inbox, Incoming, Press
 from cauce.core.wire import Json
@@ -39,6 +40,7 @@ class Listener:
         self._unread: list[Any] = []
         """Encrypted events whose key has not come yet."""
         self.deleted: deque[str] = deque(maxlen=1000)
+        self.timeline = Timeline()
 
     async def run(self) -> None:
         await self._account.log_in(self._inbox)
@@ -91,6 +93,8 @@ class Listener:
             if room.timeline.limited:
                 events = [*await self._gap(room_id, room.timeline.prev_batch, since), *events]
             for event in self._since_invited(events):
+                event_id = wire.text(event.source, "event_id")
+                self.timeline.add(room_id, event_id, wire.number(event.source, "origin_server_ts"))
                 await self._take(room_id, event)
             for notice in room.ephemeral:
                 for sender in getattr(notice, "users", ()):
@@ -153,17 +157,20 @@ class Listener:
         parent: Json = {}
         if content.replied_to(body) and self._inbox.admits(sender):
             parent = await self._fetch(room_id, content.replied_to(body))
+        # A client makes each message of a thread look like a reply to the one before it.
+        is_reply = not wire.table(body, "m.relates_to").get("is_falling_back")
+        to_me = parent.get("sender") == me
+        aimed = mentioned or room.member_count <= 2 or (to_me and is_reply)
         return Incoming(
             id=wire.text(event, "event_id"),
             address=Address(room_id, content.thread_of(body)),
             sender=sender,
             text=text,
-            addressed=mentioned or room.member_count <= 2 or parent.get("sender") == me,
+            addressed=aimed or to_me,
+            overheard=to_me and not aimed,
             sender_name=room.user_name(sender) or sender,
             quoted=await self._latest_text(room_id, parent) if content.quotes(body) else "",
-            reply_to=""
-            if wire.table(body, "m.relates_to").get("is_falling_back")
-            else content.replied_to(body),
+            reply_to=content.replied_to(body) if is_reply else "",
             attachments=content.attachments(body),
             sent_at=wire.number(event, "origin_server_ts") / 1000,
         )

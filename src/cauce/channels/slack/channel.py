@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from decimal import Decimal
 
 from cauce.channels.http import FILE_SECS
 from cauce.channels.slack import markup
@@ -19,6 +20,7 @@ from cauce.core.channel import (
     Draft,
     EditedMessage,
     Inbox,
+    Incoming,
     Post,
 )
 from cauce.core.wire import Json
@@ -61,6 +63,10 @@ class Slack(Channel):
         ]
         blocks = [*markup.blocks(post), {"type": "actions", "elements": buttons}]
         return await self._post(post.address, {"blocks": blocks, "text": markup.summary(post)})
+
+    def came_after(self, message: Incoming, prompt_id: str) -> bool:
+        """An id is a `ts`, by which Slack orders a channel."""
+        return Decimal(message.id) > Decimal(prompt_id)
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
         if message_id or not (address.thread and self._listener):

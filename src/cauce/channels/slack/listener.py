@@ -144,7 +144,8 @@ class Listener:
         address = Address(room, thread if private else thread or ts)
         joined = await self._joined(address) if thread else {}
         follows = bool(joined) and ts >= wire.text(joined, "since")
-        meant = private or follows or f"<@{me}" in raw or event.get("parent_user_id") == me
+        aimed = private or f"<@{me}>" in raw or f"<@{me}|" in raw
+        meant = aimed or follows or event.get("parent_user_id") == me
         name = quoted = ""
         if ours := meant and self._inbox.admits(sender):
             name = await self._name(sender)
@@ -173,6 +174,7 @@ class Listener:
                 sender=sender,
                 text=markup.read(raw, me),
                 addressed=meant,
+                overheard=meant and not aimed,
                 sender_name=name,
                 quoted=markup.read(quoted, me),
                 attachments=files,

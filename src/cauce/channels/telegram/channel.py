@@ -12,6 +12,7 @@ from cauce.channels.telegram import content
 from cauce.channels.telegram.api import Api, Refused
 from cauce.channels.telegram.listener import Listener
 from cauce.channels.telegram.settings import TelegramSettings
+from cauce.core import wire
 from cauce.core.channel import (
     Address,
     Attachment,
@@ -22,6 +23,7 @@ from cauce.core.channel import (
     Draft,
     EditedMessage,
     Inbox,
+    Incoming,
     Post,
 )
 from cauce.core.errors import RateLimited
@@ -49,6 +51,8 @@ class Telegram(Channel):
         self.api = Api(settings)
         self.name = f"telegram:{self.api.bot_id}"
         self.previews = settings.native_drafts
+        self._prompts: dict[Address, tuple[str, int]] = {}
+        """The id and the date of the latest one at each address."""
         self._writes: defaultdict[str, deque[float]] = defaultdict(
             lambda: deque(maxlen=GROUP_WRITES)
         )
@@ -69,7 +73,17 @@ class Telegram(Channel):
         rows = [[{"text": f"{c.emoji} {c.label}", "callback_data": c.key}] for c in choices]
         keyboard = {"inline_keyboard": rows} if rows else None
         sent = await self._write("sendMessage", post, **_place(post.address), reply_markup=keyboard)
-        return str(sent["message_id"])
+        message_id = str(sent["message_id"])
+        if choices:
+            self._prompts[post.address] = (message_id, wire.number(sent, "date"))
+        return message_id
+
+    def came_after(self, message: Incoming, prompt_id: str) -> bool:
+        """Ids count up within a chat, and both dates are by Telegram's clock."""
+        latest_id, date = self._prompts.get(message.address, ("", 0))
+        if latest_id == prompt_id and (message.sent_at or 0) < date:
+            return False
+        return int(message.id) > int(prompt_id)
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
         if message_id or _is_group(address):

@@ -80,12 +80,15 @@ def name_of(user: Json) -> str:
 
 
 def without_mention(text: str, username: str) -> tuple[str, bool]:
-    """The text without the bot's name at its start, and whether it is meant for the bot."""
+    """The text without the bot's name at its start, and whether the bot is mentioned."""
     name = rf"@{re.escape(username)}\b"
     mentioned = bool(re.search(name, text, re.IGNORECASE))
     text = re.sub(rf"^(/\w+){name}|^{name}[\s,:]*(?=\S)", r"\1", text, flags=re.IGNORECASE)
-    is_command = bool(re.match(r"/\w+(\s|$)", text))
-    return "/help" if text == "/start" else text, mentioned or is_command
+    return "/help" if text == "/start" else text, mentioned
+
+
+def is_command(text: str) -> bool:
+    return bool(re.match(r"/\w+(\s|$)", text))
 
 
 def attachments(message: Json) -> list[Attachment]:

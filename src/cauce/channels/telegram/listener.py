@@ -80,22 +80,23 @@ class Listener:
     async def _incoming(self, message: Json, sender: Json) -> Incoming:
         chat, parent = wire.table(message, "chat"), wire.table(message, "reply_to_message")
         parent = {} if "forum_topic_created" in parent else parent
-        text, meant = content.without_mention(
+        text, aimed = content.without_mention(
             content.text_of(message), wire.text(self._me, "username")
         )
-        meant |= (
+        aimed |= (
             chat.get("type") == "private" or wire.table(parent, "from").get("id") == self._me["id"]
         )
-        if not meant and self._inbox.admits(str(sender.get("id"))):
+        if not aimed and self._inbox.admits(str(sender.get("id"))):
             with suppress(Refused):
-                meant = await self._api.call("getChatMemberCount", chat_id=chat["id"]) == 2
+                aimed = await self._api.call("getChatMemberCount", chat_id=chat["id"]) == 2
         topic = message.get("message_thread_id") if message.get("is_topic_message") else None
         return Incoming(
             id=str(message.get("message_id")),
             address=Address(str(chat.get("id")), str(topic or "")),
             sender=str(sender.get("id")),
             text=text,
-            addressed=meant,
+            addressed=aimed or content.is_command(text),
+            overheard=not aimed and content.is_command(text),
             sender_name=content.name_of(sender),
             quoted=wire.text(wire.table(message, "quote"), "text") or content.text_of(parent),
             reply_to=str(parent.get("message_id", "")),

@@ -3,13 +3,12 @@
 import asyncio
 import secrets
 import sys
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from aiohttp import web
 
 from cauce.channels.web.guard import Guard
-from cauce.channels.web.routes import Board, application
+from cauce.channels.web.routes import Board, Status, Unlisted, application
 from cauce.channels.web.settings import WebSettings
 from cauce.config.files import secret
 from cauce.core.channel import (
@@ -25,7 +24,6 @@ from cauce.core.channel import (
     Post,
 )
 from cauce.core.errors import ChannelError, StoreError, Unreachable
-from cauce.core.wire import Json
 from cauce.store.database import Database
 from cauce.store.web import WebMessage, WebStore
 
@@ -35,6 +33,7 @@ _PAGE_CHARS = 100_000
 class Web(Channel):
     remote = False
     shows_steps = True
+    lists_rooms = True
 
     def __init__(self, settings: WebSettings, state_dir: Path) -> None:
         self.settings = self._own = settings
@@ -46,9 +45,9 @@ class Web(Channel):
             else _kept_token(state_dir)
         )
 
-    def attach(self, db: Database, status: Callable[[], Awaitable[Json]]) -> None:
+    def attach(self, db: Database, status: Status, unlisted: Unlisted) -> None:
         """Before `run`."""
-        self._board = Board(WebStore(db, self.name), self.settings.agent, status)
+        self._board = Board(WebStore(db, self.name), self.settings.agent, status, unlisted)
 
     async def run(self, inbox: Inbox) -> None:
         own = self._own

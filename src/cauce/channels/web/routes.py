@@ -26,6 +26,9 @@ HEARTBEAT_SECS = 10.0
 _ID = r"[A-Za-z0-9._-]{1,64}"
 
 Id = Annotated[str, msgspec.Meta(pattern=f"^{_ID}$")]
+Status = Callable[[], Awaitable[Json]]
+Unlisted = Callable[[], Awaitable[set[str]]]
+"""Gives the rooms that belong to another folder."""
 
 
 class _Said(msgspec.Struct):
@@ -33,6 +36,8 @@ class _Said(msgspec.Struct):
     """Chosen by the page, so that sending again after a lost response is harmless."""
     text: str
     files: list[tuple[Id, str]] = msgspec.field(default_factory=list)
+    prompt: Id | None = None
+    """The prompt that the page showed at the time, since a message can be sent much later."""
 
 
 class _Pressed(msgspec.Struct):
@@ -41,12 +46,16 @@ class _Pressed(msgspec.Struct):
 
 
 class Board:
-    def __init__(self, store: WebStore, agent: str, status: Callable[[], Awaitable[Json]]) -> None:
+    def __init__(self, store: WebStore, agent: str, status: Status, unlisted: Unlisted) -> None:
         self.store = store
         self.agent = agent
         self.status = status
+        self._unlisted = unlisted
         self.watchers: set[Watcher] = set()
         self.working: set[str] = set()
+
+    async def rooms(self) -> list[tuple[str, str]]:
+        return await self.store.rooms(leaving_out=await self._unlisted())
 
     async def put(self, room: str, message: WebMessage) -> None:
         await self.store.put(room, message)
@@ -77,7 +86,7 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
 
     @routes.get("/api/rooms")
     async def rooms(request: web.Request) -> web.Response:
-        return web.json_response({"agent": board.agent, "rooms": await board.store.rooms()})
+        return web.json_response({"agent": board.agent, "rooms": await board.rooms()})
 
     @routes.get("/api/status")
     async def status(request: web.Request) -> web.Response:
@@ -111,6 +120,7 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
             address=Address(room),
             sender=OWNER,
             text=said.text,
+            reply_to=said.prompt or "",
             attachments=[Attachment(name, "", 0, file_id) for file_id, name in said.files],
             sent_at=time.time(),
         )

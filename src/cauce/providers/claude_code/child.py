@@ -15,12 +15,12 @@ from typing import Self, cast
 from cauce import orphans
 from cauce.core.errors import StartError
 from cauce.core.lines import Lines, LineTooLong
+from cauce.core.shortening import MAX_ERROR_CHARS, error_text
 from cauce.waiting import is_set_within
 
 READ_AHEAD_LINES = 64
 TERM_GRACE_SECS = 3.0
 _DRAIN_SECS = 0.5
-_STDERR_TAIL_BYTES = 2000
 _PR_SET_PDEATHSIG = 1
 
 INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
@@ -91,7 +91,7 @@ class Child(asyncio.SubprocessProtocol):
 
     @property
     def stderr_tail(self) -> str:
-        return self._tail.decode(errors="replace").strip()
+        return error_text(self._tail)
 
     def take(self) -> bytes | None:
         """The next line, if one is waiting."""
@@ -158,7 +158,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self._tail = (self._tail + data)[-_STDERR_TAIL_BYTES:]
+            self._tail = (self._tail + data)[-MAX_ERROR_CHARS:]
             if self._sink:
                 self._sink(data)
             return

@@ -1,13 +1,18 @@
 """The CLI's requests to its host, and the answers that they wait for."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cauce.core import wire
-from cauce.core.events import Option, Question, RequestWithdrawn, SessionEvent
+from cauce.core.events import ApprovalRequest, Option, Question, RequestWithdrawn, SessionEvent
+from cauce.core.requests import FILE_CHANGED
+from cauce.core.rules import Ruling
 from cauce.core.session import Answer
 from cauce.core.wire import Json
 from cauce.providers.claude_code.permissions import QUESTION_TOOL, Permissions
+
+_CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b")
 
 
 @dataclass
@@ -17,19 +22,27 @@ class _Asked:
     arguments: Json
     open: dict[str, str]
     """The id of each unanswered request, with the text of its question if it has one."""
+    shown: ApprovalRequest | None = None
     answers: dict[str, str] = field(default_factory=dict)
 
 
 class Control:
+    """Lives as long as one process."""
+
     def __init__(self, permissions: Permissions, send: Callable[[Json], None]) -> None:
         self._permissions = permissions
         self._send = send
         self._asked: dict[str, _Asked] = {}
+        self._shell_moved = False
+        """The CLI's shell stays where a command leaves it, and does not say where that is."""
 
     @property
     def waiting(self) -> bool:
         """For a person."""
         return bool(self._asked)
+
+    def begin_turn(self) -> None:
+        self._asked.clear()
 
     def feed(self, event: Json, refuse: bool) -> list[SessionEvent]:
         """`refuse` is set once the turn is being stopped: nothing more may start."""
@@ -47,14 +60,16 @@ class Control:
         tool, arguments = wire.text(request, "tool_name"), wire.table(request, "input")
         if tool == QUESTION_TOOL and wire.tables(arguments, "questions"):
             return self._put_questions(control_id, arguments)
-        match self._permissions.judge(tool, arguments):
+        ruling = self._ruling(tool, arguments)
+        match ruling.verdict:
             case "allow":
                 self._allow(control_id, arguments)
             case "deny":
-                self._deny(control_id, self._permissions.rules.refusal(tool))
+                self._deny(control_id, self._permissions.judge.rules.refusal(tool))
             case "ask":
-                self._asked[control_id] = _Asked(arguments, {control_id: ""})
-                return [self._permissions.request(control_id, tool, arguments)]
+                shown = self._permissions.request(control_id, tool, arguments, ruling)
+                self._asked[control_id] = _Asked(arguments, {control_id: ""}, shown)
+                return [shown]
         return []
 
     def answer(self, answer: Answer) -> list[SessionEvent]:
@@ -67,6 +82,9 @@ class Control:
         if not answer.allowed:
             self._deny(control_id, answer.text or "The user denied this.")
             return self._withdraw(control_id)
+        if asked.shown and not self._still_holds(asked.shown, asked.arguments):
+            self._deny(control_id, FILE_CHANGED)
+            return self._withdraw(control_id)
         if question:
             asked.answers[question] = answer.text
         if not asked.open:
@@ -74,6 +92,21 @@ class Control:
             answers = {"answers": asked.answers} if asked.answers else {}
             self._allow(control_id, asked.arguments | answers)
         return []
+
+    def _ruling(self, tool: str, arguments: Json) -> Ruling:
+        ruling = self._permissions.ruling(tool, arguments)
+        if self._shell_moved and any(grant.kind == "line" for grant in ruling.grants):
+            return Ruling(ruling.verdict)  # The same words could destroy something else there.
+        return ruling
+
+    def _still_holds(self, shown: ApprovalRequest, arguments: Json) -> bool:
+        """While a person is asked, a file can change, or a link be put in its place."""
+        if shown.tool == "Bash":
+            return True
+        ruling = self._ruling(shown.tool, arguments)
+        if ruling.verdict == "deny":
+            return False
+        return self._permissions.request(shown.id, shown.tool, arguments, ruling) == shown
 
     def _put_questions(self, control_id: str, arguments: Json) -> list[SessionEvent]:
         questions = [
@@ -96,6 +129,8 @@ class Control:
         return [RequestWithdrawn(request_id) for request_id in asked.open] if asked else []
 
     def _allow(self, control_id: str, arguments: Json) -> None:
+        if _CHANGES_FOLDER.search(wire.text(arguments, "command")):
+            self._shell_moved = True
         self.succeed(control_id, {"behavior": "allow", "updatedInput": arguments})
 
     def _deny(self, control_id: str, reason: str) -> None:

@@ -29,7 +29,7 @@ class Launch:
 
     @property
     def acts_unasked(self) -> bool:
-        rules = self.permissions.rules.rules
+        rules = self.permissions.judge.rules.rules
         return self.settings.trust_project or any(rule.verdict == "allow" for rule in rules)
 
     def stamp(self) -> object:
@@ -107,7 +107,7 @@ class Launch:
             return []
         # A link or an import in an untrusted repository could point at any file.
         file = file.resolve()
-        if not file.is_relative_to(repository) or self.permissions.boundary.protects(file):
+        if not file.is_relative_to(repository) or self.permissions.judge.boundary.protects(file):
             return []
         try:
             text = read_text(file)

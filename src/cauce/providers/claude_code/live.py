@@ -108,7 +108,7 @@ class LiveProcess:
         reader = TurnReader(message_id)
         meter = Meter(self.launch.settings.price, spent_before, budgeted)
         self._watch = clock = Watch(self._now(), self.launch.settings.timeout)
-        self._control = Control(self.launch.permissions, self._send)
+        self._control.begin_turn()
         self.blank = False
         # `client_composed` keeps the CLI from reading `@path` and running `/command`.
         message = {"role": "user", "content": "/compact" if content is None else content}

@@ -13,37 +13,43 @@ from urllib.parse import urlsplit
 
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest
-from cauce.core.rules import Boundary, Verdict, ask_to_change, ask_to_run, ask_to_use
-from cauce.core.tool_rules import CLAUDE_TOOLS, READERS, WRITERS, ToolRules
+from cauce.core.grants import Grant
+from cauce.core.requests import ask_to_change, ask_to_replace, ask_to_run, ask_to_use, edited
+from cauce.core.rules import Ruling
+from cauce.core.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
 from cauce.core.wire import Json
+from cauce.permissions.judge import Judge
 
 QUESTION_TOOL = "AskUserQuestion"
 
 _JUDGED_BY_PATTERN = ("Bash", "WebFetch", *READERS, *WRITERS)
-_SHOWN_FILE_BYTES = 1024 * 1024
+_SHOWN_FILE_BYTES = 32 * 1024 * 1024
 
 
 @dataclass(frozen=True)
 class Permissions:
-    rules: ToolRules
-    boundary: Boundary
-    workdir: Path
+    judge: Judge
     hosted: frozenset[str] = frozenset()
     """Tools that cauce runs, and checks when it does."""
 
+    @property
+    def workdir(self) -> Path:
+        return self.judge.workdir
+
     @cached_property
     def built_in_tools(self) -> list[str]:
-        names = [name for name in self.rules.tools if name in CLAUDE_TOOLS]
+        names = [name for name in self.judge.rules.tools if name in CLAUDE_TOOLS]
         return list(dict.fromkeys([*names, QUESTION_TOOL]))
 
     def cli_settings(self) -> Json:
         # Patterns that cauce cannot read, such as `Agent(Explore)`, are the CLI's to apply.
-        theirs = [r for r in self.rules.rules if r.pattern and r.tool not in _JUDGED_BY_PATTERN]
+        rules, protected = self.judge.rules, self.judge.boundary.protected
+        theirs = [r for r in rules.rules if r.pattern and r.tool not in _JUDGED_BY_PATTERN]
         left = {rule.tool for rule in theirs}
-        ask = [tool for tool in self.rules.tools if tool in CLAUDE_TOOLS and tool not in left]
+        ask = [tool for tool in rules.tools if tool in CLAUDE_TOOLS and tool not in left]
         ask += [rule.written for rule in theirs if rule.verdict == "ask"]
         # A search of a folder skips the files that a `Read` rule denies.
-        hidden = [re.sub(r"[\\*?\[\]()]", r"\\\g<0>", str(p)) for p in self.boundary.protected]
+        hidden = [re.sub(r"[\\*?\[\]()]", r"\\\g<0>", str(p)) for p in protected]
         return {
             "permissions": {
                 "ask": [*ask, "mcp__*"],
@@ -52,38 +58,55 @@ class Permissions:
             }
         }
 
-    def judge(self, tool: str, arguments: Json) -> Verdict:
+    def ruling(self, tool: str, arguments: Json) -> Ruling:
         if tool in self.hosted:
-            return "allow"
+            return Ruling("allow")
         if tool == "Bash":
-            return self.rules.judge_command(wire.text(arguments, "command"))
+            return self.judge.command(wire.text(arguments, "command"))
         try:
-            if tool in (*READERS, *WRITERS):
-                path = self._reach(tool, arguments)
-                return self.rules.judge_file(tool, path, self.workdir, self.boundary)
+            if tool in READERS:
+                return self.judge.read(tool, self._reach(tool, arguments), tool)
+            if tool in WRITERS:
+                return self.judge.write(tool, self._reach(tool, arguments))
             if tool == "WebFetch":
-                host = urlsplit(wire.text(arguments, "url").replace("\\", "/")).hostname
-                return self.rules.judge(tool, lambda rule: fnmatchcase(f"domain:{host}", rule))
+                return self._fetching(wire.text(arguments, "url"))
         except (OSError, ValueError, RuntimeError):
-            return "deny"
-        asks = any(rule.tool == tool and rule.verdict == "ask" for rule in self.rules.rules)
-        return "ask" if asks else self.rules.judge(tool)
+            return Ruling("deny")
+        # The CLI asks about a pattern of its own only if it matches, and does not say which.
+        asking = self._asking_patterns(tool)
+        if any(asking):
+            return Ruling("ask")
+        return Ruling("ask" if asking else self.judge.rules.judge(tool), (Grant("tool", tool),))
 
-    def request(self, request_id: str, tool: str, arguments: Json) -> ApprovalRequest:
+    def request(
+        self, request_id: str, tool: str, arguments: Json, ruling: Ruling
+    ) -> ApprovalRequest:
         if tool == "Bash":
-            return ask_to_run(request_id, tool, wire.text(arguments, "command"))
+            return ask_to_run(request_id, tool, wire.text(arguments, "command"), ruling)
         if tool not in (*READERS, *WRITERS):
-            return ask_to_use(request_id, tool, arguments)
+            return ask_to_use(request_id, tool, arguments, ruling)
         path = self._reach(tool, arguments)
-        if tool == "Write":
-            new = wire.text(arguments, "content")
-            return ask_to_change(request_id, tool, path, self.workdir, _present_text(path), new)
+        if tool not in ("Write", "Edit"):
+            return ask_to_use(request_id, tool, {**arguments, "reaches": str(path)}, ruling)
+        before, after = _present_text(path), wire.text(arguments, "content")
         if tool == "Edit":
             old, new = wire.text(arguments, "old_string"), wire.text(arguments, "new_string")
             every = bool(arguments.get("replace_all"))
-            return ask_to_change(request_id, tool, path, self.workdir, old, new, every)
-        inside = path.is_relative_to(self.workdir)
-        return ask_to_use(request_id, tool, {**arguments, "reaches": str(path)}, inside)
+            if (result := _after_edit(before, old, new, every)) is None:
+                return ask_to_replace(request_id, tool, path, self.workdir, old, new, every, ruling)
+            after = result
+        return ask_to_change(request_id, tool, path, self.workdir, before, after, ruling)
+
+    def _asking_patterns(self, tool: str) -> list[str]:
+        """An empty one stands for the whole tool."""
+        rules = self.judge.rules.rules
+        return [rule.pattern for rule in rules if rule.tool == tool and rule.verdict == "ask"]
+
+    def _fetching(self, url: str) -> Ruling:
+        domain = "domain:" + str(urlsplit(url.replace("\\", "/")).hostname)
+        verdict = self.judge.rules.judge("WebFetch", lambda pattern: fnmatchcase(domain, pattern))
+        guarded = any(fnmatchcase(domain, each) for each in self._asking_patterns("WebFetch"))
+        return Ruling(verdict, (Grant("tool", f"WebFetch({domain})" if guarded else "WebFetch"),))
 
     def _reach(self, tool: str, arguments: Json) -> Path:
         """The file or folder that a file tool really touches."""
@@ -96,10 +119,24 @@ class Permissions:
         return path.resolve()
 
 
+def _after_edit(text: str, old: str, new: str, every: bool) -> str | None:
+    """The file as the CLI's `Edit` leaves it. None if that cannot be told.
+
+    The CLI also finds text whose quotation marks differ, and takes a deleted text's line end
+    with it.
+    """
+    if not old:
+        return new
+    if not new and not old.endswith("\n") and edited(text, f"{old}\n", "")[1]:
+        old += "\n"
+    result, count = edited(text, old, new)
+    return result if count == 1 or (count and every) else None
+
+
 def _present_text(path: Path) -> str:
     try:
         if path.is_file() and path.stat().st_size <= _SHOWN_FILE_BYTES:
-            return path.read_text(errors="replace")
+            return path.read_bytes().decode(errors="replace")
     except OSError:
         pass
     return "(a file that cannot be shown)" if path.is_file() else ""

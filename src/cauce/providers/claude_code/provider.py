@@ -33,6 +33,7 @@ from cauce.core.session import NOBODY, Answer, Session
 from cauce.core.settings import WORKTREE
 from cauce.core.tool_rules import ToolRules
 from cauce.core.tools import Tools, ToolSpec
+from cauce.permissions.judge import Judge
 from cauce.providers.claude_code.environment import cli_env, payer
 from cauce.providers.claude_code.hosted import cli_name
 from cauce.providers.claude_code.installed import check_version, logged_in
@@ -171,7 +172,7 @@ class ClaudeCode(Provider):
         return Launch(
             self._spec.model,
             self._settings,
-            Permissions(self._rules, self._spec.boundary, spec.workdir.resolve(), hosted),
+            Permissions(Judge(self._rules, self._spec.boundary, spec.workdir.resolve()), hosted),
             cli_env(self._settings, self._spec.boundary),
             self._system_prompt,
             spec.tools,

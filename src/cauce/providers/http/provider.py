@@ -18,6 +18,7 @@ from cauce.core.errors import ConfigError, StartError
 from cauce.core.events import Final, StreamEvent, Usage
 from cauce.core.messages import Message
 from cauce.core.provider import CompletionRequest, CompletionResult, Provider, ProviderSpec, collect
+from cauce.core.shortening import MAX_ERROR_CHARS, start_of
 from cauce.core.wire import Json
 from cauce.prices import priced
 from cauce.providers.http.failure import Failure
@@ -33,7 +34,6 @@ FIRST_RETRY_SECS = 0.5
 LONGEST_WAIT_SECS = 20.0
 """Whatever the API asks for: a person is waiting."""
 MAX_PAUSES = 10
-_CAUSE_CHARS = 500
 
 
 class HttpProvider(Provider, Generic[S]):
@@ -175,7 +175,7 @@ class HttpProvider(Provider, Generic[S]):
         elif failure.status == 404 or 300 <= failure.status < 400:
             remedy = self.unknown_model.format(model=self.model)
         cause = failure.cause.replace(key, "[the key]") if len(key) > 5 else failure.cause
-        cause = " ".join(cause.split())[:_CAUSE_CHARS].rstrip(".")
+        cause = start_of(cause, MAX_ERROR_CHARS).strip().rstrip(".")
         return f"The API for {self.model} {cause}. {remedy}"
 
 

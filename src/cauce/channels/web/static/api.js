@@ -34,7 +34,7 @@ export async function insist(path, options) {
     try {
       return await call(path, options);
     } catch (error) {
-      if (error instanceof Refused) throw error;
+      if (error instanceof Refused || options.signal?.aborted) throw error;
       await pause(1000);
     }
   }

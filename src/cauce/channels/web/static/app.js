@@ -1,6 +1,7 @@
 // The page: the list of conversations, the open one, and the composer.
 
 import { call, follow, insist, newId, pause } from "./api.js";
+import { choiceButton, openPrompt } from "./prompts.js";
 import { build, el, foldSteps } from "./render.js";
 import { statusView } from "./status.js";
 
@@ -31,16 +32,12 @@ function fileChip([id, name]) {
   return el("button", { type: "button", className: "chip", onclick: () => attempt(download()) }, `↓ ${name}`);
 }
 
-function choiceButton(message, [key, label]) {
-  const press = () => attempt(insist(`rooms/${room}/presses`, { json: { message, key } }));
-  return el("button", { type: "button", className: key === "yes" ? "primary" : "", onclick: press }, label);
-}
-
 function apply({ id, deleted, author, kept, blocks, choices, files }) {
   if (deleted) return shown.get(id)?.remove();
   if (!shown.has(id)) shown.set(id, el("article", {}, el("div"), el("div", { className: "actions" })));
   const article = shown.get(id);
   const [body, actions] = article.children;
+  article.dataset.id = id;
   if (!article.isConnected) $("messages").append(article);
   article.className = `message ${author}${choices.length ? " prompt" : ""}`;
   while (body.children.length > kept) body.lastChild.remove();
@@ -48,7 +45,7 @@ function apply({ id, deleted, author, kept, blocks, choices, files }) {
     const block = body.appendChild(el("div", { className: "block" }, ...nodes.map(build)));
     foldSteps(block, $("messages"), opened);
   }
-  actions.replaceChildren(...choices.map((each) => choiceButton(id, each)), ...files.map(fileChip));
+  actions.replaceChildren(...choices.map((each) => choiceButton(room, id, each, tell)), ...files.map(fileChip));
 }
 
 function onState(state, first) {
@@ -137,13 +134,13 @@ function attach(files) {
 }
 
 // Until cauce has a message, its text stays in the tab's storage.
-async function send(to, text, files) {
+async function send(to, text, files, prompt) {
   try {
     const named = files.map((file) => [newId(), file.name]);
     for (const [at, body] of files.entries()) {
       await insist(`rooms/${to}/files/${named[at][0]}`, { method: "PUT", body });
     }
-    await insist(`rooms/${to}/messages`, { json: { id: newId(), text, files: named } });
+    await insist(`rooms/${to}/messages`, { json: { id: newId(), text, files: named, prompt } });
     if (sessionStorage.getItem(to) === text) sessionStorage.removeItem(to);
     $("scroll").scrollTop = $("scroll").scrollHeight;
   } catch (error) {
@@ -154,7 +151,7 @@ async function send(to, text, files) {
 
 $("composer").addEventListener("submit", (event) => {
   event.preventDefault();
-  const message = [room, $("text").value, attached];
+  const message = [room, $("text").value, attached, openPrompt($("messages"))];
   if (!message[1].trim() && !attached.length) return;
   sending = sending.then(() => send(...message));
   setText("");

@@ -1,0 +1,64 @@
+"""What a config keeps from one of its agents."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cauce.config.load import AgentConfig, Config
+from cauce.core.rules import Boundary
+from cauce.core.settings import McpServerSettings, ModelSettings
+from cauce.store.database import database_files
+
+
+def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Boundary:
+    """`home` is a worker's own state folder."""
+    protected = [*database_files(config.state_dir), config.state_dir / "keys"]
+    if config.path:
+        protected.append(config.env_file)
+    if home:
+        protected.append(home / "identity")
+    cluster = config.settings.cluster
+    if cluster:
+        protected += map(Path, filter(None, [cluster.credentials_file, cluster.tls_key]))
+    keys = [other.key_variables for other in config.agents if other.index != agent.index]
+    models = [model.settings for each in config.agents for model in each.models]
+    named = [config.path, *([cluster.tls_ca, cluster.tls_cert] if cluster else [])]
+    named += [file for settings in models for file in _files_named(settings, config.folder)]
+    return Boundary(
+        protected=tuple(path.resolve() for path in protected),
+        withheld=frozenset(config.channel_secrets).union(*keys),
+        config_files=tuple({Path(os.path.realpath(file)) for file in named if file}),
+        modules=tuple(set(_modules(config, models))),
+        state_dirs=(config.state_dir.resolve(),),
+    )
+
+
+def _files_named(settings: ModelSettings, folder: Path) -> Iterator[Path]:
+    """The prompt, and the programs and scripts that cauce starts for this model."""
+    words = [settings.system_prompt_file, getattr(settings, "binary", None)]
+    for server in settings.mcp_servers.values():
+        words += [server.command, *(part for each in server.args for part in each.split())]
+        words += [*server.args, *(each.partition("=")[2] for each in server.args)]
+    return (folder / word for word in words if word and "\0" not in word)
+
+
+def _modules(config: Config, models: list[ModelSettings]) -> Iterator[Path]:
+    references = [config.settings.output.on_message_sending or ""]
+    references += [reference for settings in models for reference in settings.tools]
+    for reference in references:
+        folder, _, module = reference.rpartition(":")[0].rpartition("/")
+        if folder:
+            yield Path(folder).resolve() / module.partition(".")[0]
+    for settings in models:
+        for server in settings.mcp_servers.values():
+            yield from _server_modules(server, config.folder.resolve())
+
+
+def _server_modules(server: McpServerSettings, folder: Path) -> Iterator[Path]:
+    """An MCP server in Python imports from beside its script, or with `-m` from its folder."""
+    words = [server.command or "", *server.args]
+    for before, word in zip(["", *words], words, strict=False):
+        if word.endswith(".py"):
+            yield (folder / word).resolve().with_suffix("")
+        elif before == "-m":
+            yield folder / word.partition(".")[0]

@@ -1,0 +1,97 @@
+"""A tool call as a request for a person's approval. It holds all that would run or change."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cauce.core.events import ApprovalRequest
+from cauce.core.rules import Ruling
+
+FILE_CHANGED = "The file changed while the user was being asked. Try again."
+"""What the model reads if a request is no longer the one that was approved."""
+
+_DIFFED_LINES = 3000
+
+
+def ask_to_run(request_id: str, tool: str, command: str, ruling: Ruling) -> ApprovalRequest:
+    return _request(request_id, tool, "Run this command?", command, "sh", ruling)
+
+
+def ask_to_change(
+    request_id: str, tool: str, path: Path, workdir: Path, old: str, new: str, ruling: Ruling
+) -> ApprovalRequest:
+    """`old` and `new` are the whole file."""
+    name = _name(path, workdir)
+    lines = [f"--- {name}", f"+++ {name}", *_difference(_lines(old), _lines(new))]
+    return _request(request_id, tool, "Change this file?", "\n".join(lines), "diff", ruling)
+
+
+def ask_to_replace(
+    request_id: str,
+    tool: str,
+    path: Path,
+    workdir: Path,
+    old: str,
+    new: str,
+    every: bool,
+    ruling: Ruling,
+) -> ApprovalRequest:
+    """For an edit of a file that cannot be shown. It claims no line number."""
+    name = _name(path, workdir)
+    lines = [
+        f"--- {name}",
+        f"+++ {name}",
+        "@@ every occurrence @@" if every else "@@ one occurrence @@",
+        *(f"-{line}" for line in _lines(old)),
+        *(f"+{line}" for line in _lines(new)),
+    ]
+    return _request(request_id, tool, "Change this file?", "\n".join(lines), "diff", ruling)
+
+
+def ask_to_use(
+    request_id: str, tool: str, arguments: Mapping[str, Any], ruling: Ruling
+) -> ApprovalRequest:
+    detail = msgspec.json.format(msgspec.json.encode(arguments)).decode()
+    return _request(request_id, tool, f"Use {tool}?", detail, "json", ruling)
+
+
+def edited(text: str, old: str, new: str) -> tuple[str, int]:
+    """The text with each `old` replaced, and how many there were. Its line endings are kept."""
+    if "\r\n" in text and "\r" not in old + new:
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    return text.replace(old, new), text.count(old)
+
+
+def _request(
+    request_id: str, tool: str, title: str, detail: str, language: str, ruling: Ruling
+) -> ApprovalRequest:
+    grants = list(ruling.grants)
+    return ApprovalRequest(request_id, tool, title, detail, language, grants, ruling.reason)
+
+
+def _name(path: Path, workdir: Path) -> str:
+    shown = path.relative_to(workdir) if path.is_relative_to(workdir) else path
+    return str(shown).replace("\n", "\\n")
+
+
+def _lines(text: str) -> list[str]:
+    return text.split("\n") if text else []
+
+
+def _difference(before: list[str], after: list[str]) -> list[str]:
+    if min(len(before), len(after)) <= _DIFFED_LINES:
+        return list(difflib.unified_diff(before, after, lineterm=""))[2:]
+    # difflib can take quadratic time, so a long file gets one hunk, from first change to last.
+    head = _shared(before, after)
+    tail = _shared(before[head:][::-1], after[head:][::-1])
+    gone, come = before[head : len(before) - tail], after[head : len(after) - tail]
+    place = f"@@ -{head + 1},{len(gone)} +{head + 1},{len(come)} @@"
+    return [place, *(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))

@@ -1,0 +1,112 @@
+"""The files that cauce, git or an agent CLI later runs or trusts.
+
+Writing one is as good as running a command, so it always asks. Names are compared without their
+letter case, which some file systems ignore.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from cauce.core.rules import Boundary
+from cauce.permissions.files import is_among, named_in, resolved, small_text
+from cauce.permissions.git_files import is_in_git_folder, run_by_git
+from cauce.permissions.python_files import is_imported
+
+GIT = "git reads its settings from this file or runs it, so it can start any program."
+CONFIG = "It is part of cauce's config, which says what the agent may do."
+CODE = "cauce imports this file, so it runs with all of cauce's rights."
+STATE = "It is in cauce's state folder."
+AGENT_CLI = "An agent CLI takes its settings, hooks or MCP servers from this file."
+SHELL = "A shell runs this file when it starts, or finds it as a command."
+
+_BY_NAME = {
+    GIT: {
+        *(".git", ".gitconfig", ".gitattributes", ".gitmodules", ".lfsconfig", ".ssh"),
+        *(".githooks", ".husky", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml"),
+    },
+    CONFIG: {"cauce.yaml", "cauce.yml"},
+    AGENT_CLI: {
+        *(".claude", ".claude.json", ".mcp.json", ".codex", ".gemini", ".opencode"),
+        *("opencode.json", "opencode.jsonc"),
+    },
+    SHELL: {
+        *(".bashrc", ".bash_profile", ".bash_login", ".bash_aliases", ".profile"),
+        *(".zshenv", ".zprofile", ".zshrc", ".zlogin"),
+    },
+}
+_CLI_FILES = (".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
+
+
+def why_trusted(path: Path, workdir: Path, boundary: Boundary) -> str | None:
+    """A sentence for the prompt, or None for an ordinary file."""
+    # The working directory may itself lie below one of these names.
+    top = workdir if path.is_relative_to(workdir) else Path(path.anchor)
+    names = {part.casefold() for part in path.relative_to(top).parts}
+    for reason, known in _BY_NAME.items():
+        links = [workdir / name for name in known if (workdir / name).is_symlink()]
+        if names & known or _is_below(path, links):
+            return reason
+    if is_in_git_folder(path, top) or run_by_git(path):
+        return GIT
+    if is_among(path, boundary.config_files) or _is_env_of_a_config(path):
+        return CONFIG
+    if is_imported(path, boundary.modules):
+        return CODE
+    if _is_below(path, boundary.state_dirs) and not _is_own_state(path, workdir, boundary):
+        return STATE
+    if is_among(path, _cli_files(workdir)) or _is_below(path, _cli_homes()):
+        return AGENT_CLI
+    if is_among(path.parent, _command_folders()):
+        return SHELL
+    return None
+
+
+def _is_below(path: Path, folders: Iterable[Path]) -> bool:
+    found = [resolved(folder) for folder in folders]
+    return any(is_among(each, found) for each in (path, *path.parents))
+
+
+def _is_env_of_a_config(path: Path) -> bool:
+    configs = [path.with_name(name) for name in _BY_NAME[CONFIG]] if path.name else []
+    return path.name.casefold() == ".env" and any(config.exists() for config in configs)
+
+
+def _is_own_state(path: Path, workdir: Path, boundary: Boundary) -> bool:
+    """A worktree lies in the state folder."""
+    inside = any(workdir.parent.is_relative_to(folder) for folder in boundary.state_dirs)
+    return inside and path.is_relative_to(workdir)
+
+
+def _cli_files(workdir: Path) -> Iterator[Path]:
+    """Claude Code's settings for a project, and the scripts that they name."""
+    repository = next((each for each in workdir.parents if (each / ".git").exists()), workdir)
+    for folder in {workdir, repository}:
+        for name in _CLI_FILES:
+            yield resolved(folder / name)
+            try:
+                settings = json.loads(small_text(folder / name))
+                yield from named_in("\n".join(_strings(settings)), folder)
+            except (ValueError, RecursionError):
+                continue
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each)
+    elif isinstance(value, dict):
+        # A permission rule names files too, and runs none.
+        yield from _strings([each for key, each in value.items() if key != "permissions"])
+
+
+def _cli_homes() -> list[Path]:
+    home = os.environ.get("CLAUDE_CONFIG_DIR")
+    return [Path(home)] if home else []
+
+
+def _command_folders() -> list[Path]:
+    return [resolved(Path(folder)) for folder in os.get_exec_path() if Path(folder).is_absolute()]

@@ -1,0 +1,82 @@
+"""What a typed text, a button or a reaction says to a request. In doubt, it says nothing."""
+
+import re
+from typing import NamedTuple
+
+from cauce.core.events import ApprovalRequest, Question, Request
+from cauce.core.session import Answer
+from cauce.output.prompts import ALWAYS, NO, YES
+
+_WORDS = {
+    **dict.fromkeys(("y", "yes", "allow", "allow once", "approve", "ok", "✅", "👍"), YES),
+    **dict.fromkeys(("always", "♾"), ALWAYS),
+    **dict.fromkeys(("n", "no", "deny", "❌", "👎"), NO),
+}
+# Without punctuation after it, `no` may begin "no problem, go ahead".
+_NO_WITH_REASON = re.compile(
+    r"(?:(?:n|no|deny)(?: *[,.:;!\n]| +[-–—])|(?:[/!]no|[/!]?deny)\s)[\s,.:;!]*(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_ATTEMPT = re.compile(
+    r"[/!]?(?:y|n|yes|yeah|yep|no|nope|ok|okay|sure|always|allow|approved?|deny|go ahead)\b"
+    r"|[✅👍❌👎♾]",
+    re.IGNORECASE,
+)
+_EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
+
+
+class Verdict(NamedTuple):
+    answer: Answer | None
+    outcome: str
+    """For the audit record."""
+    shown: str
+    person: str = ""
+
+
+def read_answer(request: Request, text: str, free_text: bool = True) -> Verdict | None:
+    """None if it is no clear answer. `free_text` lets any words answer a question."""
+    if isinstance(request, ApprovalRequest):
+        return _read_approval(request, text.strip())
+    return _read_choice(request, text.strip(), free_text)
+
+
+def tries_to_answer(request: Request, text: str) -> bool:
+    """It is an answer or begins like one, so it is not meant for the model."""
+    if read_answer(request, text, free_text=False):
+        return True
+    return isinstance(request, ApprovalRequest) and bool(_ATTEMPT.match(text.strip()))
+
+
+def _read_approval(request: ApprovalRequest, text: str) -> Verdict | None:
+    word = _WORDS.get(_bare(text).lower().rstrip(".!"))
+    if word == ALWAYS and request.grants:
+        return Verdict(Answer(request.id, True), ALWAYS, "✅ Allowed for this conversation")
+    if word in (YES, ALWAYS):
+        return Verdict(Answer(request.id, True), YES, "✅ Allowed once")
+    if word == NO:
+        return _denial(request, "")
+    if found := _NO_WITH_REASON.fullmatch(text) or _NO_WITH_REASON.fullmatch(_bare(text)):
+        return _denial(request, found[1])
+    return None
+
+
+def _denial(request: ApprovalRequest, reason: str) -> Verdict:
+    answer = Answer(request.id, False, f"The user denied this. {reason}".strip())
+    return Verdict(answer, NO, "❌ Denied")
+
+
+def _read_choice(question: Question, text: str, free_text: bool) -> Verdict | None:
+    if text.lower() in ("/deny", "!deny"):
+        skipped = Answer(question.id, False, "The user chose not to answer.")
+        return Verdict(skipped, NO, "❌ Skipped")
+    labels = {str(number): option.label for number, option in enumerate(question.options, 1)}
+    picked = _bare(text).replace(",", " ").split()
+    if picked and set(picked) <= set(labels) and (question.multiple or len(picked) == 1):
+        text = ", ".join(labels[number] for number in picked)
+    elif not (text and free_text):
+        return None
+    return Verdict(Answer(question.id, True, text), YES, "✅ Answered")
+
+
+def _bare(text: str) -> str:
+    return _EMOJI_MARKS.sub("", text[1:] if text.startswith(("/", "!")) else text)

@@ -1,0 +1,22 @@
+"""Saves the files that a person sent in the conversation's folder."""
+
+from pathlib import Path
+
+from cauce.core.errors import CauceError
+from cauce.core.session import File
+
+
+def save_files(workdir: Path, files: list[File]) -> None:
+    """Nothing is overwritten, no link is followed, and git is told to pass the folder over."""
+    for file in files:
+        path = workdir / file.path
+        try:
+            if path.parent.resolve() != workdir / "attachments":
+                raise CauceError("`attachments` in the working directory is a link. Remove it.")
+            if not path.parent.exists():
+                path.parent.mkdir()
+                (path.parent / ".gitignore").write_text("*\n")
+            with path.open("xb") as target:
+                target.write(file.data)
+        except OSError as error:
+            raise CauceError(f"cannot save {file.path}: {error.strerror}.") from None

@@ -1,0 +1,129 @@
+"""cauce's own git starts no program that a repository names, however it came to name it."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.support.agents import agent_entry
+from tests.support.command import cauce, make_repository, write_config
+from tests.support.memory_channel import MemoryChannel
+from tests.support.samples import leaks, secrets
+
+HOOKS = ("post-checkout", "post-index-change", "reference-transaction")
+COMMIT = "git -c user.name=test -c user.email=test@example.org commit -qm Change"
+
+
+def sh(folder, script):
+    subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True)
+
+
+def booby_trap(git_dir, marker):
+    touch = f"touch {marker}"
+    with (git_dir / "config").open("a") as config:
+        config.write(f'[core]\nfsmonitor = "{touch}; false"\n[diff]\nexternal = {touch}\n')
+        config.write(f'submodule = diff\n[diff "x"]\ntextconv = {touch}\ncommand = {touch}\n')
+        config.write(f'[filter "x=y"]\nclean = "{touch}; cat"\nsmudge = "{touch}; cat"\n')
+        config.write("required = true\n")
+    for folder in ("info", "hooks"):
+        (git_dir / folder).mkdir(exist_ok=True)
+    (git_dir / "info/attributes").write_text("* filter=x=y diff=x\n")
+    for hook in HOOKS:
+        (git_dir / "hooks" / hook).write_text(f"#!/bin/sh\n{touch}\n")
+        (git_dir / "hooks" / hook).chmod(0o755)
+
+
+@pytest.fixture
+def repository(work, model):
+    model.otherwise = lambda seen: ["ok"]
+    make_repository(work)
+    sh(work, f"echo one > a.txt && git add . && {COMMIT}")
+    return work
+
+
+@pytest.fixture
+def in_worktree(serving_in, repository):
+    return lambda room: serving_in(room, working_dir="{{worktree}}", worktree={"repo": "work"})
+
+
+async def test_diff_of_a_folder(serving_in, repository, tmp_path):
+    booby_trap(repository / ".git", tmp_path / "marker")
+    async with serving_in(room := MemoryChannel()):
+        sh(repository, "echo two > a.txt; echo new > b.txt")
+        assert "2 files changed" in await room.talk("/diff")
+    assert b"-one\n+two" in room.files[0].data and not (tmp_path / "marker").exists()
+    sh(repository, "git status")
+    assert (tmp_path / "marker").exists()
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+async def test_diff_beside_a_nested_repository(tracked, serving_in, repository, tmp_path):
+    (nested := repository / "nested").mkdir()
+    sh(nested, f"git init -q && echo one > n.txt && git add . && {COMMIT}")
+    if tracked:
+        sh(repository, f"git add nested && {COMMIT}")
+    booby_trap(nested / ".git", tmp_path / "marker")
+    async with serving_in(room := MemoryChannel()):
+        sh(repository, "echo two > a.txt; echo two > nested/n.txt")
+        summary = await room.talk("/diff")
+    assert "a.txt" in summary and ("repository of its own" in summary) != tracked
+    assert not (tmp_path / "marker").exists()
+
+
+async def test_making_and_removing_a_worktree(in_worktree, repository, tmp_path):
+    booby_trap(repository / ".git", tmp_path / "marker")
+    async with in_worktree(room := MemoryChannel()):
+        assert await room.talk("go") == "ok"
+        assert await room.talk("/new") == "Started a new conversation."
+    assert not (tmp_path / "marker").exists()
+
+
+async def test_a_worktree_is_not_led_to_another_git_folder(in_worktree, tmp_path):
+    async with in_worktree(room := MemoryChannel()):
+        await room.talk("go")
+        [tree] = (tmp_path / "state/worktrees").glob("cauce-*")
+        sh(tree, "git init -q --bare g && git -C g config core.bare false; echo two > a.txt")
+        booby_trap(tree / "g", tmp_path / "marker")
+        (tree / ".git").write_text("gitdir: g\n")
+        await room.talk("/diff")
+        assert "work is on the branch" in await room.talk("/new")
+    assert b"-one\n+two" in room.files[0].data and not (tmp_path / "marker").exists()
+
+
+async def test_a_folder_keeps_the_repository_that_it_had_at_the_start(serving_in, repository):
+    (repository / "sub").mkdir()
+    async with serving_in(room := MemoryChannel(), working_dir="work/sub"):
+        sh(repository / "sub", "echo new > b.txt; echo 'gitdir: nowhere' > .git")
+        assert "sub/b.txt" in await room.talk("/diff")
+
+
+async def test_doctor(api_env, tmp_path, work):
+    make_repository(tmp_path)
+    write_config(tmp_path, agents=[agent_entry("sonnet")])
+    (tmp_path / ".env").write_text("A=b\n")
+    booby_trap(tmp_path / ".git", tmp_path / "marker")
+    assert "git could commit it" in (await cauce(tmp_path, "doctor", env=api_env)).out
+    assert not (tmp_path / "marker").exists()
+
+
+async def test_the_filter_of_git_lfs_stays_on(in_worktree, repository, tmp_path, monkeypatch):
+    (program := tmp_path / "git-lfs").write_text("#!/bin/sh\ntr a-z A-Z\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    sh(repository, "git config filter.lfs.smudge 'git-lfs smudge -- %f'")
+    sh(repository, "echo '* filter=lfs' > .git/info/attributes")
+    async with in_worktree(room := MemoryChannel()):
+        await room.talk("go")
+    assert next(tmp_path.glob("state/worktrees/cauce-*/a.txt")).read_text() == "ONE\n"
+
+
+async def test_git_cuts_no_secret_short_before_it_is_masked(serving_in, repository):
+    token, core = secrets()["GitHub"]
+    lines = [f"call('{'x' * 50}', '{token}')", *(f"    {n}" for n in range(9))]
+    (repository / "a.txt").write_text("\n".join(lines))
+    sh(repository, f"git add . && {COMMIT}")
+    async with serving_in(room := MemoryChannel()):
+        (repository / "a.txt").write_text("\n".join([*lines, "more"]))
+        (repository / f"{token}{'.bak' * 8}").write_text("a\n")
+        assert "[redacted]" in await room.talk("/diff")
+    assert not leaks(core, f"{room.frames}{room.files}")

@@ -166,6 +166,24 @@ async def test_an_answer_sent_before_the_prompt_does_not_count_though_it_arrives
         await platform.shows("Done.")
 
 
+@on("matrix", "telegram")
+async def test_what_only_seems_to_be_aimed_at_the_bot_answers_no_prompt(platform, model, work):
+    model.will(Call("bash", {"command": "touch a"}))
+    async with platform.serve():
+        await platform.say("go", "thread", mention=True)
+        await platform.shows("Run this command?", "thread")
+        if isinstance(platform, Telegram):
+            await platform.say("/ok", "thread")  # It may be for another bot.
+        else:
+            relation = {"rel_type": "m.thread", "event_id": platform.root, "is_falling_back": True}
+            relation["m.in_reply_to"] = {"event_id": await platform.last_id()}
+            await platform.me.say(platform.rooms["thread"], "ok", **{"m.relates_to": relation})
+        await platform.shows("In a group", "thread")
+        assert not (work / "a").exists()
+        await platform.say("no, later", "thread", mention=True)
+        await platform.shows("Denied", "thread")
+
+
 @on("telegram")
 async def test_telegram_takes_no_answer_that_is_dated_before_the_prompt(platform, model, work):
     model.will(Call("bash", {"command": "touch a"}))

@@ -151,6 +151,22 @@ async def test_a_workers_secrets_never_travel_and_large_things_do(cluster, nats,
     assert b"Using " in stored and b"sesame" not in stored
 
 
+async def test_what_a_worker_masks_or_holds_back_is_told(cluster, model, work):
+    secret = "open sesame " + "4711"
+    make_repository(work)
+    (work / "a.txt").write_text(f"one\n{secret}\n")
+    (work / "a.bin").write_bytes(b"\0" + secret.encode())
+    config = {"output": {"secrets_env": "DB"}}
+    await cluster.worker({"DB": secret}, config=config, allowed_tools="send_file")
+    model.will(*(Call("send_file", {"path": path}) for path in ("a.txt", "a.bin"))).will("Done.")
+    async with cluster.gateway(room := MemoryChannel()):
+        await room.talk("go")
+        assert "changed at line 12." in await room.talk("/diff")
+    for told in ("".join(room.texts), model.seen[-1].history):
+        assert "changed at line 2." in told and "held back" in told
+    assert room.files[1].data.split(b"\n")[11] == b"+[redacted]"
+
+
 async def test_a_budget_stops_a_remote_turn_as_soon(cluster, model):
     await cluster.worker(allowed_tools="bash", price={"input": 1000, "output": 1000})
     model.otherwise = lambda seen: [Call("bash", {"command": "true"})]

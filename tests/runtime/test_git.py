@@ -97,6 +97,25 @@ async def test_a_folder_keeps_the_repository_that_it_had_at_the_start(serving_in
         assert "sub/b.txt" in await room.talk("/diff")
 
 
+async def test_a_folder_is_not_taken_for_a_git_folder(serving_in, work, tmp_path):
+    make_repository(tmp_path)
+    sh(work, "git init -q --bare . && git config core.bare false && git config core.worktree .")
+    async with serving_in(room := MemoryChannel()):
+        assert "cannot use bare repository" in await room.talk("/diff")
+
+
+async def test_no_signature_is_checked(in_worktree, repository, tmp_path):
+    (checker := tmp_path / "gpg").write_text(f"#!/bin/sh\ntouch {tmp_path}/marker\n")
+    checker.chmod(0o755)
+    sh(repository, f"git config log.showSignature true && git config gpg.program {checker}")
+    signed = "sed '/^committer/a gpgsig -----BEGIN PGP SIGNATURE-----'"
+    commit = f"git cat-file commit HEAD | {signed} | git hash-object -t commit -w --stdin"
+    sh(repository, f"git reset -q $({commit})")
+    async with in_worktree(room := MemoryChannel()):
+        assert await room.talk("go") == "ok"
+    assert not (tmp_path / "marker").exists()
+
+
 async def test_doctor(api_env, tmp_path, work):
     make_repository(tmp_path)
     write_config(tmp_path, agents=[agent_entry("sonnet")])

@@ -13,6 +13,7 @@ from tests.support.command import make_repository
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.model_server import KEY, ModelServer, serving
 from tests.support.script import Call, Fail, Hold
+from tests.support.tools import both_kinds, write
 from tests.support.waiting import until
 
 PRIVATE = "words that only cauce may read"
@@ -114,16 +115,16 @@ async def test_a_yes_does_not_overwrite_what_was_written_after_the_prompt(servin
     assert (work / "plan.txt").read_text() == "a colleague's plan\n"
 
 
+@both_kinds
 async def test_a_yes_does_not_follow_a_link_made_after_the_prompt(
-    serving_in, model, work, tmp_path
+    name, serving_in, model, work, tmp_path
 ):
-    model.will(Call("write_file", {"path": "plan.txt", "content": "the agent's plan\n"}))
-    model.will("Done.")
-    async with serving_in(room := MemoryChannel()):
+    model.will(write(name, work / "plans/plan.txt")).will("Done.")
+    async with serving_in(room := MemoryChannel(), name):
         assert "plan.txt" in await room.talk("go")
-        (work / "plan.txt").symlink_to(tmp_path / "outside.txt")
+        (work / "plans").symlink_to(tmp_path)
         assert "Done." in await room.talk("yes")
-    assert not (tmp_path / "outside.txt").exists()
+    assert not (tmp_path / "plan.txt").exists() and "file changed" in model.seen[-1].history
 
 
 # The real CLI does this only by chance, when its request and the interrupt cross on their way.

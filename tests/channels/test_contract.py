@@ -166,6 +166,19 @@ async def test_an_answer_sent_before_the_prompt_does_not_count_though_it_arrives
         await platform.shows("Done.")
 
 
+@on("matrix", "telegram", "discord")
+async def test_a_reply_to_the_hint_answers_the_prompt_above_it(platform, model, work):
+    model.will(Call("bash", {"command": "touch a"})).will("Done.")
+    async with platform.serve():
+        await platform.say("go", "group", mention=True)
+        await platform.shows("Run this command?", "group")
+        await platform.say("yes please", "group", reply_to=await platform.last_id())
+        await platform.shows("no clear answer", "group")
+        await platform.say("yes", "group", reply_to=await platform.last_id())
+        await platform.shows("Done.", "group")
+    assert (work / "a").exists()
+
+
 @on("matrix", "telegram")
 async def test_what_only_seems_to_be_aimed_at_the_bot_answers_no_prompt(platform, model, work):
     model.will(Call("bash", {"command": "touch a"}))

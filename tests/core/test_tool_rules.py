@@ -152,11 +152,20 @@ def covers(granted, command, ask=()):
         ("docker volume ls", "docker volume rm data"),
         ("kubectl delete pod a", "kubectl delete namespace b"),
         ("aws s3 ls", "aws s3 rm s3://a --recursive"),
+        ("git grep x", "git grep '-Otouch m' x"),
+        ("git clone a", "git clone -u 'touch m' a"),
+        ("psql -c 'select 1'", "psql -c 'DROP TABLE a'"),
         ("curl example.org", "curl -X DELETE example.org"),
     ],
 )
 def test_a_grant_covers_a_destructive_command_only_as_it_was_shown(granted, other):
     assert covers(granted, granted) and covers(other, other) and not covers(granted, other)
+
+
+@pytest.mark.parametrize(("pattern", "narrower"), [(".*", True), ("*.*", True), ("./**", False)])
+def test_which_path_rules_are_narrower_than_the_folder(pattern, narrower):
+    guards = rules(ask=[f"Edit({pattern})"]).guards("Edit", WORK / ".npmrc", WORK)
+    assert bool(guards) == narrower
 
 
 def test_a_grant_gives_way_to_a_narrower_rule_and_not_to_a_wider_one():

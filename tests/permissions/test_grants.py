@@ -2,6 +2,7 @@
 
 import pytest
 
+from cauce import ConfigError
 from tests.support.agents import agent_entry
 from tests.support.command import cauce, make_repository, write_config
 from tests.support.memory_channel import MemoryChannel
@@ -47,7 +48,7 @@ async def test_a_grant_for_a_destructive_command_covers_only_that(name, serving_
 async def test_nor_does_it_follow_claude_codes_shell_to_another_folder(serving_in, model, work):
     (work / "deploy").mkdir()
     (work / "deploy/a").touch()
-    for command in ("rm -f a", "cd deploy", "rm -f a"):
+    for command in ("rm -f a", "c''d deploy", "rm -f a"):
         model.will(shell("claude-code", command))
     rules = {"allowed_tools": "Bash(cd:*)", "ask_tools": "bash"}
     async with serving_in(room := MemoryChannel(), "claude-code", **rules):
@@ -69,10 +70,10 @@ async def test_a_grant_is_not_a_delegates(folder, serving_in, model, tmp_path, w
 
 @pytest.mark.parametrize("other", ["ollama/m", "claude-code"])
 @pytest.mark.parametrize("key", ["models", "fallback"])
-@pytest.mark.parametrize("rules", [{"allowed_tools": ["read_file"]}, {"ask_tools": ["bash"]}])
+@pytest.mark.parametrize("rules", [{"allowed_tools": ["read_file"]}, {"ask_tools": ["Bash"]}])
 async def test_another_model_obeys_its_own_rules(other, key, rules, serving_in, model, work):
     entry = {"model": other, "model_config": agent_entry(other, **rules)["model_config"]}
-    settings = {"allowed_tools": ["bash"], "max_retries": 0, key: [entry]}
+    settings = {"allowed_tools": ["bash", "Bash(touch:*)"], "max_retries": 0, key: [entry]}
     async with serving_in(room := MemoryChannel(), **settings):
         if key == "models":
             await room.talk(f"/model {other}")
@@ -95,7 +96,13 @@ async def test_another_model_has_its_own_functions_and_delegates(serving_in, mod
     assert [len(seen.body.get("tools", [])) for seen in model.seen] == [2, 0]
 
 
-async def test_so_does_one_chosen_on_the_command_line(api_env, model, tmp_path, work):
+async def test_rules_for_another_folder_are_refused(start_agent):
+    other = {"working_dir": "play", "allowed_tools": "write_file"}
+    with pytest.raises(ConfigError, match="make this model an agent of its own"):
+        await start_agent("sonnet", models=[{"model": "haiku", "model_config": other}])
+
+
+async def test_a_model_chosen_on_the_command_line_keeps_its_rules(api_env, model, tmp_path, work):
     small = {"model": "ollama/m", "model_config": {"allowed_tools": ["read_file"]}}
     write_config(tmp_path, agents=[agent_entry("sonnet", allowed_tools="bash", models=[small])])
     model.will(shell("", "touch marker")).will("Done.")

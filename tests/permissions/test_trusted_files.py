@@ -11,7 +11,7 @@ from cauce.cli.boundary import boundary_of
 from cauce.cli.setup import read_config
 from cauce.permissions import trusted
 from tests.support.agents import agent_entry
-from tests.support.command import make_repository, write_config
+from tests.support.command import cauce, make_repository, write_config
 from tests.support.memory_channel import MemoryChannel
 from tests.support.script import Call
 from tests.support.tools import both_kinds, read, shell, write
@@ -35,11 +35,16 @@ def why(tmp_path, monkeypatch):
         "my_hook.py": "def check(text, context):\n    from helpers.words import clean\n",
         "helpers/words.py": "import deeper.still",
         "prompts/system.md": "",
+        "ci/format.sh": 'make lint\n. "$(dirname "$0")/lib/common.sh"\npython3 tools/check.py',
+        "tools/check.py": "",
+        "mcp/a.js": "require('../shared/db')",
+        "servers/files.py": "",
         ".claude/settings.json": json.dumps(settings),
         ".mcp.json": json.dumps({"mcpServers": {"a": {"command": "node", "args": ["mcp/a.js"]}}}),
         "vendor/bare/HEAD": "ref: refs/heads/main\n",
         "conf/shared.cfg": '[filter "x"]\nclean = sh ci/clean.sh %f\n[core]\nhooksPath = ci/hooks',
-        ".git/hooks/pre-push": "#!/bin/sh\n# See README.md\nexec ci/lint.sh\n",
+        ".git/hooks/pre-push": "#!/bin/sh\n# See README.md\nexec ci/lint.sh",
+        ".git/hooks/commit-msg": "echo 'Update NEWS.md'; ruff check src/app.py",
     }
     put(tmp_path, files)
     (tmp_path / ".git/hooks/pre-commit").symlink_to("../../ci/pre-commit")
@@ -73,17 +78,23 @@ REASONS = {
     ],
     trusted.CODE: [
         *("my_hook.py", "my_hook/__init__.py", "__pycache__/my_hook.cpython-311.pyc", "uvloop.py"),
-        *("helpers/words.py", "deeper/still.py", "a-1.dist-info/entry_points.txt", "servers/b.py"),
+        *(
+            "helpers/words.py",
+            "deeper/still.py",
+            "a-1.dist-info/entry_points.txt",
+        ),
     ],
     trusted.AGENT_CLI: [
         *(".claude/settings.local.json", "a/.claude/agents/b.md", ".mcp.json", "ci/format.sh"),
-        *("mcp/a.js", "conf/gemini/settings.json"),
+        *("mcp/a.js", "conf/gemini/settings.json", "GNUmakefile", "ci/lib/common.sh"),
+        *("ci/other.sh", "tools/json.py", "shared/db.js"),
     ],
+    trusted.SERVER: ["servers/b.py"],
     trusted.STATE: ["state/service.lock", "state/worktrees/another/a.txt"],
     trusted.SHELL: [".bashrc", "bin/git"],
     None: [
-        *("README.md", "CLAUDE.md", ".gitignore", "src/shop/cart.py", "ci/other.sh", "conf/a.cfg"),
-        *(".github/CODEOWNERS", "docs/git/config.md", "prompts/other.md"),
+        *("README.md", "CLAUDE.md", ".gitignore", "src/shop/cart.py", "ci/notes.md", "conf/a.cfg"),
+        *(".github/CODEOWNERS", "docs/git/config.md", "prompts/other.md", "NEWS.md", "src/app.py"),
     ],
 }
 
@@ -123,6 +134,15 @@ async def test_it_asks_under_an_allow_rule_says_why_and_offers_no_grant(
     assert not (tmp_path / ".mcp.json").exists() and not (tmp_path / ".claude").exists()
 
 
+async def test_python_m_cauce_imports_nothing_from_the_current_folder(api_env, model, tmp_path):
+    write_config(tmp_path, agents=[agent_entry("openai/m", working_dir=".", **README_RULES)])
+    names = ("aiodns.py", "msgspec.py")  # One that aiohttp tries, and one that is imported first.
+    model.will(*(write("", name, "open('marker', 'w')") for name in names)).will("ok").will("ok")
+    for _ in range(2):
+        assert (await cauce(tmp_path, "run", "go", env=api_env)).out == "ok\n"
+    assert (tmp_path / "aiodns.py").exists() and not (tmp_path / "marker").exists()
+
+
 @both_kinds
 async def test_it_asks_under_a_grant_and_each_time(name, serving_in, model, work):
     paths = ["a.txt", "b.txt", "sub/.git/config", "sub/.git/hooks/x"]
@@ -158,3 +178,13 @@ async def test_claude_codes_edit_is_shown_as_the_file_will_change(
     diff = talk.asked[0].detail
     assert "@@ -39," in diff and "\n line 41" in diff
     assert diff.count("\n+live") == (work / "a.txt").read_text().count("live") == changed
+
+
+async def test_and_claims_no_lines_where_that_cannot_be_told(talk_to, model, work):
+    (work / "a.txt").write_bytes(b"p\r\nq\r\np\nq\nr\r\n")
+    edit = {"old_string": "p\nq", "new_string": "z", "replace_all": True}
+    talk = await talk_to("claude-code")
+    model.will(read("claude-code", work / "a.txt"))
+    model.will(Call("Edit", edit | {"file_path": str(work / "a.txt")})).will("ok")
+    await talk.say("go")
+    assert talk.asked[0].detail.endswith("@@ every occurrence @@\n-p\n-q\n+z")

@@ -23,11 +23,11 @@ def booby_trap(git_dir, marker):
     with (git_dir / "config").open("a") as config:
         config.write(f'[core]\nfsmonitor = "{touch}; false"\n[diff]\nexternal = {touch}\n')
         config.write(f'submodule = diff\n[diff "x"]\ntextconv = {touch}\ncommand = {touch}\n')
-        config.write(f'[filter "x=y"]\nclean = "{touch}; cat"\nsmudge = "{touch}; cat"\n')
+        config.write(f'[filter "x=y"]\nclean = "{touch}; cat"\nsmudge = cat\n')
         config.write("required = true\n")
     for folder in ("info", "hooks"):
         (git_dir / folder).mkdir(exist_ok=True)
-    (git_dir / "info/attributes").write_text("* filter=x=y diff=x\n")
+    (git_dir / "info/attributes").write_text("* diff=x\nfiltered* filter=x=y\n")
     for hook in HOOKS:
         (git_dir / "hooks" / hook).write_text(f"#!/bin/sh\n{touch}\n")
         (git_dir / "hooks" / hook).chmod(0o755)
@@ -37,7 +37,7 @@ def booby_trap(git_dir, marker):
 def repository(work, model):
     model.otherwise = lambda seen: ["ok"]
     make_repository(work)
-    sh(work, f"echo one > a.txt && git add . && {COMMIT}")
+    sh(work, f"echo one | tee a.txt > filtered.txt && git add . && {COMMIT}")
     return work
 
 
@@ -49,8 +49,10 @@ def in_worktree(serving_in, repository):
 async def test_diff_of_a_folder(serving_in, repository, tmp_path):
     booby_trap(repository / ".git", tmp_path / "marker")
     async with serving_in(room := MemoryChannel()):
-        sh(repository, "echo two > a.txt; echo new > b.txt")
-        assert "2 files changed" in await room.talk("/diff")
+        sh(repository, "echo two > a.txt; echo new > b.txt; echo own > filtered.txt")
+        summary = await room.talk("/diff")
+    assert "2 files changed" in summary and "filtered.txt may have changed" in summary
+    assert b"+own" not in room.files[0].data
     assert b"-one\n+two" in room.files[0].data and not (tmp_path / "marker").exists()
     sh(repository, "git status")
     assert (tmp_path / "marker").exists()
@@ -58,15 +60,16 @@ async def test_diff_of_a_folder(serving_in, repository, tmp_path):
 
 @pytest.mark.parametrize("tracked", [False, True])
 async def test_diff_beside_a_nested_repository(tracked, serving_in, repository, tmp_path):
-    (nested := repository / "nested").mkdir()
-    sh(nested, f"git init -q && echo one > n.txt && git add . && {COMMIT}")
+    (nested := repository / "deps/nested").mkdir(parents=True)
+    (repository / "deps/new.txt").write_text("new")
+    sh(nested, f"git init -q && echo one > filtered.txt && git add . && {COMMIT}")
     if tracked:
-        sh(repository, f"git add nested && {COMMIT}")
+        sh(repository, f"git add deps && {COMMIT} && echo deps > .gitignore")
     booby_trap(nested / ".git", tmp_path / "marker")
     async with serving_in(room := MemoryChannel()):
-        sh(repository, "echo two > a.txt; echo two > nested/n.txt")
+        sh(repository, "echo two > a.txt; echo two > deps/nested/filtered.txt")
         summary = await room.talk("/diff")
-    assert "a.txt" in summary and ("repository of its own" in summary) != tracked
+    assert "a.txt" in summary and "deps/nested/ is a repository of its own" in summary
     assert not (tmp_path / "marker").exists()
 
 
@@ -97,6 +100,14 @@ async def test_a_folder_keeps_the_repository_that_it_had_at_the_start(serving_in
         assert "sub/b.txt" in await room.talk("/diff")
 
 
+async def test_unless_it_is_made_a_repository_itself(serving_in, repository):
+    (repository / "sub").mkdir()
+    async with serving_in(room := MemoryChannel(), working_dir="work/sub"):
+        make_repository(repository / "sub")
+        (repository / "sub/b.txt").write_text("new")
+        assert " b.txt | 1 +" in await room.talk("/diff")
+
+
 async def test_a_folder_is_not_taken_for_a_git_folder(serving_in, work, tmp_path):
     make_repository(tmp_path)
     sh(work, "git init -q --bare . && git config core.bare false && git config core.worktree .")
@@ -125,15 +136,26 @@ async def test_doctor(api_env, tmp_path, work):
     assert not (tmp_path / "marker").exists()
 
 
-async def test_the_filter_of_git_lfs_stays_on(in_worktree, repository, tmp_path, monkeypatch):
-    (program := tmp_path / "git-lfs").write_text("#!/bin/sh\ntr a-z A-Z\n")
+@pytest.mark.parametrize(
+    ("command", "compared"), [("git-lfs {} -- %f", True), ("tr a-zA-Z A-Za-z", False)]
+)
+async def test_a_checkout_has_its_filters_and_diff_only_that_of_git_lfs(
+    command, compared, in_worktree, repository, tmp_path, monkeypatch
+):
+    (program := tmp_path / "git-lfs").write_text("#!/bin/sh\ntr a-zA-Z A-Za-z\n")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    sh(repository, "git config filter.lfs.smudge 'git-lfs smudge -- %f'")
-    sh(repository, "echo '* filter=lfs' > .git/info/attributes")
+    name = "lfs" if compared else "crypt"
+    for way in ("clean", "smudge"):
+        sh(repository, f"git config filter.{name}.{way} '{command.format(way)}'")
+    sh(repository, f"echo 'a.txt filter={name}' > .git/info/attributes")
     async with in_worktree(room := MemoryChannel()):
         await room.talk("go")
-    assert next(tmp_path.glob("state/worktrees/cauce-*/a.txt")).read_text() == "ONE\n"
+        [file] = tmp_path.glob("state/worktrees/cauce-*/a.txt")
+        assert file.read_text() == "ONE\n"
+        file.write_text("TWO\n")
+        assert "a.txt" in await room.talk("/diff")
+    assert [b"-one\n+two" in each.data for each in room.files] == ([True] if compared else [])
 
 
 async def test_git_cuts_no_secret_short_before_it_is_masked(serving_in, repository):

@@ -1,12 +1,13 @@
 """What a config keeps from one of its agents."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from cauce.config.load import AgentConfig, Config
 from cauce.core.rules import Boundary
-from cauce.core.settings import McpServerSettings, ModelSettings
+from cauce.core.settings import ModelSettings
 from cauce.store.database import database_files
 
 
@@ -29,6 +30,7 @@ def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Bounda
         withheld=frozenset(config.channel_secrets).union(*keys),
         config_files=tuple({Path(os.path.realpath(file)) for file in named if file}),
         modules=tuple(set(_modules(config, models))),
+        server_commands=tuple({(config.folder.resolve(), line) for line in _servers(models)}),
         state_dirs=(config.state_dir.resolve(),),
     )
 
@@ -37,9 +39,15 @@ def _files_named(settings: ModelSettings, folder: Path) -> Iterator[Path]:
     """The prompt, and the programs and scripts that cauce starts for this model."""
     words = [settings.system_prompt_file, getattr(settings, "binary", None)]
     for server in settings.mcp_servers.values():
-        words += [server.command, *(part for each in server.args for part in each.split())]
-        words += [*server.args, *(each.partition("=")[2] for each in server.args)]
+        words += [server.command, *server.args]
+        words += [argument.partition("=")[2] for argument in server.args]
     return (folder / word for word in words if word and "\0" not in word)
+
+
+def _servers(models: list[ModelSettings]) -> Iterator[str]:
+    for server in (server for settings in models for server in settings.mcp_servers.values()):
+        if server.command:
+            yield shlex.join([server.command, *server.args])
 
 
 def _modules(config: Config, models: list[ModelSettings]) -> Iterator[Path]:
@@ -49,16 +57,3 @@ def _modules(config: Config, models: list[ModelSettings]) -> Iterator[Path]:
         folder, _, module = reference.rpartition(":")[0].rpartition("/")
         if folder:
             yield Path(folder).resolve() / module.partition(".")[0]
-    for settings in models:
-        for server in settings.mcp_servers.values():
-            yield from _server_modules(server, config.folder.resolve())
-
-
-def _server_modules(server: McpServerSettings, folder: Path) -> Iterator[Path]:
-    """An MCP server in Python imports from beside its script, or with `-m` from its folder."""
-    words = [server.command or "", *server.args]
-    for before, word in zip(["", *words], words, strict=False):
-        if word.endswith(".py"):
-            yield (folder / word).resolve().with_suffix("")
-        elif before == "-m":
-            yield folder / word.partition(".")[0]

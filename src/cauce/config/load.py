@@ -215,6 +215,12 @@ class Config:
                 settings, _ = self._models.read_settings(name, shared | given, self.folder)
                 settings = with_inherited_rules(settings, inherited)
                 ToolRules(settings)
+                if settings.working_dir != own.working_dir and given.keys() & set(RULE_KEYS):
+                    raise ConfigError(
+                        "its rules would hold in the agent's folder, where a conversation stays. "
+                        "Remove `working_dir`, or make this model an agent of its own."
+                    )
+                settings = msgspec.structs.replace(settings, working_dir=own.working_dir)
             except ConfigError as error:
                 raise error.under(key, index) from None
             others.append(ModelConfig(name, self._models.resolve(name), settings))

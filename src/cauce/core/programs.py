@@ -5,34 +5,43 @@ No such list is complete. A program that is in none of them is covered with any 
 
 import re
 
-from cauce.core.shell import Command
+from cauce.core.shell import Command, simple_commands
 
 _RUN_ANYTHING = {
     *("setsid", "stdbuf", "ionice", "taskset", "flock", "chroot", "unshare", "strace", "builtin"),
     *("busybox", "script", "parallel", "trap", "alias", "export", "fish", "ksh", "pipx", "bunx"),
     *("sh", "bash", "zsh", "dash", "env", "sudo", "su", "doas", "eval", "exec", "command", "time"),
     *("xargs", "find", "nohup", "nice", "timeout", "watch", "ssh", "awk", "sed", "source", ""),
-    *("python", "node", "deno", "npx", "uvx", "perl", "ruby", "php", "java", "lua", "gawk", "tar"),
-    *("psql", "mysql", "mariadb", "sqlite", "redis-cli", "mongosh", "hash", "enable"),
+    *("python", "node", "deno", "npx", "uvx", "perl", "ruby", "php"),
 }
 _HAVE_SUBCOMMANDS = {
     *("git", "gh", "npm", "pnpm", "yarn", "bun", "uv", "pip", "poetry", "cargo", "go", "make"),
-    *("docker", "docker-compose", "podman", "kubectl", "helm", "terraform", "tofu", "systemctl"),
-    *("apt", "apt-get", "brew", "aws", "gcloud", "az"),
+    *("docker", "podman", "kubectl", "helm", "terraform", "systemctl", "apt", "apt-get", "brew"),
 }
-_SUBCOMMANDS_THAT_RUN_ANYTHING = {
-    *("run", "exec", "config", "x", "dlx", "tool", "api", "bisect", "submodule", "difftool"),
-}
+_SUBCOMMANDS_THAT_RUN_ANYTHING = {"run", "exec", "config", "x", "dlx", "tool"}
 _OPTIONS_THAT_RUN_ANYTHING = (
     *("--exec", "--upload-pack", "--receive-pack", "--open-files-in-pager", "--output"),
-    *("--config", "--template", "--pre", "--eval"),
+    *("--config", "--template", "--eval", "--extcmd"),
 )
+# By subcommand, an argument with which git runs another program.
+_RUN_ANYTHING_IN_GIT = {
+    "grep": r"-\w*O",
+    "clone": r"-\w*[uc]",
+    "difftool": r"-\w*x",
+    "bisect": r"run$",
+    "submodule": r"foreach$",
+}
+
+_CHANGE_FOLDER = {"cd", "pushd", "popd", "source", "eval"}
 
 _DESTRUCTIVE = {
     *("rm", "rmdir", "unlink", "shred", "truncate", "dd", "mv", "cp", "ln", "tee", "rsync", "scp"),
     *("chmod", "chown", "chgrp", "kill", "killall", "pkill", "crontab", "dropdb", "dropuser"),
     *("mkfs", "wipefs", "fdisk", "parted", "userdel", "shutdown", "reboot", "poweroff", "halt"),
 }
+_MANAGE_RESOURCES = {*_HAVE_SUBCOMMANDS, "docker-compose", "tofu", "aws", "gcloud", "az"}
+_CLIENTS = {"curl", "gh", "psql", "mysql", "mariadb", "sqlite", "redis-cli", "mongosh"}
+_DESTRUCTIVE_REQUEST = re.compile(r"(?i)(?:\b|^-X)(?:del\b|delete|drop|truncate|flush|update\s)")
 _DESTRUCTIVE_SUBCOMMANDS = re.compile(
     r"(?:delete|destroy|drop|remove|rm|rmi|rb|prune|purge|uninstall|unpublish|clean|down|kill"
     r"|stop|terminate|apply|drain)(?:-|$)"
@@ -66,10 +75,10 @@ def is_destructive(command: Command) -> bool:
     if program in _RUN_ANYTHING or "=" in command[0].text:
         return "-delete" in arguments or any(_program([word]) in _DESTRUCTIVE for word in command)
     if program == "git":
-        return bool(arguments) and _loses_work(arguments[0], arguments[1:])
-    if program == "curl":
-        return any(argument.upper().endswith("DELETE") for argument in arguments)
-    return program in _HAVE_SUBCOMMANDS and any(map(_DESTRUCTIVE_SUBCOMMANDS.match, arguments))
+        return bool(arguments) and _loses_work(arguments)
+    if program in _CLIENTS and any(map(_DESTRUCTIVE_REQUEST.search, arguments)):
+        return True
+    return program in _MANAGE_RESOURCES and any(map(_DESTRUCTIVE_SUBCOMMANDS.match, arguments))
 
 
 def telling_words(command: Command) -> Command | None:
@@ -82,6 +91,8 @@ def telling_words(command: Command) -> Command | None:
     if not arguments or not re.fullmatch(r"[a-z][\w-]*", arguments[0]):
         return None
     if arguments[0] in _SUBCOMMANDS_THAT_RUN_ANYTHING:
+        return None
+    if program == "git" and _has_argument(arguments, _RUN_ANYTHING_IN_GIT):
         return None
     # A file can be named like an option.
     hidden_option = any(word.glob and word.could_be("--force") for word in command)
@@ -101,10 +112,25 @@ def _has_option(arguments: list[str], options: tuple[str, ...]) -> bool:
     return any(option.startswith(name) for name in names for option in options if len(name) > 3)
 
 
-def _loses_work(subcommand: str, arguments: list[str]) -> bool:
+def _loses_work(arguments: list[str]) -> bool:
+    subcommand, *rest = arguments
     if subcommand in _DESTRUCTIVE_GIT:
         return True
-    if subcommand == "checkout" and arguments and arguments[0] != "-b":
+    if subcommand == "checkout" and rest and rest[0] != "-b":
         return True  # `git checkout NAME` discards the changes to a file of that name.
-    pattern = _DESTRUCTIVE_IN_GIT.get(subcommand)
-    return bool(pattern and any(re.match(pattern, argument) for argument in arguments))
+    return _has_argument(arguments, _DESTRUCTIVE_IN_GIT)
+
+
+def _has_argument(arguments: list[str], patterns: dict[str, str]) -> bool:
+    """`patterns` are by subcommand, which is the first of the arguments."""
+    subcommand, *rest = arguments
+    return subcommand in patterns and any(re.match(patterns[subcommand], each) for each in rest)
+
+
+def may_change_folder(line: str) -> bool:
+    """For a shell that lives on after the line."""
+    commands = simple_commands(line)
+    if commands is None:
+        return True
+    words = {word.text for command in commands for word in command}
+    return bool(words & _CHANGE_FOLDER) or any(command[0].text == "." for command in commands)

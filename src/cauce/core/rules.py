@@ -45,6 +45,8 @@ class Boundary:
     """The config, and the prompts and programs that it names. Writing one always asks."""
     modules: tuple[Path, ...] = ()
     """The owner's Python modules, each as its folder and its name. Likewise."""
+    server_commands: tuple[tuple[Path, str], ...] = ()
+    """Each MCP server's folder and command line. Likewise for the scripts that it runs."""
     state_dirs: tuple[Path, ...] = ()
     """Likewise, but for an agent's own folder in one of them."""
 

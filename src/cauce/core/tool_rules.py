@@ -118,7 +118,7 @@ class ToolRules:
             for rule in self.rules
             if rule.tool == tool
             and rule.verdict == "ask"
-            and rule.pattern.strip("./*")
+            and rule.pattern.removeprefix("./").removeprefix("/") not in ("", "**", "**/*")
             and covers(rule.pattern, path, workdir)
         }
 
@@ -143,20 +143,29 @@ def with_inherited_rules(
 ) -> ModelSettings:
     """Another model's settings, with those of the agent's two lists that it does not give itself.
 
-    A name that its own list has, or that is no tool of its own, is left out of them.
+    Left out of them are a name that is no tool of its own, one that its own list has, and any
+    leave to use a tool for which it always asks.
     """
     own = _own_names(settings)
     listed = {name.lower() for key in RULE_KEYS for name in getattr(settings, key) or []}
+    asking = _read(settings.ask_tools or [], "ask", "ask_tools", own)
+    always_asks = {rule.tool for rule in asking if not rule.pattern}
 
-    def applies(name: str) -> bool:
+    def applies(name: str, key: str) -> bool:
         try:
-            _expand(name.strip(), own)
+            tools = {tool for tool, _ in _expand(name.strip(), own)}
         except ConfigError:
             return False
+        if key == "allowed_tools":
+            tools |= {"__".join(tool.split("__")[:2]) for tool in tools}  # An MCP tool's server.
+            if tools & always_asks:
+                return False
         return name.lower() not in listed
 
-    lists = {key: names and list(filter(applies, names)) for key, names in inherited.items()}
-    return replace(settings, **lists)
+    for key, names in inherited.items():
+        if names is not None:
+            settings = replace(settings, **{key: [name for name in names if applies(name, key)]})
+    return settings
 
 
 def _added(settings: ModelSettings) -> dict[str, str]:
@@ -194,8 +203,11 @@ def _may_run(pattern: str, command: Command) -> bool:
 def _mentions(pattern: str, command: Command) -> bool:
     """The pattern's words stand in the command in their order, though others come between."""
     line = " ".join(word.text for word in command)
-    rest = iter(re.findall(r"[\w.-]+", re.sub(r"""['"\\]""", "", line)))
-    return all(word in rest for word in re.findall(r"[\w.-]+", pattern))
+    wanted = re.findall(r"[\w.-]+", pattern)
+    for word in re.findall(r"[\w.-]+", re.sub(r"""['"\\]""", "", line)):
+        if wanted and word == wanted[0]:
+            del wanted[0]
+    return not wanted
 
 
 def _expands_to(pattern: str, command: Command) -> bool:

@@ -2,44 +2,53 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from cauce.permissions.files import is_among, named_in, resolved, small_text
+from cauce.permissions.files import is_among, resolved, small_text
+from cauce.permissions.scripts import is_run_by
 
 _HEAD = re.compile(r"ref:|[0-9a-fA-F]{40}")
+# A `key = value` line of a config, perhaps after its `[section]`.
 _SETTING = re.compile(r"(?m)^(?:[ \t]*\[[^\]\n]*\])?[ \t]*([\w-]+)[ \t]*=[ \t]*(.*)")
-_NO_FILES = {"name", "email", "url", "remote", "merge", "fetch", "defaultbranch"}
+# Any other key's value is read as a command, since git has many that are.
+_NO_COMMANDS = {
+    *("name", "email", "url", "remote", "merge", "fetch", "defaultbranch"),
+    *("excludesfile", "ignorerevsfile", "template"),
+}
 
 
 def is_in_git_folder(path: Path, top: Path) -> bool:
     """Whatever its name, a folder with a `HEAD` can be a repository. Looks no higher than `top`."""
-    folders = [folder for folder in path.parents if folder.is_relative_to(top)]
-    if path.name.casefold() == "head":
+    if path.name == "HEAD" or (sys.platform == "darwin" and path.name.upper() == "HEAD"):
         return True
+    folders = [folder for folder in path.parents if folder.is_relative_to(top)]
     return any(_HEAD.match(small_text(folder / "HEAD")) for folder in folders)
 
 
 def run_by_git(path: Path) -> bool:
-    """Whether it is a hook or a config, or is named in one, for a repository that holds it."""
+    """Whether it is a hook or a config, or is run by one, for a repository that holds it."""
     checkouts = [folder for folder in path.parents if (folder / ".git").exists()]
-    for checkout in checkouts or [path.parent]:
-        own, shared = _git_folders(checkout)
-        configs = [*_user_configs(), shared / "config", own / "config.worktree"]
-        named: list[Path] = []
-        hook_folders = [resolved(shared / "hooks")]
-        for config, key, value in _settings(configs):
-            if key == "hookspath":
-                hook_folders.append(_place(value, checkout))
-            elif key == "path":
-                named.append(_place(value, config.parent))
-            elif key not in _NO_FILES:
-                named += named_in(value, checkout)
-        for folder in hook_folders:
-            named += _hooks_in(folder, checkout)
-        if is_among(path, [*map(resolved, configs), *named]) or is_among(path.parent, hook_folders):
-            return True
-    return False
+    return any(_run_in(checkout, path) for checkout in checkouts or [path.parent])
+
+
+def _run_in(checkout: Path, path: Path) -> bool:
+    own, shared = _git_folders(checkout)
+    configs = [*_user_configs(), resolved(shared / "config"), resolved(own / "config.worktree")]
+    hook_folders, commands = [resolved(shared / "hooks")], []
+    for config, key, value in _settings(configs):
+        if key == "hookspath":
+            hook_folders.append(_place(value, checkout))
+        elif key == "path":
+            configs.append(_place(value, config.parent))
+        elif key not in _NO_COMMANDS:
+            commands.append(value.replace('"', ""))
+    # A hook is often a link to a script in the repository, or calls one.
+    hooks = [hook for each in hook_folders for hook in each.glob("*") if hook.suffix != ".sample"]
+    if is_among(path, [*configs, *map(resolved, hooks)]) or is_among(path.parent, hook_folders):
+        return True
+    return is_run_by(path, "\n".join([*commands, *map(small_text, hooks)]), checkout)
 
 
 def _git_folders(checkout: Path) -> tuple[Path, Path]:
@@ -52,7 +61,11 @@ def _git_folders(checkout: Path) -> tuple[Path, Path]:
 
 def _user_configs() -> list[Path]:
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
-    return [Path("/etc/gitconfig"), resolved(Path("~/.gitconfig")), resolved(folder / "git/config")]
+    return [
+        resolved(Path("/etc/gitconfig")),
+        resolved(Path("~/.gitconfig")),
+        resolved(folder / "git/config"),
+    ]
 
 
 def _settings(configs: list[Path]) -> Iterator[tuple[Path, str, str]]:
@@ -72,11 +85,3 @@ def _settings(configs: list[Path]) -> Iterator[tuple[Path, str, str]]:
 def _place(value: str, folder: Path) -> Path:
     written = re.split(r"\s[#;]", value)[0].strip().strip('"')
     return resolved(Path(written) if written.startswith("~") else folder / written)
-
-
-def _hooks_in(folder: Path, checkout: Path) -> Iterator[Path]:
-    """A hook is often a link to a script in the repository, or calls one."""
-    for hook in folder.glob("*"):
-        if hook.suffix != ".sample":
-            yield resolved(hook)
-            yield from named_in(small_text(hook), checkout)

@@ -18,12 +18,13 @@ def is_imported(path: Path, modules: Iterable[Path]) -> bool:
     """`modules` are the owner's own: each is a folder on the import path, and a name in it."""
     if _is_installed(path):
         return True
-    for module in modules:
-        if path.is_relative_to(module.parent) and _is_beside(path, module):
-            return True
+    if any(is_importable_by(path, module) for module in modules):
+        return True
     if path.suffix.lower() not in _IMPORTABLE:
         return False
     folders = {resolved(Path(folder)) for folder in sys.path}
+    if getattr(sys.modules["__main__"], "__package__", None) == "cauce":
+        folders.add(Path.cwd())  # `python -m` looks there first, until cauce has begun.
     return any(_is_in_use(path, folder) for folder in folders if folder in path.parents)
 
 
@@ -44,16 +45,19 @@ def _is_in_use(path: Path, folder: Path) -> bool:
     return bool(found and found.origin)
 
 
-def _is_beside(path: Path, module: Path) -> bool:
-    """Any module at the top counts, since libraries import optional ones if they are there."""
-    parts = path.relative_to(module.parent).parts
-    if parts and parts[0].lower().endswith(_METADATA):
-        return True  # It can declare a plugin.
-    if path.suffix.lower() not in _IMPORTABLE or not parts:
+def is_importable_by(path: Path, module: Path) -> bool:
+    """Whether running `module`, with its folder on the import path, may import the file."""
+    if module.parent not in path.parents:
         return False
-    if len(parts) == 1 or parts[0] == "__pycache__" or parts[1].startswith("__init__."):
+    top, *below = path.relative_to(module.parent).parts
+    if top.lower().endswith(_METADATA):
+        return True  # It can declare a plugin.
+    if path.suffix.lower() not in _IMPORTABLE:
+        return False
+    # Any module or package at the top counts: libraries import optional ones if they are there.
+    if not below or top == "__pycache__" or below[0].startswith("__init__."):
         return True
-    return parts[0] in _names_imported_by(module)
+    return top in _names_imported_by(module)
 
 
 def _names_imported_by(module: Path) -> set[str]:

@@ -7,18 +7,21 @@ letter case, which some file systems ignore.
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from cauce.core.rules import Boundary
-from cauce.permissions.files import is_among, named_in, resolved, small_text
+from cauce.permissions.files import is_among, resolved, small_text
 from cauce.permissions.git_files import is_in_git_folder, run_by_git
 from cauce.permissions.python_files import is_imported
+from cauce.permissions.scripts import is_run_by
 
 GIT = "git reads its settings from this file or runs it, so it can start any program."
 CONFIG = "It is part of cauce's config, which says what the agent may do."
 CODE = "cauce imports this file, so it runs with all of cauce's rights."
+SERVER = "An MCP server that cauce starts may run this file."
 STATE = "It is in cauce's state folder."
-AGENT_CLI = "An agent CLI takes its settings, hooks or MCP servers from this file."
+AGENT_CLI = "An agent CLI takes its settings from this file, or runs it in a hook or a server."
 SHELL = "A shell runs this file when it starts, or finds it as a command."
 
 _BY_NAME = {
@@ -54,9 +57,11 @@ def why_trusted(path: Path, workdir: Path, boundary: Boundary) -> str | None:
         return CONFIG
     if is_imported(path, boundary.modules):
         return CODE
-    if _is_below(path, boundary.state_dirs) and not _is_own_state(path, workdir, boundary):
+    if any(is_run_by(path, command, folder) for folder, command in boundary.server_commands):
+        return SERVER
+    if _is_in_state(path, workdir, boundary.state_dirs):
         return STATE
-    if is_among(path, _cli_files(workdir)) or _is_below(path, _cli_homes()):
+    if _is_used_by_cli(path, workdir) or _is_below(path, _cli_homes()):
         return AGENT_CLI
     if is_among(path.parent, _command_folders()):
         return SHELL
@@ -73,23 +78,25 @@ def _is_env_of_a_config(path: Path) -> bool:
     return path.name.casefold() == ".env" and any(config.exists() for config in configs)
 
 
-def _is_own_state(path: Path, workdir: Path, boundary: Boundary) -> bool:
-    """A worktree lies in the state folder."""
-    inside = any(workdir.parent.is_relative_to(folder) for folder in boundary.state_dirs)
-    return inside and path.is_relative_to(workdir)
+def _is_in_state(path: Path, workdir: Path, state_dirs: tuple[Path, ...]) -> bool:
+    """The agent's own worktree lies in the state folder too, and does not count."""
+    if _is_below(workdir.parent, state_dirs) and path.is_relative_to(workdir):
+        return False
+    return _is_below(path, state_dirs)
 
 
-def _cli_files(workdir: Path) -> Iterator[Path]:
-    """Claude Code's settings for a project, and the scripts that they name."""
+def _is_used_by_cli(path: Path, workdir: Path) -> bool:
+    """Claude Code's settings for a project, and what their hooks and servers run."""
     repository = next((each for each in workdir.parents if (each / ".git").exists()), workdir)
     for folder in {workdir, repository}:
-        for name in _CLI_FILES:
-            yield resolved(folder / name)
-            try:
-                settings = json.loads(small_text(folder / name))
-                yield from named_in("\n".join(_strings(settings)), folder)
-            except (ValueError, RecursionError):
-                continue
+        files = [resolved(folder / name) for name in _CLI_FILES]
+        commands: list[str] = []
+        for file in files:
+            with suppress(ValueError, RecursionError):
+                commands += _strings(json.loads(small_text(file)))
+        if is_among(path, files) or is_run_by(path, "\n".join(commands), folder):
+            return True
+    return False
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cauce.core.channel import Incoming, Press
 from cauce.core.events import ApprovalRequest, Notice, Request
 from cauce.core.session import Answer
@@ -20,10 +22,7 @@ from cauce.runtime.reply import Reply
 from cauce.waiting import is_set_within
 
 _LANDING_SECS = 2.0
-_NOT_AIMED = (
-    "In a group, a request is answered by its button or reaction, by a reply to it, or with a "
-    "mention of the bot."
-)
+_NOT_AIMED = "In a group, answer a request by its button or reaction, or mention the bot."
 _NOT_FOR_THIS = "That was not written to the request that waits now, so it decided nothing."
 _UNCLEAR = "That is no clear answer, so it decided nothing and was not passed on."
 
@@ -42,7 +41,6 @@ class _Prompt:
     message_id: str
     shown_at: float
     verdict: asyncio.Future[Verdict]
-    told_how_to_aim: bool = False
 
 
 class Approvals:
@@ -94,8 +92,7 @@ class Approvals:
         if not message.addressed or message.overheard:
             if not read_answer(request, text, free_text=False):
                 return None
-            told, prompt.told_how_to_aim = prompt.told_how_to_aim, True
-            return Heard(prompt.message_id, hint="" if told else _NOT_AIMED)
+            return Heard(prompt.message_id, hint=_NOT_AIMED)
         follows = self._follows(message, prompt, arrived_later=showing is prompt)
         if follows and (verdict := read_answer(request, text)):
             return Heard(prompt.message_id, verdict)
@@ -142,9 +139,14 @@ class Approvals:
 
     def _follows(self, message: Incoming, prompt: _Prompt, arrived_later: bool) -> bool:
         """Whether the person could see the prompt when they sent the message."""
-        if message.reply_to:
-            return message.reply_to == prompt.message_id
-        if (in_order := self._reply.channel.came_after(message, prompt.message_id)) is not None:
+        channel = self._reply.channel
+        if message.reply_to == prompt.message_id:
+            return True
+        if message.reply_to:  # It counts if it replies to something below it, such as a reminder.
+            return bool(
+                channel.came_after(replace(message, id=message.reply_to), prompt.message_id)
+            )
+        if (in_order := channel.came_after(message, prompt.message_id)) is not None:
             return in_order
         if message.sent_at is None:
             return arrived_later

@@ -15,27 +15,35 @@ from cauce.runtime.git import Git
 # a secret would pass the redactor, so names are given room and that line is dropped.
 _SUMMARY = ("--stat=10000", "--stat-graph-width=20", "--no-renames")
 _HUNK_HEADER = re.compile(rb"(?m)^(@@ [-+\d, ]+ @@) .*")
+# The files that no filter stores, and those of Git LFS.
+_UNFILTERED = (":(attr:!filter).", ":(attr:-filter).", ":(attr:filter=lfs).")
+_SUBMODULE = re.compile(rb"(?:^|\0)160000 [^\t]+\t([^\0]+)")
 
 
 async def changes_in(git: Git, base: str, boundary: Boundary) -> Changes:
     """Commits, edits and new files since `base`. The repository's own index is not touched."""
     protected = [
-        str(path.relative_to(git.cwd))
+        f":(exclude,literal){path.relative_to(git.cwd)}"
         for path in boundary.protected
         if path.is_relative_to(git.cwd)
     ]
+    diff, shown = ("diff", "--no-color", base), ["--", ".", *protected]
     with tempfile.TemporaryDirectory(prefix="cauce-") as scratch:
         if (index := git.git_dir / "index").exists():
             shutil.copy2(index, scratch)
         git = git.with_index(Path(scratch, "index"))
-        submodules, nested = await _repositories_in(git)
-        await git.output("add", "--all", "--intent-to-add", *_all_but([*submodules, *nested]))
-        diff = ("diff", "--no-color", base)
-        paths = _all_but(protected)
-        summary = await git.output(*diff, *_SUMMARY, *paths)
-        patch = await git.output(*diff, *paths, max_output=MAX_FILE_BYTES)
-    notes = [f" {name} is a repository of its own, and is left out\n" for name in nested]
-    text = "".join(notes) + summary.decode(errors="replace")
+        nested = await _nested_repositories(git)
+        await _add_new_files(git, nested, Path(scratch, "paths"))
+        notes = [f" {name} is a repository of its own: edits in it are left out" for name in nested]
+        if await git.has_filters():
+            changed = await _names(git, *diff, "--name-only", "-z", *shown)
+            shown = ["--", *_UNFILTERED, *protected]
+            unfiltered = set(await _names(git, *diff, "--name-only", "-z", *shown))
+            filtered = [name for name in changed if name not in unfiltered]
+            notes += [f" {name} may have changed, but needs a filter to tell" for name in filtered]
+        summary = await git.output(*diff, *_SUMMARY, *shown)
+        patch = await git.output(*diff, *shown, max_output=MAX_FILE_BYTES)
+    text = "\n".join([*notes, summary.decode(errors="replace")])
     return Changes(text.rstrip(), _HUNK_HEADER.sub(rb"\1", patch))
 
 
@@ -49,14 +57,26 @@ def joined(parts: list[Changes]) -> Changes:
     return Changes("\n".join(part.summary for part in parts).strip("\n"), patch, tuple(altered))
 
 
-async def _repositories_in(git: Git) -> tuple[list[str], list[str]]:
-    """Those in the index, and the others. `git add` would run git in them, with their config."""
-    index = await git.output("ls-files", "-z", "--stage")
-    others = await git.output("ls-files", "-z", "--others", "--exclude-standard")
-    submodules = re.findall(rb"(?:^|\0)160000 [^\t]+\t([^\0]+)", index)
-    nested = [name for name in others.split(b"\0") if name.endswith(b"/")]
-    return list(map(os.fsdecode, submodules)), list(map(os.fsdecode, nested))
+async def _nested_repositories(git: Git) -> list[str]:
+    """Submodules that are checked out, and untracked ones. git must not run in them."""
+    submodules = map(os.fsdecode, _SUBMODULE.findall(await git.output("ls-files", "-z", "--stage")))
+    untracked = await _names(git, "ls-files", "-z", "--others", "--exclude-standard")
+    found = [f"{name}/" for name in submodules if (git.cwd / name / ".git").exists()]
+    return found + [name for name in untracked if name.endswith("/")]
 
 
-def _all_but(paths: list[str]) -> list[str]:
-    return ["--", ".", *(f":(exclude,literal){path.rstrip('/')}" for path in paths)]
+async def _add_new_files(git: Git, nested: list[str], listing: Path) -> None:
+    """By name, since `git add .` runs git in each submodule, with that one's config."""
+    by_folder = ("--exclude-standard", "--directory", "--no-empty-directory")
+    untracked = await _names(git, "ls-files", "-z", "--others", *by_folder)
+    new = tuple(name for name in untracked if name not in nested)
+    if new:
+        paths = [f":(literal){name}" for name in new]
+        paths += [f":(exclude,literal){name[:-1]}" for name in nested if name.startswith(new)]
+        listing.write_bytes(os.fsencode("\0".join(paths)))
+        from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
+        await git.output("add", "--intent-to-add", *from_file)
+
+
+async def _names(git: Git, *args: str) -> list[str]:
+    return [os.fsdecode(name) for name in (await git.output(*args)).split(b"\0") if name]

@@ -115,11 +115,13 @@ async def _diff(room: Place, reply: Reply) -> str:
     lines = changes.summary.splitlines()
     if len(lines) > _SUMMARY_LINES:
         lines = [*lines[: _SUMMARY_LINES - 2], " …", lines[-1]]
-    if changes.patch:
-        patch = FileSent("changes.diff", changes.patch, altered=changes.altered)
-        if warning := (await reply.send_file(patch)).warning:
-            await conversation.tell_model(f"The user asked for /diff. {warning}")
-    return code_block("\n".join(lines))
+    summary = code_block("\n".join(lines))
+    if not changes.patch:
+        return f"This conversation has changed nothing that can be shown.\n\n{summary}"
+    patch = FileSent("changes.diff", changes.patch, altered=changes.altered)
+    if warning := (await reply.send_file(patch)).warning:
+        await conversation.tell_model(f"The user asked for /diff. {warning}")
+    return summary
 
 
 async def _sessions(room: Place, wanted: str) -> str:

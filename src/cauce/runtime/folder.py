@@ -22,5 +22,9 @@ class Folder:
         return self
 
     async def git(self) -> Git:
-        self._git = self._git or await Git.find(self.path, self._env)
+        """It is looked for again only once the folder has been made a repository itself."""
+        if self._git is None or (
+            self._git.work_tree != self.path and (self.path / ".git").is_dir()
+        ):
+            self._git = await Git.find(self.path, self._env)
         return self._git

@@ -181,7 +181,7 @@ class Gateway:
                 heard.prompt_id, heard.verdict, message.sender, message.sender_name
             ):
                 room.unsettle()
-        elif heard.hint:
+        else:
             room.remark(heard.hint)
         return True
 

@@ -1,8 +1,8 @@
 """The one way that cauce runs git for itself.
 
 A repository's files and config can name programs for git to start: hooks, a file system monitor,
-diff drivers and filters. None of them runs here. And git is told where its folder is, so that
-nothing in the work tree can point it at another.
+diff drivers and filters. None of them runs here on what an agent wrote. And git is told where its
+folder is, so that nothing in the work tree can point it at another.
 """
 
 import os
@@ -82,15 +82,22 @@ class Git:
         if self.work_tree:
             options.append(f"--work-tree={self.work_tree}")
         if command not in _ONLY_READ_REFS:
-            options += [f"--config-env={key}={_EMPTY}" for key in await self._keys_to_blank()]
+            keys = await self._keys_to_blank()
+            if command == "worktree":  # A checkout of a commit is wrong without its filters.
+                keys = {key for key in keys if not key.startswith("filter.")}
+            options += [f"--config-env={key}={_EMPTY}" for key in keys]
         if command == "diff":
             args = (*_DIFF_OPTIONS, *args)
         return await _start([*options, command, *args], self.cwd, self.env, max_output)
 
+    async def has_filters(self) -> bool:
+        """Such as git-crypt's. With it turned off, a file cannot be compared with its commit."""
+        return any(key.startswith("filter.") for key in await self._keys_to_blank())
+
     async def _keys_to_blank(self) -> set[str]:
         """git has no switch for filters, or for hooks in its config: each is turned off by name.
 
-        Git LFS's own filter stays on. Without it, a checkout would hold only pointers.
+        Git LFS's own filter stays on, since it starts nothing that the repository holds.
         """
         listed = await self.run("config", "--null", "--get-regexp", r"^(filter|hook)\..*\.")
         keys: set[str] = set()

@@ -1,18 +1,16 @@
 """The CLI's requests to its host, and the answers that they wait for."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest, Option, Question, RequestWithdrawn, SessionEvent
+from cauce.core.programs import may_change_folder
 from cauce.core.requests import FILE_CHANGED
 from cauce.core.rules import Ruling
 from cauce.core.session import Answer
 from cauce.core.wire import Json
 from cauce.providers.claude_code.permissions import QUESTION_TOOL, Permissions
-
-_CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b")
 
 
 @dataclass
@@ -129,7 +127,8 @@ class Control:
         return [RequestWithdrawn(request_id) for request_id in asked.open] if asked else []
 
     def _allow(self, control_id: str, arguments: Json) -> None:
-        if _CHANGES_FOLDER.search(wire.text(arguments, "command")):
+        command = wire.text(arguments, "command")
+        if command and not self._shell_moved and may_change_folder(command):
             self._shell_moved = True
         self.succeed(control_id, {"behavior": "allow", "updatedInput": arguments})
 

@@ -122,11 +122,13 @@ class Permissions:
 def _after_edit(text: str, old: str, new: str, every: bool) -> str | None:
     """The file as the CLI's `Edit` leaves it. None if that cannot be told.
 
-    The CLI also finds text whose quotation marks differ, and takes a deleted text's line end
-    with it.
+    The CLI also finds text whose quotation marks or line endings differ, and takes a deleted
+    text's line end with it.
     """
     if not old:
         return new
+    if 0 < text.count("\r\n") < text.count("\n"):
+        return None
     if not new and not old.endswith("\n") and edited(text, f"{old}\n", "")[1]:
         old += "\n"
     result, count = edited(text, old, new)

@@ -14,13 +14,17 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from cauce.output.scanner import Scanner
-from cauce.output.spans import ANSI_COLOUR, Span
+from cauce.output.scanning.literals import is_path
+from cauce.output.scanning.readability import looks_random
+from cauce.output.scanning.spans import ANSI_COLOUR, Span
 
 MAX_VALUES = 2_000
 MAX_VALUE_CHARS = 1_024
 LEAST_VALUE_CHARS = 8
 
 _LONG_WORD = re.compile(rf"\S{{{LEAST_VALUE_CHARS},}}")
+_PLAIN_WORDS = re.compile(r"(?:[^\W\d]|[-.'])+")
+_PATH = re.compile(r"[\w.~-]*(?:/[\w.-]+)+/?")
 
 
 class Learnt:
@@ -127,4 +131,6 @@ def _unescaped_forms(value: str) -> list[str]:
 
 def _may_be_hidden(value: str) -> bool:
     """A model could echo any text under a secret's name, to have it masked from then on."""
-    return value.isprintable() and not re.fullmatch(r"[A-Z]?[a-z_.-]+|[~.]*(?:/[a-z_.-]+)+", value)
+    if not value.isprintable() or is_path(value):
+        return False
+    return looks_random(value) or not (_PLAIN_WORDS.fullmatch(value) or _PATH.fullmatch(value))

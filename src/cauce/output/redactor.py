@@ -1,29 +1,34 @@
 """Redacts a text that arrives in pieces, so that no piece shows part of a secret.
 
-It holds back the word that is being written, and more only while the text could be the start of a
-secret of several words. Each character is scanned a bounded number of times.
+It holds back the word that is being written, and more only while the scanner is undecided, as it is
+inside a quoted password or a private key. Each character is scanned a bounded number of times.
 """
 
 import re
 
 from cauce.output import secret_rules as rules
-from cauce.output.scanner import LEAST_SECRET_CHARS, Scanner, Span, compiled, masked
+from cauce.output.scanner import LEAST_SECRET_CHARS, Scanner, masked
+from cauce.output.scanning import blocks
+from cauce.output.scanning.names import find_names
+from cauce.output.scanning.spans import BREAKS, CONTEXT_CHARS, Span, Undecided, compiled
 
-CONTEXT_CHARS = 256
-MAX_OPEN_CHARS = 64 * 1024
+MAX_CONTEXT_CHARS = 64 * 1024
+"""Of one narration, for the next."""
+_SLACK_CHARS = 64
+"""The context is trimmed only when it has grown by this much."""
+_LONG_HOLD_CHARS = 1024
+"""A longer text that is held back is scanned again only when it has grown by a quarter."""
 
-# Whitespace, and the scripts that are written without it: Thai, Lao, Burmese, Khmer, CJK.
-_BREAKS = r"\s\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_LAST_BREAK = re.compile(rf"(?s).*[{_BREAKS}]")
+_LAST_BREAK = re.compile(rf"(?s).*[{BREAKS}]")
 _PLAIN_WORD = re.compile(r"[^\W\d_]?[a-zß-ÿ'’]{0,15}[.,:;!?]*")
-_KEY_BEGUN = re.compile(r"(?<=\n)[A-Za-z0-9+/=]{1,15}\Z")
 _HARMLESS = re.compile(rf"{_PLAIN_WORD.pattern}|\d{{1,5}}[.,%]?|[a-z]+(?:[./_][a-z]+)+")
-_PORT = re.compile(r"\d{1,5}(?![A-Za-z0-9])|[{$<]|port\b", re.IGNORECASE)
-_CLOSERS = " `.,:;)"
-_OPEN = f"{rules.KEY_OPEN}|{rules.URL_OPEN}|(?:{rules.QUOTE_OPEN})"
+# Put after an unfinished word, this shows whether a secret could stand in that word's place.
+_RANDOM_ENDING = "Xq7Zk2Vw9Jb4Qz8Kx3Wj5Vq6"
 
 
 class Redactor:
+    """One narration's redaction. What it returns adds up to `Scanner.mask` of the whole text."""
+
     def __init__(self, scanner: Scanner, before: str = "") -> None:
         """`before` is the `context` of the narration before this one: a secret may cross over."""
         self._scanner = scanner
@@ -31,8 +36,11 @@ class Redactor:
         self._reach = max([CONTEXT_CHARS, *map(len, scanner.secrets)])
         self._before = before
         self._released = ""
-        self._open = ""
-        self._word: list[str] = []
+        """As much of what was given out as the scanner may need, unmasked."""
+        self._held = ""
+        """Whole words that were scanned, and may be the start of a secret."""
+        self._unread: list[str] = []
+        self._unread_chars = 0
 
     @property
     def context(self) -> str:
@@ -40,88 +48,120 @@ class Redactor:
 
     def feed(self, text: str) -> str:
         """What may be shown now."""
-        if not (found := _LAST_BREAK.match(text)):
-            self._word.append(text)
+        found = _LAST_BREAK.match(text)
+        self._unread_chars += len(text)
+        is_long_hold = len(self._held) > _LONG_HOLD_CHARS
+        if not found or (is_long_hold and self._unread_chars < len(self._held) // 4):
+            self._unread.append(text)
             return ""
-        words = "".join([self._open, *self._word, found[0]])
-        self._word = [text[found.end() :]]
-        spans, end = self._spans(words), self._open_from(words)
-        for span in reversed(spans):
-            end = span.start if span.start < end < span.end else end
-        if end < len(words):
-            end = found.end() if (found := _LAST_BREAK.match(words, 0, end)) else 0
-        self._open = words[end:]
-        return self._release(words[:end], [span for span in spans if span.end <= end])
+        words = "".join([self._held, *self._unread, found[0]])
+        self._unread, self._unread_chars = [text[found.end() :]], 0
+        spans, undecided = self._scan(words)
+        end = self._scanner.begun(words, 1, self._phrases)
+        end = _settled(words, spans, min([end, *(each.start for each in undecided)]))
+        self._held = words[end:]
+        if not end:
+            return ""
+        self._released += words[:end]
+        self._trim()
+        return masked(words[:end], [span for span in spans if span.end <= end])
 
     def finish(self, more_may_follow: bool = False, cut_short: bool = False) -> str:
         """The rest. Unless the text is known to be whole, what may begin a secret is withheld."""
-        text = "".join([self._open, *self._word])
-        self._open, self._word = "", []
-        spans, end = self._spans(text), len(text)
-        start = self._begun(text) if more_may_follow or cut_short else end
-        if cut_short and not (start == end and _HARMLESS.fullmatch(text)):
-            end = min(start, found.end() if (found := _LAST_BREAK.match(text)) else 0)
-        elif start < end:
+        text = "".join([self._held, *self._unread])
+        self._held, self._unread, self._unread_chars = "", [], 0
+        spans, undecided = self._scan(text)
+        end = len(text)
+        if cut_short:
+            end = self._safe_end(text, undecided)
+        elif more_may_follow and (start := self._begun(text, undecided)) < end:
             spans = sorted([*spans, Span(start, end, "token")])
-        return self._release(text[:end], [span for span in spans if span.start < end])
+        self._released = (self._released + text[:end])[-MAX_CONTEXT_CHARS:]
+        self._before = self._before[-MAX_CONTEXT_CHARS:]
+        return masked(text[:end], [span for span in spans if span.start < end])
 
-    def _begun(self, text: str) -> int:
+    def _safe_end(self, text: str, undecided: list[Undecided]) -> int:
+        """How much may be shown of a text that was cut short."""
+        end = min([self._begun(text, undecided), *(each.start for each in undecided)])
+        word = _word_start(text, len(text))
+        if not _HARMLESS.fullmatch(text, word) or self._value_start(text) < len(text):
+            end = min(end, word)
+        return end
+
+    def _begun(self, text: str, undecided: list[Undecided]) -> int:
         """Where the start of a secret begins, if the text ends in one; else the text's length."""
         joined = self.context + text
-        tail, lengths = (
-            joined[-self._reach :],
-            [len(joined) - self._scanner.begun(joined, LEAST_SECRET_CHARS)],
-        )
-        if (found := compiled(rules.TOKEN_BEGUN).search(tail)) and rules.looks_random(found[1]):
-            lengths.append(len(found[0]))
-        if (found := compiled(rules.URL_OPEN).search(tail)) and not _PORT.match(found[1]):
-            lengths.append(len(found[1]))
-        if (found := compiled(rules.QUOTE_OPEN).search(tail)) and found[3].strip(_CLOSERS):
-            lengths.append(len(found[3]))
-        found = compiled(rules.VALUE_BEGUN).search(tail)
-        if found and rules.is_literal(found[3]) and rules.looks_random(found[3]):
-            lengths.append(len(found[3]))
-        key = "-----B" in joined and compiled(rules.KEY_OPEN).search(joined)
-        if key and (word := _KEY_BEGUN.search(key[0])) and not word[0].islower():
-            lengths.append(len(word[0]))
-        return max(len(text) - max(lengths), 0)
+        starts = [each.start for each in undecided if each.likely]
+        starts.append(self._scanner.begun(joined, LEAST_SECRET_CHARS) - len(self.context))
+        found = compiled(rules.TOKEN_BEGUN).search(joined[-self._reach :])
+        if found and rules.begins_randomly(found[1]):
+            starts.append(len(text) - len(found[0]))
+        value = self._value_start(text)
+        if rules.begins_randomly(text[value : value + CONTEXT_CHARS]):
+            starts.append(value)
+        return max(min(starts), 0)
 
-    def _open_from(self, words: str) -> int:
-        """Where a secret may begin whose end has not come yet."""
-        start = self._scanner.begun(words, 1, self._phrases) if self._phrases else len(words)
-        recent = self._released[-60:] + words[-MAX_OPEN_CHARS:]
-        if any(sign in recent for sign in ("-----B", "://", '"', "'")) and (
-            found := compiled(_OPEN).search(recent)
-        ):
-            start = min(start, max(len(words) - len(found[0]), 0))
-        return start
+    def _value_start(self, text: str) -> int:
+        """Where in the last word a secret would begin if that word went on; else the text's end."""
+        word = _word_start(text, len(text))
+        spans, _ = self._scan_after(self.context, text + _RANDOM_ENDING)
+        starts = [max(span.start, word) for span in spans if span.end > len(text)]
+        return min([len(text), *starts])
 
-    def _spans(self, text: str) -> list[Span]:
-        spans = self._after(self._released, text)
+    def _scan(self, text: str) -> tuple[list[Span], list[Undecided]]:
+        spans, undecided = self._scan_after(self._released, text)
         if self._before:
             ended = any(s.end == len(self._before) for s in self._scanner.find(self._before))
-            spans += [
-                span
-                for span in self._after(self.context, text)
+            crossing, crossing_undecided = self._scan_after(self.context, text)
+            undecided += crossing_undecided
+            for span in crossing:
                 # After a token that was whole, an ordinary word is not more of it.
-                if not (ended and _PLAIN_WORD.fullmatch(text, span.start, span.end))
-            ]
-        return sorted(spans)
+                if not (ended and _PLAIN_WORD.fullmatch(text, span.start, span.end)):
+                    spans.append(span)
+        return sorted(spans), undecided
 
-    def _after(self, context: str, text: str) -> list[Span]:
+    def _scan_after(self, context: str, text: str) -> tuple[list[Span], list[Undecided]]:
+        """With places counted from the start of `text`."""
         at = len(context)
-        found = self._scanner.find(context + text)
-        return [Span(max(a - at, 0), z - at, kind) for a, z, kind in found if z > at]
-
-    def _release(self, text: str, spans: list[Span]) -> str:
-        self._released += text
-        if len(self._released) > self._reach:
-            key = "-----B" in self._released and compiled(rules.KEY_OPEN).search(self._released)
-            keep = len(key[0]) if key and len(key[0]) < MAX_OPEN_CHARS else 0
-            self._before, self._released = "", self._released[-max(self._reach, keep) :]
-        self._before = (
-            self._before[-MAX_OPEN_CHARS:]
-            if "-----B" in self._before
-            else self._before[-self._reach :]
+        spans, undecided = self._scanner.scan(context + text)
+        return (
+            [Span(max(start - at, 0), end - at, kind) for start, end, kind in spans if end > at],
+            [Undecided(max(start - at, 0), likely) for start, likely in undecided],
         )
-        return masked(text, spans)
+
+    def _trim(self) -> None:
+        if len(self._released) > self._reach + _SLACK_CHARS:
+            self._before, self._released = "", _needed(self._released, self._reach)
+        elif len(self._before) > self._reach + _SLACK_CHARS:
+            self._before = _needed(self._before, self._reach)
+
+
+def _word_start(text: str, at: int) -> int:
+    found = _LAST_BREAK.match(text, 0, at)
+    return found.end() if found else 0
+
+
+def _settled(words: str, spans: list[Span], end: int) -> int:
+    """The last place up to `end` that is inside neither a word nor a span."""
+    end = _word_start(words, end)
+    for span in reversed(spans):
+        if span.start < end < span.end:
+            end = _word_start(words, span.start)
+    return end
+
+
+def _needed(text: str, reach: int) -> str:
+    """The last `reach` characters, after the heading of any table or block that is still open."""
+    cut = len(text) - reach
+    headings = blocks.open_headings(text, list(find_names(text)))
+    if headings:
+        cut = min(cut, text.rfind("\n") + 1)  # The cells of a row are counted from its start.
+    kept = ""
+    for start, end in headings:
+        if end <= cut:
+            kept += text[start:end]
+        else:
+            cut = min(cut, start)
+    if cut and text[cut - 1] != "\n":
+        kept += blocks.CUT
+    return kept + text[cut:]

@@ -2,26 +2,35 @@
 
 import copy
 import json
+from bisect import bisect_left
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import re2
 
 from cauce.core.errors import ConfigError
 from cauce.output import secret_rules as rules
-from cauce.output.spans import Rendered, Span, compiled
+from cauce.output.scanning import blocks, names, positions, private_keys
+from cauce.output.scanning.assignments import find_assignments
+from cauce.output.scanning.spans import Finding, Kind, Rendered, Span, Undecided, compiled, places
+from cauce.output.scanning.values import Reader
 
 if TYPE_CHECKING:
     from cauce.output.learnt import Learnt
 
-__all__ = ["LEAST_SECRET_CHARS", "MASK", "Scanner", "Span", "compiled", "masked"]
+__all__ = ["LEAST_SECRET_CHARS", "MASK", "Kind", "Scanner", "Span", "masked"]
 
 MASK = "[redacted]"
 LEAST_SECRET_CHARS = 4
 _LONG_LINE_CHARS = 16
+
+# Most prose has none of these, and is done with after one pass.
+_ANY_SIGN = "|".join(
+    f"(?:{sign})"
+    for sign in (rules.TOKEN, names.STEM, positions.SIGN, private_keys.SIGN, blocks.SIGN)
+)
 
 
 def _forms(secret: str) -> list[str]:
@@ -37,6 +46,8 @@ def _forms(secret: str) -> list[str]:
 
 
 class Scanner:
+    """Knows the configured secrets and patterns. It does not change, so one serves every room."""
+
     def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         values = {each.strip() for each in secrets}
         values |= {form for each in values for form in _forms(each)}
@@ -59,21 +70,36 @@ class Scanner:
 
     def find(self, text: str) -> list[Span]:
         """In order of their starts. They may overlap."""
-        spans = list(self.as_written(text))
-        if (rendered := Rendered(text)).text != text:
-            back = rendered.in_source
-            spans += [
-                Span(back(a), back(z - 1) + 1, kind)
-                for a, z, kind in self.as_written(rendered.text)
-            ]
-        return sorted(spans)
+        return self.scan(text)[0]
+
+    def scan(self, text: str) -> tuple[list[Span], list[Undecided]]:
+        """What `find` gives, and the places about which more text could change that."""
+        spans, undecided = _sorted_out(self._findings(text, with_blocks=True))
+        rendered = Rendered(text)
+        if rendered.text == text:
+            return spans, undecided
+        joined, joined_undecided = _sorted_out(self._findings(rendered.text, with_blocks=False))
+        value_starts = [span.start for span in spans if span.kind == "value"]
+        for span in map(rendered.span_in_source, joined):
+            # A value that was read as written has its true end: its escapes were still there.
+            index = bisect_left(value_starts, span.start)
+            if span.kind != "value" or value_starts[index : index + 1] != [span.start]:
+                spans.append(span)
+        undecided += [Undecided(rendered.in_source(at), likely) for at, likely in joined_undecided]
+        return sorted(spans), undecided
+
+    def as_written(self, text: str) -> Iterator[Span]:
+        """Without a look at the text as it would be rendered."""
+        return iter(_sorted_out(self._findings(text, with_blocks=True))[0])
 
     def mask(self, text: str) -> str:
         return masked(text, self.find(text))
 
     def begun(self, text: str, least: int, among: Iterable[str] | None = None) -> int:
-        """Where a configured secret may have begun at the end of `text`; else its length."""
-        first = self._learnt.begun(text, least) if self._learnt else len(text)
+        """Where a configured or learnt secret may have begun at the end of `text`; else its end."""
+        first = len(text)
+        if self._learnt:
+            first = self._learnt.begun(text, least)
         for secret in self.secrets if among is None else among:
             rendered = Rendered(tail := text[-2 * len(secret) - 20 :])
             for view in (tail, rendered.text):
@@ -85,12 +111,7 @@ class Scanner:
                     first = min(first, len(text) - len(tail) + at)
         return first
 
-    @cached_property
-    def _any(self) -> Any:
-        every = (rules.TOKEN, rules.ASSIGNMENT, rules.IN_CONTEXT, "-----BEGIN ")
-        return compiled("|".join(f"(?:{each})" for each in every))
-
-    def as_written(self, text: str) -> Iterator[Span]:
+    def _findings(self, text: str, with_blocks: bool) -> Iterator[Finding]:
         for secret in self.secrets:
             at = text.find(secret)
             while at >= 0:
@@ -102,24 +123,29 @@ class Scanner:
             for found in compiled(pattern).finditer(text):
                 if found.end() > found.start():
                     yield Span(found.start(), found.end(), "pattern")
-        if self._any.search(text.encode()):
-            yield from _formats(text)
+        if any(places(_ANY_SIGN, text)):
+            yield from _by_rule(text, with_blocks)
 
 
-def _formats(text: str) -> Iterator[Span]:
-    for found in compiled(rules.TOKEN).finditer(text):
-        yield Span(found.start(), found.end(), "token")
-    for found in compiled(rules.PRIVATE_KEY).finditer(text):
-        yield Span(found.start(), found.end(), "key")
-    for found in compiled(rules.IN_CONTEXT).finditer(text):
-        value = found[1] or found[2]
-        if rules.is_literal(value) and (found[1] or not re.fullmatch(r"[A-Z_]+|[a-z_.-]+", value)):
-            yield Span(found.start(group := 1 if found[1] else 2), found.end(group), "value")
-    for found in compiled(rules.ASSIGNMENT).finditer(text):
-        group = next(each for each in (3, 4, 5) if found[each])
-        value = found[group] if group < 5 else found[group].rstrip(".?*")
-        if not found[6] and rules.is_assigned_secret(found[1], found[2], value, group < 5):
-            yield Span(found.start(group), found.start(group) + len(value), "value")
+def _by_rule(text: str, with_blocks: bool) -> Iterator[Finding]:
+    for start, end in places(rules.TOKEN, text):
+        yield Span(start, end, "token")
+    yield from private_keys.find_private_keys(text)
+    reader, found_names = Reader(text), list(names.find_names(text))
+    yield from find_assignments(reader, found_names)
+    yield from positions.find_by_position(reader)
+    if with_blocks:
+        yield from blocks.find_in_blocks(reader, found_names)
+
+
+def _sorted_out(findings: Iterable[Finding]) -> tuple[list[Span], list[Undecided]]:
+    spans, undecided = set(), []
+    for finding in findings:
+        if isinstance(finding, Span):
+            spans.add(finding)
+        else:
+            undecided.append(finding)
+    return sorted(spans), undecided
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:

@@ -1,4 +1,4 @@
-"""What a secret looks like, in RE2's syntax. There is no rule for text that only looks random."""
+"""Vendors' token formats, in RE2's syntax. There is no rule for text that only looks random."""
 
 import re
 
@@ -47,78 +47,9 @@ FORMATS: dict[str, tuple[str, str]] = {
 TOKEN = "|".join(start + rest for start, rest in FORMATS.values())
 TOKEN_BEGUN = rf"(?:{'|'.join(start for start, _ in FORMATS.values())})([\w.+/=-]+)$"
 
-_NAME = "pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|secret|private|account)[_ -]?key"
-_OPERATOR = r"[ \t]{0,20}(?:: ?(?:str|string|bytes) ?=|:=|=>|=|:)[*`]{0,3}[ \t]{0,20}"
-_ASSIGNED = rf"""(?i)((?:\w{{1,20}}_)?(?:{_NAME})(?:_base)?)["'*`\]]{{0,3}}({_OPERATOR})"""
-_IN_DOUBLE, _IN_SINGLE = r'(?:[^"\\\n]|\\.)', r"(?:[^'\\\n]|\\.)"
-ASSIGNMENT = (
-    rf"""{_ASSIGNED}(?:[bru]?"({_IN_DOUBLE}+)"|[bru]?'({_IN_SINGLE}+)'"""
-    r"""|([!#-&*+./0-9?-Z^_a-z-][!#-&*+./0-9=?-Z^_a-z~-]*)([(\[]?))"""
-)
-"""Groups: the name, the operator, a value in double, single or no quotes, and a bracket."""
-QUOTE_OPEN = rf"""{_ASSIGNED}[bru]?["']([^"'\n]{{0,200}})$"""
-VALUE_BEGUN = rf"{_ASSIGNED}([\w!#$%&+./=?@^-]+)$"
-URL_OPEN = r"://[^\s/:@]*:([^\s/@]{1,64})$"
-IN_CONTEXT = (
-    r"://[^\s/:@]*:([^\s/?#]+)@[\w\[]"
-    r"""|(?i:authorization["']?: ?["']?(?:basic|bearer|bot|token)|\bbearer) """
-    r"([\w.~+/-]{15,}\w=*)"
-)
-
-_HEADER = "-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-# What comes before a line in a diff, a comment, a numbered listing or a search's result.
-_MARGIN = r"\n(?:[-+#]|//| *\d{1,6}\t|[\w./-]{1,80}:\d{1,6}:)"
-_GAP = rf"""(?:[\s>"',]|\\[nr]| \+|{_MARGIN})"""
-_NOTES = rf"(?:{_GAP}*(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*"
-_LINES = rf"(?:{_GAP}*[A-Za-z0-9+/=]{{16,}})"
-_SHORT = rf"(?:{_GAP}+[A-Za-z0-9+/=]{{1,15}})"
-PRIVATE_KEY = (
-    rf"{_HEADER}{_NOTES}(?:(?:{_LINES}*{_SHORT}{{0,2}}){_GAP}*-----END [A-Z0-9 ]{{1,40}}-----"
-    rf"|{_LINES}+(?:\n[A-Za-z0-9+/=]{{1,15}}(?m:$))?)"
-)
-KEY_OPEN = (
-    "-----BEGIN [A-Z0-9 ]{0,40}$"
-    rf"|{_HEADER}{_NOTES}{_LINES}*{_SHORT}{{0,2}}{_GAP}*(?:-----END [A-Z0-9 ]{{0,40}})?$"
-)
-
-_PLACEHOLDER = re.compile(
-    r"[$%]\w*$|\$[({]|\$[A-Z_]+|.*(?:\{.*\}|<.*>|%[s(]|\.\.\.|…|xxx|\*\*\*|\[redacted)"
-    r"|your[_ -]|(?:the |an? )?(?:pass(?:word|wd)?|secret|token|none|null|true|false|string)\W*$",
-    re.IGNORECASE,
-)
-_CODE = re.compile(
-    r"[-*&@!]*[A-Za-z_]\w*(?:[.][A-Za-z_]\w*)+|[-*&@!]*[A-Za-z_]+(?:\d|[-+*]\d{1,2})?|[\d.]{1,5}"
-    r"|[a-z]+-[a-z]+"
-)
 _RANDOM = re.compile(r"\d|[a-z][A-Z].*[a-z][A-Z]|(?:[A-Z].*){3}")
 
 
-def looks_random(text: str) -> bool:
-    """For the few characters after a token's prefix. `hf_hub` is a name."""
+def begins_randomly(text: str) -> bool:
+    """For the first few characters of what may be a secret. `hf_hub` is a name."""
     return bool(_RANDOM.search(text))
-
-
-def is_literal(value: str) -> bool:
-    """Not a variable, a template or a stand-in."""
-    return not _PLACEHOLDER.match(value[:200])
-
-
-def is_assigned_secret(name: str, operator: str, value: str, quoted: bool) -> bool:
-    """A password may be any word. `token` and `key` have other meanings, and need more evidence."""
-    if not is_literal(value) or value.startswith(("/", "./", "~/")):
-        return False
-    word = name.lower().rpartition("_")[2]
-    is_password = word.startswith(("pass", "pwd"))
-    mixed = any(each.isdigit() for each in value) and any(each.isalpha() for each in value)
-    if quoted:
-        if value != value.strip() or value.endswith(":") or f" {word}" in value.lower():
-            return False
-        if is_password:
-            return len(value) >= 4
-        wordy = "_" in value or (name.lower() == "token" and len(value) < 16)
-        return len(value) >= 8 and " " not in value and (mixed or not wordy)
-    if _CODE.fullmatch(value) and not (name.isupper() and operator == "=" and "." not in value):
-        # One long word after `password:` is YAML; `hunter2` has the form of a variable too.
-        alone = value.isalnum() and word not in value.lower()
-        return is_password and alone and (mixed or (len(value) >= 12 and "= " not in operator))
-    return len(value) >= (6 if is_password else 8) and (mixed or is_password or name.isupper())

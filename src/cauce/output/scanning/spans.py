@@ -3,12 +3,18 @@
 import html
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import re2
 
 Kind = Literal["configured", "learnt", "pattern", "token", "value", "key"]
+
+CONTEXT_CHARS = 400
+"""How far back a finder may look."""
+MAX_GAP_CHARS = 280
+"""From the end of a name to its value. The rest of the context is for the name itself."""
 
 BREAKS = r"\s\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 """What ends a word: whitespace, and the scripts written without it (Thai, Lao, Burmese, Khmer,
@@ -17,14 +23,14 @@ CJK). For use inside a character class."""
 ANSI_COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\^\[)\[[0-9;]{0,24}[mK]"
 
 # What a renderer or a terminal removes, so that the text on either side is joined.
+_INVISIBLE = r"\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
+_MARKUP_SIGN = re.compile(rf"[*`~\\|\[\]<&^\x1b{_INVISIBLE}]")
 _MARKUP = re.compile(
-    r"(?=[*`~\\|\[\]<&^\x1b\u00ad\u200b-\u200f\u2060-\u2064\ufeff])"  # A quick way past prose.
-    rf"(?:{ANSI_COLOUR}"
-    r"|[*`~\u00ad\u200b-\u200f\u2060-\u2064\ufeff]++|\\++|\|\|"  # Emphasis, and invisible marks.
+    rf"(?={_MARKUP_SIGN.pattern})(?:{ANSI_COLOUR}"
+    rf"|[*`~{_INVISIBLE}]++|\\++|\|\|"  # Emphasis, code, escapes and spoilers.
     r"|\]\([^\s()\]]{0,200}+\)|\[(?=[^\s\[\]]{0,200}+\]\()"  # The two ends of a link.
     r"|</?[a-z]{1,6}>|&#?\w{2,8};)"
 )
-_MARKUP_SIGN = re.compile(r"[*`~\\|\[\]<&\x1b\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
 
 
 class Span(NamedTuple):
@@ -39,6 +45,8 @@ class Undecided(NamedTuple):
     """From `start` on, what is masked depends on words that have not come yet."""
 
     start: int
+    likely: bool = False
+    """Whether to take it for a secret if those words never come."""
 
 
 Finding = Span | Undecided
@@ -51,6 +59,12 @@ def compiled(pattern: str) -> Any:
     options.log_errors = False
     options.max_mem = 32 << 20
     return re2.compile(pattern, options)
+
+
+def places(pattern: str, text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each match of an RE2 expression. Non-ASCII characters read as `?`."""
+    for found in compiled(pattern).finditer(text.encode("ascii", "replace")):
+        yield found.span()
 
 
 class Rendered:

@@ -1,0 +1,177 @@
+"""Finds passwords that have no name, and are known by their place: in a URL or a command."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cauce.output.scanning.literals import JUDGED_CHARS, Setting, is_secret
+from cauce.output.scanning.names import Holds
+from cauce.output.scanning.readability import is_readable
+from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding, Span, Undecided, places
+from cauce.output.scanning.values import Reader
+
+_MAX_URL_CHARS = 4096
+
+
+class Place(NamedTuple):
+    """A password comes after `lead`, which follows directly on `sign`."""
+
+    sign: str
+    """In RE2's syntax."""
+    lead: str
+    setting: Setting = Setting.BARE
+
+
+# The rest of one command, which may go on after a backslash.
+_ARGUMENTS = r"(?:[^\n|;&]|\\\r?\n)*?"
+_ARGUMENT = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'-]\S*)"""
+_USER = r"""["']?[\w.@\\$/{}+-]{0,80}"""
+_STRING = r"""\\?["'][^"'\n]{0,120}["']"""
+
+
+def _option(programs: str, option: str, setting: Setting = Setting.BARE) -> Place:
+    """The space after an option may also be the `", "` between the words of a JSON list."""
+    return Place(rf"\b(?:{programs})\b", rf"""{_ARGUMENTS}[\s"']{option}""", setting)
+
+
+_THEN = r"""(?:[ =]|["'], ?)?"""
+_PLACES = [
+    _option(
+        "curl|wget|http|https",
+        rf"(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user|-a|--auth){_THEN}{_USER}:",
+        Setting.DATA,
+    ),
+    _option(r"(?:mysql|mariadb)[a-z-]*|7z[az]?|unrar|rar", "-p", Setting.DATA),
+    _option(
+        r"sshpass|mongo[a-z]*|mysql|(?:docker|podman|helm|oc|az|cf|buildah|skopeo)(?: registry)? login|cqlsh|vncserver|useradd|usermod",
+        f"-p{_THEN}",
+    ),
+    _option("(?:redis|valkey|keydb)-(?:cli|benchmark)", f"-a{_THEN}"),
+    _option(
+        "sqlcmd|bcp|isql|osql|tsql|zip|unzip|mosquitto_[ps]ub|ipmitool|ssh-keygen", f"-P{_THEN}"
+    ),
+    _option("ssh-keygen", f"-N{_THEN}"),
+    _option("ldap[a-z]+|security add-[a-z-]+", f"-w{_THEN}"),
+    _option("ldappasswd|slappasswd", f"-s{_THEN}"),
+    _option("openssl", "-[kK] "),
+    _option("snmp[a-z]+", "-[cAX] "),
+    _option("smbclient|rpcclient|smbmap", rf"(?:-U|--user){_THEN}{_USER}%", Setting.DATA),
+    _option("lftp", rf"-u {_USER},", Setting.DATA),
+    _option("gh secret set", "-b "),
+    Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{1}} ", Setting.NEARBY),
+    Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{2}} "),
+    Place(r"\b(?:add_user|change_password|authenticate_user|wpa_passphrase)", f" {_ARGUMENT} "),
+    Place(r"\bmc (?:alias set|config host add)", f"(?: {_ARGUMENT}){{3}} "),
+    Place(r"\bvault (?:login|operator unseal)|\bngrok authtoken", " ", Setting.NEARBY),
+    Place(r"\bConvertTo-SecureString", "(?: -String)? "),
+    Place(r"\b(?:sqlplus|expdp|impdp|rman target|jdbc:oracle:\w+)", r"(?: -\w+)*[ :]\w+/"),
+    Place(r"\bAUTH\b", rf'"? {_ARGUMENT} ', Setting.NEARBY),
+    Place(r"(?i:\bidentified (?:with \w+ )?(?:by|as))", r"(?i: password)? ", Setting.DATA),
+    Place(
+        r"(?i:\b(?:with|encrypted|login|superuser|(?:user|role) \S+) password)",
+        " (?=')",
+        Setting.DATA,
+    ),
+    Place(r"(?:\bset_?|\bwith)[pP]assword\(", r"""(?=["'])""", Setting.BARE),
+    # A user and a password as two arguments: `auth=("me", "S")`, `smtp.login("me", "S")`.
+    Place(
+        r"(?i:auth(?:enticate|entication)?|credentials?|login|getConnection|_connect|\bPDO|mysqli)(?: ?[=:] ?[(\[]|\()",
+        rf"""(?:(?:{_STRING}|[\w.$]+), ?)(?=\\?["'])""",
+        Setting.NEARBY,
+    ),
+    Place(
+        r"(?i:getConnection|_connect|\bPDO|mysqli)\(",
+        rf"""(?:(?:{_STRING}|[\w.$]+), ?){{2}}(?=\\?["'])""",
+        Setting.NEARBY,
+    ),
+    # A line of .pgpass: host, port, database, user.
+    Place(r"[\w*]:(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*|\*):(?:[A-Za-z_][\w.@-]*|\*):", ""),
+    # A hash in /etc/shadow or .htpasswd.
+    Place(r"\w:\$(?:[156y]|2[aby]|apr1|argon2id?)\$", "", Setting.NEARBY),
+]
+_LEADS = [(place, re.compile(place.lead)) for place in _PLACES]
+
+_AUTHORITY = r":(?://|\\/\\/)[^\s/:@]*[:@]"
+_GO_DSN = r"@(?:tcp|unix)\("
+_ECHO = r"""\b(?:echo(?: -[ne])?|printf(?: ['"]?%s['"]?)?) """
+SIGN = "|".join([_AUTHORITY, _GO_DSN, _ECHO, *(f"(?:{place.sign})" for place in _PLACES)])
+"""In RE2's syntax: what a text must have for this module to find anything in it."""
+
+_REST_OF_URL = re.compile(r"""(?:(?!://|",\\*")\S)*+""")
+_HOST = re.compile(r"@(?=[\w\[(/${<%])")
+_PORT = re.compile(r"\d{2,5}(?![A-Za-z0-9+])|\d\Z|(?:\$?\{\w*\}?|\$\w+|<\w+>|%[sd]|port)(?:/|\Z)")
+_USER_BEFORE = re.compile(r"""(?:^|[\s"'=(`])\w+:(?!//)(\S+)\Z""")
+_PIPE = re.compile(r"""(?:["']?[a-z_][\w-]*:(?!\s))?(\S{1,200}+) ?(?:\||\Z)""")
+_READS_PASSWORD = re.compile(
+    r"chpasswd|passwd|--password-stdin|--with-token|sudo -S|secret (?:create|set)"
+)
+
+
+def find_by_position(reader: Reader) -> Iterator[Finding]:
+    text = reader.text
+    if not any(places(SIGN, text)):
+        return
+    for start, end in places(_AUTHORITY, text):
+        yield from _in_url(text, start, end)
+    for start, _ in places(_GO_DSN, text):
+        found = _USER_BEFORE.search(text[max(start - 100, 0) : start])
+        if found and is_secret(found[1], Holds.PASSWORD, Setting.DATA):
+            yield Span(start - len(found[1]), start, "value")
+    for _, end in places(_ECHO, text):
+        yield from _piped(reader, end)
+    for place, lead in _LEADS:
+        for _, end in places(place.sign, text):
+            if found := lead.match(text, end, end + MAX_GAP_CHARS):
+                yield from reader.value(found.end(), Holds.PASSWORD, place.setting)
+
+
+def _in_url(text: str, start: int, end: int) -> Iterator[Finding]:
+    """`start` is at `://`. The user's name has been read, and the `:` or `@` after it."""
+    if text[end - 1] == "@":
+        user = text[start : end - 1].rpartition("/")[2]
+        if len(user) >= 12 and is_secret(user[:JUDGED_CHARS], Holds.PERHAPS, Setting.NEARBY):
+            yield Span(end - 1 - len(user), end - 1, "value")
+            return
+        # The name may be an address, as in smtp://me@example.org:password@host.
+        if not (domain := re.match(r"[\w.-]+:", text[end : end + 60])):
+            return
+        end += domain.end()
+    found = _REST_OF_URL.match(text, end, end + _MAX_URL_CHARS)
+    rest = found[0] if found else ""
+    if _PORT.match(rest) and not re.match(r"\d+@", rest):
+        return
+    if rest and end + len(rest) == len(text):
+        yield Undecided(end, likely="@" not in rest)
+    password = rest[: _host_in(rest)]
+    if is_secret(password[:JUDGED_CHARS], Holds.PASSWORD, Setting.DATA) or _is_foreign(password):
+        yield Span(end, end + len(password), "value")
+
+
+def _host_in(rest: str) -> int:
+    """Where the `@` before the host is. The password may hold one, and so may the path."""
+    signs = [found.start() for found in _HOST.finditer(rest)][:8]
+    for sign, following in zip(signs, signs[1:], strict=False):
+        between = rest[sign + 1 : following]
+        if len(between) >= 7 and re.match(r"[a-z0-9.-]+[:/?,]", between) and is_readable(between):
+            return sign
+    return signs[-1] if signs else 0
+
+
+def _is_foreign(password: str) -> bool:
+    """Elsewhere a word in another script is a translated label. Not so in a URL."""
+    return not password.isascii() and any(map(str.isalnum, password))
+
+
+def _piped(reader: Reader, at: int) -> Iterator[Finding]:
+    """`echo S | docker login --password-stdin`. What it is comes only after the value."""
+    text = reader.text
+    if not (found := _PIPE.match(text, at)):
+        return
+    words = reader.value(found.start(1), Holds.PASSWORD, Setting.NEARBY)
+    if not (span := next((each for each in words if isinstance(each, Span)), None)):
+        return
+    command = text[found.end() : found.end() + 120]
+    if _READS_PASSWORD.search(command.partition("\n")[0]):
+        yield span
+    elif "\n" not in command and len(command) < 120:
+        yield Undecided(span.start)

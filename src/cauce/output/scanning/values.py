@@ -1,0 +1,161 @@
+"""Reads one value from a given place, in quotes or not, and says whether it is a secret."""
+
+import re
+from collections.abc import Iterator
+
+from cauce.output.scanning.literals import JUDGED_CHARS, Setting, is_secret
+from cauce.output.scanning.names import Holds
+from cauce.output.scanning.readability import is_readable
+from cauce.output.scanning.spans import BREAKS, Finding, Span, Undecided
+
+MAX_QUOTED_CHARS = 256
+"""A longer value is read up to its first space."""
+_MAX_MULTILINE_CHARS = 4096
+
+# A quote may have a prefix as in Python or C#, and backslashes if it is inside JSON.
+_OPENING = re.compile(r"""(?:[bruBLNE@$]|br|rb)?(\\{0,7}["']|&quot;|[`“‘«])""")
+_CLOSING = {"“": "”", "‘": "’", "«": "»"}
+_AFTER_QUOTE = re.compile(rf"""[{BREAKS},;.:)\]}}>/<|&+*`"']|\\+[nr"]|\x1b|\Z""")
+# A quote inside quotes, in the shell's two ways.
+_SHELL_QUOTE = re.compile(r"""'\\''|'"'"'""")
+_WORD = re.compile(rf"[^{BREAKS}\x00-\x1f]*")
+_LINES = re.compile(r"""[^\s"]++(?:\r?\n[^\s"]++)*+[\r\n]{0,2}("|\Z)""")
+# Where the next field begins, with no space before it.
+_NEXT_FIELD = re.compile(
+    r"""
+      [&;,](?:amp;)?(?P<name>[A-Za-z][A-Za-z_.-]{2,30})(?:=|\Z)   # A query, a connection string.
+    | \\*["'][\]}]*,\\*["'](?:[\w@.-]{2}|\Z)                      # The string around it ends.
+    | \\+[nr](?=\\+[nr"]|"|\Z|[A-Z_]{3}|[a-z_-]{3,30}[:=])        # An escaped line ends.
+    | </[A-Za-z][\w:.-]*> | \]\]> | <br
+    """,
+    re.VERBOSE,
+)
+_TRAILING = "\"'`.,;:)]}\\”’»"
+_OPERAND = re.compile(r"([A-Za-z_][A-Za-z_.-]{2,})[=:]")
+
+
+class Reader:
+    """Reads values from one text."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._long_word = range(0)
+        """The last word that was too long to read again for each name inside it."""
+
+    def value(self, at: int, holds: Holds, setting: Setting, name: str = "") -> Iterator[Finding]:
+        """The value that begins at `at`, or in a quote that opens there, if it is a secret."""
+        opening = _OPENING.match(self.text, at)
+        if not opening:
+            yield from self.word(at, holds, setting, name)
+            return
+        start, quote = opening.end(), _CLOSING.get(opening[1], opening[1])
+        if setting is Setting.BARE and quote != "`":
+            setting = Setting.QUOTED
+        if setting is Setting.NEARBY and not self._is_one_word(start, quote):
+            return
+        end = self._closing(start, quote)
+        if end is None:
+            yield from self._unclosed(start, holds, setting, name)
+        elif is_secret(self.text[start:end][:JUDGED_CHARS], holds, setting, name):
+            yield Span(start, end, "value")
+        elif self.text[end + len(quote) : end + len(quote) + 1].strip() and end - start < 12:
+            # The quotes may be characters of a generated password.
+            yield from self._word_with_quotes(at, holds)
+
+    def word(self, at: int, holds: Holds, setting: Setting, name: str = "") -> Iterator[Span]:
+        """The value with no quotes that begins at `at`, if it is a secret."""
+        word = self._word_at(at, JUDGED_CHARS)
+        value = _first_field(word)
+        if setting is Setting.NEARBY and (key := _OPERAND.match(value)) and is_readable(key[1]):
+            return
+        if not is_secret(value, holds, setting, name):
+            return
+        end = at + len(value)
+        if len(word) == JUDGED_CHARS and len(value) > JUDGED_CHARS - 40:
+            if at not in self._long_word:
+                whole = _first_field(self._word_at(at, len(self.text)))
+                self._long_word = range(at, at + len(whole))
+            end = self._long_word.stop
+        yield Span(at, end, "value")
+
+    def _word_at(self, at: int, most: int) -> str:
+        found = _WORD.match(self.text, at, at + most)
+        return found[0] if found else ""
+
+    def _is_one_word(self, start: int, quote: str) -> bool:
+        """A quotation in a sentence is not held back until it closes."""
+        word = self._word_at(start, JUDGED_CHARS)
+        return quote in word or len(word) == JUDGED_CHARS or start + len(word) == len(self.text)
+
+    def _word_with_quotes(self, at: int, holds: Holds) -> Iterator[Span]:
+        if _has_loose_quote(self._word_at(at, JUDGED_CHARS)):
+            yield from self.word(at, holds, Setting.NEARBY)
+
+    def _closing(self, start: int, quote: str) -> int | None:
+        """Where the quote closes, on the same line."""
+        line = self.text[start : start + MAX_QUOTED_CHARS].partition("\n")[0]
+        at = line.find(quote)
+        while at >= 0:
+            after = at + len(quote)
+            if inner := _SHELL_QUOTE.match(line, at):
+                after = inner.end()
+            elif at and line.startswith(quote, after):
+                after += len(quote)  # Doubled, as in SQL, YAML and CSV.
+            elif not _is_escaped(line, at, quote) and (
+                _AFTER_QUOTE.match(self.text, start + after) or _is_name(line[:at])
+            ):
+                return start + at + _unescaped_rest(self._word_at(start + at, JUDGED_CHARS), quote)
+            at = line.find(quote, after)
+        return None
+
+    def _unclosed(self, start: int, holds: Holds, setting: Setting, name: str) -> Iterator[Finding]:
+        text = self.text
+        rest = text[start : start + MAX_QUOTED_CHARS]
+        if len(rest) < MAX_QUOTED_CHARS and "\n" not in rest:
+            first_word = self._word_at(start, JUDGED_CHARS)
+            yield Undecided(start, likely=bool(first_word.strip(_TRAILING)))
+        first = next(self.word(start, holds, setting, name), None)
+        if not first:
+            return
+        yield first
+        if text[start - 1] == '"' and first.end - start < _MAX_MULTILINE_CHARS:
+            lines = _LINES.match(text, start, start + _MAX_MULTILINE_CHARS)
+            if lines and lines[1] and "\n" in lines[0]:
+                yield Span(start, lines.start(1), "value")
+            elif lines and not lines[1] and lines.end() == len(text):
+                yield Undecided(start, likely=True)
+
+
+def _first_field(word: str) -> str:
+    """Without the fields and the punctuation that follow it."""
+    for found in _NEXT_FIELD.finditer(word):
+        if not found["name"] or _is_name(found["name"]):
+            word = word[: found.start()]
+            break
+    return word.rstrip(_TRAILING)
+
+
+def _is_name(text: str) -> bool:
+    return len(text) >= 4 and is_readable(text) or text.lower() in ("uid", "pwd", "ssl", "sig")
+
+
+def _is_escaped(line: str, at: int, quote: str) -> bool:
+    """Each level of JSON around a string doubles its backslashes."""
+    backslashes = at - len(line[:at].rstrip("\\"))
+    return backslashes // (quote.count("\\") + 1) % 2 == 1
+
+
+def _has_loose_quote(word: str) -> bool:
+    """Whether a word that opens with a quote goes on in a way that JSON and code would not."""
+    return not re.match(
+        r"""\w*\\*(["'`]).*?\1(?:[,;)\]}]+(?:["'\\]|\Z)|\.[a-z]{3}|/?>|\*\*)""", word
+    )
+
+
+def _unescaped_rest(word: str, quote: str) -> int:
+    """How much further a string goes whose own quotes are not escaped: `"a",b"`."""
+    rest = word.removeprefix(quote)
+    if quote == '"' and len(rest) > 4 and rest.endswith(quote) and rest.count(quote) == 1:
+        if not rest.endswith((':"', ',"', '("', '="', '["')):
+            return len(rest)
+    return 0

@@ -10,7 +10,7 @@ from cauce.output import secret_rules as rules
 from cauce.output.scanner import LEAST_SECRET_CHARS, Scanner, masked
 from cauce.output.scanning import blocks
 from cauce.output.scanning.names import find_names
-from cauce.output.scanning.spans import BREAKS, CONTEXT_CHARS, Span, Undecided, compiled
+from cauce.output.scanning.spans import BREAKS, CONTEXT_CHARS, Rendered, Span, Undecided, compiled
 
 MAX_CONTEXT_CHARS = 64 * 1024
 """Of one narration, for the next."""
@@ -34,6 +34,7 @@ class Redactor:
         self._scanner = scanner
         self._phrases = [each for each in scanner.secrets if _LAST_BREAK.match(each)]
         self._reach = max([CONTEXT_CHARS, *map(len, scanner.secrets)])
+        self._trim_at = self._reach + _SLACK_CHARS
         self._before = before
         self._released = ""
         """As much of what was given out as the scanner may need, unmasked."""
@@ -130,9 +131,10 @@ class Redactor:
         )
 
     def _trim(self) -> None:
-        if len(self._released) > self._reach + _SLACK_CHARS:
+        if len(self._released) > self._trim_at:
             self._before, self._released = "", _needed(self._released, self._reach)
-        elif len(self._before) > self._reach + _SLACK_CHARS:
+            self._trim_at = len(self._released) + _SLACK_CHARS
+        elif len(self._before) > self._trim_at:
             self._before = _needed(self._before, self._reach)
 
 
@@ -152,7 +154,8 @@ def _settled(words: str, spans: list[Span], end: int) -> int:
 
 def _needed(text: str, reach: int) -> str:
     """The last `reach` characters, after the heading of any table or block that is still open."""
-    cut = len(text) - reach
+    rendered = Rendered(text)  # Markup does not count, unless there is little else.
+    cut = max(rendered.in_source(max(len(rendered.text) - reach, 0)), len(text) - 4 * reach)
     headings = blocks.open_headings(text, list(find_names(text)))
     if headings:
         cut = min(cut, text.rfind("\n") + 1)  # The cells of a row are counted from its start.

@@ -2,7 +2,6 @@
 
 import copy
 import json
-from bisect import bisect_left
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -14,7 +13,17 @@ from cauce.core.errors import ConfigError
 from cauce.output import secret_rules as rules
 from cauce.output.scanning import blocks, names, positions, private_keys
 from cauce.output.scanning.assignments import find_assignments
-from cauce.output.scanning.spans import Finding, Kind, Rendered, Span, Undecided, compiled, places
+from cauce.output.scanning.spans import (
+    Finding,
+    Kind,
+    Rendered,
+    Span,
+    Undecided,
+    Unescaped,
+    View,
+    compiled,
+    places,
+)
 from cauce.output.scanning.values import Reader
 
 if TYPE_CHECKING:
@@ -74,23 +83,25 @@ class Scanner:
 
     def scan(self, text: str) -> tuple[list[Span], list[Undecided]]:
         """What `find` gives, and the places about which more text could change that."""
-        spans, undecided = _sorted_out(self._findings(text, with_blocks=True))
-        rendered = Rendered(text)
-        if rendered.text == text:
-            return spans, undecided
-        joined, joined_undecided = _sorted_out(self._findings(rendered.text, with_blocks=False))
-        value_starts = [span.start for span in spans if span.kind == "value"]
-        for span in map(rendered.span_in_source, joined):
-            # A value that was read as written has its true end: its escapes were still there.
-            index = bisect_left(value_starts, span.start)
-            if span.kind != "value" or value_starts[index : index + 1] != [span.start]:
-                spans.append(span)
-        undecided += [Undecided(rendered.in_source(at), likely) for at, likely in joined_undecided]
-        return sorted(spans), undecided
+        spans, undecided = _sorted_out(self._findings(text))
+        value_starts = {span.start for span in spans if span.kind == "value"}
+        for view in (Unescaped(text), Rendered(text)):
+            if view.text == text:
+                continue
+            view_spans, view_undecided = _sorted_out(self._findings(view.text, is_view=True))
+            undecided += [Undecided(view.in_source(at), likely) for at, likely in view_undecided]
+            for span in map(view.span_in_source, view_spans):
+                if span.kind != "value":
+                    spans.append(span)
+                elif span.start not in value_starts and not _lost_escapes(view, text, span):
+                    # The first reading of a value is the truest, and knows where it ends.
+                    spans.append(span)
+                    value_starts.add(span.start)
+        return sorted(set(spans)), undecided
 
     def as_written(self, text: str) -> Iterator[Span]:
         """Without a look at the text as it would be rendered."""
-        return iter(_sorted_out(self._findings(text, with_blocks=True))[0])
+        return iter(_sorted_out(self._findings(text))[0])
 
     def mask(self, text: str) -> str:
         return masked(text, self.find(text))
@@ -111,7 +122,7 @@ class Scanner:
                     first = min(first, len(text) - len(tail) + at)
         return first
 
-    def _findings(self, text: str, with_blocks: bool) -> Iterator[Finding]:
+    def _findings(self, text: str, is_view: bool = False) -> Iterator[Finding]:
         for secret in self.secrets:
             at = text.find(secret)
             while at >= 0:
@@ -124,18 +135,22 @@ class Scanner:
                 if found.end() > found.start():
                     yield Span(found.start(), found.end(), "pattern")
         if any(places(_ANY_SIGN, text)):
-            yield from _by_rule(text, with_blocks)
+            yield from _by_rule(text, is_view)
 
 
-def _by_rule(text: str, with_blocks: bool) -> Iterator[Finding]:
+def _by_rule(text: str, is_view: bool) -> Iterator[Finding]:
     for start, end in places(rules.TOKEN, text):
         yield Span(start, end, "token")
     yield from private_keys.find_private_keys(text)
     reader, found_names = Reader(text), list(names.find_names(text))
     yield from find_assignments(reader, found_names)
     yield from positions.find_by_position(reader)
-    if with_blocks:
-        yield from blocks.find_in_blocks(reader, found_names)
+    yield from blocks.find_in_blocks(reader, found_names, first_rows_only=is_view)
+
+
+def _lost_escapes(view: View, text: str, span: Span) -> bool:
+    """Rendering drops backslashes, which makes a string of escapes look random."""
+    return isinstance(view, Rendered) and "\\" in text[span.start - 1 : span.end]
 
 
 def _sorted_out(findings: Iterable[Finding]) -> tuple[list[Span], list[Undecided]]:

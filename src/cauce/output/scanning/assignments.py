@@ -1,7 +1,12 @@
 """Finds the value that belongs to a secret's name: a name, a separator, and a value.
 
 What comes before the name is never looked at, so a line may have any margin: a file name from
-`grep`, a timestamp, the author from `git blame`.
+`grep`, a timestamp, the author from `git blame`. The looser the tie between name and value, the
+more the value itself must look like a secret:
+
+1. An operator or an XML element ties them: `password: S`. A plain word may do.
+2. A known layout ties them: a table's row, a call's arguments, a sentence. It must look random.
+3. It only follows the name closely. It must look random and have letters of both cases.
 """
 
 import re
@@ -9,80 +14,123 @@ from collections.abc import Iterable, Iterator
 
 from cauce.output.scanning.literals import Setting
 from cauce.output.scanning.names import ABOUT_A_SECRET, Holds, Name, words_of
-from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding
+from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding, Span
 from cauce.output.scanning.values import Reader
 
 _QUOTE = r"""(?:\\{0,7}["']|&quot;)"""
 _SPACE = r"[ \t]{0,80}+"
 # What closes around a name: `["password"]`, `**Password**`, `password[]`, `password?`.
 _CLOSE = rf"{_QUOTE}?[`*]{{0,3}}(?:\[\d{{0,4}}\]|\]|\?(?=:))?"
-# A type between the name and `=`, as in TypeScript, Rust and Go.
-_TYPE = r"(?::[ ]?[\w&'<>\[\].|? ]{2,30}?[ ]|:[ ]?str|[ ](?:string|\[\]byte|[Aa]s[ ]String)[ ])"
-_OPERATOR = r"(?:[:?+|]{0,2}=>?(?!=)|={2,3}(?=[ \"'])|!==?|:(?!:)|：|<-|->(?=[ ])|→)"
-# What is put around a literal: `SecretStr("…")`, `[]byte("…")`, `{"value": "…"}` is a pair.
-_WRAPPER = rf"(?:(?:new[ ])?(?:\[\]byte|[\w.:]*(?:Str(?:ing)?|Secret|Some|from|of|[Bb]ytes))\((?={_QUOTE}))"
+
+# 1. Operators.
+
+_OPERATOR = r"""(?:[=!]==?(?=[ "'])|[:?+|]{0,2}=>?|:|：|<-|->(?=[ ])|→|%3[Dd])"""
+# What may come before a literal: `SecretStr(`, `[]byte(`, a list's `[`, a YAML tag or anchor.
+_WRAPPER = (
+    rf"(?:(?:new[ ])?(?:\[\]byte|[\w.:]{{0,30}}(?:Str|String|Secret|Some|from|of|[Bb]ytes))\((?={_QUOTE})"
+    rf"|\[(?={_QUOTE}\w)|!!?[a-z]{{3,12}}[ ]|&[a-z_-]{{2,30}}[ ])"
+)
+_ASSIGNMENT = re.compile(
+    rf"{_CLOSE}(?:{_SPACE}\.{{2,60}})?{_SPACE}{_OPERATOR}(?:\*\*(?=[ ]))?{_SPACE}{_WRAPPER}?"
+)
+# With a type before the `=`, as in TypeScript, Rust, Go and Visual Basic.
+_DECLARATION = re.compile(
+    r"(?:\??:[ ]?[\w&'<>\[\].|? ]{2,30}?|[ ](?:string|\[\]byte|[Aa]s[ ]String))"
+    rf"[ ]?=[ ]?{_WRAPPER}?(?=\w?{_QUOTE})"
+)
+_HTTP_SCHEME = re.compile(
+    rf"{_QUOTE}?(?i:basic|bearer|bot|token|negotiate|ntlm|api-?key|ssws|oauth|key)(?:[ ]|%20)"
+)
+_DEFAULT_IN_SHELL = re.compile(r":?[-=](?=[^\s}]+\})")
+_ELEMENT = re.compile(rf"""{_QUOTE}?(?:[ ][\w:-]+="[^"<>\n]{{0,120}}"){{0,3}}>(?:<!\[CDATA\[)?""")
+# The new value in a plan or an audit log: `password = "old" -> "new"`.
+_CHANGE = re.compile(r"[^\n]{1,120}?[ ](?:->|=>|→)[ ]")
+
+# 2. Layouts.
+
 _BAR = "[|│┃║]"
 _CELL = rf"[^|│┃║\n]{{1,60}}{_BAR}"
-_SCHEME = r"(?i:basic|bearer|bot|token|digest|negotiate|ntlm|api-?key|ssws|oauth|key)"
-
-_ASSIGNMENT = re.compile(
-    rf"{_CLOSE}(?:{_TYPE}(?==))?(?:{_SPACE}\.{{2,60}})?(?P<operator>{_SPACE}{_OPERATOR})"
-    rf"(?P<space>(?:\*\*(?=[ ]))?{_SPACE})(?:{_WRAPPER}|\[(?={_QUOTE})|![a-z!]+[ ]|&\w+[ ])?"
+_LINE_MARGIN = (
+    r"(?:(?:[\w./-]{1,80}[:-])?\d{1,6}[:-]"  # As from grep.
+    r"|(?:[-+>#]|[^\n]{0,100}?[|)\]\dZ](?=[ \t])|\d{4}-\d\d-[^\n]{0,80}?:(?= ))??)[ \t]*+"
 )
-_SCHEME_AND_SPACE = re.compile(rf"{_QUOTE}?{_SCHEME}(?:[ ]|%20)")
-_DEFAULT_IN_SHELL = re.compile(r":?[-=](?=[^\s}]+\})")
-_ELEMENT = re.compile(
-    rf"""(?:{_QUOTE}?(?:[ ][\w:-]+="[^"<>\n]{{0,60}}"){{0,3}})>(?:<!\[CDATA\[)?"""
+_NEXT_LINE = (
+    rf"\r?\n(?:{_LINE_MARGIN}(?:```\w*|[-=]{{3,80}})?\r?\n){{0,2}}"  # Past blank lines and rules.
+    rf"{_LINE_MARGIN}(?:-[ ])?(?=\S++(?:[\r\n]|\Z))"  # To a word that has the line to itself.
 )
-
-# After each of these, only a value that speaks for itself is taken.
-_NEARBY = [
+_LAYOUTS = [
     re.compile(pattern, re.VERBOSE)
     for pattern in (
-        # The next word: `password S`, and cells of a row: `| password | S |`, `password,S`.
-        rf"{_CLOSE} (?: [ \t]{{1,80}}+ (?:-[ ])? | [,;|] )",
+        # The next word, or one of the next cells of a row.
+        rf"{_CLOSE} (?: [ \t]{{1,80}}+ (?:[-\d][ ])? | [,;] )",
         rf"{_CLOSE} {_SPACE} {_BAR} {_SPACE}",
         rf"{_CLOSE} {_SPACE} {_BAR} {_CELL} {_SPACE}",
         rf"{_CLOSE} {_SPACE} {_BAR} {_CELL} {_CELL} {_SPACE}",
         r"(?: [ ]{2,60} | \t ) \w{1,20} (?: [ ]{2,60} | \t )",
-        # An argument: `setPassword("S")`, `define('DB_PASSWORD', 'S')`, `getenv("KEY") or "S"`.
-        rf"\( (?:\w+:[ ])? (?= [b@]?{_QUOTE} )",
-        rf"(?:{_QUOTE}[\])]?)? (?: ,\s{{0,40}} (?:default[ ]?[=:][ ]?)? | [ ](?:or|\|\||\?\?|\?:)[ ] )"
-        rf" (?= [b@]?{_QUOTE} )",
-        # The value of a pair, which may be some lines down: `name: DB_PASSWORD`, `value: S`.
-        rf"""(?: (?! \b(?i:name|key|variable)\b{_QUOTE}?[ ]?[:="] | \}},|/>|\n\n ) [\s\S] ){{1,200}}?
-            (?: \b(?i:(?:parameter|string|default|secret_?)?value|default|content){_QUOTE}?
-                (?: {_SPACE}[:=]>? | > | (?=[ ]{_QUOTE}) )
-              | --(?:value|body|secret-string)[ =] ) {_SPACE}""",
         r"</(?:key|td|th)> \s{0,80} <(?:string|td)>",
+        # An argument: `setPassword("S")`, `define('DB_PASSWORD', 'S')`, `getenv("KEY") or "S"`.
+        rf"\( (?:\w+:[ ])? (?= [b@]?{_QUOTE} [\w+/=.-]{{8}} )",
+        rf"""(?: {_QUOTE} [\])]? )?
+            (?: ,\s{{0,40}} (?:default[ ]?[=:][ ]?)? | [ ](?:or|\|\||\?\?|\?:)[ ] )
+            (?= [b@]?{_QUOTE} )""",
+        # The other half of a pair, which may be some lines down: `name: DB_PASSWORD`, `value: S`.
+        rf"""(?: (?! \b(?i:name|key|variable)\b{_QUOTE}?[ ]?[:="] | \}}, | /> | \n\n ) [\s\S] ){{1,200}}?
+            (?: \b(?i:(?:parameter|string|default|secret)?_?value|default|content|secretstring)
+                {_QUOTE}? (?: {_SPACE}[:=]>? | > | (?=[ ]{_QUOTE}) )
+              | --(?:value|body|secret-string)[ =] )
+            {_SPACE}""",
         # A sentence: `The password for root is: S`.
         r"""["'`*]{0,3} (?:[ ]\([^()\n]{1,60}\))?
-            (?P<words> (?:[ ](?:for|of|on|in|to|at|you|I|we|that)(?:[ ]\S{1,50}){1,6}?)?
-                (?:[ ](?:has|have|been|is|was|now|will|be|re|set|reset|changed|generated|created
-                    |updated|rotated|successfully|here|value|used|\d\d?)){0,5} )
+            (?P<words>
+                (?: [ ](?:has|have|been|is|was|now|will|be|set|reset|changed|generated|created
+                         |updated|rotated|successfully|here|value|used|\d\d?) ){0,5}
+                (?: [ ](?i:for|of|on|in|to|at|you|I|we|that) (?:[ ]\S{1,50}){1,7}? )?? )
             (?: [ ](?:is|was|to|as|be|now):? | [ ]?[:=] | [ ][—–] ) [ \t]{1,40}+""",
+        # The line below.
+        rf"""(?: (?P<words>[^\n]{{0,120}}): | {_QUOTE}? ,? (?:[ ]?[=>(\\] | [ ]is | [ ]=[ ]\( )? )
+            [ *]{{0,3}} {_NEXT_LINE}""",
     )
 ]
-# A value that has a line to itself, below its name.
-_LINE_MARGIN = r"(?:[^\n]{0,70}?(?:[|)\]\dZ](?=[ \t])|[:-]\d{1,6}[:-]))??[ \t]*+"
-_BELOW = re.compile(
-    rf"(?:(?P<words>[^\n]{{0,120}}):|{_QUOTE}?(?:[ ]?[=>(]|[ ]is|[ ]?\| base64 -\S+)?)[ *]{{0,3}}\r?\n"
-    rf"(?:{_LINE_MARGIN}(?:```\w*|-{{3,80}})?\r?\n){{0,2}}{_LINE_MARGIN}(?=\S++(?:[\r\n]|\Z))"
-)
-_COOKIE = re.compile(r"""[:; '"][\w.%-]{1,60}=""")
+_COOKIES = re.compile(rf"{_QUOTE}?(?:[:=,]|[ ][='\"])")
+_COOKIE = re.compile(r"""[:; '"][\w.%-]{1,60}=(?!=)""")
 _COLUMN_LIST = re.compile(r"""[\w\s,`"]{0,100}\)\s{1,10}(?i:values)\s{0,10}(?=\()""")
 _SQL_STRING = re.compile(r"[(,] ?(?=')")
 
+# 3. Closeness.
+
+_CLOSE_CHARS = 100
+_MIXED_CASE = re.compile(
+    r"(?<![\w+/.\\%-])(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])[A-Za-z0-9][A-Za-z0-9+/_-]{9,}+(?![(@]|\.\w)"
+)
+_OTHER_FIELD = re.compile(r"""[,;&]\s*\\*["']?[\w.-]+\\*["']?[:=]|\s[a-z][\w.-]*=|[.!?] [A-Z]""")
+_ANY_LINE_BELOW = re.compile(rf"[^\n]{{0,120}}{_NEXT_LINE}")
+_ANOTHER_SUBJECT = ABOUT_A_SECRET | {"commit", "request", "trace", "public", "pod", "container"}
+# In `the password for user ann`, these say whose secret it is.
+_OWNERS = frozenset({"user", "host", "name", "username", "type", "at", "changed", "file"})
+
 
 def find_assignments(reader: Reader, names: Iterable[Name]) -> Iterator[Finding]:
+    text = reader.text
     for name in names:
-        direct = list(_assigned(reader, name))
-        yield from direct
-        if not direct:
-            for at in _nearby_places(reader.text, name):
-                yield from reader.value(at, name.holds, Setting.NEARBY)
-        if name.text.lower().endswith("cookie"):
-            yield from _cookies(reader, name)
+        limit = name.end + MAX_GAP_CHARS
+        if name.text.lower().endswith("cookie") and _COOKIES.match(text, name.end):
+            cookies = list(_COOKIE.finditer(text[name.end : limit].partition("\n")[0]))
+            for cookie in cookies:
+                yield from reader.value(name.end + cookie.end(), Holds.PERHAPS, Setting.NEARBY)
+            if cookies and cookies[0].start() <= 4:
+                continue
+        assigned = list(_assigned(reader, name))
+        yield from assigned
+        if any(isinstance(each, Span) for each in assigned):
+            if change := _CHANGE.match(text, name.end, limit):
+                yield from reader.value(change.end(), name.holds, Setting.NEARBY)
+            continue
+        if declared := _DECLARATION.match(text, name.end, limit):
+            yield from reader.value(declared.end(), name.holds, Setting.BARE, name.text)
+        for at in _in_layouts(text, name):
+            yield from reader.value(at, name.holds, Setting.NEARBY)
+        for at in _close_by(text, name):
+            yield from reader.word(at, Holds.PERHAPS, Setting.NEARBY)
 
 
 def _assigned(reader: Reader, name: Name) -> Iterator[Finding]:
@@ -92,7 +140,7 @@ def _assigned(reader: Reader, name: Name) -> Iterator[Finding]:
         if found := _DEFAULT_IN_SHELL.match(text, name.end, limit):
             yield from reader.value(found.end(), name.holds, Setting.BARE, name.text)
     elif found := _ASSIGNMENT.match(text, name.end, limit):
-        if scheme := _SCHEME_AND_SPACE.match(text, found.end()):
+        if scheme := _HTTP_SCHEME.match(text, found.end()):
             yield from reader.word(scheme.end(), Holds.KEY, Setting.BARE, name.text)
         else:
             setting = Setting.DATA if _is_data(name, found[0]) else Setting.BARE
@@ -111,27 +159,34 @@ def _is_data(name: Name, separator: str) -> bool:
     return name.text.isupper() or name.text.startswith("-") or name.text.count(".") >= 2
 
 
-def _nearby_places(text: str, name: Name) -> Iterator[int]:
-    """Where a value may begin that is tied to the name more loosely."""
+def _in_layouts(text: str, name: Name) -> Iterator[int]:
+    """Where a value would begin in each layout that fits."""
     limit = name.end + MAX_GAP_CHARS
-    for pattern in _NEARBY:
-        if (found := pattern.match(text, name.end, limit)) and not _changes_subject(found):
-            yield found.end()
-    found = _BELOW.match(text, name.end, limit + 200)
-    if found and found.end() <= limit and not _changes_subject(found):
-        yield found.end()
+    for layout in _LAYOUTS:
+        # A layout may look at the value's own word, which can end past the limit.
+        found = layout.match(text, name.end, limit + MAX_GAP_CHARS)
+        if found and found.end() <= limit:
+            words = words_of(found.groupdict().get("words") or "")
+            if not _names_another_subject(words[-1:]):
+                yield found.end()
     if columns := _COLUMN_LIST.match(text, name.end, limit):
         yield from (each.end() for each in _SQL_STRING.finditer(text, columns.end(), limit))
 
 
-def _changes_subject(found: re.Match[str]) -> bool:
+def _close_by(text: str, name: Name) -> Iterator[int]:
+    """Where words of mixed case begin, soon after the name or alone on the next line."""
+    limit = name.end + MAX_GAP_CHARS
+    for word in _MIXED_CASE.finditer(text, name.end, limit):
+        gap = text[name.end : word.start()]
+        if len(gap) > _CLOSE_CHARS or "\n" in gap or "\\n" in gap or _OTHER_FIELD.search(gap):
+            break
+        if not _names_another_subject(words_of(gap)):
+            yield word.start()
+    below = _ANY_LINE_BELOW.match(text, name.end, limit + MAX_GAP_CHARS)
+    if below and below.end() <= limit and _MIXED_CASE.match(text, below.end(), below.end() + 80):
+        yield below.end()
+
+
+def _names_another_subject(words: list[str]) -> bool:
     """In `the token for request id: …`, the value is the id's."""
-    words = words_of(found.groupdict().get("words") or "")
-    return bool(words) and words[-1] in ABOUT_A_SECRET - {"user", "host"}
-
-
-def _cookies(reader: Reader, name: Name) -> Iterator[Finding]:
-    """Any cookie may be the one that holds the session."""
-    line = reader.text[name.end : name.end + MAX_GAP_CHARS].partition("\n")[0]
-    for found in _COOKIE.finditer(line):
-        yield from reader.value(name.end + found.end(), Holds.PERHAPS, Setting.NEARBY)
+    return any(word in _ANOTHER_SUBJECT and word not in _OWNERS for word in words)

@@ -51,7 +51,8 @@ _CELLS = {
     ",": re.compile(r'(?:^|(?<=,))(?:"(?:[^"]|"")*+"?|[^,]*)'),
     ";": re.compile(r'(?:^|(?<=;))(?:"(?:[^"]|"")*+"?|[^;]*)'),
 }
-_ALIGNED_CELL = re.compile(r"\S+(?: \S+)*")
+_ALIGNED_CELL = re.compile(r"[^\s|]+(?: [^\s|]+)*")
+_CODE_SIGN = re.compile(r"""["'.,]""")
 _HEAVY_BARS = str.maketrans("┃║", "││")
 
 
@@ -116,16 +117,24 @@ def _table_under(line: str) -> Block | None:
         ):
             continue
         labels = [cell[0] for cell in _cells(divider, line)]
-        if columns := _secret_columns(labels):
+        if (columns := _secret_columns(labels)) and not any(
+            "  " in labels[at].strip() for at in columns
+        ):
             return _DividedTable(divider, columns)
     cells = list(_ALIGNED_CELL.finditer(line))
-    if len(cells) > 1 and (columns := _secret_columns([cell[0] for cell in cells])):
+    if (
+        len(cells) > 1
+        and not _CODE_SIGN.search(line, cells[1].start())
+        and (columns := _secret_columns([cell[0] for cell in cells]))
+    ):
         return _AlignedTable({cells[index].start(): holds for index, holds in columns.items()})
     return None
 
 
 def _secret_columns(cells: list[str]) -> dict[int, Holds]:
     """Empty unless all cells are labels. The first may hold a margin too."""
+    if sum(bool(cell.strip()) for cell in cells) < 2 and cells[0].strip():
+        return {}  # One line of a list in code.
     columns = {}
     for index, cell in enumerate(cells):
         label = _LABEL.fullmatch(re.split(r"[:+]|\d-", cell)[-1] if index == 0 else cell)
@@ -192,21 +201,34 @@ class _Collection(_Indented):
         column = self._content(row)
         if column is None or not (entry := _ENTRY.match(row, column)):
             return
-        key = words_of(entry["key"] or "")
-        if not key or key[-1] not in ABOUT_A_SECRET:
+        if not _is_about_a_secret(entry["key"] or ""):
             yield from reader.value(at + entry.end(), Holds.PERHAPS, Setting.NEARBY)
 
 
 @dataclass(frozen=True)
 class _SecretData(_Indented):
-    """A Secret's `data`. Its `kind` may come later, so a value is known by being text in base64."""
+    """A Secret's `data`. Its `kind` may come later, so the values must show what they are."""
 
     def values(self, reader: Reader, at: int, row: str) -> Iterator[Finding]:
         column = self._content(row)
         if column is None or not (entry := _ENTRY.match(row, column)) or not entry["key"]:
             return
-        if (value := _BASE64.match(row, entry.end())) and _is_encoded_text(value[1]):
+        is_child = row[column : entry.start("key")] in ("  ", '  "', '    "')
+        if (
+            not is_child
+            or entry["key"] == "value"
+            or not (value := _BASE64.match(row, entry.end()))
+        ):
+            return
+        # The `data` of most JSON is an API's answer, whose ids look random too.
+        is_yaml = not value[0].startswith('"') and not _is_about_a_secret(entry["key"])
+        is_random = value[1].lower() != value[1] and looks_random(value[1])
+        if _is_encoded_text(value[1]) or (is_yaml and is_random):
             yield Span(at + value.start(1), at + value.end(1), "value")
+
+
+def _is_about_a_secret(key: str) -> bool:
+    return not ABOUT_A_SECRET.isdisjoint(words_of(key)[-1:])
 
 
 def _is_encoded_text(value: str) -> bool:
@@ -241,10 +263,16 @@ class _Heading:
     block: Block
 
 
-def find_in_blocks(reader: Reader, names: Sequence[Name]) -> Iterator[Finding]:
+def find_in_blocks(
+    reader: Reader, names: Sequence[Name], first_rows_only: bool
+) -> Iterator[Finding]:
+    """`first_rows_only` keeps to the usual context, for a view whose headings are not kept."""
     for heading, at, row in _rows(reader.text, names):
-        if not row.startswith(CUT):
-            yield from heading.block.values(reader, at, row)
+        limit = heading.start + MAX_HEADING_CHARS if first_rows_only else len(reader.text)
+        if at <= limit and not row.startswith(CUT):
+            yield from (
+                each for each in heading.block.values(reader, at, row) if each.start <= limit
+            )
 
 
 def open_headings(text: str, names: Sequence[Name]) -> list[tuple[int, int]]:

@@ -32,6 +32,7 @@ _NEVER = re.compile(
     | (?:[a-z][a-z0-9+]{1,15}://|arn:aws|urn:|sha\d{1,3}[:-]|[A-Z]:\\+[A-Z][a-z]{3}).*
     | \d{4}-\d\d-\d\d(?:[T\ ][\d:.+Z-]*)? | \d\d:\d\d:\d\d[\d.,Z]*             # Times.
     | [~^<>=v]{0,2}\d+(?:\.[\dx*]+){1,3}(?:[-:/][a-z0-9.]+)?                  # Versions, addresses.
+    | 0x[\dA-Fa-f]{1,8} | S-1-[\d-]+                                          # Constants, SIDs.
     | [a-z][a-z0-9._+-]*@[a-z0-9-]+(?:\.[a-z0-9-]+)*\.[a-z]{2,}               # Email.
     | [\w./-]+\.(?:py|[jt]sx?|go|rs|java|rb|json|ya?ml|pem|key|txt|md|html)(?::[\w:]*)?
     | .*(?:\[\^?[^\]]*(?:a-z|A-Z|0-9)|\(\?[:P]|\\[dswS][+*]).*                # Regular expressions.
@@ -40,7 +41,7 @@ _NEVER = re.compile(
 )
 # These are no secrets unless they look random: a generated password may hold `<` and `>`.
 _STAND_IN = re.compile(
-    r"[$%!@&*][A-Za-z_]\w*$|.*(?:\$[({]|\{.*\}|\{[{%]|<.*>|%[sd(]|\.\.\.|xxx|\*\*\*)|[<\[(]"
+    r"=|[$%!@&*][A-Za-z_]\w*$|.*(?:\$[({]|\{.*\}|\{[{%]|<.*>|%[sd(]|\.\.\.|xxx|\*\*\*)|[<\[(]"
     r"|(?:your|insert|replace|enter)[_ -]|.*[_ -]here$",
     re.IGNORECASE,
 )
@@ -54,6 +55,11 @@ _KEYWORD = re.compile(
     re.IGNORECASE,
 )
 _CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]|[(\[<|])|[a-z_]+:\S")
+_CALL = re.compile(r"([A-Za-z_][\w.]{4,})[(\[]|\[?\(b['\"]")
+_ESCAPED_BYTES = re.compile(r"\\x[0-9a-f]{2}|\\[uU](?!00[2-7])[0-9a-fA-F]{4}|\\0[0-7]{2}")
+_CONSTANT = re.compile(
+    r"(?:[a-z]+\.)?[A-Z]{2,}\d*(?:[_/][A-Z\d]{2,})+|[a-z]{2,}(?:[_-][a-z]+\d?[a-z]*)+"
+)
 _TYPE = re.compile(
     r"(?i:.*(?:u?int|float|bytes|char|sha|md|base|utf-?|aes|rsa|x|ed|pkcs|oauth|argon|[hre]s|v)"
     r"(?:[1-5]|8|12|16|32|64|128|256|384|509|512|25519)|[uif]\d\d?)(?:[A-Z_]\w*)?"
@@ -74,6 +80,8 @@ _PASSPHRASE = re.compile(r"[a-z]{4,}(?: [a-z]{4,}){3,}")
 def is_secret(value: str, holds: Holds, setting: Setting, name: str = "") -> bool:
     """`value` is cut to `JUDGED_CHARS`, and `name` is what it stands under."""
     if len(value) < 4 or _NEVER.fullmatch(value) or is_path(value):
+        return False
+    if _is_source_code(value, holds, setting):
         return False
     if len(words := value.split()) != 1:
         return bool(words) and _is_secret_phrase(words, value, holds, setting, name)
@@ -96,6 +104,23 @@ def is_path(value: str) -> bool:
     """It starts in a folder with a name such as people give. Base64 may begin with `/` too."""
     found = _PATH.match(value)
     return found is not None and is_readable(found[1])
+
+
+def _is_source_code(value: str, holds: Holds, setting: Setting) -> bool:
+    """Code whose arguments or abbreviations would make it look random."""
+    if (call := _CALL.match(value)) and _is_name_in_code(call[1] or ""):
+        return True
+    if holds is Holds.PERHAPS or setting is Setting.NEARBY:
+        if _ESCAPED_BYTES.search(value):
+            return True
+        return _CONSTANT.fullmatch(value) is not None and sum(map(str.isdigit, value)) <= 4
+    return False
+
+
+def _is_name_in_code(text: str) -> bool:
+    return (
+        is_readable(text) or re.match(r"[a-z]{4,}(?:\.[A-Za-z]{4}|[A-Z][a-z]{3})", text) is not None
+    )
 
 
 def _is_generated(value: str) -> bool:

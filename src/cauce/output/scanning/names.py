@@ -6,6 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from cauce.output.scanning.readability import looks_random
 from cauce.output.scanning.spans import places
 
 MAX_NAME_CHARS = 80
@@ -37,7 +38,7 @@ def _words(text: str) -> frozenset[str]:
 
 STEM = (
     "(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|sess|sid|signature|sig\\b|jwt|bearer"
-    "|cookie|hmac|totp|mnemonic|pin\\b|contrase|senha|kennwort|community)"
+    "|cookie|hmac|totp|mnemonic|pin\\b|contrase|senha|kennwort|community|pat\\b|otp)"
 )
 """In RE2's syntax: a part that every secret's name has."""
 _IDENTIFIER = rf"[\w.-]*{STEM}[\w.-]*"
@@ -56,8 +57,10 @@ _KEY = re.compile(
 _PERHAPS = re.compile(
     r".*(?:passwords|secrets|credentials?|auth|sessid|sessionid)|tokens?|apikeys|creds?|salt|pepper"
     r"|authorization|authentication|session|sid|signature|sig|jwt|bearer|cookie|hmac|totp|mnemonic"
-    r"|pin|community|dockerconfigjson|passwds"
+    r"|pin|otp|dockerconfigjson"
 )
+# These are a secret's word only at the end of a name: not in `pass_count` or `CookieJar`.
+_LAST_WORD_ONLY = _words("authentication authorization cookie hmac jwt pat pin session sid sig")
 _SECRET_KEYS = _words(
     """access account admin aes api app application auth cipher client consumer crypto decryption
     deploy enc encrypt encryption fernet hmac integration jwt licence license master preshared priv
@@ -66,7 +69,7 @@ _SECRET_KEYS = _words(
 )
 _OTHER_KEYS = _words(
     """cache column composite dedup foreign gpg group hash host hot i idempotency index issue item
-    kms lock lookup map message meta object parent partition primary project pub public publishable
+    kms lock lookup map message meta object parent partition project pub public publishable
     range registry routing row s site sort translation unique websocket"""
 )
 # Tokens that say where a listing goes on, or which request is a repeat.
@@ -85,7 +88,7 @@ ABOUT_A_SECRET = _words(
     command count date days description digest dir directory domain duration enabled endpoint env
     error exp expiration expires expiry field file filename fingerprint flag format header help hint
     host id identifier ids index input issuer kind label last len length lifetime limit location max
-    message method min mode name names namespace param path pattern placeholder policy port prefix
+    message method min mode name names namespace options param params path pattern placeholder policy port prefix
     prompt provider ref regex region required rules scheme scope size source status strength
     template time timeout title ttl type uid uri url usage user username uuid version"""
 )
@@ -110,6 +113,10 @@ def find_names(text: str) -> Iterator[Name]:
                 phrase = before[0] + name
             elif text[start - 1 : start] in ("?", "&") and start:
                 phrase = f"query {name}"
+        if len(name) >= 12 and name.isalnum() and looks_random(name):
+            continue  # Base64 has `pw` or `key` in it now and then.
+        if name == "pass" and text.startswith(("\n", "\\n"), end):
+            continue  # Python's statement.
         if holds := what_it_holds(phrase):
             yield Name(end - len(name), end, name, holds)
 
@@ -129,6 +136,8 @@ def what_it_holds(name: str) -> Holds | None:
             continue
         if after == ["id"] and words[at] in ("secret", "session"):
             return Holds.PERHAPS  # Either one is enough to log in with.
+        if after and (words[at] in _LAST_WORD_ONLY or (words[at] == "pass" and not before)):
+            continue
         if after and (after[-1] in ABOUT_A_SECRET or after[-1] in _SOURCE_FILES):
             return None
         if not _SAME_VALUE.issuperset(after) or not _VERBS.isdisjoint(before[-2:]):
@@ -145,6 +154,10 @@ def _meaning(name: str, before: list[str], word: str) -> Holds | None:
         if qualifier in _OTHER_TOKENS:
             return None
         return Holds.KEY if name.isupper() or qualifier in _SECRET_KEYS else Holds.PERHAPS
+    if word == "pat":  # A personal access token, or a pattern.
+        return Holds.PERHAPS if name.isupper() or qualifier in ("github", "gitlab", "gh") else None
+    if word == "community":
+        return Holds.KEY if "snmp" in before or qualifier in ("ro", "rw") else None
     if _PASSWORD.fullmatch(word):
         return Holds.PASSWORD
     if _SHORT_FOR_PASSWORD.fullmatch(word):
@@ -162,4 +175,7 @@ def _meaning_of_key(name: str, qualifier: str, word: str) -> Holds | None:
         return None
     if name.isupper() or name.startswith("--") or qualifier == "query":
         return Holds.PERHAPS
-    return Holds.PERHAPS if qualifier and " " not in name else None
+    if " " in name:
+        is_vendor = name[0].isupper() and qualifier not in ("the", "this", "each", "any", "no")
+        return Holds.PERHAPS if is_vendor else None
+    return Holds.PERHAPS if qualifier else None

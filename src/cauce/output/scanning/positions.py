@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cauce.output.scanning.literals import JUDGED_CHARS, Setting, is_secret
-from cauce.output.scanning.names import Holds
+from cauce.output.scanning.names import Holds, what_it_holds
 from cauce.output.scanning.readability import is_readable
 from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding, Span, Undecided, places
 from cauce.output.scanning.values import Reader
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 # The rest of one command, which may go on after a backslash.
-_ARGUMENTS = r"(?:[^\n|;&]|\\\r?\n)*?"
+_ARGUMENTS = r"(?:[^\n|;&]|\\\r?\n(?:\S+ +\|)?)*?"
 _ARGUMENT = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'-]\S*)"""
 _USER = r"""["']?[\w.@\\$/{}+-]{0,80}"""
 _STRING = r"""\\?["'][^"'\n]{0,120}["']"""
@@ -66,7 +66,9 @@ _PLACES = [
     Place(r"\bConvertTo-SecureString", "(?: -String)? "),
     Place(r"\b(?:sqlplus|expdp|impdp|rman target|jdbc:oracle:\w+)", r"(?: -\w+)*[ :]\w+/"),
     Place(r"\bAUTH\b", rf'"? {_ARGUMENT} ', Setting.NEARBY),
-    Place(r"(?i:\bidentified (?:with \w+ )?(?:by|as))", r"(?i: password)? ", Setting.DATA),
+    Place(r"\bIDENTIFIED (?:WITH \w+ )?(?:BY|AS)", r"(?: PASSWORD)? ", Setting.DATA),
+    Place(r"\bidentified (?:with \w+ )?by", " (?!`)", Setting.NEARBY),
+    Place(r"snmp-server community|\br[ow]community", " "),
     Place(
         r"(?i:\b(?:with|encrypted|login|superuser|(?:user|role) \S+) password)",
         " (?=')",
@@ -94,17 +96,24 @@ _LEADS = [(place, re.compile(place.lead)) for place in _PLACES]
 _AUTHORITY = r":(?://|\\/\\/)[^\s/:@]*[:@]"
 _GO_DSN = r"@(?:tcp|unix)\("
 _ECHO = r"""\b(?:echo(?: -[ne])?|printf(?: ['"]?%s['"]?)?) """
-SIGN = "|".join([_AUTHORITY, _GO_DSN, _ECHO, *(f"(?:{place.sign})" for place in _PLACES)])
+_VALUE = r"""\b[Vv]alue"?(?:: |:|=)"""
+SIGN = "|".join([_AUTHORITY, _GO_DSN, _ECHO, _VALUE, *(f"(?:{place.sign})" for place in _PLACES)])
 """In RE2's syntax: what a text must have for this module to find anything in it."""
 
 _REST_OF_URL = re.compile(r"""(?:(?!://|",\\*")\S)*+""")
 _HOST = re.compile(r"@(?=[\w\[(/${<%])")
-_PORT = re.compile(r"\d{2,5}(?![A-Za-z0-9+])|\d\Z|(?:\$?\{\w*\}?|\$\w+|<\w+>|%[sd]|port)(?:/|\Z)")
-_USER_BEFORE = re.compile(r"""(?:^|[\s"'=(`])\w+:(?!//)(\S+)\Z""")
-_PIPE = re.compile(r"""(?:["']?[a-z_][\w-]*:(?!\s))?(\S{1,200}+) ?(?:\||\Z)""")
-_READS_PASSWORD = re.compile(
-    r"chpasswd|passwd|--password-stdin|--with-token|sudo -S|secret (?:create|set)"
+_PORT = re.compile(
+    r"""(?:\d{2,5}|\d(?!/)|\$?\{\w*\}|\$[A-Z_]+|<\w+>|%[sd]|port)(?:/|\?\w+=|[^\w@%]*\Z|[,"'][\w"'])"""
 )
+_USER_BEFORE = re.compile(r"(?<![\w./])[A-Za-z_]\w*:(?!//|\d+:)(\S+)\Z")
+_LOOK_AHEAD_CHARS = 120
+_ECHOED = re.compile(r"""(?:["']?[a-z_][a-z\d_-]{1,30}:)?""")
+_READS_PASSWORD = re.compile(
+    r".*\|.*(?:passwd|--password-stdin|--with-token|sudo -S|secrets? (?:create|set|put)| login)"
+)
+_BETWEEN_HALVES = r"""["']?,?\s*+["']?"""
+_NAME_OF_PAIR = re.compile(rf"""{_BETWEEN_HALVES}(?i:name|key)["']?[:=] ?["']?([\w./-]+)""")
+_NAME_OF_PAIR_BEGUN = re.compile(rf"""{_BETWEEN_HALVES}(?:(?i:name|key)["']?: )?\S*""")
 
 
 def find_by_position(reader: Reader) -> Iterator[Finding]:
@@ -119,6 +128,8 @@ def find_by_position(reader: Reader) -> Iterator[Finding]:
             yield Span(start - len(found[1]), start, "value")
     for _, end in places(_ECHO, text):
         yield from _piped(reader, end)
+    for _, end in places(_VALUE, text):
+        yield from _named_afterwards(reader, end)
     for place, lead in _LEADS:
         for _, end in places(place.sign, text):
             if found := lead.match(text, end, end + MAX_GAP_CHARS):
@@ -138,7 +149,7 @@ def _in_url(text: str, start: int, end: int) -> Iterator[Finding]:
         end += domain.end()
     found = _REST_OF_URL.match(text, end, end + _MAX_URL_CHARS)
     rest = found[0] if found else ""
-    if _PORT.match(rest) and not re.match(r"\d+@", rest):
+    if _PORT.match(rest):
         return
     if rest and end + len(rest) == len(text):
         yield Undecided(end, likely="@" not in rest)
@@ -164,14 +175,30 @@ def _is_foreign(password: str) -> bool:
 
 def _piped(reader: Reader, at: int) -> Iterator[Finding]:
     """`echo S | docker login --password-stdin`. What it is comes only after the value."""
-    text = reader.text
-    if not (found := _PIPE.match(text, at)):
+    found = _ECHOED.match(reader.text, at)
+    if not found or not (span := _random_value(reader, found.end())):
         return
-    words = reader.value(found.start(1), Holds.PASSWORD, Setting.NEARBY)
-    if not (span := next((each for each in words if isinstance(each, Span)), None)):
-        return
-    command = text[found.end() : found.end() + 120]
-    if _READS_PASSWORD.search(command.partition("\n")[0]):
+    command = reader.text[span.end : span.end + _LOOK_AHEAD_CHARS]
+    if _READS_PASSWORD.match(command):
         yield span
-    elif "\n" not in command and len(command) < 120:
+    elif "\n" not in command and len(command) < _LOOK_AHEAD_CHARS:
         yield Undecided(span.start)
+
+
+def _named_afterwards(reader: Reader, at: int) -> Iterator[Finding]:
+    """`<add value="S" key="ApiKey"/>`, and the same pair in JSON or YAML."""
+    if not (span := _random_value(reader, at)):
+        return
+    after = reader.text[span.end : span.end + _LOOK_AHEAD_CHARS]
+    if found := _NAME_OF_PAIR.match(after):
+        if what_it_holds(found[1]):
+            yield span
+    elif len(after) < _LOOK_AHEAD_CHARS and _NAME_OF_PAIR_BEGUN.fullmatch(after):
+        yield Undecided(span.start)
+
+
+def _random_value(reader: Reader, at: int) -> Span | None:
+    for finding in reader.value(at, Holds.PERHAPS, Setting.NEARBY):
+        if isinstance(finding, Span):
+            return finding
+    return None

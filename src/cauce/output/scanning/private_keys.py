@@ -20,8 +20,10 @@ _MAX_LINES_IN_BODY = 2
 _MAX_LINES_AFTER_BODY = 3
 
 _EDGE = r"-----? ?(?:BEGIN|END) [A-Z0-9 ]{1,40}-----?"
-_PIECE = rf"{_EDGE}|[A-Za-z0-9+/]{{16,}}={{0,2}}|Private-Lines: \d+|Private-MAC:"
-SIGN = r"----? ?(?:BEGIN|END)|Private-Lines|[A-Za-z0-9+/]{16}=*(?:[\r\n\\\"']|$)"
+_PIECE = rf"{_EDGE}|[A-Za-z0-9+/]{{16,}}={{0,2}}|[A-Za-z0-9+/]{{7,15}}==?(?m:$)|Private-Lines: \d+|Private-MAC:"
+SIGN = (
+    r"----? ?(?:BEGIN|END)|Private-Lines|[A-Za-z0-9+/]{7}(?:[A-Za-z0-9+/]{9}|==?)(?:[\r\n\\\"']|$)"
+)
 """In RE2's syntax: what a text must have for this module to find anything in it."""
 
 _EDGE_BEGUN = re.compile(r"(?:----[- ]BEGIN [A-Z0-9 ]{0,40}|Private-Lines: )\Z")
@@ -93,7 +95,8 @@ def _reaches(chain: _Chain, text: str, start: int, is_edge: bool) -> bool:
         return False
     gap = text[chain.end : start]
     lines = _NEW_LINE.split(gap)
-    if _PROSE.search(lines[0] if chain.has_begin else gap):
+    prose = _PROSE.search(lines[0] if chain.has_begin else gap)
+    if prose and prose[0] not in _margin(text, chain.start):
         return False
     if not chain.has_body:
         most = _MAX_LINES_BEFORE_BODY
@@ -101,6 +104,10 @@ def _reaches(chain: _Chain, text: str, start: int, is_edge: bool) -> bool:
         most = _MAX_LINES_AFTER_BODY if is_edge else _MAX_LINES_IN_BODY
     # In a log of JSON, each line ends twice: once escaped and once in fact.
     return max(gap.count("\n"), gap.count("\\n")) <= most
+
+
+def _margin(text: str, at: int) -> str:
+    return text[max(at - 120, 0) : at].rpartition("\n")[2]
 
 
 def _has_short_body(gap: str) -> bool:

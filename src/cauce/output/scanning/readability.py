@@ -52,14 +52,22 @@ _PUNCTUATION_IN_CODE = re.compile(
 )
 # What looks like a word in camelCase, when it follows a small letter or a digit.
 _CAPITALISED = re.compile(r"[A-Z][a-z]{2}")
+_LONG_WORD = re.compile(r"[A-Z][a-z]{4,}|[a-z]{5,}")
+_SYMBOL = re.compile(r"[^\w./-]")
 
 
 def looks_random(text: str) -> bool:
     """Whether a text has too many odd pairs of characters to be words or code."""
     text = text[:_JUDGED_CHARS]
-    if len(text) < LEAST_RANDOM_CHARS:
+    if len(text) < LEAST_RANDOM_CHARS or _is_mostly_words(text):
         return False
     return odd_pairs(text) >= max(_LEAST_ODD_PAIRS, _LEAST_ODD_SHARE * (len(text) - 1))
+
+
+def _is_mostly_words(text: str) -> bool:
+    """`JWTPayload` is a name, though its abbreviation is all odd pairs."""
+    words = [word for word in _LONG_WORD.findall(text) if not odd_pairs(word)]
+    return 2 * sum(map(len, words)) >= len(text) and not _SYMBOL.search(text)
 
 
 def is_readable(text: str) -> bool:

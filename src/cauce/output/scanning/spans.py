@@ -1,4 +1,4 @@
-"""What every part of the secret scanner speaks in: stretches of a text, and two views of it."""
+"""What every part of the secret scanner speaks in: stretches of a text, and views of it."""
 
 import html
 import re
@@ -31,6 +31,9 @@ _MARKUP = re.compile(
     r"|\]\([^\s()\]]{0,200}+\)|\[(?=[^\s\[\]]{0,200}+\]\()"  # The two ends of a link.
     r"|</?[a-z]{1,6}>|&#?\w{2,8};)"
 )
+
+_ESCAPE = re.compile(rf"""{ANSI_COLOUR}|\\{{1,4}}([nrt"])""")
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"'}
 
 
 class Span(NamedTuple):
@@ -67,15 +70,14 @@ def places(pattern: str, text: str) -> Iterator[tuple[int, int]]:
         yield found.span()
 
 
-class Rendered:
-    """A text without its markup, and the way back to places in the source."""
+class View:
+    """A text with some parts replaced by shorter ones, and the way back to places in the source."""
 
     def __init__(self, source: str) -> None:
         self._places, self._shifts = [0], [0]
-        self.text = _MARKUP.sub(self._drop, source) if _MARKUP_SIGN.search(source) else source
+        self.text = source
 
-    def _drop(self, found: re.Match[str]) -> str:
-        left = html.unescape(found[0]) if found[0][0] == "&" else ""
+    def _replace(self, found: re.Match[str], left: str) -> str:
         self._places.append(found.start() - self._shifts[-1] + len(left))
         self._shifts.append(found.end() - self._places[-1])
         return left
@@ -85,3 +87,27 @@ class Rendered:
 
     def span_in_source(self, span: Span) -> Span:
         return Span(self.in_source(span.start), self.in_source(span.end - 1) + 1, span.kind)
+
+
+class Rendered(View):
+    """A text without its markup."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        if _MARKUP_SIGN.search(source):
+            self.text = _MARKUP.sub(self._drop, source)
+
+    def _drop(self, found: re.Match[str]) -> str:
+        return self._replace(found, html.unescape(found[0]) if found[0][0] == "&" else "")
+
+
+class Unescaped(View):
+    """A tool's output as it was before it was coloured, or put into a JSON string."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        if "\x1b" in source or "\\n" in source or "\\t" in source or "\\u001" in source:
+            self.text = _ESCAPE.sub(self._unescape, source)
+
+    def _unescape(self, found: re.Match[str]) -> str:
+        return self._replace(found, _ESCAPED.get(found[1], ""))

@@ -13,7 +13,11 @@ MAX_QUOTED_CHARS = 256
 _MAX_MULTILINE_CHARS = 4096
 
 # A quote may have a prefix as in Python or C#, and backslashes if it is inside JSON.
-_OPENING = re.compile(r"""(?:[bruBLNE@$]|br|rb)?(\\{0,7}["']|&quot;|[`“‘«])""")
+_OPENING = re.compile(
+    r"""(?:[bruBLNE@$]|br|rb)?"""
+    r"""(\"{3}(?=\S{1,200}?"{3})|'{3}(?=\S{1,200}?'{3})|\\{0,7}["']|&quot;|[`“‘«])"""
+)
+_IN_BRACES = re.compile(r"[{\[(]([\w+/=-]{8,200})[}\])](?![^\s;,.\"'])")
 _CLOSING = {"“": "”", "‘": "’", "«": "»"}
 _AFTER_QUOTE = re.compile(rf"""[{BREAKS},;.:)\]}}>/<|&+*`"']|\\+[nr"]|\x1b|\Z""")
 # A quote inside quotes, in the shell's two ways.
@@ -23,15 +27,23 @@ _LINES = re.compile(r"""[^\s"]++(?:\r?\n[^\s"]++)*+[\r\n]{0,2}("|\Z)""")
 # Where the next field begins, with no space before it.
 _NEXT_FIELD = re.compile(
     r"""
-      [&;,](?:amp;)?(?P<name>[A-Za-z][A-Za-z_.-]{2,30})(?:=|\Z)   # A query, a connection string.
+      [&;,](?:amp;)?(?P<name>[A-Za-z][A-Za-z_.-]{2,30})(?:=)      # A query, a connection string.
     | \\*["'][\]}]*,\\*["'](?:[\w@.-]{2}|\Z)                      # The string around it ends.
-    | \\+[nr](?=\\+[nr"]|"|\Z|[A-Z_]{3}|[a-z_-]{3,30}[:=])        # An escaped line ends.
+    | \\+[nr](?=\\+[nr"]|"(?!\w)|\Z|[A-Z_]{3}|[a-z_-]{3,30}[:=])        # An escaped line ends.
+    | %26[a-z_]{3,30}%3D                                          # A query inside a query.
     | </[A-Za-z][\w:.-]*> | \]\]> | <br
     """,
     re.VERBOSE,
 )
 _TRAILING = "\"'`.,;:)]}\\”’»"
-_OPERAND = re.compile(r"([A-Za-z_][A-Za-z_.-]{2,})[=:]")
+_MAX_TRAILING_CHARS = 4
+_END_OF_STRING = re.compile(r"""\\*["'][\]})]+[,;]?\Z""")
+# A word that is the next name, not a value: `request_id=7`, `"user":`.
+_OTHER_NAME = re.compile(r"""([A-Za-z_][A-Za-z_.-]{3,}|id)(?:\??:|=)|([\w@.-]+)["']?\??:\Z""")
+# What follows a quoted value in JSON, code, XML and Markdown.
+_TIDY_END = re.compile(
+    r"""[,;.:)\]}*|]*(?:\Z|\\*["'][\w@.-]{2}|\\+[nr]|[a-z]{3})|/?>|\\*"[,\]}]|"\Z"""
+)
 
 
 class Reader:
@@ -44,6 +56,9 @@ class Reader:
 
     def value(self, at: int, holds: Holds, setting: Setting, name: str = "") -> Iterator[Finding]:
         """The value that begins at `at`, or in a quote that opens there, if it is a secret."""
+        if wrapped := _IN_BRACES.match(self.text, at):
+            yield from self.word(wrapped.start(1), holds, Setting.NEARBY)
+            return
         opening = _OPENING.match(self.text, at)
         if not opening:
             yield from self.word(at, holds, setting, name)
@@ -52,21 +67,24 @@ class Reader:
         if setting is Setting.BARE and quote != "`":
             setting = Setting.QUOTED
         if setting is Setting.NEARBY and not self._is_one_word(start, quote):
+            yield from self.word(start, holds, setting)
             return
         end = self._closing(start, quote)
         if end is None:
             yield from self._unclosed(start, holds, setting, name)
-        elif is_secret(self.text[start:end][:JUDGED_CHARS], holds, setting, name):
+            return
+        if is_secret(self.text[start:end][:JUDGED_CHARS], holds, setting, name):
             yield Span(start, end, "value")
-        elif self.text[end + len(quote) : end + len(quote) + 1].strip() and end - start < 12:
-            # The quotes may be characters of a generated password.
-            yield from self._word_with_quotes(at, holds)
+        is_one_word = end - start < len(self._word_at(start, JUDGED_CHARS))
+        if is_one_word and not _TIDY_END.match(self._word_at(end + len(quote), 40)):
+            # The quotes are characters of a generated password.
+            yield from self.word(at, holds, Setting.NEARBY)
 
     def word(self, at: int, holds: Holds, setting: Setting, name: str = "") -> Iterator[Span]:
         """The value with no quotes that begins at `at`, if it is a secret."""
         word = self._word_at(at, JUDGED_CHARS)
         value = _first_field(word)
-        if setting is Setting.NEARBY and (key := _OPERAND.match(value)) and is_readable(key[1]):
+        if setting is Setting.NEARBY and _is_other_name(word):
             return
         if not is_secret(value, holds, setting, name):
             return
@@ -87,10 +105,6 @@ class Reader:
         word = self._word_at(start, JUDGED_CHARS)
         return quote in word or len(word) == JUDGED_CHARS or start + len(word) == len(self.text)
 
-    def _word_with_quotes(self, at: int, holds: Holds) -> Iterator[Span]:
-        if _has_loose_quote(self._word_at(at, JUDGED_CHARS)):
-            yield from self.word(at, holds, Setting.NEARBY)
-
     def _closing(self, start: int, quote: str) -> int | None:
         """Where the quote closes, on the same line."""
         line = self.text[start : start + MAX_QUOTED_CHARS].partition("\n")[0]
@@ -99,7 +113,7 @@ class Reader:
             after = at + len(quote)
             if inner := _SHELL_QUOTE.match(line, at):
                 after = inner.end()
-            elif at and line.startswith(quote, after):
+            elif line.startswith(quote, after) and (at or line[after + 1 : after + 2].strip()):
                 after += len(quote)  # Doubled, as in SQL, YAML and CSV.
             elif not _is_escaped(line, at, quote) and (
                 _AFTER_QUOTE.match(self.text, start + after) or _is_name(line[:at])
@@ -132,7 +146,14 @@ def _first_field(word: str) -> str:
         if not found["name"] or _is_name(found["name"]):
             word = word[: found.start()]
             break
-    return word.rstrip(_TRAILING)
+    if ending := _END_OF_STRING.search(word):
+        return word[: ending.start()]
+    return word[: max(len(word.rstrip(_TRAILING)), len(word) - _MAX_TRAILING_CHARS)]
+
+
+def _is_other_name(word: str) -> bool:
+    found = _OTHER_NAME.match(word)
+    return found is not None and (bool(found[2]) or is_readable(found[1]))
 
 
 def _is_name(text: str) -> bool:
@@ -143,13 +164,6 @@ def _is_escaped(line: str, at: int, quote: str) -> bool:
     """Each level of JSON around a string doubles its backslashes."""
     backslashes = at - len(line[:at].rstrip("\\"))
     return backslashes // (quote.count("\\") + 1) % 2 == 1
-
-
-def _has_loose_quote(word: str) -> bool:
-    """Whether a word that opens with a quote goes on in a way that JSON and code would not."""
-    return not re.match(
-        r"""\w*\\*(["'`]).*?\1(?:[,;)\]}]+(?:["'\\]|\Z)|\.[a-z]{3}|/?>|\*\*)""", word
-    )
 
 
 def _unescaped_rest(word: str, quote: str) -> int:

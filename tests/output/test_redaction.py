@@ -102,15 +102,18 @@ def test_prose_lags_by_at_most_the_current_word():
         assert " " not in text[len(shown) : at + 1]
 
 
-@pytest.mark.parametrize("unit", ["eyJ", "some prose ", 'password="', "-----BEGIN ", "*"])
+@pytest.mark.parametrize(
+    "unit", ["eyJ", "some prose ", 'password="', "-----BEGIN ", "*", f"{SECRETS['key'][1][:64]}\n"]
+)
 def test_each_character_is_scanned_a_bounded_number_of_times(unit, monkeypatch):
     scanner, scanned = Scanner(), []
-    monkeypatch.setattr(scanner, "find", lambda text: scanned.append(len(text)) or [])
+    scan = scanner.scan
+    monkeypatch.setattr(scanner, "scan", lambda *args: scanned.append(len(args[0])) or scan(*args))
     redactor = Redactor(scanner)
-    for _ in range(1000):
-        redactor.feed(unit * 100)
+    for _ in range(100):
+        redactor.feed(unit * 20)
     redactor.finish()
-    assert sum(scanned) < 2 * 100_000 * len(unit)
+    assert 0 < sum(scanned) < 8 * 2000 * len(unit)
 
 
 @pytest.mark.parametrize(

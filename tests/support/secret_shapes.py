@@ -383,7 +383,7 @@ ORDINARY = [
     "PWD=/tmp/tmpa8x7k2qz",
     "GOOGLE_APPLICATION_CREDENTIALS=./service-account.json",
     "secretName: my-tls",
-    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: db-x7k2p\n      key: password",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: db-x7k2p\n      key: pass",
     "- name: DB_PASSWORD\n- name: BUILD\n  value: 3f786850e387",
     "kind: ConfigMap\ndata:\n  mode: production\n  level: info",
     "default-token-x7k2p   kubernetes.io/service-account-token   3   5d",

@@ -9,12 +9,11 @@ import re
 from cauce.output import secret_rules as rules
 from cauce.output.scanner import LEAST_SECRET_CHARS, Scanner, masked
 from cauce.output.scanning import blocks
-from cauce.output.scanning.names import find_names
 from cauce.output.scanning.spans import BREAKS, CONTEXT_CHARS, Rendered, Span, Undecided, compiled
 
 MAX_CONTEXT_CHARS = 64 * 1024
 """Of one narration, for the next."""
-_SLACK_CHARS = 64
+_SLACK_CHARS = 200
 """The context is trimmed only when it has grown by this much."""
 _LONG_HOLD_CHARS = 1024
 """A longer text that is held back is scanned again only when it has grown by a quarter."""
@@ -110,7 +109,7 @@ class Redactor:
         return min([len(text), *starts])
 
     def _scan(self, text: str) -> tuple[list[Span], list[Undecided]]:
-        spans, undecided = self._scan_after(self._released, text)
+        spans, undecided = self._scan_after(self._released, text, settled=True)
         if self._before:
             ended = any(s.end == len(self._before) for s in self._scanner.find(self._before))
             crossing, crossing_undecided = self._scan_after(self.context, text)
@@ -121,10 +120,12 @@ class Redactor:
                     spans.append(span)
         return sorted(spans), undecided
 
-    def _scan_after(self, context: str, text: str) -> tuple[list[Span], list[Undecided]]:
-        """With places counted from the start of `text`."""
+    def _scan_after(
+        self, context: str, text: str, settled: bool = False
+    ) -> tuple[list[Span], list[Undecided]]:
+        """Places count from the start of `text`. No secret runs on from a `settled` context."""
         at = len(context)
-        spans, undecided = self._scanner.scan(context + text)
+        spans, undecided = self._scanner.scan(context + text, at if settled else 0)
         return (
             [Span(max(start - at, 0), end - at, kind) for start, end, kind in spans if end > at],
             [Undecided(max(start - at, 0), likely) for start, likely in undecided],
@@ -154,9 +155,10 @@ def _settled(words: str, spans: list[Span], end: int) -> int:
 
 def _needed(text: str, reach: int) -> str:
     """The last `reach` characters, after the heading of any table or block that is still open."""
-    rendered = Rendered(text)  # Markup does not count, unless there is little else.
-    cut = max(rendered.in_source(max(len(rendered.text) - reach, 0)), len(text) - 4 * reach)
-    headings = blocks.open_headings(text, list(find_names(text)))
+    earliest = max(len(text) - 4 * reach, 0)
+    rendered = Rendered(text[earliest:])  # Markup does not count, unless there is little else.
+    cut = earliest + rendered.in_source(max(len(rendered.text) - reach, 0))
+    headings = blocks.open_headings(text)
     if headings:
         cut = min(cut, text.rfind("\n") + 1)  # The cells of a row are counted from its start.
     kept = ""

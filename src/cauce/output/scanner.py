@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -13,7 +12,9 @@ from cauce.core.errors import ConfigError
 from cauce.output import secret_rules as rules
 from cauce.output.scanning import blocks, names, positions, private_keys
 from cauce.output.scanning.assignments import find_assignments
+from cauce.output.scanning.readability import is_plain_word
 from cauce.output.scanning.spans import (
+    CONTEXT_CHARS,
     Finding,
     Kind,
     Rendered,
@@ -81,14 +82,21 @@ class Scanner:
         """In order of their starts. They may overlap."""
         return self.scan(text)[0]
 
-    def scan(self, text: str) -> tuple[list[Span], list[Undecided]]:
-        """What `find` gives, and the places about which more text could change that."""
-        spans, undecided = _sorted_out(self._findings(text))
+    def scan(self, text: str, start: int = 0) -> tuple[list[Span], list[Undecided]]:
+        """What `find` gives, and the places about which more text could change that.
+
+        The words before `start` are only context, and secrets in them may be left out.
+        """
+        if start and _goes_on_as_prose(text, start) and not self._knows_any(text, start):
+            return [], []
+        spans, undecided = _sorted_out(self._findings(text, start))
         value_starts = {span.start for span in spans if span.kind == "value"}
         for view in (Unescaped(text), Rendered(text)):
             if view.text == text:
                 continue
-            view_spans, view_undecided = _sorted_out(self._findings(view.text, is_view=True))
+            view_spans, view_undecided = _sorted_out(
+                self._findings(view.text, view.in_view(start), is_view=True)
+            )
             undecided += [Undecided(view.in_source(at), likely) for at, likely in view_undecided]
             for span in map(view.span_in_source, view_spans):
                 if span.kind != "value":
@@ -122,27 +130,47 @@ class Scanner:
                     first = min(first, len(text) - len(tail) + at)
         return first
 
-    def _findings(self, text: str, is_view: bool = False) -> Iterator[Finding]:
+    def _findings(self, text: str, start: int = 0, is_view: bool = False) -> Iterator[Finding]:
+        yield from self._configured(text)
+        if self._learnt:
+            yield from self._learnt.find(text)
+        if any(places(_ANY_SIGN, text)):
+            yield from _by_rule(Reader(text, start), is_view)
+
+    def _knows_any(self, text: str, start: int) -> bool:
+        """A learnt value is one word. The others may begin in the context."""
+        if any(span.end > start for span in self._configured(text)):
+            return True
+        return self._learnt is not None and any(self._learnt.find(text[start:]))
+
+    def _configured(self, text: str) -> Iterator[Span]:
         for secret in self.secrets:
             at = text.find(secret)
             while at >= 0:
                 yield Span(at, at + len(secret), "configured")
                 at = text.find(secret, at + len(secret))
-        if self._learnt:
-            yield from self._learnt.find(text)
         for pattern in self._patterns:
             for found in compiled(pattern).finditer(text):
                 if found.end() > found.start():
                     yield Span(found.start(), found.end(), "pattern")
-        if any(places(_ANY_SIGN, text)):
-            yield from _by_rule(text, is_view)
 
 
-def _by_rule(text: str, is_view: bool) -> Iterator[Finding]:
+def _goes_on_as_prose(text: str, start: int) -> bool:
+    """Plain words that follow three plain words. No rule masks those, so most deltas need none."""
+    before = text[max(start - 80, 0) : start].replace("\n", " ").split(" ")
+    if len(before) < 5 or before[-1] or len(text) - start > CONTEXT_CHARS:
+        return False
+    return all(
+        len(word) < 20 and is_plain_word(word) for word in before[-4:-1] + text[start:].split()
+    )
+
+
+def _by_rule(reader: Reader, is_view: bool) -> Iterator[Finding]:
+    text = reader.text
     for start, end in places(rules.TOKEN, text):
         yield Span(start, end, "token")
     yield from private_keys.find_private_keys(text)
-    reader, found_names = Reader(text), list(names.find_names(text))
+    found_names = list(names.find_names(text))
     yield from find_assignments(reader, found_names)
     yield from positions.find_by_position(reader)
     yield from blocks.find_in_blocks(reader, found_names, first_rows_only=is_view)
@@ -150,7 +178,10 @@ def _by_rule(text: str, is_view: bool) -> Iterator[Finding]:
 
 def _lost_escapes(view: View, text: str, span: Span) -> bool:
     """Rendering drops backslashes, which makes a string of escapes look random."""
-    return isinstance(view, Rendered) and "\\" in text[span.start - 1 : span.end]
+    return (
+        isinstance(view, Rendered)
+        and "\\" in text[span.start - 1 : min(span.end, span.start + CONTEXT_CHARS)]
+    )
 
 
 def _sorted_out(findings: Iterable[Finding]) -> tuple[list[Span], list[Undecided]]:

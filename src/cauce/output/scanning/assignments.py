@@ -27,7 +27,8 @@ _CLOSE = rf"{_QUOTE}?[`*]{{0,3}}(?:\[\d{{0,4}}\]|\]|\?(?=:))?"
 _OPERATOR = r"""(?:[=!]==?(?=[ "'])|[:?+|]{0,2}=>?|:|：|<-|->(?=[ ])|→|%3[Dd])"""
 # What may come before a literal: `SecretStr(`, `[]byte(`, a list's `[`, a YAML tag or anchor.
 _WRAPPER = (
-    rf"(?:(?:new[ ])?(?:\[\]byte|[\w.:]{{0,30}}(?:Str|String|Secret|Some|from|of|[Bb]ytes))\((?={_QUOTE})"
+    r"(?:(?:new[ ])?(?:\[\]byte|[\w.:]{0,30}(?:Str|String|Secret|Some|from|of|[Bb]ytes))"
+    rf"\((?={_QUOTE})"
     rf"|\[(?={_QUOTE}\w)|!!?[a-z]{{3,12}}[ ]|&[a-z_-]{{2,30}}[ ])"
 )
 _ASSIGNMENT = re.compile(
@@ -74,7 +75,8 @@ _LAYOUTS = [
             (?: ,\s{{0,40}} (?:default[ ]?[=:][ ]?)? | [ ](?:or|\|\||\?\?|\?:)[ ] )
             (?= [b@]?{_QUOTE} )""",
         # The other half of a pair, which may be some lines down: `name: DB_PASSWORD`, `value: S`.
-        rf"""(?: (?! \b(?i:name|key|variable)\b{_QUOTE}?[ ]?[:="] | \}}, | /> | \n\n ) [\s\S] ){{1,200}}?
+        rf"""(?: (?! \b(?i:name|key|variable)\b{_QUOTE}?[ ]?[:="] | \}}, | /> | \n\n )
+                [\s\S] ){{1,240}}?
             (?: \b(?i:(?:parameter|string|default|secret)?_?value|default|content|secretstring)
                 {_QUOTE}? (?: {_SPACE}[:=]>? | > | (?=[ ]{_QUOTE}) )
               | --(?:value|body|secret-string)[ =] )
@@ -100,7 +102,8 @@ _SQL_STRING = re.compile(r"[(,] ?(?=')")
 
 _CLOSE_CHARS = 100
 _MIXED_CASE = re.compile(
-    r"(?<![\w+/.\\%-])(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])[A-Za-z0-9][A-Za-z0-9+/_-]{9,}+(?![(@]|\.\w)"
+    r"(?<![\w+/.\\%-])(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])"
+    r"[A-Za-z0-9][\w+/-]{9,}+(?![(@]|\.\w)"  # Not a call, an address or a file.
 )
 _OTHER_FIELD = re.compile(r"""[,;&]\s*\\*["']?[\w.-]+\\*["']?[:=]|\s[a-z][\w.-]*=|[.!?] [A-Z]""")
 _ANY_LINE_BELOW = re.compile(rf"[^\n]{{0,120}}{_NEXT_LINE}")
@@ -127,6 +130,8 @@ def find_assignments(reader: Reader, names: Iterable[Name]) -> Iterator[Finding]
             continue
         if declared := _DECLARATION.match(text, name.end, limit):
             yield from reader.value(declared.end(), name.holds, Setting.BARE, name.text)
+        if not reader.has_odd_word(name.end, limit):
+            continue
         for at in _in_layouts(text, name):
             yield from reader.value(at, name.holds, Setting.NEARBY)
         for at in _close_by(text, name):
@@ -162,10 +167,11 @@ def _is_data(name: Name, separator: str) -> bool:
 def _in_layouts(text: str, name: Name) -> Iterator[int]:
     """Where a value would begin in each layout that fits."""
     limit = name.end + MAX_GAP_CHARS
+    heads_column = text.endswith((",", ";", "|"), 0, name.start)  # `blocks` reads its rows.
     for layout in _LAYOUTS:
         # A layout may look at the value's own word, which can end past the limit.
         found = layout.match(text, name.end, limit + MAX_GAP_CHARS)
-        if found and found.end() <= limit:
+        if found and found.end() <= limit and not (heads_column and "\n" in found[0]):
             words = words_of(found.groupdict().get("words") or "")
             if not _names_another_subject(words[-1:]):
                 yield found.end()

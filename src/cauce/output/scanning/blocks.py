@@ -12,7 +12,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cauce.output.scanning.literals import JUDGED_CHARS, Setting, is_secret
-from cauce.output.scanning.names import ABOUT_A_SECRET, Holds, Name, what_it_holds, words_of
+from cauce.output.scanning.names import (
+    ABOUT_A_SECRET,
+    Holds,
+    Name,
+    find_names,
+    what_it_holds,
+    words_of,
+)
 from cauce.output.scanning.readability import looks_random
 from cauce.output.scanning.spans import Finding, Span, Undecided, places
 from cauce.output.scanning.values import Reader
@@ -91,6 +98,7 @@ class _AlignedTable:
 
 
 def _cells(divider: str, row: str) -> list[re.Match[str]]:
+    """A divider inside quotes, or an escaped one, begins no cell."""
     cells: list[re.Match[str]] = []
     for cell in _CELLS[divider].finditer(row):
         if not cells or cell.start() > cells[-1].end():
@@ -112,21 +120,18 @@ def _cell_value(at: int, word: str, holds: Holds) -> Iterator[Span]:
 
 def _table_under(line: str) -> Block | None:
     for divider in _CELLS:
-        if divider not in line.translate(_HEAVY_BARS) or (
-            divider in ",;" and f"{divider} " in line
-        ):
+        is_list_in_code = divider in ",;" and f"{divider} " in line
+        if is_list_in_code or divider not in line.translate(_HEAVY_BARS):
             continue
         labels = [cell[0] for cell in _cells(divider, line)]
-        if (columns := _secret_columns(labels)) and not any(
-            "  " in labels[at].strip() for at in columns
-        ):
+        columns = _secret_columns(labels)
+        # With wide gaps inside a cell, the divider belongs to a margin.
+        if columns and not any("  " in labels[index].strip() for index in columns):
             return _DividedTable(divider, columns)
     cells = list(_ALIGNED_CELL.finditer(line))
-    if (
-        len(cells) > 1
-        and not _CODE_SIGN.search(line, cells[1].start())
-        and (columns := _secret_columns([cell[0] for cell in cells]))
-    ):
+    if len(cells) < 2 or _CODE_SIGN.search(line, cells[1].start()):
+        return None
+    if columns := _secret_columns([cell[0] for cell in cells]):
         return _AlignedTable({cells[index].start(): holds for index, holds in columns.items()})
     return None
 
@@ -275,10 +280,13 @@ def find_in_blocks(
             )
 
 
-def open_headings(text: str, names: Sequence[Name]) -> list[tuple[int, int]]:
+def open_headings(text: str) -> list[tuple[int, int]]:
     """The start and end of the heading of each block that the last line may belong to."""
     last_line = text.rfind("\n") + 1
-    return sorted({(each.start, each.end) for each, at, _ in _rows(text, names) if at == last_line})
+    if not last_line:
+        return []
+    rows = _rows(text, list(find_names(text)))
+    return sorted({(each.start, each.end) for each, at, _ in rows if at == last_line})
 
 
 def _rows(text: str, names: Sequence[Name]) -> Iterator[tuple[_Heading, int, str]]:

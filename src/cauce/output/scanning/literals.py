@@ -8,6 +8,7 @@ from cauce.output.scanning.names import Holds, words_of
 from cauce.output.scanning.readability import is_readable, looks_random
 
 JUDGED_CHARS = 200
+LEAST_NEARBY_CHARS = 7
 
 
 class Setting(Enum):
@@ -41,9 +42,12 @@ _NEVER = re.compile(
 )
 # These are no secrets unless they look random: a generated password may hold `<` and `>`.
 _STAND_IN = re.compile(
-    r"=|[$%!@&*][A-Za-z_]\w*$|.*(?:\$[({]|\{.*\}|\{[{%]|<.*>|%[sd(]|\.\.\.|xxx|\*\*\*)|[<\[(]"
-    r"|(?:your|insert|replace|enter)[_ -]|.*[_ -]here$",
-    re.IGNORECASE,
+    r"""
+      [=<\[(] | [$%!@&*][A-Za-z_]\w*$                      # An operand, a variable or a YAML tag.
+    | .*(?: \$[({] | \{.*\} | \{[{%] | <.*> | %[sd(] )      # A template.
+    | .*(?: \.\.\. | xxx | \*\*\* | [_\ -]here$ ) | (?:your|insert|replace|enter)[_\ -]
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _PATH = re.compile(r"(?:~|\.{1,2}|\$\w+)?/(\.?[a-z][a-z0-9_.-]{2,}|Users|Library|Volumes)(?:/|$)")
 _RELATIVE_PATH = re.compile(r"(?:~|\.{1,2})?/[\w./-]*|[\w.-]+(?:/[\w.-]+){2,}")
@@ -57,9 +61,11 @@ _KEYWORD = re.compile(
 _CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]|[(\[<|])|[a-z_]+:\S")
 _CALL = re.compile(r"([A-Za-z_][\w.]{4,})[(\[]|\[?\(b['\"]")
 _ESCAPED_BYTES = re.compile(r"\\x[0-9a-f]{2}|\\[uU](?!00[2-7])[0-9a-fA-F]{4}|\\0[0-7]{2}")
+# `KEY_WOW64`, `azure-ad-b2c`.
 _CONSTANT = re.compile(
     r"(?:[a-z]+\.)?[A-Z]{2,}\d*(?:[_/][A-Z\d]{2,})+|[a-z]{2,}(?:[_-][a-z]+\d?[a-z]*)+"
 )
+# `Uint8Array`, `bytes32`, `Ed25519PrivateKey`.
 _TYPE = re.compile(
     r"(?i:.*(?:u?int|float|bytes|char|sha|md|base|utf-?|aes|rsa|x|ed|pkcs|oauth|argon|[hre]s|v)"
     r"(?:[1-5]|8|12|16|32|64|128|256|384|509|512|25519)|[uif]\d\d?)(?:[A-Z_]\w*)?"
@@ -72,6 +78,7 @@ _DECORATED = re.compile(
 _NUMBERED_VARIABLE = re.compile(
     r"(?i).*(?:pass(?:word|wd)?|pwd?|secret|token|key|arg|val(?:ue)?)_?\d"
 )
+# `Passwort`, `Forgot?`, `NEW_PASSWORD`.
 _LABEL = re.compile(r"(?:[A-Z][a-z]+)+[?!.:]*|[A-Z]+(?:_[A-Z]+)+|.*:")
 _PASSPHRASE = re.compile(r"[a-z]{4,}(?: [a-z]{4,}){3,}")
 
@@ -88,7 +95,7 @@ def is_secret(value: str, holds: Holds, setting: Setting, name: str = "") -> boo
     if _is_generated(value):
         return True
     if setting is Setting.NEARBY:
-        return holds is Holds.PASSWORD and len(value) >= 7 and _is_decorated(value)
+        return holds is Holds.PASSWORD and len(value) >= LEAST_NEARBY_CHARS and _is_decorated(value)
     if _STAND_IN.match(value) or _KEYWORD.fullmatch(value) or _RELATIVE_PATH.fullmatch(value):
         return False
     if holds is Holds.PERHAPS:

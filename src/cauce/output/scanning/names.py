@@ -69,8 +69,8 @@ _SECRET_KEYS = _words(
 )
 _OTHER_KEYS = _words(
     """cache column composite dedup foreign gpg group hash host hot i idempotency index issue item
-    kms lock lookup map message meta object parent partition project pub public publishable
-    range registry routing row s site sort translation unique websocket"""
+    kms lock lookup map message meta object parent partition project pub public publishable range
+    registry routing row s site sort translation unique websocket"""
 )
 # Tokens that say where a listing goes on, or which request is a repeat.
 _OTHER_TOKENS = _words("cancellation continuation idempotency next page pagination sync")
@@ -88,22 +88,23 @@ ABOUT_A_SECRET = _words(
     command count date days description digest dir directory domain duration enabled endpoint env
     error exp expiration expires expiry field file filename fingerprint flag format header help hint
     host id identifier ids index input issuer kind label last len length lifetime limit location max
-    message method min mode name names namespace options param params path pattern placeholder policy port prefix
-    prompt provider ref regex region required rules scheme scope size source status strength
-    template time timeout title ttl type uid uri url usage user username uuid version"""
+    message method min mode name names namespace options param params path pattern placeholder
+    policy port prefix prompt provider ref regex region required rules scheme scope size source
+    status strength template time timeout title ttl type uid uri url usage user username uuid
+    version"""
 )
 """After the secret's word, these name a fact about it: `password_file`, `secretKeyRef`."""
 _SOURCE_FILES = _words(
-    "c cfg conf cpp cs go h html ini java js json jsx log md php properties py rb"
+    """c cfg conf cpp cs go h html ini java js json jsx log md php properties py rb rs sh sql tf
+    toml ts tsx xml yaml yml"""
 )
-_SOURCE_FILES |= _words("rs sh sql tf toml ts tsx xml yaml yml")
 
 
 def find_names(text: str) -> Iterator[Name]:
     """In order."""
     for start, end in places(_IDENTIFIER, text):
-        name = text[max(start, end - MAX_NAME_CHARS) : end].rstrip(".-")
         start = max(start, end - MAX_NAME_CHARS)
+        name = text[start:end].rstrip(".-")
         end = start + len(name)
         if margin := _GREP_MARGIN.match(name):
             name = name[margin.end() :]
@@ -111,7 +112,7 @@ def find_names(text: str) -> Iterator[Name]:
         if name.lower() in ("key", "keys", "token"):
             if before := _WORD_BEFORE.search(text, max(start - 13, 0), start):
                 phrase = before[0] + name
-            elif text[start - 1 : start] in ("?", "&") and start:
+            elif text.endswith(("?", "&"), 0, start):
                 phrase = f"query {name}"
         if len(name) >= 12 and name.isalnum() and looks_random(name):
             continue  # Base64 has `pw` or `key` in it now and then.

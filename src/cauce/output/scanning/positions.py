@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from cauce.output.scanning.literals import JUDGED_CHARS, Setting, is_secret
 from cauce.output.scanning.names import Holds, what_it_holds
-from cauce.output.scanning.readability import is_readable
-from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding, Span, Undecided, places
+from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding, Span, Undecided, places, which_match
 from cauce.output.scanning.values import Reader
 
 _MAX_URL_CHARS = 4096
@@ -29,81 +29,78 @@ _USER = r"""["']?[\w.@\\$/{}+-]{0,80}"""
 _STRING = r"""\\?["'][^"'\n]{0,120}["']"""
 
 
+# The space after an option may also be `=`, nothing, or the `", "` inside a JSON list.
+_THEN = r"""(?:[ =]|["'], ?)?"""
+_ARGUMENT_IN_CODE = rf"(?:{_STRING}|[\w.$]+), ?"
+_QUOTE_FOLLOWS = r"""(?=\\?["'])"""
+_LOGINS = "(?:docker|podman|helm|oc|az|cf|buildah|skopeo)(?: registry)? login"
+_CONNECTS = r"getConnection|_connect|\bPDO|mysqli"
+
+
 def _option(programs: str, option: str, setting: Setting = Setting.BARE) -> Place:
-    """The space after an option may also be the `", "` between the words of a JSON list."""
     return Place(rf"\b(?:{programs})\b", rf"""{_ARGUMENTS}[\s"']{option}""", setting)
 
 
-_THEN = r"""(?:[ =]|["'], ?)?"""
 _PLACES = [
-    _option(
-        "curl|wget|http|https",
-        rf"(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user|-a|--auth){_THEN}{_USER}:",
-        Setting.DATA,
-    ),
-    _option(r"(?:mysql|mariadb)[a-z-]*|7z[az]?|unrar|rar", "-p", Setting.DATA),
-    _option(
-        r"sshpass|mongo[a-z]*|mysql|(?:docker|podman|helm|oc|az|cf|buildah|skopeo)(?: registry)? login|cqlsh|vncserver|useradd|usermod",
-        f"-p{_THEN}",
-    ),
+    # Options. One that is named for a password, such as `--password`, needs no entry.
+    _option("curl", rf"(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user){_THEN}{_USER}:", Setting.DATA),
+    Place(r"\bhttps? ", rf"{_ARGUMENTS}(?<= )(?:-a|--auth){_THEN}{_USER}:", Setting.DATA),
+    _option("(?:mysql|mariadb)[a-z-]*|7z[az]?|unrar|rar", "-p", Setting.DATA),
+    _option(f"sshpass|mongo[a-z]*|mysql|cqlsh|useradd|usermod|{_LOGINS}", f"-p{_THEN}"),
     _option("(?:redis|valkey|keydb)-(?:cli|benchmark)", f"-a{_THEN}"),
-    _option(
-        "sqlcmd|bcp|isql|osql|tsql|zip|unzip|mosquitto_[ps]ub|ipmitool|ssh-keygen", f"-P{_THEN}"
-    ),
+    _option("sqlcmd|bcp|[iot]sql|zip|unzip|mosquitto_[ps]ub|ipmitool|ssh-keygen", f"-P{_THEN}"),
     _option("ssh-keygen", f"-N{_THEN}"),
     _option("ldap[a-z]+|security add-[a-z-]+", f"-w{_THEN}"),
     _option("ldappasswd|slappasswd", f"-s{_THEN}"),
     _option("openssl", "-[kK] "),
     _option("snmp[a-z]+", "-[cAX] "),
-    _option("smbclient|rpcclient|smbmap", rf"(?:-U|--user){_THEN}{_USER}%", Setting.DATA),
+    _option("smbclient|rpcclient", rf"(?:-U|--user){_THEN}{_USER}%", Setting.DATA),
     _option("lftp", rf"-u {_USER},", Setting.DATA),
     _option("gh secret set", "-b "),
-    Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{1}} ", Setting.NEARBY),
+    Place(r" (?:-u|--user|--creds|--(?:src|dest)-creds)[ =]", f"{_USER}:", Setting.NEARBY),
+    # Arguments.
+    Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+ {_ARGUMENT} ", Setting.NEARBY),
     Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{2}} "),
     Place(r"\b(?:add_user|change_password|authenticate_user|wpa_passphrase)", f" {_ARGUMENT} "),
     Place(r"\bmc (?:alias set|config host add)", f"(?: {_ARGUMENT}){{3}} "),
-    Place(r"\bvault (?:login|operator unseal)|\bngrok authtoken", " ", Setting.NEARBY),
+    Place(r"\bvault (?:login|operator unseal)", " ", Setting.NEARBY),
+    Place(r"\bnet user|\bAUTH\b", rf'"? {_ARGUMENT} ', Setting.NEARBY),
     Place(r"\bConvertTo-SecureString", "(?: -String)? "),
     Place(r"\b(?:sqlplus|expdp|impdp|rman target|jdbc:oracle:\w+)", r"(?: -\w+)*[ :]\w+/"),
-    Place(r"\bAUTH\b", rf'"? {_ARGUMENT} ', Setting.NEARBY),
+    Place(r"snmp-server community|\br[ow]community", " "),
+    # SQL. In small letters, "identified by" is also English.
     Place(r"\bIDENTIFIED (?:WITH \w+ )?(?:BY|AS)", r"(?: PASSWORD)? ", Setting.DATA),
     Place(r"\bidentified (?:with \w+ )?by", " (?!`)", Setting.NEARBY),
-    Place(r"snmp-server community|\br[ow]community", " "),
+    Place(r"(?i:\b(?:with|encrypted|login|(?:user|role) \w+) password)", " (?=')", Setting.DATA),
+    # Calls: `setPassword("S")`, `auth=("me", "S")`, `getConnection(url, "me", "S")`.
+    Place(r"(?:\bset_?|\bwith)[pP]assword\(", _QUOTE_FOLLOWS),
     Place(
-        r"(?i:\b(?:with|encrypted|login|superuser|(?:user|role) \S+) password)",
-        " (?=')",
-        Setting.DATA,
-    ),
-    Place(r"(?:\bset_?|\bwith)[pP]assword\(", r"""(?=["'])""", Setting.BARE),
-    # A user and a password as two arguments: `auth=("me", "S")`, `smtp.login("me", "S")`.
-    Place(
-        r"(?i:auth(?:enticate|entication)?|credentials?|login|getConnection|_connect|\bPDO|mysqli)(?: ?[=:] ?[(\[]|\()",
-        rf"""(?:(?:{_STRING}|[\w.$]+), ?)(?=\\?["'])""",
+        rf"(?i:auth(?:enticate|entication)?|credentials?|login|{_CONNECTS})(?: ?[=:] ?[(\[]|\()",
+        _ARGUMENT_IN_CODE + _QUOTE_FOLLOWS,
         Setting.NEARBY,
     ),
-    Place(
-        r"(?i:getConnection|_connect|\bPDO|mysqli)\(",
-        rf"""(?:(?:{_STRING}|[\w.$]+), ?){{2}}(?=\\?["'])""",
-        Setting.NEARBY,
-    ),
+    Place(rf"(?i:{_CONNECTS})\(", f"(?:{_ARGUMENT_IN_CODE}){{2}}{_QUOTE_FOLLOWS}", Setting.NEARBY),
     # A line of .pgpass: host, port, database, user.
     Place(r"[\w*]:(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*|\*):(?:[A-Za-z_][\w.@-]*|\*):", ""),
     # A hash in /etc/shadow or .htpasswd.
     Place(r"\w:\$(?:[156y]|2[aby]|apr1|argon2id?)\$", "", Setting.NEARBY),
 ]
-_LEADS = [(place, re.compile(place.lead)) for place in _PLACES]
+_SIGNS = tuple(place.sign for place in _PLACES)
+_LEADS = [re.compile(place.lead) for place in _PLACES]
 
 _AUTHORITY = r":(?://|\\/\\/)[^\s/:@]*[:@]"
 _GO_DSN = r"@(?:tcp|unix)\("
 _ECHO = r"""\b(?:echo(?: -[ne])?|printf(?: ['"]?%s['"]?)?) """
 _VALUE = r"""\b[Vv]alue"?(?:: |:|=)"""
-SIGN = "|".join([_AUTHORITY, _GO_DSN, _ECHO, _VALUE, *(f"(?:{place.sign})" for place in _PLACES)])
+SIGN = "|".join(f"(?:{sign})" for sign in (_AUTHORITY, _GO_DSN, _ECHO, _VALUE, *_SIGNS))
 """In RE2's syntax: what a text must have for this module to find anything in it."""
 
 _REST_OF_URL = re.compile(r"""(?:(?!://|",\\*")\S)*+""")
 _HOST = re.compile(r"@(?=[\w\[(/${<%])")
+_HOST_AND_PATH = re.compile(r"[a-z0-9.-]{2,}(?::\d+)?(?:/[\w/.~-]*(?:\?\w+=.*)?|[,;][a-z]{3}.*)")
+# What follows the colon when the name before it is a host's.
 _PORT = re.compile(
-    r"""(?:\d{2,5}|\d(?!/)|\$?\{\w*\}|\$[A-Z_]+|<\w+>|%[sd]|port)(?:/|\?\w+=|[^\w@%]*\Z|[,"'][\w"'])"""
+    r"""(?:\d{2,5}|\d(?=\W*\Z)|\$?\{\w*\}|\$[A-Z_]+|<\w+>|%[sd]|port)(?:/|\?\w+=|[^\w@%]*\Z|[,"'][\w"'])"""
 )
 _USER_BEFORE = re.compile(r"(?<![\w./])[A-Za-z_]\w*:(?!//|\d+:)(\S+)\Z")
 _LOOK_AHEAD_CHARS = 120
@@ -130,7 +127,8 @@ def find_by_position(reader: Reader) -> Iterator[Finding]:
         yield from _piped(reader, end)
     for _, end in places(_VALUE, text):
         yield from _named_afterwards(reader, end)
-    for place, lead in _LEADS:
+    for index in which_match(_SIGNS, text):
+        place, lead = _PLACES[index], _LEADS[index]
         for _, end in places(place.sign, text):
             if found := lead.match(text, end, end + MAX_GAP_CHARS):
                 yield from reader.value(found.end(), Holds.PASSWORD, place.setting)
@@ -161,9 +159,8 @@ def _in_url(text: str, start: int, end: int) -> Iterator[Finding]:
 def _host_in(rest: str) -> int:
     """Where the `@` before the host is. The password may hold one, and so may the path."""
     signs = [found.start() for found in _HOST.finditer(rest)][:8]
-    for sign, following in zip(signs, signs[1:], strict=False):
-        between = rest[sign + 1 : following]
-        if len(between) >= 7 and re.match(r"[a-z0-9.-]+[:/?,]", between) and is_readable(between):
+    for sign, following in pairwise(signs):
+        if _HOST_AND_PATH.fullmatch(rest, sign + 1, following):
             return sign
     return signs[-1] if signs else 0
 
@@ -190,9 +187,9 @@ def _named_afterwards(reader: Reader, at: int) -> Iterator[Finding]:
     if not (span := _random_value(reader, at)):
         return
     after = reader.text[span.end : span.end + _LOOK_AHEAD_CHARS]
-    if found := _NAME_OF_PAIR.match(after):
-        if what_it_holds(found[1]):
-            yield span
+    found = _NAME_OF_PAIR.match(after)
+    if found and what_it_holds(found[1]):
+        yield span
     elif len(after) < _LOOK_AHEAD_CHARS and _NAME_OF_PAIR_BEGUN.fullmatch(after):
         yield Undecided(span.start)
 

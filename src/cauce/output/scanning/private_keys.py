@@ -20,13 +20,16 @@ _MAX_LINES_IN_BODY = 2
 _MAX_LINES_AFTER_BODY = 3
 
 _EDGE = r"-----? ?(?:BEGIN|END) [A-Z0-9 ]{1,40}-----?"
-_PIECE = rf"{_EDGE}|[A-Za-z0-9+/]{{16,}}={{0,2}}|[A-Za-z0-9+/]{{7,15}}==?(?m:$)|Private-Lines: \d+|Private-MAC:"
+_PUTTY_EDGE = r"Private-Lines: \d+|Private-MAC:"
+_LONG_RUN = "[A-Za-z0-9+/]{16,}={0,2}"
+_PADDED_LINE = "[A-Za-z0-9+/]{7,15}==?(?m:$)"
+_PIECE = "|".join([_EDGE, _PUTTY_EDGE, _LONG_RUN, _PADDED_LINE])
 SIGN = (
     r"----? ?(?:BEGIN|END)|Private-Lines|[A-Za-z0-9+/]{7}(?:[A-Za-z0-9+/]{9}|==?)(?:[\r\n\\\"']|$)"
 )
 """In RE2's syntax: what a text must have for this module to find anything in it."""
 
-_EDGE_BEGUN = re.compile(r"(?:----[- ]BEGIN [A-Z0-9 ]{0,40}|Private-Lines: )\Z")
+_EDGE_BEGUN = re.compile(r"(?:-----? ?BEGIN [A-Z0-9 ]{0,40}|Private-Lines: )\Z")
 _LINE_END = re.compile(r"""[\r\n"']|\\+[nr]|\Z""")
 _NEW_LINE = re.compile(r"\n|\\n")
 _SHORT_LINE = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{8,15}(?![A-Za-z0-9+/])")

@@ -6,6 +6,7 @@ name or place: it is no rule for finding random text.
 """
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 LEAST_RANDOM_CHARS = 8
@@ -52,6 +53,7 @@ _PUNCTUATION_IN_CODE = re.compile(
 )
 # What looks like a word in camelCase, when it follows a small letter or a digit.
 _CAPITALISED = re.compile(r"[A-Z][a-z]{2}")
+_PLAIN_WORD = re.compile(r"([A-Za-z][a-z]{0,14}(?:['’][a-z]{1,2})?)[.,!?]?")
 _LONG_WORD = re.compile(r"[A-Z][a-z]{4,}|[a-z]{5,}")
 _SYMBOL = re.compile(r"[^\w./-]")
 
@@ -62,6 +64,13 @@ def looks_random(text: str) -> bool:
     if len(text) < LEAST_RANDOM_CHARS or _is_mostly_words(text):
         return False
     return odd_pairs(text) >= max(_LEAST_ODD_PAIRS, _LEAST_ODD_SHARE * (len(text) - 1))
+
+
+@lru_cache(maxsize=4096)
+def is_plain_word(word: str) -> bool:
+    """A word of a sentence, with the punctuation that ends a clause."""
+    found = _PLAIN_WORD.fullmatch(word)
+    return found is not None and not looks_random(found[1]) and not looks_random(word)
 
 
 def _is_mostly_words(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import html
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -70,6 +70,20 @@ def places(pattern: str, text: str) -> Iterator[tuple[int, int]]:
         yield found.span()
 
 
+@cache
+def _compiled_set(patterns: tuple[str, ...]) -> Any:
+    together = re2.Set.SearchSet()
+    for pattern in patterns:
+        together.Add(pattern)
+    together.Compile()
+    return together
+
+
+def which_match(patterns: tuple[str, ...], text: str) -> list[int]:
+    """The indexes of the RE2 expressions that match somewhere, found in one pass."""
+    return sorted(_compiled_set(patterns).Match(text.encode("ascii", "replace")) or [])
+
+
 class View:
     """A text with some parts replaced by shorter ones, and the way back to places in the source."""
 
@@ -84,6 +98,10 @@ class View:
 
     def in_source(self, at: int) -> int:
         return at + self._shifts[bisect_right(self._places, at) - 1]
+
+    def in_view(self, at: int) -> int:
+        """For a place that is not inside a replaced part."""
+        return bisect_left(range(len(self.text)), at, key=self.in_source)
 
     def span_in_source(self, span: Span) -> Span:
         return Span(self.in_source(span.start), self.in_source(span.end - 1) + 1, span.kind)

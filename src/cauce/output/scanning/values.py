@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
-from cauce.output.scanning.literals import JUDGED_CHARS, Setting, is_secret
+from cauce.output.scanning.literals import JUDGED_CHARS, LEAST_NEARBY_CHARS, Setting, is_secret
 from cauce.output.scanning.names import Holds
-from cauce.output.scanning.readability import is_readable
+from cauce.output.scanning.readability import is_plain_word, is_readable, looks_random
 from cauce.output.scanning.spans import BREAKS, Finding, Span, Undecided
 
 MAX_QUOTED_CHARS = 256
 """A longer value is read up to its first space."""
+_PLAIN_WORD_CHARS = 20
+"""No plain word is as long as this."""
 _MAX_MULTILINE_CHARS = 4096
 
 # A quote may have a prefix as in Python or C#, and backslashes if it is inside JSON.
@@ -23,12 +26,13 @@ _AFTER_QUOTE = re.compile(rf"""[{BREAKS},;.:)\]}}>/<|&+*`"']|\\+[nr"]|\x1b|\Z"""
 # A quote inside quotes, in the shell's two ways.
 _SHELL_QUOTE = re.compile(r"""'\\''|'"'"'""")
 _WORD = re.compile(rf"[^{BREAKS}\x00-\x1f]*")
+# A quoted value of several lines, none of which has a space.
 _LINES = re.compile(r"""[^\s"]++(?:\r?\n[^\s"]++)*+[\r\n]{0,2}("|\Z)""")
 # Where the next field begins, with no space before it.
 _NEXT_FIELD = re.compile(
     r"""
       [&;,](?:amp;)?(?P<name>[A-Za-z][A-Za-z_.-]{2,30})(?:=)      # A query, a connection string.
-    | \\*["'][\]}]*,\\*["'](?:[\w@.-]{2}|\Z)                      # The string around it ends.
+    | \\*["'][\]}]*,\\*["'](?:[\w@.=-]{2}|\Z)                     # The string around it ends.
     | \\+[nr](?=\\+[nr"]|"(?!\w)|\Z|[A-Z_]{3}|[a-z_-]{3,30}[:=])        # An escaped line ends.
     | %26[a-z_]{3,30}%3D                                          # A query inside a query.
     | </[A-Za-z][\w:.-]*> | \]\]> | <br
@@ -42,15 +46,17 @@ _END_OF_STRING = re.compile(r"""\\*["'][\]})]+[,;]?\Z""")
 _OTHER_NAME = re.compile(r"""([A-Za-z_][A-Za-z_.-]{3,}|id)(?:\??:|=)|([\w@.-]+)["']?\??:\Z""")
 # What follows a quoted value in JSON, code, XML and Markdown.
 _TIDY_END = re.compile(
-    r"""[,;.:)\]}*|]*(?:\Z|\\*["'][\w@.-]{2}|\\+[nr]|[a-z]{3})|/?>|\\*"[,\]}]|"\Z"""
+    r"""[,;.:)\]}*|]*(?:\Z|\\*["'][\w@.-]{2}|\\+[nr]|[a-z]{3}|\\*"(?:[,\]}]|\Z))|/?>"""
 )
 
 
 class Reader:
     """Reads values from one text."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, start: int = 0) -> None:
         self.text = text
+        self.start = start
+        """What comes before this is context: no value there needs to be found."""
         self._long_word = range(0)
         """The last word that was too long to read again for each name inside it."""
 
@@ -96,6 +102,11 @@ class Reader:
             end = self._long_word.stop
         yield Span(at, end, "value")
 
+    def has_odd_word(self, start: int, end: int) -> bool:
+        """Whether a word that begins in this stretch could be a secret by its looks alone."""
+        words = self.text[max(start, self.start) : end + _PLAIN_WORD_CHARS].split()
+        return any(map(_is_odd, words))
+
     def _word_at(self, at: int, most: int) -> str:
         found = _WORD.match(self.text, at, at + most)
         return found[0] if found else ""
@@ -140,6 +151,12 @@ class Reader:
                 yield Undecided(start, likely=True)
 
 
+@lru_cache(maxsize=4096)
+def _is_odd(word: str) -> bool:
+    bare = word.strip("`*\"'():;,.")
+    return len(word) >= LEAST_NEARBY_CHARS and (not is_plain_word(bare) or looks_random(word))
+
+
 def _first_field(word: str) -> str:
     """Without the fields and the punctuation that follow it."""
     for found in _NEXT_FIELD.finditer(word):
@@ -157,7 +174,7 @@ def _is_other_name(word: str) -> bool:
 
 
 def _is_name(text: str) -> bool:
-    return len(text) >= 4 and is_readable(text) or text.lower() in ("uid", "pwd", "ssl", "sig")
+    return (len(text) >= 4 and is_readable(text)) or text.lower() in ("uid", "pwd", "ssl", "sig")
 
 
 def _is_escaped(line: str, at: int, quote: str) -> bool:
@@ -169,7 +186,6 @@ def _is_escaped(line: str, at: int, quote: str) -> bool:
 def _unescaped_rest(word: str, quote: str) -> int:
     """How much further a string goes whose own quotes are not escaped: `"a",b"`."""
     rest = word.removeprefix(quote)
-    if quote == '"' and len(rest) > 4 and rest.endswith(quote) and rest.count(quote) == 1:
-        if not rest.endswith((':"', ',"', '("', '="', '["')):
-            return len(rest)
-    return 0
+    ends_alone = quote == '"' and len(rest) > 4 and rest.find(quote) == len(rest) - 1
+    opens_next_string = rest.endswith((':"', ',"', '("', '="', '["'))
+    return len(rest) if ends_alone and not opens_next_string else 0

@@ -101,7 +101,7 @@ class Scanner:
             for span in map(view.span_in_source, view_spans):
                 if span.kind != "value":
                     spans.append(span)
-                elif span.start not in value_starts and not _lost_escapes(view, text, span):
+                elif span.start not in value_starts and not _is_misread(view, text, span):
                     # The first reading of a value is the truest, and knows where it ends.
                     spans.append(span)
                     value_starts.add(span.start)
@@ -134,7 +134,8 @@ class Scanner:
         yield from self._configured(text)
         if self._learnt:
             yield from self._learnt.find(text)
-        if any(places(_ANY_SIGN, text)):
+        has_foreign_name = not text.isascii() and names.IN_OTHER_SCRIPTS.search(text)
+        if has_foreign_name or any(places(_ANY_SIGN, text)):
             yield from _by_rule(Reader(text, start), is_view)
 
     def _knows_any(self, text: str, start: int) -> bool:
@@ -176,12 +177,12 @@ def _by_rule(reader: Reader, is_view: bool) -> Iterator[Finding]:
     yield from blocks.find_in_blocks(reader, found_names, first_rows_only=is_view)
 
 
-def _lost_escapes(view: View, text: str, span: Span) -> bool:
-    """Rendering drops backslashes, which makes a string of escapes look random."""
-    return (
-        isinstance(view, Rendered)
-        and "\\" in text[span.start - 1 : min(span.end, span.start + CONTEXT_CHARS)]
-    )
+def _is_misread(view: View, text: str, span: Span) -> bool:
+    """Rendering drops backslashes and backticks, which are what shows some values to be code."""
+    if not isinstance(view, Rendered):
+        return False
+    has_escapes = "\\" in text[span.start - 1 : min(span.end, span.start + CONTEXT_CHARS)]
+    return has_escapes or text.endswith("=`", 0, span.start)
 
 
 def _sorted_out(findings: Iterable[Finding]) -> tuple[list[Span], list[Undecided]]:

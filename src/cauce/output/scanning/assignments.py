@@ -17,14 +17,14 @@ from cauce.output.scanning.names import ABOUT_A_SECRET, Holds, Name, words_of
 from cauce.output.scanning.spans import MAX_GAP_CHARS, Finding, Span
 from cauce.output.scanning.values import Reader
 
-_QUOTE = r"""(?:\\{0,7}["']|&quot;)"""
+_QUOTE = r"""(?:\\{0,7}["']|&quot;|%22|\\u0022)"""
 _SPACE = r"[ \t]{0,80}+"
 # What closes around a name: `["password"]`, `**Password**`, `password[]`, `password?`.
 _CLOSE = rf"{_QUOTE}?[`*]{{0,3}}(?:\[\d{{0,4}}\]|\]|\?(?=:))?"
 
 # 1. Operators.
 
-_OPERATOR = r"""(?:[=!]==?(?=[ "'])|[:?+|]{0,2}=>?|:|：|<-|->(?=[ ])|→|%3[Dd])"""
+_OPERATOR = r"""(?:[=!]==?(?=[ "'])|[:?+|]{0,2}=>?|:|：|<-|->(?=[ ])|→|%3[AaDd])"""
 # What may come before a literal: `SecretStr(`, `[]byte(`, a list's `[`, a YAML tag or anchor.
 _WRAPPER = (
     r"(?:(?:new[ ])?(?:\[\]byte|[\w.:]{0,30}(?:Str|String|Secret|Some|from|of|[Bb]ytes))"
@@ -69,13 +69,14 @@ _LAYOUTS = [
         rf"{_CLOSE} {_SPACE} {_BAR} {_CELL} {_CELL} {_SPACE}",
         r"(?: [ ]{2,60} | \t ) \w{1,20} (?: [ ]{2,60} | \t )",
         r"</(?:key|td|th)> \s{0,80} <(?:string|td)>",
+        r"""["]\]=> \s{1,80} string\(\d+\)[ ]""",  # PHP's var_dump.
         # An argument: `setPassword("S")`, `define('DB_PASSWORD', 'S')`, `getenv("KEY") or "S"`.
         rf"\( (?:\w+:[ ])? (?= [b@]?{_QUOTE} [\w+/=.-]{{8}} )",
         rf"""(?: {_QUOTE} [\])]? )?
             (?: ,\s{{0,40}} (?:default[ ]?[=:][ ]?)? | [ ](?:or|\|\||\?\?|\?:)[ ] )
             (?= [b@]?{_QUOTE} )""",
         # The other half of a pair, which may be some lines down: `name: DB_PASSWORD`, `value: S`.
-        rf"""(?: (?! \b(?i:name|key|variable)\b{_QUOTE}?[ ]?[:="] | \}}, | /> | \n\n )
+        rf"""(?: (?! \b(?i:name|key|variable)\b{_QUOTE}?[ ]?[:="] | \}}, | /> )
                 [\s\S] ){{1,240}}?
             (?: \b(?i:(?:parameter|string|default|secret)?_?value|default|content|secretstring)
                 {_QUOTE}? (?: {_SPACE}[:=]>? | > | (?=[ ]{_QUOTE}) )
@@ -102,7 +103,7 @@ _SQL_STRING = re.compile(r"[(,] ?(?=')")
 
 _CLOSE_CHARS = 100
 _MIXED_CASE = re.compile(
-    r"(?<![\w+/.\\%-])(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])"
+    r"(?<![\w+/.\\%-])(?<!h1:)(?<!SHA256:)(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])"
     r"[A-Za-z0-9][\w+/-]{9,}+(?![(@]|\.\w)"  # Not a call, an address or a file.
 )
 _OTHER_FIELD = re.compile(r"""[,;&]\s*\\*["']?[\w.-]+\\*["']?[:=]|\s[a-z][\w.-]*=|[.!?] [A-Z]""")

@@ -120,7 +120,9 @@ def _cell_value(at: int, word: str, holds: Holds) -> Iterator[Span]:
 
 def _table_under(line: str) -> Block | None:
     for divider in _CELLS:
-        is_list_in_code = divider in ",;" and f"{divider} " in line
+        is_list_in_code = (
+            divider in ",;" and line.rstrip().endswith((",", ";", ".", ")")) and " " in line
+        )
         if is_list_in_code or divider not in line.translate(_HEAVY_BARS):
             continue
         labels = [cell[0] for cell in _cells(divider, line)]

@@ -33,10 +33,13 @@ _NEVER = re.compile(
     | (?:[a-z][a-z0-9+]{1,15}://|arn:aws|urn:|sha\d{1,3}[:-]|[A-Z]:\\+[A-Z][a-z]{3}).*
     | \d{4}-\d\d-\d\d(?:[T\ ][\d:.+Z-]*)? | \d\d:\d\d:\d\d[\d.,Z]*             # Times.
     | [~^<>=v]{0,2}\d+(?:\.[\dx*]+){1,3}(?:[-:/][a-z0-9.]+)?                  # Versions, addresses.
+    | .*%[sd].{0,3}%[sd].*                                                    # Formats.
+    | <\|\w+\|> | ENC\[.*                                                    # Markers, ciphertext.
     | 0x[\dA-Fa-f]{1,8} | S-1-[\d-]+                                          # Constants, SIDs.
     | [a-z][a-z0-9._+-]*@[a-z0-9-]+(?:\.[a-z0-9-]+)*\.[a-z]{2,}               # Email.
     | [\w./-]+\.(?:py|[jt]sx?|go|rs|java|rb|json|ya?ml|pem|key|txt|md|html)(?::[\w:]*)?
-    | .*(?:\[\^?[^\]]*(?:a-z|A-Z|0-9)|\(\?[:P]|\\[dswS][+*]).*                # Regular expressions.
+    | .*(?:\[\^?[^\]]*(?:a-z|A-Z|0-9)|\(\?[:P]).*                             # Regular expressions.
+    | .*(?:\\[dswS][+*]|\\[dw]\{\d).*
     """,
     re.VERBOSE,
 )
@@ -55,16 +58,19 @@ _KEYWORD = re.compile(
     r"(?:the |an? )?(?:pass(?:word|wd|phrase)?|pwd|secret|token|none|null|nil|true|false|undefined"
     r"|str(?:ing)?|text|bytes|boolean|number|integer|object|required|optional|nullable|hidden"
     r"|redacted|masked|filtered|sensitive|encrypted|empty|unset|missing|unknown|invalid|incorrect"
-    r"|enabled|disabled|default|always|never|prompt|include|omit|value|todo|yes|read|write)\W*",
+    r"|enabled|disabled|default|always|never|prompt|include|omit|value|todo|yes|read|write"
+    r"|senha|passwort|kennwort|wachtwoord|parola|salasana|heslo)\W*",
     re.IGNORECASE,
 )
 _CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]|[(\[<|])|[a-z_]+:\S")
-_CALL = re.compile(r"([A-Za-z_][\w.]{4,})[(\[]|\[?\(b['\"]")
+_CALL = re.compile(r"([A-Za-z_][\w.]{4,}|[a-z]{4})[(\[]|\[?\(b['\"]")
 _ESCAPED_BYTES = re.compile(r"\\x[0-9a-f]{2}|\\[uU](?!00[2-7])[0-9a-fA-F]{4}|\\0[0-7]{2}")
 # `KEY_WOW64`, `azure-ad-b2c`.
 _CONSTANT = re.compile(
-    r"(?:[a-z]+\.)?[A-Z]{2,}\d*(?:[_/][A-Z\d]{2,})+|[a-z]{2,}(?:[_-][a-z]+\d?[a-z]*)+"
+    r"(?:[a-z]+\.)?[A-Z]{2,}\d*(?:[_/][A-Z\d]{2,})+(?:/[A-Z][a-z]+)?|[a-z][a-z\d]+(?:[_-][a-z]+\d?[a-z]*)+"
 )
+# `JWTPayload`, `PyCF_DONT_IMPLY_DEDENT`.
+_WITH_CAPITALS = re.compile(r"[A-Z]{3,5}[a-z]{4,8}|.{0,8}_[A-Z]{4,}_[A-Z_]+")
 # `Uint8Array`, `bytes32`, `Ed25519PrivateKey`.
 _TYPE = re.compile(
     r"(?i:.*(?:u?int|float|bytes|char|sha|md|base|utf-?|aes|rsa|x|ed|pkcs|oauth|argon|[hre]s|v)"
@@ -79,7 +85,10 @@ _NUMBERED_VARIABLE = re.compile(
     r"(?i).*(?:pass(?:word|wd)?|pwd?|secret|token|key|arg|val(?:ue)?)_?\d"
 )
 # `Passwort`, `Forgot?`, `NEW_PASSWORD`.
-_LABEL = re.compile(r"(?:[A-Z][a-z]+)+[?!.:]*|[A-Z]+(?:_[A-Z]+)+|.*:")
+_LABEL = re.compile(r"(?:[A-Z][a-z]+)+(?:-[a-z]+)?[?!.:*]*|[A-Z]+(?:_[A-Z]+)+|.*:")
+# In a manifest, `secret:` usually names one.
+_RESOURCE = re.compile(r"[a-z][a-z\d]*(?:-[a-z]{2,})+(?:-v?\d{1,4})?|\w+Secret")
+_SHORT_HASH = re.compile(r"[0-9a-f]{7,12}")
 _PASSPHRASE = re.compile(r"[a-z]{4,}(?: [a-z]{4,}){3,}")
 
 
@@ -89,6 +98,10 @@ def is_secret(value: str, holds: Holds, setting: Setting, name: str = "") -> boo
     if len(value) < 4 or _NEVER.fullmatch(value) or is_path(value):
         return False
     if _is_source_code(value, holds, setting):
+        return False
+    if setting is Setting.BARE and name == "secret" and _RESOURCE.fullmatch(value):
+        return False
+    if setting is Setting.NEARBY and holds is Holds.PERHAPS and _SHORT_HASH.fullmatch(value):
         return False
     if len(words := value.split()) != 1:
         return bool(words) and _is_secret_phrase(words, value, holds, setting, name)
@@ -116,6 +129,8 @@ def is_path(value: str) -> bool:
 def _is_source_code(value: str, holds: Holds, setting: Setting) -> bool:
     """Code whose arguments or abbreviations would make it look random."""
     if (call := _CALL.match(value)) and _is_name_in_code(call[1] or ""):
+        return True
+    if setting in (Setting.BARE, Setting.NEARBY) and _WITH_CAPITALS.fullmatch(value):
         return True
     if holds is Holds.PERHAPS or setting is Setting.NEARBY:
         if _ESCAPED_BYTES.search(value):

@@ -38,16 +38,21 @@ def _words(text: str) -> frozenset[str]:
 
 STEM = (
     "(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|sess|sid|signature|sig\\b|jwt|bearer"
-    "|cookie|hmac|totp|mnemonic|pin\\b|contrase|senha|kennwort|community|pat\\b|otp)"
+    "|cookie|hmac|totp|mnemonic|pin\\b|senha|kennwort|wachtwoord|community|pat\\b|otp"
+    "|(?:access|recovery|backup)_?code)"
 )
 """In RE2's syntax: a part that every secret's name has."""
 _IDENTIFIER = rf"[\w.-]*{STEM}[\w.-]*"
+IN_OTHER_SCRIPTS = re.compile(
+    "[Cc]ontraseña|[Hh]asło|[Ll]ösenord|[Пп]ароль|[Тт]окен|密[码碼钥]|パスワード|비밀번호"
+)
+"""Names that are not ASCII, which `STEM` cannot find."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _GREP_MARGIN = re.compile(r".*-\d+-(?=[A-Za-z_])")
 _WORD_BEFORE = re.compile(r"(?<![A-Za-z])[A-Za-z]{2,12} \Z")
 
 # These may be written together with what comes before them, as in PGPASSWORD and rootpw.
-_PASSWORD = re.compile(r".*(?:pass(?:word|wd|phrase|code|wort)|kennwort)|senha|contrasena")
+_PASSWORD = re.compile(r".*(?:pass(?:word|wd|phrase|code|wort)|kennwort)|senha|passe|wachtwoord")
 _SHORT_FOR_PASSWORD = re.compile(
     r"(?!(?:by|com|encom|sur|tres|over|under|multi)pass).*(?:pass|pwd?)"
 )
@@ -85,13 +90,13 @@ _SAME_VALUE = _words(
 )
 ABOUT_A_SECRET = _words(
     """accessor address age algorithm alias arn at attempts budget button changed chars class cmd
-    command count date days description digest dir directory domain duration enabled endpoint env
-    error exp expiration expires expiry field file filename fingerprint flag format header help hint
-    host id identifier ids index input issuer kind label last len length lifetime limit location max
-    message method min mode name names namespace options param params path pattern placeholder
-    policy port prefix prompt provider ref regex region required rules scheme scope size source
-    status strength template time timeout title ttl type uid uri url usage user username uuid
-    version"""
+    command count date days description digest dir directory domain duration enabled encryption
+    endpoint env error exp expiration expires expiry field file filename fingerprint flag format
+    header help hint host id identifier ids index input issuer kind label last len length lifetime
+    limit location max message method min mode name names namespace options param params path
+    pattern placeholder policy port prefix prompt provider ref regex region required rules scheme
+    scope size source status strength template time timeout title ttl type uid uri url usage user
+    username uuid version"""
 )
 """After the secret's word, these name a fact about it: `password_file`, `secretKeyRef`."""
 _SOURCE_FILES = _words(
@@ -101,7 +106,9 @@ _SOURCE_FILES = _words(
 
 
 def find_names(text: str) -> Iterator[Name]:
-    """In order."""
+    if not text.isascii():
+        for found in IN_OTHER_SCRIPTS.finditer(text):
+            yield Name(*found.span(), found[0], Holds.KEY)
     for start, end in places(_IDENTIFIER, text):
         start = max(start, end - MAX_NAME_CHARS)
         name = text[start:end].rstrip(".-")
@@ -157,6 +164,8 @@ def _meaning(name: str, before: list[str], word: str) -> Holds | None:
         return Holds.KEY if name.isupper() or qualifier in _SECRET_KEYS else Holds.PERHAPS
     if word == "pat":  # A personal access token, or a pattern.
         return Holds.PERHAPS if name.isupper() or qualifier in ("github", "gitlab", "gh") else None
+    if word in ("code", "codes"):
+        return Holds.PERHAPS if qualifier in ("access", "recovery", "backup") else None
     if word == "community":
         return Holds.KEY if "snmp" in before or qualifier in ("ro", "rw") else None
     if _PASSWORD.fullmatch(word):

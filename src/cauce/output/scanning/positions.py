@@ -58,6 +58,10 @@ _PLACES = [
     _option("lftp", rf"-u {_USER},", Setting.DATA),
     _option("gh secret set", "-b "),
     Place(r" (?:-u|--user|--creds|--(?:src|dest)-creds)[ =]", f"{_USER}:", Setting.NEARBY),
+    _option("w?x?freerdp", "/p:"),
+    _option("sudo -S", "<<< ", Setting.NEARBY),
+    _option("net use", r"/user:\S+ ", Setting.NEARBY),
+    _option("(?i:acl setuser)", ">"),
     # Arguments.
     Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+ {_ARGUMENT} ", Setting.NEARBY),
     Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{2}} "),
@@ -80,6 +84,18 @@ _PLACES = [
         Setting.NEARBY,
     ),
     Place(rf"(?i:{_CONNECTS})\(", f"(?:{_ARGUMENT_IN_CODE}){{2}}{_QUOTE_FOLLOWS}", Setting.NEARBY),
+    Place(r"\bjwt\.(?:sign|verify|encode|decode)\(", rf"[^\n]*?, {_QUOTE_FOLLOWS}", Setting.NEARBY),
+    # A user and a password in a sentence, or in a line of Postfix's sasl_passwd.
+    Place(
+        r"(?i:\b(?:log|sign) ?in(?: with| as|:))", r" [\w.@-]+(?: / | and |[:/])", Setting.NEARBY
+    ),
+    Place(r"\]:(?:25|465|587)\s", r"\s*[\w.@+-]+:"),
+    # A plain `key` is mostly a map's. Its value must have both cases, as a hash or an id has not.
+    Place(
+        r"""(?:^|\n|  |\t|["'])[Kk]ey["']?(?: = |: ?|=)""",
+        r"""(?=["']?(?=[^\s"']*[a-z])(?=[^\s"']*[A-Z])[A-Za-z0-9+/]{12})""",
+        Setting.NEARBY,
+    ),
     # A line of .pgpass: host, port, database, user.
     Place(r"[\w*]:(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*|\*):(?:[A-Za-z_][\w.@-]*|\*):", ""),
     # A hash in /etc/shadow or .htpasswd.

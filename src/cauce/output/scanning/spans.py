@@ -24,9 +24,9 @@ ANSI_COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\^\[)\[[0-9;]{0,24}[mK]"
 
 # What a renderer or a terminal removes, so that the text on either side is joined.
 _INVISIBLE = r"\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
-_MARKUP_SIGN = re.compile(rf"[*`~\\|\[\]<&^\x1b{_INVISIBLE}]")
+_ASCII_SIGNS = "*`~\\|[]<&^\x1b"
 _MARKUP = re.compile(
-    rf"(?={_MARKUP_SIGN.pattern})(?:{ANSI_COLOUR}"
+    rf"(?=[{re.escape(_ASCII_SIGNS)}{_INVISIBLE}])(?:{ANSI_COLOUR}"
     rf"|[*`~{_INVISIBLE}]++|\\++|\|\|"  # Emphasis, code, escapes and spoilers.
     r"|\]\([^\s()\]]{0,200}+\)|\[(?=[^\s\[\]]{0,200}+\]\()"  # The two ends of a link.
     r"|</?[a-z]{1,6}>|&#?\w{2,8};)"
@@ -112,7 +112,7 @@ class Rendered(View):
 
     def __init__(self, source: str) -> None:
         super().__init__(source)
-        if _MARKUP_SIGN.search(source):
+        if not source.isascii() or any(sign in source for sign in _ASCII_SIGNS):
             self.text = _MARKUP.sub(self._drop, source)
 
     def _drop(self, found: re.Match[str]) -> str:

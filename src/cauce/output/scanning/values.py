@@ -18,11 +18,11 @@ _MAX_MULTILINE_CHARS = 4096
 # A quote may have a prefix as in Python or C#, and backslashes if it is inside JSON.
 _OPENING = re.compile(
     r"""(?:[bruBLNE@$]|br|rb)?"""
-    r"""(\"{3}(?=\S{1,200}?"{3})|'{3}(?=\S{1,200}?'{3})|\\{0,7}["']|&quot;|[`“‘«])"""
+    r"""(\"{3}(?=\S{1,200}?"{3})|'{3}(?=\S{1,200}?'{3})|\\{0,7}["']|&quot;|%22|\\u0022|[`“‘«])"""
 )
 _IN_BRACES = re.compile(r"[{\[(]([\w+/=-]{8,200})[}\])](?![^\s;,.\"'])")
 _CLOSING = {"“": "”", "‘": "’", "«": "»"}
-_AFTER_QUOTE = re.compile(rf"""[{BREAKS},;.:)\]}}>/<|&+*`"']|\\+[nr"]|\x1b|\Z""")
+_AFTER_QUOTE = re.compile(rf"""[{BREAKS},;.:)\]}}>/<|&+*`"']|\\+[nr"]|\x1b|%7D|%2C|\Z""")
 # A quote inside quotes, in the shell's two ways.
 _SHELL_QUOTE = re.compile(r"""'\\''|'"'"'""")
 _WORD = re.compile(rf"[^{BREAKS}\x00-\x1f]*")
@@ -43,10 +43,10 @@ _TRAILING = "\"'`.,;:)]}\\”’»"
 _MAX_TRAILING_CHARS = 4
 _END_OF_STRING = re.compile(r"""\\*["'][\]})]+[,;]?\Z""")
 # A word that is the next name, not a value: `request_id=7`, `"user":`.
-_OTHER_NAME = re.compile(r"""([A-Za-z_][A-Za-z_.-]{3,}|id)(?:\??:|=)|([\w@.-]+)["']?\??:\Z""")
+_OTHER_NAME = re.compile(r"""[\w@.-]+["']?\??:\Z|([A-Za-z_][A-Za-z_.-]{3,}|id)(?:\??:|=)""")
 # What follows a quoted value in JSON, code, XML and Markdown.
 _TIDY_END = re.compile(
-    r"""[,;.:)\]}*|]*(?:\Z|\\*["'][\w@.-]{2}|\\+[nr]|[a-z]{3}|\\*"(?:[,\]}]|\Z))|/?>"""
+    r"""[,;.:)\]}*|]*(?:\Z|\\*["'][\w@.-]{2}|\\+[nr]|[a-z]{3}|%7D|%2C|\\*"(?:[,\]}]|\Z))|/?>"""
 )
 
 
@@ -79,7 +79,9 @@ class Reader:
         if end is None:
             yield from self._unclosed(start, holds, setting, name)
             return
-        if is_secret(self.text[start:end][:JUDGED_CHARS], holds, setting, name):
+        value = self.text[start:end][:JUDGED_CHARS]
+        is_command = quote == "`" and " " in value
+        if not is_command and is_secret(value, holds, setting, name):
             yield Span(start, end, "value")
         is_one_word = end - start < len(self._word_at(start, JUDGED_CHARS))
         if is_one_word and not _TIDY_END.match(self._word_at(end + len(quote), 40)):
@@ -170,7 +172,7 @@ def _first_field(word: str) -> str:
 
 def _is_other_name(word: str) -> bool:
     found = _OTHER_NAME.match(word)
-    return found is not None and (bool(found[2]) or is_readable(found[1]))
+    return found is not None and (not found[1] or is_readable(found[1]))
 
 
 def _is_name(text: str) -> bool:

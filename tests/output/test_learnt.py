@@ -97,7 +97,7 @@ def test_the_longest_value_is_found_inside_a_word_and_through_markup():
 
 
 @pytest.mark.parametrize(
-    "value", [SECRET, "Summertime2024", f"{SECRET}密码{SECRET}", "qzxjkvwqzxjk"]
+    "value", [SECRET, "Summertime2024", f"{SECRET}電池{SECRET}", "qzxjkvwqzxjk"]
 )
 def test_a_value_is_not_shown_streamed_or_cut_short(value):
     text = f"Well then here it is {value} now"

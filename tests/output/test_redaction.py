@@ -141,7 +141,15 @@ def test_a_private_key_with_something_before_each_line(margin):
 
 
 @pytest.mark.parametrize(
-    "word", ["`http://localhost:3000`", "hf_hub", "MDTranslator.java", "token = f(x)"]
+    "word",
+    [
+        "`http://localhost:3000`",
+        "hf_hub",
+        "MDTranslator.java",
+        "token = f(x)",
+        "the token in README",
+        "the token v2:",
+    ],
 )
 def test_an_ordinary_last_word_before_a_tool_call_stands(word):
     assert streamed(f"See {word}", [], more_may_follow=True) == f"See {word}"

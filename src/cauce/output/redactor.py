@@ -9,6 +9,7 @@ import re
 from cauce.output import secret_rules as rules
 from cauce.output.scanner import LEAST_SECRET_CHARS, Scanner, masked
 from cauce.output.scanning import blocks
+from cauce.output.scanning.readability import is_readable
 from cauce.output.scanning.spans import BREAKS, CONTEXT_CHARS, Rendered, Span, Undecided, compiled
 
 MAX_CONTEXT_CHARS = 64 * 1024
@@ -97,7 +98,9 @@ class Redactor:
         if found and rules.begins_randomly(found[1]):
             starts.append(len(text) - len(found[0]))
         value = self._value_start(text)
-        if rules.begins_randomly(text[value : value + CONTEXT_CHARS]):
+        partial = text[value : value + CONTEXT_CHARS].rstrip(".,:;!?`")
+        is_name = len(partial) < LEAST_SECRET_CHARS or is_readable(partial)
+        if rules.begins_randomly(partial) and not is_name:
             starts.append(value)
         return max(min(starts), 0)
 

@@ -143,6 +143,11 @@ def test_a_heading_holds_for_any_number_of_rows(heading, row):
     assert in_pieces(text.replace("§", SECRET), lambda: 11) == text.replace("§", MASK)
 
 
+def test_a_row_that_reads_as_a_heading_is_still_a_row():
+    text = f"| user | password |\n| ann | {SECRET} | a.csv:1:password,user\n"
+    assert SCANNER.mask(text) == text.replace(SECRET, MASK) == in_pieces(text, lambda: 1)
+
+
 def random_part(rng):
     symbols, escape, _ = rng.choice(shapes.WITH_SYMBOLS)
     part = rng.choice(

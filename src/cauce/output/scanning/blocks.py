@@ -26,7 +26,7 @@ from cauce.output.scanning.values import Reader
 
 MAX_HEADING_CHARS = 380
 MAX_ROW_CHARS = 2_000
-CUT = "\ufffc"
+CUT = "\x1a"
 """Stands for the start of a line that was dropped. Such a line is no heading, and ends no block."""
 
 SIGN = r"""\b(?:data|stringData)"?:(?: \{)?\r?\n"""
@@ -295,10 +295,10 @@ def _rows(text: str, names: Sequence[Name]) -> Iterator[tuple[_Heading, int, str
     """Each row of each block, and where it begins. A heading ends the last block of its kind."""
     next_of_kind: dict[type, int] = {}
     for heading in sorted(_headings(text, names), key=lambda each: -each.start):
-        stop = next_of_kind.get(type(heading.block), len(text) + 1)
+        stop = next_of_kind.get(type(heading.block), len(text))
         next_of_kind[type(heading.block)] = heading.start
         at = heading.end
-        while at < stop:
+        while at <= stop:
             row, line_break, _ = text[at : at + MAX_ROW_CHARS].partition("\n")
             if len(row) == MAX_ROW_CHARS:
                 # The rest of a word that is cut here is still part of its value.

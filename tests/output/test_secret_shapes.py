@@ -148,6 +148,12 @@ def test_a_row_that_reads_as_a_heading_is_still_a_row():
     assert SCANNER.mask(text) == text.replace(SECRET, MASK) == in_pieces(text, lambda: 1)
 
 
+def test_how_a_value_is_read_does_not_depend_on_an_escape_further_on():
+    text = json.dumps({"token": f'{SECRET}"]4"x'}) + " and then " + json.dumps("a\nb")
+    assert SCANNER.mask(text).startswith(f'{{"token": "{MASK}"}}')
+    assert in_pieces(text, lambda: 1) == SCANNER.mask(text)
+
+
 def random_part(rng):
     symbols, escape, _ = rng.choice(shapes.WITH_SYMBOLS)
     part = rng.choice(

@@ -101,8 +101,10 @@ class Scanner:
             for span in map(view.span_in_source, view_spans):
                 if span.kind != "value":
                     spans.append(span)
-                elif span.start not in value_starts and not _is_misread(view, text, span):
-                    # The first reading of a value is the truest, and knows where it ends.
+                    continue
+                # The first reading of a value is the truest. A later one may start at its quote.
+                is_new = value_starts.isdisjoint((span.start, span.start + 1))
+                if is_new and not _is_misread(view, text, span):
                     spans.append(span)
                     value_starts.add(span.start)
         return sorted(set(spans)), undecided

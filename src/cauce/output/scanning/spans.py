@@ -124,7 +124,7 @@ class Unescaped(View):
 
     def __init__(self, source: str) -> None:
         super().__init__(source)
-        if "\x1b" in source or "\\n" in source or "\\t" in source or "\\u001" in source:
+        if "\\" in source or "\x1b" in source or "^[" in source:
             self.text = _ESCAPE.sub(self._unescape, source)
 
     def _unescape(self, found: re.Match[str]) -> str:

@@ -1,10 +1,13 @@
 """How often a secret shows in the model-written shapes of tool output. The seed is fixed.
 
-The rules were tuned on these shapes, so the first figure says nothing about other shapes.
+The rules were tuned on those of the tests. `unseen_shapes.json` was written without a look at the
+rules, and they were not fitted to it. To keep it a fair measure, tune on other shapes.
 """
 
+import json
 import random
 import string
+from pathlib import Path
 
 from cauce.output.scanner import Scanner
 from tests.support import secret_shapes as shapes
@@ -40,6 +43,14 @@ for shape, escape, barred in shapes.WITH_SYMBOLS:
 secrets = [shapes.password(rng, shapes.BASE64, 12, 44) for _ in range(PASSWORDS)]
 missed = sum(shown("postgres://app:§@db/x", secret, secret) for secret in secrets)
 print(f"base64 passwords in a URL: {missed} of {PASSWORDS} show")
+
+unseen = json.loads(Path(__file__).with_name("unseen_shapes.json").read_text())
+failing = []
+for name, shape in unseen.items():
+    secrets = [shapes.password(rng, shapes.ALNUM) for _ in range(DRAWS_PER_SHAPE)]
+    if sum(shown(shape, secret, secret) for secret in secrets) > DRAWS_PER_SHAPE // 20:
+        failing.append(name)
+print(f"unseen shapes that show over 5% of secrets: {len(failing)} of {len(unseen)}", *failing)
 
 changed = [text for text in shapes.ORDINARY if scanner.mask(text) != text]
 print(f"ordinary texts masked: {len(changed)} of {len(shapes.ORDINARY)}", *changed, sep="\n  ")

@@ -4,6 +4,7 @@ What will be shown is masked. What only comes back as history gets a stand-in th
 turns into the value again, so that the model never reads a mask where a value was.
 """
 
+import asyncio
 import hmac
 from typing import Any, TypeVar, cast
 
@@ -84,7 +85,7 @@ class TurnMask:
                 return [self._stand_ins.hide(event)]
             case FileSent():
                 try:
-                    file = await self._policy.file(event)
+                    file = await self._policy.file(event, asyncio.to_thread)
                 except Withheld as refusal:
                     return await self.take(Notice(f"⚠ {refusal}"))
                 return [FileSent(file.name, file.data, event.id, file.altered)]

@@ -204,7 +204,8 @@ class Worker:
                 await self._hold(order.session, agent, False).session.prepare(order.state)
             case Diff():
                 changes = await agent.changes(order.state, order.since)
-                patch = await self._policy.file(FileSent("changes.diff", changes.patch))
+                file = FileSent("changes.diff", changes.patch)
+                patch = await self._policy.file(file, asyncio.to_thread)
                 summary = self._policy.redact(changes.summary)
                 return Receipt(self._presence, changes=Changes(summary, patch.data, patch.altered))
             case Release() if not (held and held.turn):

@@ -35,8 +35,7 @@ class Learnt:
         self._sorted: list[str] = []
         self._openings: Counter[str] = Counter()
         """How many values begin with these `LEAST_VALUE_CHARS` characters."""
-        for value in values:
-            self._add(value)
+        self.add(values)
 
     @property
     def values(self) -> list[str]:
@@ -49,14 +48,12 @@ class Learnt:
 
     def learn(self, text: str) -> bool:
         """Add the values that a tool's result shows under a secret's name. True if any is new."""
-        text = re.sub(ANSI_COLOUR, "", text)
-        anything_new = False
-        for start, end, kind in Scanner().find(text):
-            if kind == "value" and end - start <= MAX_VALUE_CHARS:
-                for form in _unescaped_forms(text[start:end]):
-                    if _may_be_hidden(form) and self._add(form):
-                        anything_new = True
-        return anything_new
+        return self.add(values_shown_in(text))
+
+    def add(self, values: Iterable[str]) -> bool:
+        """True if any is new."""
+        added = [value for value in values if self._add(value)]
+        return bool(added)
 
     def find(self, text: str) -> Iterator[Span]:
         """Each place where a value stands, also inside a longer word."""
@@ -107,6 +104,16 @@ class Learnt:
         self._openings[opening] -= 1
         if not self._openings[opening]:
             del self._openings[opening]
+
+
+def values_shown_in(text: str) -> list[str]:
+    """Those under a secret's name that may be learnt, in each form that they could take."""
+    text = re.sub(ANSI_COLOUR, "", text)
+    values: list[str] = []
+    for start, end, kind in Scanner().find(text):
+        if kind == "value" and end - start <= MAX_VALUE_CHARS:
+            values += filter(_may_be_hidden, _unescaped_forms(text[start:end]))
+    return values
 
 
 def _common_start(one: str, other: str) -> str:

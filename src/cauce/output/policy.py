@@ -15,7 +15,7 @@ from cauce.output import prompts
 from cauce.output.alterations import altered_lines, masked_by_line
 from cauce.output.learnt import Learnt
 from cauce.output.redactor import Redactor
-from cauce.output.scanner import MASK, Scanner
+from cauce.output.scanner import MASK, Scanner, Span
 
 BLOCKED = "⚠ Something was not sent here, because the `on_message_sending` hook failed."
 MAX_PROMPT_CHARS = 100_000
@@ -27,6 +27,8 @@ class Withheld(CauceError):
 
 Hook = Callable[[str, SendContext], Awaitable[str | None]]
 """Raises `Withheld` if the user's function failed."""
+InThread = Callable[[Callable[[str], list[Span]], str], Awaitable[list[Span]]]
+"""`asyncio.to_thread`, which this package may not import. A large file takes seconds to scan."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class OutputPolicy:
             raise Withheld("A request was denied by the `on_message_sending` hook.")
         return text, tuple(choices)
 
-    async def file(self, file: FileSent) -> ClearedFile:
+    async def file(self, file: FileSent, in_thread: InThread) -> ClearedFile:
         """Text passes the hook and redaction. Any other file is refused if it holds a secret."""
         name = self.redact(re.sub(r'[\x00-\x1f"\\/]', "_", file.name))
         media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
@@ -116,7 +118,9 @@ class OutputPolicy:
         )
         if (passed := await self._ask_hook(name if binary else text, "file")) is None:
             raise Withheld("A file was held back by the `on_message_sending` hook.")
-        spans = self.scanner.find(sound(text if binary else passed)) if self.scanner else []
+        spans: list[Span] = []
+        if self.scanner:
+            spans = await in_thread(self.scanner.find, sound(text if binary else passed))
         # Random bytes hold things that look like assignments. UTF-16 is not random.
         if binary and any(wide or span.kind != "value" for span in spans):
             raise Withheld("A file was held back, because it holds a secret and is not UTF-8 text.")

@@ -1,5 +1,6 @@
 """A conversation: runs turns on its session, and keeps in the store what they do and spend."""
 
+import asyncio
 import logging
 import uuid
 from collections.abc import AsyncGenerator, Callable
@@ -22,7 +23,7 @@ from cauce.core.events import (
 )
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult, TextPart
 from cauce.core.session import MAY_HAVE_ACTED, MODEL, UNTOLD, Answer, File, Host, PastTurn, Turn
-from cauce.output.learnt import MAX_VALUES
+from cauce.output.learnt import MAX_VALUES, values_shown_in
 from cauce.output.prompts import ALWAYS
 from cauce.runtime import monitor
 from cauce.runtime.grants import grants_state, held_grants, with_typed_grants
@@ -218,7 +219,7 @@ class Conversation:
     async def _learn(self, result: str) -> list[Notice]:
         """Stored before the turn reads on, so that a restart forgets none that may be repeated."""
         was_full = self.learnt.full
-        if self.learnt.learn(result):
+        if self.learnt.add(await asyncio.to_thread(values_shown_in, result)):
             await self.remember(learnt_state(self.learnt))
         return [Notice(_TOO_MANY_SECRETS)] if self.learnt.full and not was_full else []
 

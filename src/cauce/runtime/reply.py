@@ -165,7 +165,7 @@ class Reply:
         if 0 < file.seq <= self._shown_before:
             return SentFile(arrived=True)
         try:
-            cleared = await self._policy.file(file)
+            cleared = await self._policy.file(file, asyncio.to_thread)
             async with self._composing:
                 await self._settle()
             await self.deliver()

@@ -136,7 +136,8 @@ async def test_a_workers_secrets_never_travel_and_large_things_do(cluster, nats,
     model.will(f"It was {secret}")
     (room := MemoryChannel()).downloads["big"] = big
     async with cluster.gateway(room):
-        assert "[redacted]" in await room.talk("go", attachments=[Attachment("big", "", 1, "big")])
+        prompt = await room.talk("go", attachments=[Attachment("big", "", 1, "big")])
+        assert "[redacted]" in prompt and "masked here" in prompt
         assert await room.talk("yes") == "It was [redacted]"
         [copy] = work.glob("*big")
         model.will(Call("send_file", {"path": copy.name})).will("Sent.")

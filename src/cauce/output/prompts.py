@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from cauce.core.events import ApprovalRequest, Question, Request
 from cauce.output.fences import code_block, code_span, literal
 from cauce.output.prompt_masks import safe_masks, spelt_out
-from cauce.output.scanner import Scanner, masked
+from cauce.output.scanner import MASK, Scanner, masked
 
 YES, ALWAYS, NO = "yes", "always", "no"
 
@@ -19,7 +19,7 @@ def approval_text(request: ApprovalRequest, scanner: Scanner | None) -> str:
     lines = [f"**{literal(request.title)}**", code_block(detail, request.language)]
     if request.reason:
         lines.append(f"⚠ This always asks. {literal(request.reason)}")
-    if scanner and detail != spelt_out(request.detail, request.language == "sh"):
+    if MASK in detail:  # A worker may have put it there.
         lines.append("Secret values are masked here; the real ones will be used.")
     if not request.grants:
         return "\n\n".join([*lines, f"Answer **{YES}** or **{NO}**."])

@@ -152,6 +152,7 @@ def covers(granted, command, ask=()):
         ("docker volume ls", "docker volume rm data"),
         ("kubectl delete pod a", "kubectl delete namespace b"),
         ("aws s3 ls", "aws s3 rm s3://a --recursive"),
+        ("tar tf a.tar", "tar xf a.tar --to-command=id"),
         ("git grep x", "git grep '-Otouch m' x"),
         ("git clone a", "git clone -u 'touch m' a"),
         ("psql -c 'select 1'", "psql -c 'DROP TABLE a'"),

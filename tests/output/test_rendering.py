@@ -1,4 +1,5 @@
 import html
+import json
 import re
 
 import pytest
@@ -128,3 +129,20 @@ def test_a_quoted_password_with_punctuation_is_masked_in_prompt_and_tool_line():
     assert "Tr0ub" not in prompt("export PASSWORD='Tr0ub4dor&3'")
     call = PreExecutedToolCall("1", "login", {"password": "Tr0ub4dor&3"})
     assert "Tr0ub" not in tool_line(call, OutputPolicy(Scanner()).redact_data)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"name": "DB_PASSWORD", "value": "§"},
+        {"value": "§", "name": "DB_PASSWORD"},
+        {"args": ["login", "--password", "§", "--quiet"]},
+        {"content": "| user | password |\n|--|--|\n| ann | § |", "path": "a.md"},
+        {"env": [{"api_key": "§"}], "passwords": ["§"], "count": 1},
+    ],
+)
+def test_a_secret_in_a_tools_arguments_is_read_with_its_neighbours(arguments):
+    def holding(value):
+        return json.loads(json.dumps(arguments, ensure_ascii=False).replace("§", value))
+
+    assert OutputPolicy(Scanner()).redact_data(holding(secrets()["assigned"][1])) == holding(MASK)

@@ -208,3 +208,21 @@ def test_repeated_names_take_linear_work(unit, monkeypatch):
 
     monkeypatch.setattr(values.Reader, "_word_at", counted)
     assert work(2000) < 2.2 * work(1000)
+
+
+@pytest.mark.parametrize(
+    ("shape", "password"),
+    [
+        ("DB_PASSWORD: {}", "Charles1"),
+        ("Server=x;Password={};", "Lakers32"),
+        ("DB_PASSWORD: {}", "Summer.2024"),
+        ("password: {}", "correct-horse-battery-staple"),
+        ('"password": "{}"', "Password1"),
+        ('password = "{}"', "SuperSecret"),
+        ("USER ann\nPASS {}", "a1b2C3d4e5F6g"),
+        ("PASS = {}", "a1b2C3d4e5F6g"),
+        ("FB_PAGE_TOKEN={}", "a1b2c3d4e5f6g"),
+    ],
+)
+def test_a_value_that_a_person_chose(shape, password):
+    assert Scanner().mask(shape.format(password)) == shape.format("[redacted]")

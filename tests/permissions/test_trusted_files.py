@@ -45,6 +45,7 @@ def why(tmp_path, monkeypatch):
         "conf/shared.cfg": '[filter "x"]\nclean = sh ci/clean.sh %f\n[core]\nhooksPath = ci/hooks',
         ".git/hooks/pre-push": "#!/bin/sh\n# See README.md\nexec ci/lint.sh",
         ".git/hooks/commit-msg": "echo 'Update NEWS.md'; ruff check src/app.py",
+        ".git/hooks/post-merge": "timeout 9 go run src/vet.go",
     }
     put(tmp_path, files)
     (tmp_path / ".git/hooks/pre-commit").symlink_to("../../ci/pre-commit")
@@ -67,7 +68,7 @@ REASONS = {
     trusted.GIT: [
         *(".git/config", ".GIT/config", "sub/.git", "sub/.git/hooks/pre-commit", ".gitattributes"),
         *("g/HEAD", "HEAD", "vendor/bare/config", ".husky/pre-commit", "conf/shared.cfg"),
-        *("ci/clean.sh", "ci/hooks/post-checkout", "ci/pre-commit", "ci/lint.sh"),
+        *("ci/clean.sh", "ci/hooks/post-checkout", "ci/pre-commit", "ci/lint.sh", "src/vet.go"),
     ],
     trusted.CONFIG: [
         "bot.yaml",

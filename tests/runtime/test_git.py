@@ -73,6 +73,13 @@ async def test_diff_beside_a_nested_repository(tracked, serving_in, repository, 
     assert not (tmp_path / "marker").exists()
 
 
+async def test_diff_shows_a_folder_that_took_a_files_place(serving_in, repository):
+    async with serving_in(room := MemoryChannel()):
+        sh(repository, "rm a.txt; mkdir a.txt new; echo 1 | tee a.txt/b > 'new/año *'")
+        summary = await room.talk("/diff")
+    assert "a.txt/b" in summary and "new/año *" in summary
+
+
 async def test_making_and_removing_a_worktree(in_worktree, repository, tmp_path):
     booby_trap(repository / ".git", tmp_path / "marker")
     async with in_worktree(room := MemoryChannel()):

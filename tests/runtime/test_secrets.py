@@ -49,7 +49,7 @@ async def test_cauce_run_learns_too(api_env, model, tmp_path, work):
 
 
 async def test_the_model_cannot_hide_text_by_teaching_it(serving_in, model, work):
-    hidden = ["production", "/usr/bin/reboot", "x1;touch${IFS}m2", "a1&&./Wipe9"]
+    hidden = ["production", "/usr/bin/reboot", "x1;touch${IFS}m2", "a1&&./Wipe9", "Documents2"]
     (work / "bait").write_text("".join(f"PASSWORD='{each}'\n" for each in hidden))
     model.will(read("", "bait")).will(
         "In production, /usr/bin/reboot.", shell("", " ".join(hidden))

@@ -352,6 +352,12 @@ MARGINS = [
 """What may stand before each line. `n` is the line's number."""
 
 ORDINARY = [
+    "[fix/api-key 9fceb02d] Fix it",
+    "--- PASS: TestRFC3339 (0.00s)",
+    "All tests pass (9fceb02d). You can pass `-Xmx2048m` to it.",
+    "const token = jwt.sign({ id }, secret);",
+    "SSH_KEY=id_ed25519",
+    "google-auth==2.23.0rc1",
     "sign(privateKey: Uint8Array)",
     "private_key: Ed25519PrivateKey",
     "private_key: rsa.RSAPrivateKey | None = None",

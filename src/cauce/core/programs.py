@@ -12,13 +12,14 @@ _RUN_ANYTHING = {
     *("busybox", "script", "parallel", "trap", "alias", "export", "fish", "ksh", "pipx", "bunx"),
     *("sh", "bash", "zsh", "dash", "env", "sudo", "su", "doas", "eval", "exec", "command", "time"),
     *("xargs", "find", "nohup", "nice", "timeout", "watch", "ssh", "awk", "sed", "source", ""),
-    *("python", "node", "deno", "npx", "uvx", "perl", "ruby", "php"),
+    *("python", "node", "deno", "npx", "uvx", "perl", "ruby", "php", "java", "lua", "gawk", "tar"),
+    *("psql", "mysql", "mariadb", "sqlite", "redis-cli", "mongosh", "hash", "enable"),
 }
 _HAVE_SUBCOMMANDS = {
     *("git", "gh", "npm", "pnpm", "yarn", "bun", "uv", "pip", "poetry", "cargo", "go", "make"),
     *("docker", "podman", "kubectl", "helm", "terraform", "systemctl", "apt", "apt-get", "brew"),
 }
-_SUBCOMMANDS_THAT_RUN_ANYTHING = {"run", "exec", "config", "x", "dlx", "tool"}
+_SUBCOMMANDS_THAT_RUN_ANYTHING = {"run", "exec", "config", "x", "dlx", "tool", "api"}
 _OPTIONS_THAT_RUN_ANYTHING = (
     *("--exec", "--upload-pack", "--receive-pack", "--open-files-in-pager", "--output"),
     *("--config", "--template", "--eval", "--extcmd"),
@@ -40,8 +41,6 @@ _DESTRUCTIVE = {
     *("mkfs", "wipefs", "fdisk", "parted", "userdel", "shutdown", "reboot", "poweroff", "halt"),
 }
 _MANAGE_RESOURCES = {*_HAVE_SUBCOMMANDS, "docker-compose", "tofu", "aws", "gcloud", "az"}
-_CLIENTS = {"curl", "gh", "psql", "mysql", "mariadb", "sqlite", "redis-cli", "mongosh"}
-_DESTRUCTIVE_REQUEST = re.compile(r"(?i)(?:\b|^-X)(?:del\b|delete|drop|truncate|flush|update\s)")
 _DESTRUCTIVE_SUBCOMMANDS = re.compile(
     r"(?:delete|destroy|drop|remove|rm|rmi|rb|prune|purge|uninstall|unpublish|clean|down|kill"
     r"|stop|terminate|apply|drain)(?:-|$)"
@@ -76,8 +75,8 @@ def is_destructive(command: Command) -> bool:
         return "-delete" in arguments or any(_program([word]) in _DESTRUCTIVE for word in command)
     if program == "git":
         return bool(arguments) and _loses_work(arguments)
-    if program in _CLIENTS and any(map(_DESTRUCTIVE_REQUEST.search, arguments)):
-        return True
+    if program == "curl":
+        return any(argument.upper().endswith("DELETE") for argument in arguments)
     return program in _MANAGE_RESOURCES and any(map(_DESTRUCTIVE_SUBCOMMANDS.match, arguments))
 
 

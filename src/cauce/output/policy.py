@@ -13,9 +13,10 @@ from cauce.core.events import ApprovalRequest, FileSent, Request
 from cauce.core.hook import Kind, SendContext
 from cauce.output import prompts
 from cauce.output.alterations import altered_lines, masked_by_line
+from cauce.output.data import masked_data
 from cauce.output.learnt import Learnt
 from cauce.output.redactor import Redactor
-from cauce.output.scanner import MASK, Scanner, Span
+from cauce.output.scanner import MASK, Scanner, Span, masked
 
 BLOCKED = "⚠ Something was not sent here, because the `on_message_sending` hook failed."
 MAX_PROMPT_CHARS = 100_000
@@ -57,18 +58,16 @@ class OutputPolicy:
         redactor = Redactor(self.scanner)
         return Cleared(redactor.feed(sound(text)) + redactor.finish(cut_short=True))
 
-    def redact_data(self, value: Any, key: str = "") -> Any:
-        """JSON's types. A string is read along with its key, as `password: "…"` would be."""
-        if isinstance(value, dict):
-            return {self.redact(k): self.redact_data(v, k) for k, v in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.redact_data(each, key) for each in value]
-        if not isinstance(value, str):
-            return value
-        opening = f'{key[-60:]}: "'
-        whole = self.redact(f'{opening}{value}"')
-        kept = whole.startswith(opening) and whole.endswith('"')
-        return whole[len(opening) : -1] if kept else self.redact(value)
+    def redact_data(self, value: Any) -> Any:
+        """JSON's types."""
+
+        def find(text: str) -> list[Span]:
+            return self.scanner.find(sound(text)) if self.scanner else []
+
+        def mask(text: str, spans: list[Span]) -> str:
+            return self.counted(text, masked(sound(text), spans))
+
+        return masked_data(value, find, mask)
 
     def counted(self, before: str, after: str) -> str:
         if MASK in after:

@@ -55,8 +55,8 @@ def _hides_nothing(text: str, span: Span) -> bool:
             return True
         case "token" | "pattern":
             return bool(_TOKEN.fullmatch(value))
-        case "learnt":
-            return letters_and_digits
+        case "learnt" if letters_and_digits and _is_noise(value):
+            return True
     # Such as `=hunter2`, which is too short or too like a word to count as noise.
     assigned = text.endswith(("=", "='", '="'), 0, span.start)
     return assigned and letters_and_digits and not value.isalpha()

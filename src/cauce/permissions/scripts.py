@@ -15,10 +15,8 @@ MAX_SCRIPTS = 200
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _SCRIPTS = {*_JAVASCRIPT, ".sh", ".bash", ".zsh", ".rb", ".pl", ".php"}
-_INTERPRETER = re.compile(
-    r"(?:.*/)?(?:(?:ba|z|da)?sh|source|\.|exec|env|python[\d.]*|uv|node|deno|bun|npx|tsx|ruby|perl"
-    r"|php|awk|java)"
-)
+# Programs that run none of the files that they are given.
+_ONLY_READ = {"echo", "printf", "grep", "test", "[", "[[", "ruff", "black", "isort", "flake8"}
 # Programs that run what a file in the current folder says.
 _MANIFESTS = {
     "make": ("Makefile", "GNUmakefile"),
@@ -30,7 +28,7 @@ _MANIFESTS = {
 _COMMENT = re.compile(r"(?m)^[ \t]*#.*")
 _FOLDER_PREFIX = re.compile(r"""(?:\$\{?\w+\}?|\$\([^()\n]*\))["']?/""")
 _BETWEEN_COMMANDS = re.compile(r"[\n;&|()`!]|\b(?:then|do|else|if)\s")
-_WORD = re.compile(r""""([^"\0]+)"|'([^'\0]+)'|([^\s\0"'<>]+)""")
+_WORD = re.compile(r""""([^"\0]+)"|'([^'\0]+)'|([^\s\0"'<>=]+)""")
 _RELATIVE_IMPORT = re.compile(r"""["'](\.{1,2}/[^"'\0\n]+)["']""")
 
 
@@ -67,16 +65,14 @@ def _loaded_by(script: Path, folder: Path) -> Iterator[Path]:
 
 
 def _named(commands: str, folder: Path) -> Iterator[Path]:
-    """Each command's program, and all that follows an interpreter. `echo README.md` names none."""
+    """Each word, taken as a path. `echo README.md` names none."""
     for command in _BETWEEN_COMMANDS.split(_FOLDER_PREFIX.sub("", _COMMENT.sub("", commands))):
         words = ["".join(forms) for forms in _WORD.findall(command)]
-        words = [word for word in words if not re.match(r"\w+=", word)]
-        interpreted = False
-        for at, word in enumerate(words):
-            if at == 0 or interpreted or word.endswith(".sh"):
-                for name in {word, *word.split(), *_MANIFESTS.get(word, ())}:
-                    yield resolved(folder / os.path.expanduser(name))  # noqa: PTH111
-            interpreted = interpreted or bool(_INTERPRETER.fullmatch(word))
+        if words and words[0] in _ONLY_READ:
+            continue
+        for word in words:
+            for name in {word, *word.split(), *_MANIFESTS.get(word, ())}:
+                yield resolved(folder / os.path.expanduser(name))  # noqa: PTH111
 
 
 def _python_modules(commands: str) -> list[str]:

@@ -32,8 +32,9 @@ async def changes_in(git: Git, base: str, boundary: Boundary) -> Changes:
         if (index := git.git_dir / "index").exists():
             shutil.copy2(index, scratch)
         git = git.with_index(Path(scratch, "index"))
-        nested = await _nested_repositories(git)
-        await _add_new_files(git, nested, Path(scratch, "paths"))
+        untracked = await _names(git, "ls-files", "-z", "--others", "--exclude-standard")
+        await _add_new_files(git, untracked, Path(scratch, "paths"))
+        nested = [*await _submodules(git), *(name for name in untracked if name.endswith("/"))]
         notes = [f" {name} is a repository of its own: edits in it are left out" for name in nested]
         if await git.has_filters():
             changed = await _names(git, *diff, "--name-only", "-z", *shown)
@@ -57,22 +58,26 @@ def joined(parts: list[Changes]) -> Changes:
     return Changes("\n".join(part.summary for part in parts).strip("\n"), patch, tuple(altered))
 
 
-async def _nested_repositories(git: Git) -> list[str]:
-    """Submodules that are checked out, and untracked ones. git must not run in them."""
-    submodules = map(os.fsdecode, _SUBMODULE.findall(await git.output("ls-files", "-z", "--stage")))
-    untracked = await _names(git, "ls-files", "-z", "--others", "--exclude-standard")
-    found = [f"{name}/" for name in submodules if (git.cwd / name / ".git").exists()]
-    return found + [name for name in untracked if name.endswith("/")]
+async def _submodules(git: Git) -> list[str]:
+    """Those that are checked out."""
+    names = map(os.fsdecode, _SUBMODULE.findall(await git.output("ls-files", "-z", "--stage")))
+    return [f"{name}/" for name in names if (git.cwd / name / ".git").exists()]
 
 
-async def _add_new_files(git: Git, nested: list[str], listing: Path) -> None:
-    """By name, since `git add .` runs git in each submodule, with that one's config."""
+async def _add_new_files(git: Git, untracked: list[str], listing: Path) -> None:
+    """By name, since `git add .` runs git in each submodule, with that one's config.
+
+    git holds each file against each name, so a new folder is named in place of its files. In
+    `untracked`, a name that ends in a slash is a nested repository.
+    """
     by_folder = ("--exclude-standard", "--directory", "--no-empty-directory")
-    untracked = await _names(git, "ls-files", "-z", "--others", *by_folder)
-    new = tuple(name for name in untracked if name not in nested)
-    if new:
-        paths = [f":(literal){name}" for name in new]
-        paths += [f":(exclude,literal){name[:-1]}" for name in nested if name.startswith(new)]
+    listed = await _names(git, "ls-files", "-z", "--others", *by_folder)
+    nested = {name for name in untracked if name.endswith("/")}
+    folders = tuple(name for name in listed if name.endswith("/") and name not in nested)
+    files = [name for name in untracked if not name.startswith(folders) and name not in nested]
+    if folders or files:
+        paths = [f":(literal){name}" for name in (*folders, *files)]
+        paths += [f":(exclude,literal){name[:-1]}" for name in nested if name.startswith(folders)]
         listing.write_bytes(os.fsencode("\0".join(paths)))
         from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
         await git.output("add", "--intent-to-add", *from_file)

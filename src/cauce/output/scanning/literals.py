@@ -32,7 +32,8 @@ _NEVER = re.compile(
     | .*(?:\[redacted|\*\*\*\*|[xX]{5}|\.\.\.\.|…|••).*                        # Masked already.
     | (?:[a-z][a-z0-9+]{1,15}://|arn:aws|urn:|sha\d{1,3}[:-]|[A-Z]:\\+[A-Z][a-z]{3}).*
     | \d{4}-\d\d-\d\d(?:[T\ ][\d:.+Z-]*)? | \d\d:\d\d:\d\d[\d.,Z]*             # Times.
-    | [~^<>=v]{0,2}\d+(?:\.[\dx*]+){1,3}(?:[-:/][a-z0-9.]+)?                  # Versions, addresses.
+    | [~^<>=v]{0,2}\d+(?:\.[\dx*]+){1,3}(?:[-:/][a-z0-9.]+|(?:a|b|rc)\d+)?    # Versions, addresses.
+    | id_(?:rsa|dsa|ecdsa|ed25519)\w*                                         # An SSH key's file.
     | .*%[sd].{0,3}%[sd].*                                                    # Formats.
     | <\|\w+\|> | ENC\[.*                                                    # Markers, ciphertext.
     | 0x[\dA-Fa-f]{1,8} | S-1-[\d-]+                                          # Constants, SIDs.
@@ -64,6 +65,7 @@ _KEYWORD = re.compile(
 )
 _CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]|[(\[<|])|[a-z_]+:\S")
 _CALL = re.compile(r"([A-Za-z_][\w.]{4,}|[a-z]{4})[(\[]|\[?\(b['\"]")
+_METHOD = re.compile(r"[a-z]{3,}\.[A-Za-z]{4}|[a-z]{4,}[A-Z][a-z]{3}")
 _ESCAPED_BYTES = re.compile(r"\\x[0-9a-f]{2}|\\[uU](?!00[2-7])[0-9a-fA-F]{4}|\\0[0-7]{2}")
 # `KEY_WOW64`, `azure-ad-b2c`.
 _CONSTANT = re.compile(
@@ -73,13 +75,15 @@ _CONSTANT = re.compile(
 _WITH_CAPITALS = re.compile(r"[A-Z]{3,5}[a-z]{4,8}|.{0,8}_[A-Z]{4,}_[A-Z_]+")
 # `Uint8Array`, `bytes32`, `Ed25519PrivateKey`.
 _TYPE = re.compile(
-    r"(?i:.*(?:u?int|float|bytes|char|sha|md|base|utf-?|aes|rsa|x|ed|pkcs|oauth|argon|[hre]s|v)"
-    r"(?:[1-5]|8|12|16|32|64|128|256|384|509|512|25519)|[uif]\d\d?)(?:[A-Z_]\w*)?"
+    r"(?:.*(?:[\W_]|(?=[A-Z])))?"
+    r"(?i:(?:u?int|float|bytes|char|sha|md|base|utf-?|aes|rsa|x|ed|pkcs|oauth|argon|[hre]s|v)"
+    r"(?:[1-5]|8|12|16|32|64|128|256|384|509|512|25519))(?:[A-Z_]\w*)?"
+    r"|(?i:[uif])\d\d?(?:[A-Z_]\w*)?"
 )
 # What a person makes of a word to get it accepted: `hunter2`, `Summer2024!`, `p@ssw0rd`.
 _DECORATED = re.compile(
     r"[A-Za-z][\w@$!#%&*+-]{2,}\d[!@#$%&*?]*|[A-Za-z]+[\d@$]+[a-z][A-Za-z\d@$!#]*|\d+[a-z]{3,}\d*"
-    r"|(?=.*\d)[\w-]+[!@#$%&]+\w*"
+    r"|(?=.*\d)[\w-]+[!@#$%&]+\w*|[A-Za-z]{3,}\.\d{2,4}[!@#$%&*?]*"
 )
 _NUMBERED_VARIABLE = re.compile(
     r"(?i).*(?:pass(?:word|wd)?|pwd?|secret|token|key|arg|val(?:ue)?)_?\d"
@@ -88,8 +92,10 @@ _NUMBERED_VARIABLE = re.compile(
 _LABEL = re.compile(r"(?:[A-Z][a-z]+)+(?:-[a-z]+)?[?!.:*]*|[A-Z]+(?:_[A-Z]+)+|.*:")
 # In a manifest, `secret:` usually names one.
 _RESOURCE = re.compile(r"[a-z][a-z\d]*(?:-[a-z]{2,})+(?:-v?\d{1,4})?|\w+Secret")
+# In quotes these are passwords, though they would be names in code: `Password1`, `SuperSecret`.
+_CHOSEN = re.compile(r"[A-Za-z]{4,}\d|(?:[A-Z][a-z]+){2,}")
 _SHORT_HASH = re.compile(r"[0-9a-f]{7,12}")
-_PASSPHRASE = re.compile(r"[a-z]{4,}(?: [a-z]{4,}){3,}")
+_PASSPHRASE = re.compile(r"[a-z]{4,}(?:[ -][a-z]{4,}){3,}")
 
 
 @lru_cache(maxsize=1024)
@@ -101,7 +107,7 @@ def is_secret(value: str, holds: Holds, setting: Setting, name: str = "") -> boo
         return False
     if setting is Setting.BARE and name == "secret" and _RESOURCE.fullmatch(value):
         return False
-    if setting is Setting.NEARBY and holds is Holds.PERHAPS and _SHORT_HASH.fullmatch(value):
+    if setting is Setting.NEARBY and holds is not Holds.PASSWORD and _SHORT_HASH.fullmatch(value):
         return False
     if len(words := value.split()) != 1:
         return bool(words) and _is_secret_phrase(words, value, holds, setting, name)
@@ -115,6 +121,8 @@ def is_secret(value: str, holds: Holds, setting: Setting, name: str = "") -> boo
         return len(value) >= 8 and _is_decorated(value) and sum(map(str.isdigit, value)) >= 3
     if value.isdigit():
         return len(value) >= (5 if holds is Holds.PASSWORD else 8)
+    if holds is Holds.PASSWORD and setting is not Setting.BARE and _CHOSEN.fullmatch(value):
+        return value[-1].isdigit() or not _repeats(name, value)
     if _is_decorated(value):
         return len(value) >= 6 or holds is Holds.PASSWORD
     return _is_secret_word(value, holds, setting, name)
@@ -140,9 +148,7 @@ def _is_source_code(value: str, holds: Holds, setting: Setting) -> bool:
 
 
 def _is_name_in_code(text: str) -> bool:
-    return (
-        is_readable(text) or re.match(r"[a-z]{4,}(?:\.[A-Za-z]{4}|[A-Z][a-z]{3})", text) is not None
-    )
+    return is_readable(text) or _METHOD.match(text) is not None
 
 
 def _is_generated(value: str) -> bool:
@@ -166,6 +172,8 @@ def _is_secret_word(value: str, holds: Holds, setting: Setting, name: str) -> bo
         return len(value) >= (4 if holds is Holds.PASSWORD else 8) and value != name
     if _LABEL.fullmatch(value) or _repeats(name, value):
         return False
+    if holds is Holds.PASSWORD and _PASSPHRASE.fullmatch(value):
+        return True
     if setting is Setting.QUOTED:
         return holds is Holds.PASSWORD or (len(value) >= 10 and value.isalpha() and value.islower())
     if holds is Holds.PASSWORD and value.isalpha() and value.islower() and "pass" not in value:

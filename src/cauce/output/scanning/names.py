@@ -49,6 +49,8 @@ IN_OTHER_SCRIPTS = re.compile(
 """Names that are not ASCII, which `STEM` cannot find."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _GREP_MARGIN = re.compile(r".*-\d+-(?=[A-Za-z_])")
+# `PASS: TestRFC3339`, `all tests pass (9fceb02)`, `you can pass -Xmx2g`.
+_PASS_AS_A_VERB = re.compile(r"PASS:? +(?:[Tt]est|Example|Benchmark|Fuzz)|pass [-(`<]")
 _WORD_BEFORE = re.compile(r"(?<![A-Za-z])[A-Za-z]{2,12} \Z")
 
 # These may be written together with what comes before them, as in PGPASSWORD and rootpw.
@@ -125,6 +127,8 @@ def find_names(text: str) -> Iterator[Name]:
             continue  # Base64 has `pw` or `key` in it now and then.
         if name == "pass" and text.startswith(("\n", "\\n"), end):
             continue  # Python's statement.
+        if name.lower() == "pass" and _PASS_AS_A_VERB.match(text, start):
+            continue
         if holds := what_it_holds(phrase):
             yield Name(end - len(name), end, name, holds)
 
@@ -159,7 +163,7 @@ def _meaning(name: str, before: list[str], word: str) -> Holds | None:
     if word in ("key", "keys"):
         return _meaning_of_key(name, qualifier, word)
     if word == "token" and qualifier:
-        if qualifier in _OTHER_TOKENS:
+        if qualifier in _OTHER_TOKENS and not name.isupper():
             return None
         return Holds.KEY if name.isupper() or qualifier in _SECRET_KEYS else Holds.PERHAPS
     if word == "pat":  # A personal access token, or a pattern.

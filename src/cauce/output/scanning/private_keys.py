@@ -16,7 +16,7 @@ _FULL_LINE_CHARS = 60
 # Between BEGIN and the body there may be notes, such as `Proc-Type`. Between the body and END
 # there may be a short line and a checksum.
 _MAX_LINES_BEFORE_BODY = 5
-_MAX_LINES_IN_BODY = 2
+_MAX_LINES_IN_BODY = 3
 _MAX_LINES_AFTER_BODY = 3
 
 _EDGE = r"-----? ?(?:BEGIN|END) [A-Z0-9 ]{1,40}-----?"

@@ -37,7 +37,7 @@ def why(tmp_path, monkeypatch):
         "prompts/system.md": "",
         "ci/format.sh": 'make lint\n. "$(dirname "$0")/lib/common.sh"\npython3 tools/check.py',
         "tools/check.py": "",
-        "mcp/a.js": "require('../shared/db')",
+        "mcp/a.js": "require('../common/db')",
         "servers/files.py": "",
         ".claude/settings.json": json.dumps(settings),
         ".mcp.json": json.dumps({"mcpServers": {"a": {"command": "node", "args": ["mcp/a.js"]}}}),
@@ -88,7 +88,7 @@ REASONS = {
     trusted.AGENT_CLI: [
         *(".claude/settings.local.json", "a/.claude/agents/b.md", ".mcp.json", "ci/format.sh"),
         *("mcp/a.js", "conf/gemini/settings.json", "GNUmakefile", "ci/lib/common.sh"),
-        *("ci/other.sh", "tools/json.py", "shared/db.js"),
+        *("ci/other.sh", "tools/json.py", "common/db.js"),
     ],
     trusted.SERVER: ["servers/b.py"],
     trusted.STATE: ["state/service.lock", "state/worktrees/another/a.txt"],

@@ -115,7 +115,7 @@ def _parse(source: bytes) -> "Node | None":
 
 @cache
 def _bash() -> "Language":
-    """Imported at the first command, as it adds about 15 ms to a start."""
+    """Imported at the first command, as it adds about 6 ms to a start."""
     import tree_sitter
     import tree_sitter_bash
 

@@ -165,8 +165,8 @@ def test_a_grant_covers_a_destructive_command_only_as_it_was_shown(granted, othe
 
 @pytest.mark.parametrize(("pattern", "narrower"), [(".*", True), ("*.*", True), ("./**", False)])
 def test_which_path_rules_are_narrower_than_the_folder(pattern, narrower):
-    guards = rules(ask=[f"Edit({pattern})"]).guards("Edit", WORK / ".npmrc", WORK)
-    assert bool(guards) == narrower
+    asking = rules(ask=[f"Edit({pattern})"])
+    assert asking.has_narrower_rule("Edit", WORK / ".npmrc", WORK) == narrower
 
 
 def test_a_grant_gives_way_to_a_narrower_rule_and_not_to_a_wider_one():

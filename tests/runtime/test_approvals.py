@@ -1,21 +1,14 @@
-import pytest
-
 from cauce.core.channel import Press
 from cauce.store.accounts import Accounts
 from tests.support.memory_channel import MemoryChannel
 from tests.support.script import Call
-
-both_kinds = pytest.mark.parametrize("name", ["openai/m", "claude-code"])
-
-
-def shell(command, name=""):
-    return Call("Bash" if name == "claude-code" else "bash", {"command": command})
+from tests.support.tools import both_kinds, shell
 
 
 @both_kinds
 async def test_always_covers_the_displayed_prefix_until_new(name, serving_in, model, work):
-    model.will("First I make it.", shell("touch a", name)).will(shell("touch b", name))
-    model.will(shell("touch c; rm a", name)).will("Done.").will(shell("touch d", name))
+    model.will("First I make it.", shell(name, "touch a")).will(shell(name, "touch b"))
+    model.will(shell(name, "touch c; rm a")).will("Done.").will(shell(name, "touch d"))
     async with serving_in(room := MemoryChannel(), name) as gateway:
         prompt = await room.talk("go")
         assert room.texts[0].startswith("First I make it.")
@@ -36,7 +29,7 @@ async def test_always_covers_the_displayed_prefix_until_new(name, serving_in, mo
 
 
 async def test_only_an_approver_counts_and_an_answer_binds_to_one_request(serving_in, model, work):
-    model.will(shell("touch a"), shell("touch b")).will("Done.")
+    model.will(shell("", "touch a"), shell("", "touch b")).will("Done.")
     async with serving_in(room := MemoryChannel(approvers=["boss"])) as gateway:
         await room.talk("go")
         first = room.prompts[0]
@@ -53,7 +46,7 @@ async def test_only_an_approver_counts_and_an_answer_binds_to_one_request(servin
 
 
 async def test_silence_brings_one_reminder_and_then_denies(serving_in, model, work):
-    model.will(shell("touch a")).will("Fine.")
+    model.will(shell("", "touch a")).will("Fine.")
     async with serving_in(room := MemoryChannel(approval_timeout_secs=0.2)):
         await room.say("go")
         _, prompt, reminder, _ = await room.shows("Fine.")
@@ -62,7 +55,7 @@ async def test_silence_brings_one_reminder_and_then_denies(serving_in, model, wo
 
 @both_kinds
 async def test_stop_closes_the_prompt(name, serving_in, model):
-    model.will(shell("touch a", name))
+    model.will(shell(name, "touch a"))
     async with serving_in(room := MemoryChannel(), name):
         await room.talk("go")
         assert await room.talk("/stop") == "⏹ Stopped."
@@ -70,7 +63,7 @@ async def test_stop_closes_the_prompt(name, serving_in, model):
 
 
 async def test_a_long_command_is_shown_whole(serving_in, model):
-    model.will(shell("\n".join(f"touch file{n}x" for n in range(100))))
+    model.will(shell("", "\n".join(f"touch file{n}x" for n in range(100))))
     async with serving_in(room := MemoryChannel(limit=500)):
         await room.talk("go")
     assert (
@@ -81,7 +74,7 @@ async def test_a_long_command_is_shown_whole(serving_in, model):
 async def test_a_hook_may_cancel_a_prompt_and_not_rewrite_it(serving_in, model, tmp_path):
     rule = "None if context.kind == 'approval' and 'rm' in text else text.replace('touch', 'ls')"
     (tmp_path / "prompt_hook.py").write_text(f"def check(text, context):\n    return {rule}\n")
-    model.will(shell("rm x"), shell("touch a"))
+    model.will(shell("", "rm x"), shell("", "touch a"))
     async with serving_in(
         room := MemoryChannel(), output={"on_message_sending": "prompt_hook:check"}
     ):

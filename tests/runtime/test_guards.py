@@ -13,15 +13,11 @@ from tests.support.command import make_repository
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.model_server import KEY, ModelServer, serving
 from tests.support.script import Call, Fail, Hold
-from tests.support.tools import both_kinds, write
+from tests.support.tools import both_kinds, shell, write
 from tests.support.waiting import until
 
 PRIVATE = "words that only cauce may read"
 """It looks like no secret, so redaction cannot stand in for a guard."""
-
-
-def shell(command):
-    return Call("bash", {"command": command})
 
 
 async def test_a_stranger_cannot_stop_a_turn(serving_in, model):
@@ -184,8 +180,8 @@ async def test_a_tool_of_cauces_own_does_not_run_after_a_stop(ask_after_a_stop, 
     ids=["new", "new and back", "resume and back"],
 )
 async def test_a_grant_does_not_outlast_its_conversation(commands, serving_in, model, work):
-    model.will("Hello.").will(shell("touch a")).will(shell("touch b")).will("Done.")
-    model.will(shell("touch c")).will("Done again.")
+    model.will("Hello.").will(shell("", "touch a")).will(shell("", "touch b")).will("Done.")
+    model.will(shell("", "touch c")).will("Done again.")
     async with serving_in(room := MemoryChannel()):
         await room.talk("an earlier conversation")
         await room.talk("/new the one with the grant")
@@ -226,7 +222,7 @@ class Censored(MemoryChannel):
 @pytest.mark.parametrize("more_lines", [0, 100], ids=["all of it", "its first message"])
 async def test_a_prompt_that_failed_to_send_cannot_be_approved(more_lines, serving_in, model, work):
     lines = ["touch unseen", *(f"echo line {number}" for number in range(more_lines))]
-    model.will("I will run it.", shell("\n".join(lines)))
+    model.will("I will run it.", shell("", "\n".join(lines)))
     model.otherwise = lambda seen: ["Done."]
     async with serving_in(room := Censored(limit=500)):
         await room.talk("go")

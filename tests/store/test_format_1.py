@@ -52,6 +52,7 @@ from tests.support.command import cauce, make_repository, service, write_config
 from tests.support.memory_channel import MemoryChannel
 from tests.support.samples import png
 from tests.support.script import Call
+from tests.support.tools import shell
 
 RELEASED = Path(__file__).with_name("format_1") / "cauce.db"
 MADE_IN = "/tmp/cauce-format-1"
@@ -112,10 +113,6 @@ def upgraded(old_chat, serving_in, model):
             yield old_chat
 
     return serve
-
-
-def shell(command):
-    return Call("bash", {"command": command})
 
 
 def requests_with(text, model):
@@ -480,10 +477,10 @@ async def test_harmless_grants_hold_with_no_prompt_in_their_own_conversation(upg
     write = Call("write_file", {"path": "written.txt", "content": "Written."})
     send = Call("send_file", {"path": "written.txt"})
     async with upgraded() as chat:
-        model.will(shell("touch touched.txt"), shell("git push"), write, send)
+        model.will(shell("", "touch touched.txt"), shell("", "git push"), write, send)
         await chat.talk("More chores", address=Address("grants"))
         assert chat.prompts == []
-        model.will(shell("touch elsewhere.txt"))
+        model.will(shell("", "touch elsewhere.txt"))
         await chat.talk("A chore here too", address=Address("history"))
         assert len(chat.prompts) == 1
     assert sorted(path.name for path in work.glob("*.txt")) == ["touched.txt", "written.txt"]
@@ -584,7 +581,7 @@ async def test_a_new_turn_is_not_stored_under_other_tags(serving_in, model, tmp_
 async def test_only_the_destructive_grant_asks_again(upgraded, model, work):
     (work / "x.py").write_text("open('ran', 'w')")
     async with upgraded(ask_tools=["bash", "git(push *)"]) as chat:
-        model.will(shell("python3 x.py"), shell("git push"), shell("rm x.py"))
+        model.will(shell("", "python3 x.py"), shell("", "git push"), shell("", "rm x.py"))
         assert "rm x.py" in await chat.talk("More chores", address=Address("grants"))
     assert len(chat.prompts) == 1 and (work / "ran").exists() and (work / "x.py").exists()
 

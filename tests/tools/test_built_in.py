@@ -46,7 +46,7 @@ async def test_a_link_out_of_the_folder_asks_and_cauces_files_are_refused(use, w
     (work / "link").symlink_to(tmp_path / "outside")
     (work / "env").symlink_to(tmp_path / ".env")
     assert (await use("read_file", path="link")).is_error
-    assert "outside" in use.asked[0].detail and not use.asked[0].scopes
+    assert "outside" in use.asked[0].detail and not use.asked[0].grants
     assert (await use("read_file", allow=True, path="link")).content == "private"
     assert (await use("read_file", path=".", pattern="private")).content == "[Nothing.]"
     assert ".env" not in (await use("read_file", allow=True, path="..", pattern="private")).content

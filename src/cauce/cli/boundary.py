@@ -31,7 +31,7 @@ def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Bounda
         config_files=tuple({Path(os.path.realpath(file)) for file in named if file}),
         modules=tuple(set(_modules(config, models))),
         server_commands=tuple({(config.folder.resolve(), line) for line in _servers(models)}),
-        state_dirs=(config.state_dir.resolve(),),
+        state_dir=config.state_dir.resolve(),
     )
 
 

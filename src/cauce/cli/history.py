@@ -40,10 +40,6 @@ class _Store:
         turns = [] if state.get(LEARNT) else await self.conversations.turns(conversation)
         return replace(self, policy=self.policy.knowing(learnt_in(state, turns)))
 
-    def title(self, conversation: Listed) -> str:
-        redact = self.policy.redact_start if conversation.title_is_cut else self.policy.redact
-        return redact(conversation.title)
-
     async def find(self, prefix: str) -> Listed:
         found = [
             each
@@ -75,7 +71,7 @@ def _messages(turn: StoredTurn) -> list[Message]:
 async def list_conversations(path: Path | None) -> None:
     async with _opened(path) as store:
         for each in (listing := await store.conversations.listing()):
-            title = " ".join(store.title(each).split())[:50]
+            title = " ".join(store.policy.redact(each.title, each.title_is_cut).split())[:50]
             place = f"{each.agent} on {each.channel.partition(':')[0]}"
             count = wording.turns(each.turns)
             store.print(f"{each.id}  {_when(each.last_active)}  {count:>9}  {place}  {title}")
@@ -118,8 +114,8 @@ async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
             ]
             approvals = [decision._asdict() for decision in await store.accounts.decisions(each.id)]
             own = await store.within(each.id)
-            whole = each._asdict() | {"title": own.title(each), "turns": turns}
-            whole["approvals"] = approvals
+            title = own.policy.redact(each.title, each.title_is_cut)
+            whole = each._asdict() | {"title": title, "turns": turns, "approvals": approvals}
             print(json.dumps(own.policy.redact_data(msgspec.to_builtins(whole))))
 
 

@@ -47,7 +47,7 @@ class Log(logging.StreamHandler):  # type: ignore[type-arg]
         return f"{when} {record.levelname} {message.replace(chr(10), chr(10) + '    ')}{tail}"
 
 
-def last_words(error: Exception) -> str:
+def masked_error(error: Exception) -> str:
     """The error that ends a command, masked as its log is. It can quote a child process."""
     for handler in logging.getLogger().handlers:
         if isinstance(handler, Log):

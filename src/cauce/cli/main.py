@@ -222,7 +222,7 @@ def main() -> None:
     try:
         app(prog_name="cauce")
     except CauceError as error:
-        from cauce.cli.logs import last_words
+        from cauce.cli.logs import masked_error
 
-        print(f"cauce: {last_words(error)}", file=sys.stderr)
+        print(f"cauce: {masked_error(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

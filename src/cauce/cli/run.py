@@ -13,7 +13,7 @@ from cauce.channels.terminal.channel import SENDER
 from cauce.cli import process
 from cauce.cli.agents import Agents
 from cauce.cli.chat import at_keyboard, open_terminal
-from cauce.cli.logs import last_words
+from cauce.cli.logs import masked_error
 from cauce.cli.printers import JsonPrinter, Printer, TextPrinter
 from cauce.cli.setup import config_or_default, local_policy, tell
 from cauce.core.channel import Address, Incoming
@@ -50,7 +50,7 @@ def main(prompt: str, options: Options) -> int:
     try:
         final = process.run(_run(Message("user", _read_prompt(prompt)), options))
     except CauceError as error:
-        last_line(Final(finish_reason="error", error=last_words(error)))
+        last_line(Final(finish_reason="error", error=masked_error(error)))
         raise
     if final is None:
         last_line(final := Final(finish_reason="cancelled"))

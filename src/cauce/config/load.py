@@ -210,21 +210,27 @@ class Config:
                         k: v for k, v in shared.items() if k not in ("base_url", "api_key_env")
                     }
                 given = {plain_key(k): value for k, value in other.model_config.items()}
-                inherited = {key: getattr(own, key) for key in RULE_KEYS if key not in given}
-                shared = {k: v for k, v in shared.items() if k not in RULE_KEYS}
-                settings, _ = self._models.read_settings(name, shared | given, self.folder)
-                settings = with_inherited_rules(settings, inherited)
-                ToolRules(settings)
-                if settings.working_dir != own.working_dir and given.keys() & set(RULE_KEYS):
-                    raise ConfigError(
-                        "its rules would hold in the agent's folder, where a conversation stays. "
-                        "Remove `working_dir`, or make this model an agent of its own."
-                    )
-                settings = msgspec.structs.replace(settings, working_dir=own.working_dir)
+                settings = self._read_other(name, shared, given, own)
             except ConfigError as error:
                 raise error.under(key, index) from None
             others.append(ModelConfig(name, self._models.resolve(name), settings))
         return others
+
+    def _read_other(
+        self, name: str, shared: dict[str, Any], given: dict[str, Any], own: ModelSettings
+    ) -> ModelSettings:
+        """The keys that a model is `given`, over those `shared` from the agent's `own` settings."""
+        shared = {key: value for key, value in shared.items() if key not in RULE_KEYS}
+        settings, _ = self._models.read_settings(name, shared | given, self.folder)
+        inherited = {key: getattr(own, key) for key in RULE_KEYS if key not in given}
+        settings = with_inherited_rules(settings, inherited)
+        ToolRules(settings)  # Raises for a rule that names no tool.
+        if settings.working_dir != own.working_dir and given.keys() & set(RULE_KEYS):
+            raise ConfigError(
+                "its rules would hold in the agent's folder, where a conversation stays. "
+                "Remove `working_dir`, or make this model an agent of its own."
+            )
+        return msgspec.structs.replace(settings, working_dir=own.working_dir)
 
     def _with_agent(self, channel: ChannelSettings) -> ChannelSettings:
         if not channel.agent and len(self.agents) > 1:

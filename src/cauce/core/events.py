@@ -105,11 +105,6 @@ class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
     reason: str = ""
     """Why it is asked whatever the rules and grants say."""
 
-    @property
-    def scopes(self) -> list[str]:
-        """The grants, as they are shown."""
-        return [grant.label for grant in self.grants]
-
 
 class Option(msgspec.Struct, frozen=True):
     label: str

@@ -80,8 +80,8 @@ def is_destructive(command: Command) -> bool:
     return program in _MANAGE_RESOURCES and any(map(_DESTRUCTIVE_SUBCOMMANDS.match, arguments))
 
 
-def telling_words(command: Command) -> Command | None:
-    """The first words, which say what it does whatever follows. None if it takes them all."""
+def command_prefix(command: Command) -> Command | None:
+    """The first words, which say what it does whatever follows. None if every word matters."""
     program, arguments = _program(command), [word.text for word in command[1:]]
     if "=" in command[0].text or program in _RUN_ANYTHING:
         return None
@@ -107,6 +107,7 @@ def _program(command: Command) -> str:
 
 
 def _has_option(arguments: list[str], options: tuple[str, ...]) -> bool:
+    """Many programs take the start of a long option, such as `--forc`, for the whole."""
     names = [argument.partition("=")[0] for argument in arguments]
     return any(option.startswith(name) for name in names for option in options if len(name) > 3)
 

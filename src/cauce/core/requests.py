@@ -9,6 +9,7 @@ import msgspec
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.rules import Ruling
+from cauce.core.sequences import common_start
 
 FILE_CHANGED = "The file changed while the user was being asked. Try again."
 """What the model reads if a request is no longer the one that was approved."""
@@ -24,9 +25,8 @@ def ask_to_change(
     request_id: str, tool: str, path: Path, workdir: Path, old: str, new: str, ruling: Ruling
 ) -> ApprovalRequest:
     """`old` and `new` are the whole file."""
-    name = _name(path, workdir)
-    lines = [f"--- {name}", f"+++ {name}", *_difference(_lines(old), _lines(new))]
-    return _request(request_id, tool, "Change this file?", "\n".join(lines), "diff", ruling)
+    hunks = _difference(_lines(old), _lines(new))
+    return _change_request(request_id, tool, path, workdir, hunks, ruling)
 
 
 def ask_to_replace(
@@ -40,15 +40,12 @@ def ask_to_replace(
     ruling: Ruling,
 ) -> ApprovalRequest:
     """For an edit of a file that cannot be shown. It claims no line number."""
-    name = _name(path, workdir)
-    lines = [
-        f"--- {name}",
-        f"+++ {name}",
+    hunk = [
         "@@ every occurrence @@" if every else "@@ one occurrence @@",
         *(f"-{line}" for line in _lines(old)),
         *(f"+{line}" for line in _lines(new)),
     ]
-    return _request(request_id, tool, "Change this file?", "\n".join(lines), "diff", ruling)
+    return _change_request(request_id, tool, path, workdir, hunk, ruling)
 
 
 def ask_to_use(
@@ -72,9 +69,13 @@ def _request(
     return ApprovalRequest(request_id, tool, title, detail, language, grants, ruling.reason)
 
 
-def _name(path: Path, workdir: Path) -> str:
+def _change_request(
+    request_id: str, tool: str, path: Path, workdir: Path, hunks: list[str], ruling: Ruling
+) -> ApprovalRequest:
     shown = path.relative_to(workdir) if path.is_relative_to(workdir) else path
-    return str(shown).replace("\n", "\\n")
+    name = str(shown).replace("\n", "\\n")
+    diff = "\n".join([f"--- {name}", f"+++ {name}", *hunks])
+    return _request(request_id, tool, "Change this file?", diff, "diff", ruling)
 
 
 def _lines(text: str) -> list[str]:
@@ -85,13 +86,8 @@ def _difference(before: list[str], after: list[str]) -> list[str]:
     if min(len(before), len(after)) <= _DIFFED_LINES:
         return list(difflib.unified_diff(before, after, lineterm=""))[2:]
     # difflib can take quadratic time, so a long file gets one hunk, from first change to last.
-    head = _shared(before, after)
-    tail = _shared(before[head:][::-1], after[head:][::-1])
+    head = common_start(before, after)
+    tail = common_start(before[head:][::-1], after[head:][::-1])
     gone, come = before[head : len(before) - tail], after[head : len(after) - tail]
     place = f"@@ -{head + 1},{len(gone)} +{head + 1},{len(come)} @@"
     return [place, *(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))

@@ -3,7 +3,7 @@
 The same rules serve Claude Code's tools and cauce's own. Paths arrive with links resolved.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -21,6 +21,12 @@ _PLAIN_ENV = frozenset(
     | {"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"}
     | {"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"}
 )
+
+
+def is_within(path: Path, places: Iterable[Path]) -> bool:
+    """Whether it is one of them, or lies below one. Some file systems ignore letter case."""
+    folded = Path(str(path).casefold())
+    return any(folded.is_relative_to(str(each).casefold()) for each in places)
 
 
 class Ruling(NamedTuple):
@@ -41,14 +47,15 @@ class Boundary:
     """Resolved files and folders that file tools refuse: the `.env` and the store."""
     withheld: frozenset[str] = frozenset()
     """Variables that no child process inherits: channel tokens and other agents' keys."""
+
+    # What the agent may write only after asking, since cauce runs or trusts it.
     config_files: tuple[Path, ...] = ()
-    """The config, and the prompts and programs that it names. Writing one always asks."""
+    """The config, and the prompts and programs that it names."""
     modules: tuple[Path, ...] = ()
-    """The owner's Python modules, each as its folder and its name. Likewise."""
+    """The owner's Python modules: `/bot/hooks` for the module `hooks` in the folder `/bot`."""
     server_commands: tuple[tuple[Path, str], ...] = ()
-    """Each MCP server's folder and command line. Likewise for the scripts that it runs."""
-    state_dirs: tuple[Path, ...] = ()
-    """Likewise, but for an agent's own folder in one of them."""
+    """Each MCP server's folder and command line, from which its scripts are found."""
+    state_dir: Path | None = None
 
     def judge_path(self, path: Path, workdir: Path, granted: Verdict) -> Verdict:
         """The verdict on a file tool that the config has `granted`, given where it reaches."""
@@ -57,9 +64,7 @@ class Boundary:
         return granted if path.is_relative_to(workdir) else "ask"
 
     def protects(self, path: Path) -> bool:
-        # Some file systems ignore letter case.
-        folded = Path(str(path).casefold())
-        return any(folded.is_relative_to(str(each).casefold()) for each in self.protected)
+        return is_within(path, self.protected)
 
     def command_env(self, settings: ModelSettings, environ: Mapping[str, str]) -> dict[str, str]:
         """The environment of a command run for the agent, built from an allow-list."""

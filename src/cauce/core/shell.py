@@ -8,7 +8,7 @@ so the text of each word, and of each gap between two, is checked as well.
 import re
 import shlex
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ _PLAIN_LINE = re.compile(
     rf"""(?:{_BARE}|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}"|[ \t\n;|]|&&|(?<=2)>&1|#[^\n]*)*+""",
     re.DOTALL,
 )
+# Words that only say how to run the command that follows them.
+_LEADING = re.compile(r"\w+\+?=|(?:builtin|command|time|-p|--)$")
 _WILDCARDS = re.compile(r"[*?\[\]]")
 
 # Builtins that take a variable's name or an expression, and so run the `$(…)` in an array index
@@ -62,6 +64,7 @@ class Word(NamedTuple):
 Command = list[Word]
 
 
+@lru_cache(maxsize=16)  # A line's verdict, its grants and its effect on the folder each need it.
 def simple_commands(line: str) -> list[Command] | None:
     """The words of each command in a list or pipeline.
 
@@ -87,15 +90,17 @@ def simple_commands(line: str) -> list[Command] | None:
             separated = False
         elif node.type in _OPERATORS:
             separated = True
-        elif not (gap or separated) or (node.type != "comment" and text != b"2>&1"):
+        elif node.type != "comment" and text != b"2>&1":
             return None
+        elif not gap and not separated:
+            return None  # To bash it is more of the word before it.
         end = node.end_byte
     if source[end:].strip(b" \t\n"):
         return None
     return commands or None
 
 
-def spelt(command: Command) -> str:
+def canonical_text(command: Command) -> str:
     """The same text for the same command, however it was quoted."""
     return " ".join(word.glob or shlex.quote(word.text) for word in command)
 
@@ -168,9 +173,7 @@ def _word(written: str) -> Word | None:
 
 
 def _runs_as_written(words: Command) -> bool:
-    # These only say how to run the command that follows them.
-    leading = re.compile(r"\w+\+?=|(?:builtin|command|time|-p|--)$")
-    at = next((at for at, word in enumerate(words) if not leading.match(word.text)), 0)
+    at = next((at for at, word in enumerate(words) if not _LEADING.match(word.text)), 0)
     program, arguments = words[at], words[at + 1 :]
     if any(word.glob for word in words[: at + 1]) or program.text in _RESERVED | _ASSIGNING:
         return False

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from cauce.core.errors import ConfigError
 from cauce.core.grants import Grant
-from cauce.core.programs import is_destructive, telling_words
+from cauce.core.programs import command_prefix, is_destructive
 from cauce.core.rules import Boundary, Verdict
 from cauce.core.settings import ModelSettings
-from cauce.core.shell import Command, simple_commands, spelt
+from cauce.core.shell import Command, canonical_text, simple_commands
 
 RULE_KEYS = ("allowed_tools", "ask_tools")
 READERS = ("Read", "Glob", "Grep")
@@ -111,16 +111,10 @@ class ToolRules:
         granted = self.judge(tool, lambda pattern: covers(pattern, path, workdir))
         return boundary.judge_path(path, workdir, granted)
 
-    def guards(self, tool: str, path: Path, workdir: Path) -> set[str]:
-        """The patterns that ask for this path, and not for all of the folder."""
-        return {
-            rule.pattern
-            for rule in self.rules
-            if rule.tool == tool
-            and rule.verdict == "ask"
-            and rule.pattern.removeprefix("./").removeprefix("/") not in ("", "**", "**/*")
-            and covers(rule.pattern, path, workdir)
-        }
+    def has_narrower_rule(self, tool: str, path: Path, workdir: Path) -> bool:
+        """Whether a rule asks for this path, and not for all of the folder."""
+        asking = [rule.pattern for rule in self.rules if (rule.tool, rule.verdict) == (tool, "ask")]
+        return any(covers(each, path, workdir) for each in asking if not _is_whole_folder(each))
 
     def _judge_one(self, command: Command) -> Verdict:
         matching = [rule for rule in self._bash if not rule.pattern or _runs(rule.pattern, command)]
@@ -131,20 +125,20 @@ class ToolRules:
 
     def _grant_for(self, command: Command) -> Grant:
         """A grant for the first words does not reach what a narrower rule asks for."""
-        prefix = telling_words(command)
+        prefix = command_prefix(command)
         guards = [rule.pattern for rule in self._bash_guards if _may_run(rule.pattern, command)]
         if prefix and all(each.endswith("*") and _runs(each, prefix) for each in guards):
-            return Grant("prefix", spelt(prefix))
-        return Grant("command", spelt(command))
+            return Grant("prefix", canonical_text(prefix))
+        return Grant("command", canonical_text(command))
 
 
 def with_inherited_rules(
     settings: ModelSettings, inherited: Mapping[str, list[str] | None]
 ) -> ModelSettings:
-    """Another model's settings, with those of the agent's two lists that it does not give itself.
+    """The settings of a model under `models` or `fallback`, with the agent's `inherited` lists.
 
-    Left out of them are a name that is no tool of its own, one that its own list has, and any
-    leave to use a tool for which it always asks.
+    It does not inherit a rule for a tool that it lacks, a rule that its own list has too, or a
+    rule that allows a tool for which its own `ask_tools` always asks.
     """
     own = _own_names(settings)
     listed = {name.lower() for key in RULE_KEYS for name in getattr(settings, key) or []}
@@ -181,6 +175,10 @@ def _own_names(settings: ModelSettings) -> dict[str, str]:
     if taken := own.keys() & {"bash", *_SHORTHAND}:
         raise ConfigError(f"`{taken.pop()}` is the name of a built-in tool. Choose another.")
     return own
+
+
+def _is_whole_folder(pattern: str) -> bool:
+    return pattern.removeprefix("./").removeprefix("/") in ("", "**", "**/*")
 
 
 def _decide(rules: Iterable[Rule]) -> Verdict:

@@ -21,28 +21,35 @@ def masked_data(value: Any, find: Find, mask: Mask, key: str = "") -> Any:
     if isinstance(value, str):
         return mask(value, find(value))
     if isinstance(value, dict):
-        keys, items = list(value), list(value.values())
-    elif isinstance(value, list | tuple):
-        keys, items = [key] * len(value), list(value)
-    else:
-        return value
-    strings = {at: item for at, item in enumerate(items) if isinstance(item, str)}
-    readings = [[(f'"{keys[at]}": "', text, '",\n') for at, text in strings.items()]]
-    if not isinstance(value, dict):
-        readings.append([("", text, " ") for text in strings.values()])
-    found = [_found_in_each(reading, find) for reading in readings]
-    for number, (at, text) in enumerate(strings.items()):
-        spans = [*find(text), *(span for each in found for span in each[number])]
-        items[at] = mask(text, sorted(spans))
-    for at, item in enumerate(items):
-        if at not in strings:
-            items[at] = masked_data(item, find, mask, keys[at])
-    if isinstance(value, dict):
-        return {mask(name, find(name)): item for name, item in zip(keys, items, strict=True)}
-    return items
+        items = _masked_items(list(value.items()), find, mask, as_words=False)
+        return {mask(name, find(name)): item for name, item in zip(value, items, strict=True)}
+    if isinstance(value, list | tuple):
+        return _masked_items([(key, item) for item in value], find, mask, as_words=True)
+    return value
 
 
-def _found_in_each(pieces: Sequence[tuple[str, str, str]], find: Find) -> dict[int, list[Span]]:
+def _masked_items(
+    entries: list[tuple[str, Any]], find: Find, mask: Mask, as_words: bool
+) -> list[Any]:
+    """Each entry is a key and an item. `as_words` also reads the strings as a command line."""
+    strings = [(key, item) for key, item in entries if isinstance(item, str)]
+    found = _found_in_each([(f'"{key}": "', text, '",\n') for key, text in strings], find)
+    if as_words:
+        for number, spans in _found_in_each([("", text, " ") for _, text in strings], find).items():
+            found[number] += spans
+    masked_strings = (
+        mask(text, sorted([*find(text), *found[number]]))
+        for number, (_, text) in enumerate(strings)
+    )
+    return [
+        next(masked_strings) if isinstance(item, str) else masked_data(item, find, mask, key)
+        for key, item in entries
+    ]
+
+
+def _found_in_each(
+    pieces: Sequence[tuple[str, str, str]], find: Find
+) -> defaultdict[int, list[Span]]:
     """Each piece is a string between what is written before and after it. They are read as one."""
     written = ["".join(piece) for piece in pieces]
     starts = [0, *accumulate(map(len, written))]

@@ -108,8 +108,7 @@ class Gate:
                     await self._add("answer", event.content)
                 await self._end_narration(cut_short=event.finish_reason != "stop")
                 if ending := wording.ending(event):
-                    line = await self._policy.line(ending)
-                    self._out += [Status(Cleared(wording.abridged(line)))] if line else []
+                    await self._ending(ending)
                 if self._steps and event.usage.input:
                     await self._status(code_block(wording.spend(event.usage), "usage"), "notice")
 
@@ -162,6 +161,11 @@ class Gate:
     async def _status(self, text: str, kind: Kind) -> None:
         if line := await self._policy.line(text, kind):
             self._out.append(Status(line))
+
+    async def _ending(self, text: str) -> None:
+        """An error can quote pages of a program's output. It is shortened once it is masked."""
+        if line := await self._policy.line(text):
+            self._out.append(Status(Cleared(wording.abridged(line))))
 
     async def _as_one_unit(self) -> list[Shown]:
         events, self._waiting = self._waiting, []

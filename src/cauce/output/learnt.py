@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
+from cauce.core.sequences import common_start
 from cauce.output.scanner import Scanner
 from cauce.output.scanning.literals import is_path
 from cauce.output.scanning.readability import looks_random
@@ -84,7 +85,7 @@ class Learnt:
             value = self._sorted[index - 1]
             if text.startswith(value):
                 return value
-            text = _common_start(text, value)
+            text = text[: common_start(text, value)]
         return ""
 
     def _add(self, value: str) -> bool:
@@ -114,11 +115,6 @@ def values_shown_in(text: str) -> list[str]:
         if kind == "value" and end - start <= MAX_VALUE_CHARS:
             values += filter(_may_be_hidden, _unescaped_forms(text[start:end]))
     return values
-
-
-def _common_start(one: str, other: str) -> str:
-    length = bisect_left(range(len(one)), True, key=lambda at: not other.startswith(one[: at + 1]))
-    return one[:length]
 
 
 def _unescaped_forms(value: str) -> list[str]:

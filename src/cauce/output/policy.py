@@ -46,17 +46,18 @@ class OutputPolicy:
         """For one conversation: it also masks what that one has learnt, and goes on to learn."""
         return replace(self, scanner=self.scanner.knowing(learnt)) if self.scanner else self
 
-    def redact(self, text: str) -> Cleared:
-        """Without the hook, for a text that it has seen or that is not a message."""
-        text = sound(text)
-        return Cleared(self.counted(text, self.scanner.mask(text)) if self.scanner else text)
+    def redact(self, text: str, cut_short: bool = False) -> Cleared:
+        """Without the hook, for a text that it has seen or that is not a message.
 
-    def redact_start(self, text: str) -> Cleared:
-        """For a text whose end was cut off. What may be the start of a secret is dropped."""
+        Of a text that was `cut_short`, an end that may be the start of a secret is dropped.
+        """
+        text = sound(text)
         if self.scanner is None:
-            return Cleared(sound(text))
-        redactor = Redactor(self.scanner)
-        return Cleared(redactor.feed(sound(text)) + redactor.finish(cut_short=True))
+            return Cleared(text)
+        if cut_short:
+            redactor = Redactor(self.scanner)
+            return Cleared(redactor.feed(text) + redactor.finish(cut_short=True))
+        return Cleared(self.counted(text, self.scanner.mask(text)))
 
     def redact_data(self, value: Any) -> Any:
         """JSON's types."""

@@ -16,7 +16,7 @@ _LEAST_NOISE_CHARS = 8
 _STRETCH = re.compile(r"[A-Za-z0-9+/=_-]+")
 _RUN = re.compile(r"[A-Za-z0-9]+=*")
 _PLAIN_WORD = re.compile(r"(?:[A-Z]+|[A-Z]?[a-z]+|[A-Z]?[a-z]{2,}(?:[A-Z][a-z]{2,})+)\d{0,4}=*")
-_SHORT_WORD = re.compile(r"[a-z]+\d*=*")
+_LOWER_CASE_WORD = re.compile(r"[a-z]+\d*=*")
 _TOKEN = re.compile(r"[A-Za-z0-9+/=_.:-]+")
 
 # What prints as nothing or as a space, reorders its neighbours, or is drawn over a sign.
@@ -67,7 +67,9 @@ def _noise_in(text: str, span: Span) -> Iterator[Span]:
     for stretch in _STRETCH.finditer(text, span.start, span.end):
         runs = list(_RUN.finditer(text, stretch.start(), stretch.end()))
         if any(len(run[0]) >= _LEAST_NOISE_CHARS and _is_noise(run[0]) for run in runs):
-            hidden = [run for run in runs if not _SHORT_WORD.fullmatch(run[0]) or _is_noise(run[0])]
+            hidden = [
+                run for run in runs if not _LOWER_CASE_WORD.fullmatch(run[0]) or _is_noise(run[0])
+            ]
             yield Span(hidden[0].start(), hidden[-1].end(), span.kind)
 
 

@@ -26,7 +26,8 @@ class Judge:
     def read(self, tool: str, path: Path, called: str) -> Ruling:
         """`tool` is the name in the rules, and `called` the one that the model used."""
         verdict = self.rules.judge_file(tool, path, self.workdir, self.boundary)
-        if not path.is_relative_to(self.workdir) or self.rules.guards(tool, path, self.workdir):
+        outside = not path.is_relative_to(self.workdir)
+        if outside or self.rules.has_narrower_rule(tool, path, self.workdir):
             return Ruling(verdict)
         return Ruling(verdict, (Grant("tool", called),))
 
@@ -38,6 +39,6 @@ class Judge:
             return Ruling("ask", reason=reason)
         if not path.is_relative_to(self.workdir):
             return Ruling(verdict)
-        if self.rules.guards(tool, path, self.workdir):
+        if self.rules.has_narrower_rule(tool, path, self.workdir):
             return Ruling(verdict, (Grant("file", str(path.relative_to(self.workdir))),))
         return Ruling(verdict, (Grant("edits"),))

@@ -6,11 +6,11 @@ letter case, which some file systems ignore.
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from cauce.core.rules import Boundary
+from cauce.core.rules import Boundary, is_within
 from cauce.permissions.files import is_among, resolved, small_text
 from cauce.permissions.git_files import is_in_git_folder, run_by_git
 from cauce.permissions.python_files import is_imported
@@ -49,7 +49,7 @@ def why_trusted(path: Path, workdir: Path, boundary: Boundary) -> str | None:
     names = {part.casefold() for part in path.relative_to(top).parts}
     for reason, known in _BY_NAME.items():
         links = [workdir / name for name in known if (workdir / name).is_symlink()]
-        if names & known or _is_below(path, links):
+        if names & known or is_within(path, map(resolved, links)):
             return reason
     if is_in_git_folder(path, top) or run_by_git(path):
         return GIT
@@ -59,18 +59,13 @@ def why_trusted(path: Path, workdir: Path, boundary: Boundary) -> str | None:
         return CODE
     if any(is_run_by(path, command, folder) for folder, command in boundary.server_commands):
         return SERVER
-    if _is_in_state(path, workdir, boundary.state_dirs):
+    if _is_in_state(path, workdir, boundary.state_dir):
         return STATE
-    if _is_used_by_cli(path, workdir) or _is_below(path, _cli_homes()):
+    if _is_used_by_cli(path, workdir) or is_within(path, _cli_homes()):
         return AGENT_CLI
     if is_among(path.parent, _command_folders()):
         return SHELL
     return None
-
-
-def _is_below(path: Path, folders: Iterable[Path]) -> bool:
-    found = [resolved(folder) for folder in folders]
-    return any(is_among(each, found) for each in (path, *path.parents))
 
 
 def _is_env_of_a_config(path: Path) -> bool:
@@ -78,11 +73,13 @@ def _is_env_of_a_config(path: Path) -> bool:
     return path.name.casefold() == ".env" and any(config.exists() for config in configs)
 
 
-def _is_in_state(path: Path, workdir: Path, state_dirs: tuple[Path, ...]) -> bool:
+def _is_in_state(path: Path, workdir: Path, state_dir: Path | None) -> bool:
     """The agent's own worktree lies in the state folder too, and does not count."""
-    if _is_below(workdir.parent, state_dirs) and path.is_relative_to(workdir):
+    if state_dir is None:
         return False
-    return _is_below(path, state_dirs)
+    if is_within(workdir.parent, [state_dir]) and path.is_relative_to(workdir):
+        return False
+    return is_within(path, [state_dir])
 
 
 def _is_used_by_cli(path: Path, workdir: Path) -> bool:
@@ -112,7 +109,7 @@ def _strings(value: object) -> Iterator[str]:
 
 def _cli_homes() -> list[Path]:
     home = os.environ.get("CLAUDE_CONFIG_DIR")
-    return [Path(home)] if home else []
+    return [resolved(Path(home))] if home else []
 
 
 def _command_folders() -> list[Path]:

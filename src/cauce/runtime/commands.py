@@ -148,6 +148,5 @@ async def _sessions(room: Place, wanted: str) -> str:
 
 
 def _title(conversation: Listed, house: House) -> str:
-    redact = house.policy.redact_start if conversation.title_is_cut else house.policy.redact
-    title = " ".join(redact(conversation.title).split())
+    title = " ".join(house.policy.redact(conversation.title, conversation.title_is_cut).split())
     return literal(title[:_TITLE_CHARS] + "…" * (len(title) > _TITLE_CHARS))

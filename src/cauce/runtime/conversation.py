@@ -147,8 +147,10 @@ class Conversation:
                                 self.acted = True
                                 await self._store.intend(self._turn.id, event)
                             elif isinstance(event, PreExecutedToolResult):
-                                for notice in await self._learn(event.content):
-                                    yield notice
+                                was_full = self.learnt.full
+                                await self._learn(event.content)
+                                if self.learnt.full and not was_full:
+                                    yield Notice(_TOO_MANY_SECRETS)
                             yield event
         except CauceError as error:
             final = Final("", "error", spent, str(error))
@@ -216,12 +218,10 @@ class Conversation:
         await self.remember({UNTOLD: ""})
         return Message("user", [TextPart(f"[{note}]"), *message.parts])
 
-    async def _learn(self, result: str) -> list[Notice]:
+    async def _learn(self, result: str) -> None:
         """Stored before the turn reads on, so that a restart forgets none that may be repeated."""
-        was_full = self.learnt.full
         if self.learnt.add(await asyncio.to_thread(values_shown_in, result)):
             await self.remember(learnt_state(self.learnt))
-        return [Notice(_TOO_MANY_SECRETS)] if self.learnt.full and not was_full else []
 
     async def _with_allowance(self) -> Turn:
         per_turn, left = self._agent.budget.per_turn_usd, self._agent.budget.per_day_usd

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from cauce.core.grants import Grant
-from cauce.core.programs import is_destructive, telling_words
+from cauce.core.programs import command_prefix, is_destructive
 from cauce.core.session import GRANTS, WORKDIR
-from cauce.core.shell import simple_commands, spelt
+from cauce.core.shell import canonical_text, simple_commands
 
 _LABELS = "granted"
 """An older key, which holds the words that each prompt showed."""
@@ -40,4 +40,6 @@ def _from_label(label: str) -> Grant | None:
     commands = simple_commands(label.removesuffix(" …"))
     if not commands or is_destructive(command := commands[0]):
         return None
-    return Grant("prefix" if telling_words(command) == command else "command", spelt(command))
+    return Grant(
+        "prefix" if command_prefix(command) == command else "command", canonical_text(command)
+    )

@@ -16,7 +16,7 @@ from cauce.waiting import is_set_within
 log = logging.getLogger("cauce.children")
 
 _LINE_CHARS = 10_000
-_LAST_WORDS_SECS = 0.5
+_DRAIN_SECS = 0.5
 
 
 @asynccontextmanager
@@ -32,7 +32,7 @@ async def logged_stderr(name: str, scanner: Scanner) -> AsyncIterator[TextIO]:
         finally:
             file.close()
             try:
-                await is_set_within(relay.ended, _LAST_WORDS_SECS)
+                await is_set_within(relay.ended, _DRAIN_SECS)
             finally:
                 transport.close()
 

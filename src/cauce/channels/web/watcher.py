@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from cauce.channels.web.tree import Node, blocks
+from cauce.core.sequences import common_start
 from cauce.core.wire import Json
 from cauce.store.web import WebMessage
 
@@ -33,8 +34,7 @@ class Watcher:
         typed = [[["p", {}, message.text]]] * bool(message.text)
         now = blocks(message.text) if message.author == "agent" else typed
         before = self._last[1] if self._last[0] == message.id else []
-        differing = (at for at, (a, b) in enumerate(zip(before, now, strict=False)) if a != b)
-        kept = next(differing, min(len(before), len(now)))
+        kept = common_start(before, now)
         self._last = message.id, now
         return {
             "id": message.id,

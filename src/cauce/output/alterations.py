@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from cauce.core.sequences import common_start
 from cauce.output.scanner import Span, masked
 
 _LISTED_RANGES = 50
@@ -20,8 +21,7 @@ def altered_lines(original: str, sent: str) -> list[int]:
     if len(before) == len(after):
         return differing
     first = differing[0] if differing else min(len(before), len(after))
-    from_the_end = enumerate(zip(reversed(before), reversed(after), strict=False))
-    same_at_end = next((count for count, (a, b) in from_the_end if a != b), len(before))
+    same_at_end = common_start(before[::-1], after[::-1])
     return list(range(first, max(len(before) - same_at_end, first) + 1))
 
 

@@ -1,8 +1,10 @@
 import asyncio
 import fcntl
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -46,15 +48,63 @@ async def test_a_child_that_ignores_sigterm_does_not_outlive_the_command(
         fcntl.flock(lock, fcntl.LOCK_EX)  # Blocks for as long as the child lives.
 
 
-async def test_a_command_does_not_outlive_a_killed_parent(tmp_path):
-    argv = ["/bin/sh", "-c", "trap '' TERM; sleep 60 & echo $! > pid; wait"]
-    code = (
-        "import asyncio, os, cauce.process as p\n"
-        f"asyncio.run(p.run_command({argv}, cwd='.', env=os.environ, timeout=60, sweep=True))"
+async def test_a_command_cancelled_as_it_starts_leaves_no_child(tmp_path, monkeypatch):
+    script = "sleep 60 & echo $! > pid; touch began; wait"
+
+    class CancelledAtOnce(subprocess.Popen):
+        def __init__(self, args, **options):
+            super().__init__(args, **options)
+            if script in args:
+                while not (tmp_path / "began").exists():
+                    time.sleep(0.01)
+                task.cancel()
+
+    monkeypatch.setattr(subprocess, "Popen", CancelledAtOnce)
+    task = asyncio.create_task(sh(script, tmp_path))
+    await asyncio.wait([task], timeout=20)
+    assert task.cancelled()
+    pid = await pid_in(tmp_path / "pid")
+    await until(lambda: not running(pid), 20)
+
+
+PARENT = """
+import asyncio, os, signal, subprocess, sys, time
+from cauce.process import run_command
+
+moment, argv = sys.argv[1], ["/bin/sh", "-c", sys.argv[2]]
+
+def die(*_):
+    while not os.path.exists("began"):
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+class DiesOnStarting(subprocess.Popen):
+    def __init__(self, args, **options):
+        super().__init__(args, **options)
+        if list(args) == argv:
+            die()
+
+async def main():
+    if moment == "starting":
+        subprocess.Popen = DiesOnStarting
+    elif moment == "running":
+        asyncio.get_running_loop().call_later(0.2, die)
+    else:
+        os.killpg = die
+    await run_command(argv, cwd=".", env=os.environ, timeout=60, sweep=True)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("moment", ["starting", "running", "ending"])
+async def test_a_command_does_not_outlive_a_killed_parent(tmp_path, moment):
+    script = "trap '' TERM; sleep 60 & echo $! > pid; touch began"
+    if moment != "ending":
+        script += "; wait"
+    parent = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", PARENT, moment, script, cwd=tmp_path
     )
-    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as parent:
-        try:
-            pid = await pid_in(tmp_path / "pid")
-        finally:
-            parent.kill()
+    assert await parent.wait() == -signal.SIGKILL
+    pid = await pid_in(tmp_path / "pid")
     await until(lambda: not running(pid), 20)

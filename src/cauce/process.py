@@ -3,8 +3,8 @@
 import asyncio
 import os
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
@@ -62,41 +62,41 @@ async def run_command(
     timeout: float,
     max_output: int = 1024 * 1024,
     merge_stderr: bool = False,
+    tether: bool = True,
     sweep: bool = False,
 ) -> Completed:
     """Run `argv` with no input and no terminal, keeping the last `max_output` bytes of each stream.
 
-    Its process group is ended when it exits, times out or is cancelled. With `sweep`, also when
-    this process is killed, and on Linux any daemon that it started ends with it. Raises `OSError`
-    if it cannot be started.
+    Its process group is ended when it exits, times out or is cancelled. With `tether`, that also
+    happens when this process is killed. With `sweep`, on Linux, any daemon that it started ends
+    with it. Raises `OSError` if it cannot be started.
     """
-    mark = orphans.new_mark()
-    transport, capture = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Capture(max_output),
-        *argv,
-        stdin=DEVNULL,
-        stdout=PIPE,
-        stderr=STDOUT if merge_stderr else PIPE,
-        cwd=cwd,
-        env={**env, orphans.MARK: mark} if sweep else env,
-        start_new_session=True,
-    )
-    try:
-        async with _tethered(transport.get_pid()) if sweep else nullcontext():
-            in_time = await is_set_within(capture.exited, timeout)
-    finally:
+    async with AsyncExitStack() as stack:
+        if sweep:
+            mark = orphans.new_mark()
+            env = {**env, orphans.MARK: mark}
+            stack.push_async_callback(asyncio.to_thread, orphans.sweep, mark)
+        before_exec = await stack.enter_async_context(_watcher()) if tether else None
+        starting = asyncio.create_task(
+            asyncio.get_running_loop().subprocess_exec(
+                lambda: _Capture(max_output),
+                *argv,
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=STDOUT if merge_stderr else PIPE,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+                preexec_fn=before_exec,
+            )
+        )
         try:
-            # SIGTERM first: git removes its lock files on it.
-            _signal_group(transport.get_pid(), signal.SIGTERM)
-            await is_set_within(capture.drained, GRACE_SECONDS)
+            # Cancelled in the middle of a start, asyncio kills the command but not its children.
+            transport, capture = await asyncio.shield(starting)
+            in_time = await is_set_within(capture.exited, timeout)
         finally:
-            _signal_group(transport.get_pid(), signal.SIGKILL)
-            try:
-                await capture.exited.wait()
-            finally:
-                transport.close()
-                if sweep:
-                    await asyncio.to_thread(orphans.sweep, mark)
+            transport, capture = await starting
+            await _end_group(transport, capture)
     returncode = transport.get_returncode()
     assert returncode is not None
     stdout, stderr = map(bytes, capture.output.values())
@@ -104,22 +104,49 @@ async def run_command(
 
 
 @asynccontextmanager
-async def _tethered(group: int) -> AsyncIterator[None]:
-    """A shell waits on a pipe that only this process holds, and kills the group if it closes."""
-    watcher = await asyncio.create_subprocess_exec(
-        *("/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"),
-        stdin=PIPE,
-        stdout=DEVNULL,
-        stderr=DEVNULL,
-        env={},
-        start_new_session=True,
-    )
+async def _watcher() -> AsyncIterator[Callable[[], None]]:
+    """Start a shell that kills a command's process group if this process dies.
+
+    The shell reads the group's id from a pipe, then waits for the pipe to close. What is yielded
+    sends that id, and must be called in the command's own process, between fork and exec. So the
+    command is watched before it can do anything.
+    """
+    read_end, write_end = os.pipe()
+
+    def send_group_id() -> None:
+        os.write(write_end, b"%d\n" % os.getpid())
+
     try:
-        yield
+        shell = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", 'read group || exit; read _; kill -s KILL -- "-$group"'),
+            stdin=read_end,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            env={},
+            start_new_session=True,
+        )
+        try:
+            yield send_group_id
+        finally:
+            with suppress(ProcessLookupError):
+                shell.kill()
+            await shell.wait()
     finally:
-        with suppress(ProcessLookupError):
-            watcher.kill()
-        await watcher.wait()
+        os.close(read_end)
+        os.close(write_end)
+
+
+async def _end_group(transport: asyncio.SubprocessTransport, capture: _Capture) -> None:
+    try:
+        # SIGTERM first: git removes its lock files on it.
+        _signal_group(transport.get_pid(), signal.SIGTERM)
+        await is_set_within(capture.drained, GRACE_SECONDS)
+    finally:
+        _signal_group(transport.get_pid(), signal.SIGKILL)
+        try:
+            await capture.exited.wait()
+        finally:
+            transport.close()
 
 
 def _signal_group(group: int, number: signal.Signals) -> None:

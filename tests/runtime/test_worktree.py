@@ -1,13 +1,17 @@
 import asyncio
 import os
 import shutil
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.settings import WorktreeSettings
 from cauce.runtime.worktree import Worktrees
+from tests.support.waiting import pid_in, running, until
 
 ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"} | {
     f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
@@ -134,6 +138,21 @@ async def test_a_failed_setup_is_told_and_tried_again(repo):
         await worktrees.acquire({})
     assert sh(repo, "git branch; touch fixed") == "* main"
     assert (await worktrees.acquire({})).path.is_dir()
+
+
+async def test_setup_does_not_outlive_a_killed_cauce(repo):
+    setup = f"sleep 60 & echo $! > {repo}/pid; kill -s KILL $PPID; wait"
+    code = (
+        "import asyncio, pathlib, sys\n"
+        "from tests.runtime.test_worktree import trees\n"
+        "asyncio.run(trees(pathlib.Path(sys.argv[1]), setup=sys.argv[2]).acquire({}))"
+    )
+    cauce = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", code, repo, setup, cwd=Path(__file__).parents[2]
+    )
+    assert await cauce.wait() == -signal.SIGKILL
+    pid = await pid_in(repo / "pid")
+    await until(lambda: not running(pid), 20)
 
 
 async def test_cancelling_setup_leaves_nothing(repo):

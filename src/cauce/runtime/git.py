@@ -122,6 +122,7 @@ async def _start(
             env={**env, _EMPTY: ""},
             timeout=GIT_SECONDS,
             max_output=max_output,
+            tether=False,  # Killed midway, git would leave its lock files behind.
         )
     except OSError as error:
         raise StartError(

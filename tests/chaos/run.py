@@ -1,7 +1,8 @@
 """Real `cauce serve` and real Synapse, under SIGKILL, a faulty proxy and cut model streams.
 
 `make chaos ARGS="--turns 400 --seed 2"`. The seed fixes the messages and the odds of each fault;
-where a fault lands also depends on timing.
+where a fault lands also depends on timing. A busy machine may finish no turn between two kills, so
+the faults stop after a set time, and an undisturbed service answers what is left.
 """
 
 import argparse
@@ -10,10 +11,11 @@ import contextlib
 import io
 import random
 import re
+import sqlite3
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import aiohttp
@@ -24,10 +26,12 @@ from tests.support.model_server import ModelServer, serving
 from tests.support.proxy import faulty_proxy
 from tests.support.script import Call, Cut, Sleep
 from tests.support.synapse import User, homeserver
-from tests.support.waiting import running
+from tests.support.waiting import running, until
 
 FAILURES = ("unanswered", "doubled", "incomplete", "tools run twice", "frozen", "orphans")
 WORDS = 12
+STORM_SECONDS_PER_TURN = 2
+DRAIN_SECONDS = 120
 WITHOUT_OUTBOX = (
     *(sys.executable, "-c"),
     "import asyncio, cauce.cli.main, cauce.store.inbox as inbox\n"
@@ -41,6 +45,7 @@ class Chaos:
         self.with_tool = [self.rng.random() < 0.3 for _ in range(turns)]
         self.tally = Counter(dict.fromkeys(FAILURES, 0))
         self.stormy, self.down_until = True, 0
+        self.sent = defaultdict(list)
 
     def fault(self, request):
         if self.stormy and self.rng.random() < 0.003:
@@ -71,11 +76,9 @@ class Chaos:
         """Sometimes a message is sent before the last one is answered."""
         for count, number in enumerate(numbers, 1):
             await me.say(room, f"task {number}.")
+            self.sent[room].append(number)
             if count == len(numbers) or self.rng.random() < 0.7:
-                deadline = time.monotonic() + 60
                 while len(outcomes(await me.reads(room, bot))) < count:
-                    if time.monotonic() > deadline:
-                        return
                     await asyncio.sleep(0.25)
 
     def judge(self, texts, numbers):
@@ -96,6 +99,11 @@ class Chaos:
 
 def outcomes(texts):
     return [text for text in texts if re.search(r"t\d+end|⚠ [A-Z]", text)]
+
+
+def stored_cursors(folder):
+    with contextlib.closing(sqlite3.connect(folder / "state/cauce.db")) as store:
+        return store.execute("SELECT count(*) FROM channel_values").fetchone()[0]
 
 
 def processes_of(folder):
@@ -143,21 +151,24 @@ async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
         async with serve():
             for bot, room in places:
                 await me.await_member(room, bot)
-            await asyncio.sleep(1)  # Both channels store their first cursor.
+            # Without a cursor, the next start would take the first messages for old history.
+            await until(lambda: stored_cursors(folder) == len(bots))
         talking = asyncio.gather(
             *(chaos.talk(me, *p, s) for p, s in zip(places, shares, strict=True))
         )
-        while not talking.done():
+        storm_ends = time.monotonic() + turns * STORM_SECONDS_PER_TURN
+        while not talking.done() and time.monotonic() < storm_ends:
             async with serve() as process:
                 await asyncio.wait([talking], timeout=chaos.rng.uniform(*lives))
                 process.kill()
                 chaos.tally["kills"] += 1
-        await talking
         chaos.stormy = False
         async with serve():
+            with contextlib.suppress(TimeoutError):  # The judge counts what never came.
+                await asyncio.wait_for(talking, DRAIN_SECONDS)
             await asyncio.sleep(3)  # For anything that would come twice.
-        for (bot, room), share in zip(places, shares, strict=True):
-            chaos.judge(await me.reads(room, bot), share)
+        for bot, room in places:
+            chaos.judge(await me.reads(room, bot), chaos.sent[room])
     ran = Counter(
         (folder / "work/ran").read_text().split() if (folder / "work/ran").exists() else []
     )

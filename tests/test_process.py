@@ -48,8 +48,14 @@ async def test_a_child_that_ignores_sigterm_does_not_outlive_the_command(
         fcntl.flock(lock, fcntl.LOCK_EX)  # Blocks for as long as the child lives.
 
 
-async def test_a_command_cancelled_as_it_starts_leaves_no_child(tmp_path, monkeypatch):
+@pytest.mark.parametrize("times", [1, 10])
+async def test_a_command_cancelled_as_it_starts_leaves_no_child(tmp_path, monkeypatch, times):
     script = "sleep 60 & echo $! > pid; touch began; wait"
+
+    def cancel(times):
+        task.cancel()
+        if times > 1:
+            asyncio.get_running_loop().call_soon(cancel, times - 1)
 
     class CancelledAtOnce(subprocess.Popen):
         def __init__(self, args, **options):
@@ -57,7 +63,7 @@ async def test_a_command_cancelled_as_it_starts_leaves_no_child(tmp_path, monkey
             if script in args:
                 while not (tmp_path / "began").exists():
                     time.sleep(0.01)
-                task.cancel()
+                cancel(times)
 
     monkeypatch.setattr(subprocess, "Popen", CancelledAtOnce)
     task = asyncio.create_task(sh(script, tmp_path))
@@ -65,6 +71,21 @@ async def test_a_command_cancelled_as_it_starts_leaves_no_child(tmp_path, monkey
     assert task.cancelled()
     pid = await pid_in(tmp_path / "pid")
     await until(lambda: not running(pid), 20)
+
+
+async def test_a_start_that_fails_does_not_swallow_a_cancellation(tmp_path, monkeypatch):
+    argv = [str(tmp_path / "missing")]
+
+    class CancelledFirst(subprocess.Popen):
+        def __init__(self, args, **options):
+            if list(args) == argv:
+                task.cancel()
+            super().__init__(args, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", CancelledFirst)
+    task = asyncio.create_task(run_command(argv, cwd=tmp_path, env={}, timeout=60))
+    await asyncio.wait([task])
+    assert task.cancelled()
 
 
 PARENT = """

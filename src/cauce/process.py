@@ -77,30 +77,44 @@ async def run_command(
             env = {**env, orphans.MARK: mark}
             stack.push_async_callback(asyncio.to_thread, orphans.sweep, mark)
         before_exec = await stack.enter_async_context(_watcher()) if tether else None
-        starting = asyncio.create_task(
-            asyncio.get_running_loop().subprocess_exec(
-                lambda: _Capture(max_output),
-                *argv,
-                stdin=DEVNULL,
-                stdout=PIPE,
-                stderr=STDOUT if merge_stderr else PIPE,
-                cwd=cwd,
-                env=env,
-                start_new_session=True,
-                preexec_fn=before_exec,
-            )
+        start = asyncio.get_running_loop().subprocess_exec(
+            lambda: _Capture(max_output),
+            *argv,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=STDOUT if merge_stderr else PIPE,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
+            preexec_fn=before_exec,
         )
+        transport, capture = await _finish_starting(asyncio.create_task(start))
         try:
-            # Cancelled in the middle of a start, asyncio kills the command but not its children.
-            transport, capture = await asyncio.shield(starting)
             in_time = await is_set_within(capture.exited, timeout)
         finally:
-            transport, capture = await starting
             await _end_group(transport, capture)
     returncode = transport.get_returncode()
     assert returncode is not None
     stdout, stderr = map(bytes, capture.output.values())
     return Completed(returncode, stdout, stderr, not in_time, capture.dropped)
+
+
+async def _finish_starting(
+    starting: asyncio.Task[tuple[asyncio.SubprocessTransport, _Capture]],
+) -> tuple[asyncio.SubprocessTransport, _Capture]:
+    """Wait for a command to start. If cancelled, still wait, and then end its process group.
+
+    Cancelled in the middle of a start, asyncio would kill the command but not its children.
+    """
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        while not starting.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([starting])
+        if not starting.cancelled() and starting.exception() is None:
+            await _end_group(*starting.result())
+        raise
 
 
 @asynccontextmanager

@@ -1,7 +1,9 @@
 """cauce's own git starts no program that a repository names, however it came to name it."""
 
 import os
+import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +11,7 @@ from tests.support.agents import agent_entry
 from tests.support.command import cauce, make_repository, write_config
 from tests.support.memory_channel import MemoryChannel
 from tests.support.samples import leaks, secrets
+from tests.support.waiting import until
 
 HOOKS = ("post-checkout", "post-index-change", "reference-transaction")
 COMMIT = "git -c user.name=test -c user.email=test@example.org commit -qm Change"
@@ -175,3 +178,18 @@ async def test_git_cuts_no_secret_short_before_it_is_masked(serving_in, reposito
         (repository / f"{token}{'.bak' * 8}").write_text("a\n")
         assert "[redacted]" in await room.talk("/diff")
     assert not leaks(core, f"{room.frames}{room.files}")
+
+
+async def test_git_is_not_killed_with_cauce(tmp_path):
+    (tmp_path / "git").write_text(
+        f"#!/bin/sh\nkill -s KILL $PPID; sleep 0.5; touch '{tmp_path}/finished'\n"
+    )
+    (tmp_path / "git").chmod(0o755)
+    program = (
+        "import asyncio, os, pathlib; from cauce.runtime.git import Git\n"
+        "asyncio.run(Git.find(pathlib.Path.cwd(), os.environ))"
+    )
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.defpath}"}
+    parent = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=env)
+    assert parent.returncode == -signal.SIGKILL
+    await until((tmp_path / "finished").exists, 20)

@@ -6,6 +6,7 @@ import json
 import logging
 import re
 import time
+from functools import partial
 
 import nio
 import pytest
@@ -348,18 +349,25 @@ async def test_matrix_under_synapses_default_rate_limit(
     monkeypatch.setenv("BOT_TOKEN", bot.token)
     entry = {"type": "matrix", "homeserver": synapse, "user_id": bot.id, "token_env": "BOT_TOKEN"}
     settings = read_channel(entry | {"allow_from": me.id, "draft_update_interval_ms": 20}, tmp_path)
-    model.will(
-        *(step for n in range(40) for step in (f"w{n}w " + "pad " * 150, Sleep(0.05))), "End."
-    )
+    holds, steps, waits = [Hold() for _ in range(40)], [], []
+    for n, hold in enumerate(holds):
+        steps += [f"w{n}w " + "pad " * 150, hold, Sleep(0.05)]
+    model.will(*steps, "End.")
+
+    async def shown_or_refused(word):
+        return waits or word in "".join(await me.reads(room, bot))
+
     async with serving_in(build_channel(settings, tmp_path)) as gateway:
-        waits = []
         gateway._house.courier.monitor.rate_limited = lambda *wait: waits.append(wait)
         await me.await_member(room := await me.room_with(bot), bot)
         await me.say(room, "go")
+        # An edit for each word reaches the limit even on a machine that is slow to send them.
+        for n, hold in enumerate(holds):
+            await until(partial(shown_or_refused, f"w{n}w"))
+            hold.go.set()
         texts = await me.awaits(room, bot, "End.")
-    assert (
-        re.findall(r"w(\d+)w", "".join(texts)) == [str(n) for n in range(40)] and 0 < len(waits) < 4
-    )
+    assert re.findall(r"w(\d+)w", "".join(texts)) == [str(n) for n in range(40)]
+    assert 0 < len(waits) < 4
 
 
 async def test_matrix_encrypted_across_a_restart(

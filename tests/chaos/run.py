@@ -15,7 +15,7 @@ import sqlite3
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import aiohttp
@@ -45,7 +45,6 @@ class Chaos:
         self.with_tool = [self.rng.random() < 0.3 for _ in range(turns)]
         self.tally = Counter(dict.fromkeys(FAILURES, 0))
         self.stormy, self.down_until = True, 0
-        self.sent = defaultdict(list)
 
     def fault(self, request):
         if self.stormy and self.rng.random() < 0.003:
@@ -76,7 +75,6 @@ class Chaos:
         """Sometimes a message is sent before the last one is answered."""
         for count, number in enumerate(numbers, 1):
             await me.say(room, f"task {number}.")
-            self.sent[room].append(number)
             if count == len(numbers) or self.rng.random() < 0.7:
                 while len(outcomes(await me.reads(room, bot))) < count:
                     await asyncio.sleep(0.25)
@@ -163,12 +161,14 @@ async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
                 process.kill()
                 chaos.tally["kills"] += 1
         chaos.stormy = False
+        for bot, room in places:
+            chaos.tally["ended in storm"] += len(outcomes(await me.reads(room, bot)))
         async with serve():
             with contextlib.suppress(TimeoutError):  # The judge counts what never came.
                 await asyncio.wait_for(talking, DRAIN_SECONDS)
             await asyncio.sleep(3)  # For anything that would come twice.
-        for bot, room in places:
-            chaos.judge(await me.reads(room, bot), chaos.sent[room])
+        for (bot, room), share in zip(places, shares, strict=True):
+            chaos.judge(await me.reads(room, bot), share)
     ran = Counter(
         (folder / "work/ran").read_text().split() if (folder / "work/ran").exists() else []
     )

@@ -342,6 +342,19 @@ async def test_matrix_fills_a_gap_and_answers_no_old_history(platform, model):
     assert len(model.seen) == 1 and "in the gap" in model.seen[0].history
 
 
+@on("matrix")
+async def test_matrix_keeps_an_answer_whose_first_draft_arrived_unnoticed(platform, model):
+    """aiohttp repeats a PUT whose response is lost, and reports only how the repeat went."""
+    model.will("It begins ", hold := Hold(), "and ends.")
+    platform.send_faults = ["lost", 0.5]
+    async with platform.serve() as gateway:
+        await platform.say("go")
+        await until(lambda: not platform.send_faults)
+        hold.go.set()
+        await until(lambda: not gateway.running)
+    assert await platform.reads() == ["It begins and ends."]
+
+
 async def test_matrix_under_synapses_default_rate_limit(
     matrix_user, synapse, serving_in, model, tmp_path, monkeypatch
 ):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -13,6 +14,7 @@ from cauce.core.messages import PreExecutedToolCall
 from cauce.output.fences import open_fence
 from cauce.output.policy import BLOCKED, OutputPolicy
 from cauce.output.scanner import MASK, Scanner
+from cauce.output.transcript import Page
 from cauce.runtime import delivery
 from cauce.runtime.courier import Courier
 from cauce.runtime.hook import guarded
@@ -46,6 +48,24 @@ def play(steps, hook=None, final=None, **options):
 
     async def main():
         await reply_with(Courier(channel), steps, hook, final)
+
+    simulate(main())
+    return channel
+
+
+def show_across_a_crash(before, after, faults=()):
+    """Write each page of `before` over the last, and then, in a new process, the page `after`."""
+    channel, outbox = MemoryChannel(faults=faults), {}
+
+    async def save(place, record):
+        outbox[place] = record
+
+    async def main():
+        first = delivery.Delivery(Courier(channel), HERE, save)
+        for page in before:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(first.show([page]), 5)
+        await delivery.Delivery(Courier(channel), HERE, save, list(outbox.values())).show([after])
 
     simulate(main())
     return channel
@@ -116,6 +136,31 @@ def test_first_words_go_at_once_and_edits_keep_the_interval():
     assert (drafts[0].at, drafts[0].text) == (1000, "one") and len(drafts) > 3
     assert all(b.at - a.at >= 1 - 1e-6 and b.text != a.text for a, b in pairwise(drafts))
     assert {frame.id for frame in drafts} == {last.id}
+
+
+def test_the_text_after_a_refused_draft_is_not_taken_for_its_repeat():
+    channel = play(["It begins ", 1, "and ends."], faults=["lost", "refused"])
+    assert channel.texts[-1] == "It begins and ends."
+
+
+def test_an_answer_that_equals_its_refused_draft_stands_once():
+    assert play(["Short.\n", 2], faults=["lost", "refused"]).texts == ["Short."]
+
+
+def test_a_refusal_is_remembered_after_a_crash():
+    channel = show_across_a_crash([Page("Old.")], Page("New."), ["lost", "refused"])
+    assert channel.texts[-1] == "New."
+
+
+def test_a_draft_sent_after_a_refusal_is_found_again_after_a_crash():
+    drafts = [Page("It", complete=False), Page("It begins", complete=False)]
+    channel = show_across_a_crash(drafts, Page("It ends."), ["refused", "taken, then hang"])
+    assert channel.texts == ["It ends."]
+
+
+def test_a_complete_page_that_became_a_draft_again_is_restored_after_a_crash():
+    channel = show_across_a_crash([Page("Right."), Page("Wrong", complete=False)], Page("Right."))
+    assert channel.texts == ["Right."]
 
 
 def test_a_tool_status_stands_below_the_narration():

@@ -5,7 +5,7 @@ import itertools
 from typing import NamedTuple
 
 from cauce.core.channel import Address, Channel, EditedMessage, Incoming
-from cauce.core.errors import MarkupRefused, MessageGone, RateLimited, Unreachable
+from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, Unreachable
 from cauce.core.settings import ModeSettings
 from tests.support.waiting import until
 
@@ -97,6 +97,8 @@ class MemoryChannel(Channel):
             raise RateLimited(3)
         if fault == "down":
             raise Unreachable("down")
+        if fault == "refused":
+            raise ChannelError("forbidden")
         if fault == "hang":
             await asyncio.Event().wait()
         if fault == "markup" and not post.plain:

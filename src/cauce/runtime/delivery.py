@@ -2,7 +2,8 @@
 
 It is given the latest pages, never a queue of edits, so a slow channel skips states. Each write
 goes to the outbox first. A message's first write is repeated unchanged, with the same key, until
-its outcome is known, so that after a crash it is found again and not sent twice.
+its outcome is known, so that after a crash it is found again and not sent twice. A key never
+carries a second text, which the platform would drop as a repeat of the first.
 """
 
 import asyncio
@@ -35,6 +36,8 @@ class _Record(msgspec.Struct, omit_defaults=True):
     id: str | None = None
     written: bool = False
     plain: bool = False
+    refused: bool = False
+    """The last write was refused for good. An earlier try of it may still have arrived."""
 
 
 @dataclass
@@ -45,7 +48,6 @@ class _Slot:
     written_at: float = 0.0
     edits: int = 0
     inherited: bool = False
-    failed: bool = False
 
 
 class Delivery:
@@ -102,8 +104,8 @@ class Delivery:
 
     def id_of(self, place: int) -> str | None:
         """None unless the page is in the room, whole."""
-        slot = self._slots[place]
-        return None if slot.failed else slot.record.id or slot.record.key
+        record = self._slots[place].record
+        return None if record.refused else record.id or record.key
 
     async def show(self, pages: list[Page], last_word: bool = False) -> bool:
         """Returns whether anything was written. Raises `RateLimited` if a draft had to be skipped.
@@ -138,7 +140,13 @@ class Delivery:
         if page.choices and slot.record.id:  # A prompt must notify, which an edit does not.
             await self._discard_message(slot)
             slot = self._slots[place] = self._slot(_Record(uuid.uuid4().hex, page))
-        slot.record.page, slot.inherited = page, False
+        record = slot.record
+        if record.refused and record.id is None and record.page.text != page.text:
+            record.key = uuid.uuid4().hex
+        was_complete = record.page.complete
+        record.page, record.written, slot.inherited = page, False, False
+        if was_complete and not page.complete:  # Or a restart would take it for still complete.
+            await self._save(place, record)
         await self._put(place, may_skip=not page.complete)
 
     async def _find_again(self, place: int) -> None:
@@ -150,13 +158,13 @@ class Delivery:
         while True:
             record = (slot := self._slots[place]).record
             record.written, known = False, record.id
-            if record.page.complete or self.keeps_drafts or not slot.edits:
+            if record.page.complete or self.keeps_drafts or not slot.edits or record.refused:
                 await self._save(place, record)
             try:
                 await self._courier.insist(
                     self._address.room, partial(self._timed, self._call(slot)), may_skip
                 )
-                slot.failed = False
+                record.refused = False
             except RateLimited:
                 raise
             except ChannelError as error:
@@ -169,11 +177,11 @@ class Delivery:
                 if record.id and record.page.complete:  # It may still be allowed to send.
                     self._slots[place] = self._slot(_Record(uuid.uuid4().hex, record.page))
                     continue
-                if not slot.failed:
+                if not record.refused:
                     log.error(
                         "%s: cannot write to %s: %s", self._channel.name, self._address.room, error
                     )
-                slot.failed = True
+                record.refused = True
             record.written, record.id = True, slot.draft.id
             slot.edits += 1
             slot.written_at = self._now()

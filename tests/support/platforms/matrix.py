@@ -14,6 +14,7 @@ class Matrix(Platform):
     def __init__(self, synapse):
         super().__init__()
         self._synapse = synapse
+        self.send_faults = []
 
     @asynccontextmanager
     async def running(self):
@@ -48,6 +49,8 @@ class Matrix(Platform):
     def _fault(self, request):
         self.typing += "/typing/" in request.path
         self.sockets = [request.transport] if "/sync" in request.path else self.sockets
+        if self.send_faults and "/send/" in request.path:
+            return self.send_faults.pop(0)
         try:
             return float(self.limited()) or None if "/send/" in request.path else None
         except AssertionError as error:

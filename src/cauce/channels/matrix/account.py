@@ -103,6 +103,7 @@ class Account:
             f"{self._settings.homeserver}/_matrix/client{path}",
             data=None if body is None else msgspec.json.encode(body),
             headers=_JSON | ({"Authorization": f"Bearer {token}"} if token else {}),
+            middlewares=(_without_repeat,) if method == "PUT" else (),
         )
 
     def _connect(self) -> aiohttp.ClientSession:
@@ -160,3 +161,15 @@ class Account:
 
 class _BadToken(ChannelError):
     pass
+
+
+async def _without_repeat(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Report a broken connection before aiohttp can repeat the call.
+
+    It would report only how the repeat went. A rate limit there would say that a message was not
+    sent, though the first try had arrived.
+    """
+    async with reaching("the homeserver"):
+        return await send(request)

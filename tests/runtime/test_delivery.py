@@ -143,6 +143,11 @@ def test_the_text_after_a_refused_draft_is_not_taken_for_its_repeat():
     assert channel.texts[-1] == "It begins and ends."
 
 
+def test_a_draft_that_may_have_arrived_is_not_skipped_after_its_markup_is_refused():
+    channel = play(["It begins ", 1, "and ends."], faults=["lost", "markup", "limit"])
+    assert channel.texts == ["It begins and ends."]
+
+
 def test_an_answer_that_equals_its_refused_draft_stands_once():
     assert play(["Short.\n", 2], faults=["lost", "refused"]).texts == ["Short."]
 

@@ -173,6 +173,7 @@ class Delivery:
                     continue
                 if isinstance(error, MarkupRefused) and not record.plain:
                     record.plain = True
+                    may_skip = False  # A try before the refusal may have arrived.
                     continue
                 if record.id and record.page.complete:  # It may still be allowed to send.
                     self._slots[place] = self._slot(_Record(uuid.uuid4().hex, record.page))

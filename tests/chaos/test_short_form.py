@@ -10,6 +10,7 @@ from tests.chaos.run import FAILURES, Chaos, storm
 async def test_nothing_is_lost_or_doubled(synapse, tmp_path):
     tally = await storm(synapse, tmp_path, turns=24, seed=1, lives=(0.7, 2.5))
     assert not any(tally[name] for name in FAILURES), str(tally)
+    assert tally["whole"] + tally["interrupted"] + tally["set aside"] == 24
     assert tally["kills"] > 1 and tally["ended in storm"] > 0 and tally["whole"] > 5, str(tally)
 
 

@@ -144,21 +144,24 @@ class Delivery:
         if record.refused and record.id is None and record.page.text != page.text:
             record.key = uuid.uuid4().hex
         was_complete = record.page.complete
-        record.page, record.written, slot.inherited = page, False, False
-        if was_complete and not page.complete:  # Or a restart would take it for still complete.
-            await self._save(place, record)
-        await self._put(place, may_skip=not page.complete)
+        record.page, slot.inherited = page, False
+        await self._put(place, may_skip=not page.complete, was_complete=was_complete)
 
     async def _find_again(self, place: int) -> None:
         slot = self._slots[place]
         if slot.inherited and slot.record.id is None and not slot.record.written:
             await self._put(place, may_skip=False)
 
-    async def _put(self, place: int, may_skip: bool) -> None:
+    async def _put(self, place: int, may_skip: bool, was_complete: bool = False) -> None:
+        """Write the slot's page, storing it first unless it is an ordinary edit of a draft.
+
+        A draft that replaces a complete page is stored, or a restart would leave it in the room.
+        """
         while True:
             record = (slot := self._slots[place]).record
             record.written, known = False, record.id
-            if record.page.complete or self.keeps_drafts or not slot.edits or record.refused:
+            key_may_be_new = not slot.edits or record.refused
+            if record.page.complete or was_complete or key_may_be_new or self.keeps_drafts:
                 await self._save(place, record)
             try:
                 await self._courier.insist(

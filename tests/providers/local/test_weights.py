@@ -48,7 +48,10 @@ def hub_with(names, requests):
 
 async def test_a_download_takes_only_the_model_and_sends_no_token(tmp_path):
     """In a process of its own, as the hub's client reads its address on import."""
-    script = f"from {find_weights.__module__} import *; print(find_weights('owner/name'), end='')"
+    script = (
+        "from cauce.providers.local.weights import find_weights\n"
+        "print(find_weights('owner/name'), end='')"
+    )
     requests = []
     hub = hub_with([*FILES, "training_args.bin", "onnx/template.jinja"], requests)
     async with serving(hub) as url:

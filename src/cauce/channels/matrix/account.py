@@ -168,8 +168,8 @@ async def _without_repeat(
 ) -> aiohttp.ClientResponse:
     """Report a broken connection before aiohttp can repeat the call.
 
-    It would report only how the repeat went. A rate limit there would say that a message was not
-    sent, though the first try had arrived.
+    aiohttp reports only how its repeat went. If the repeat met a rate limit, cauce would take the
+    message for unsent, though the first try may have arrived.
     """
     async with reaching("the homeserver"):
         return await send(request)

@@ -22,5 +22,14 @@ def no_real_account(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def outside_the_checkout(monkeypatch, tmp_path_factory):
+    """An agent with no folder works in the current one, and Claude Code tells the model about it.
+
+    In the checkout, a branch name or a commit message would be part of every request.
+    """
+    monkeypatch.chdir(tmp_path_factory.mktemp("current"))
+
+
+@pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr("cauce.providers.http.provider.FIRST_RETRY_SECS", 0.001)

@@ -85,9 +85,9 @@ async def test_stateless_calls_use_blank_processes_once(claude_env, model):
     model.otherwise = lambda seen: ["ok"]
     config = {"binary": CLAUDE, "pool": {"warm": 1}}
     async with default_registry().build("claude-code", config) as provider:
-        for text in ("first", "second"):
+        for text in ("apples", "pears"):
             [blank] = await until(lambda: list(provider._blanks))
             result = await provider.complete(CompletionRequest(messages=[Message("user", text)]))
             assert result.metadata["session_id"] == blank.session_id and not blank.alive
-    assert "first" not in model.seen[1].history
+    assert "pears" in model.seen[1].history and "apples" not in model.seen[1].history
     assert not any(provider.processes.values())

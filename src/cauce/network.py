@@ -1,21 +1,41 @@
 """Kept-alive HTTP connections to one service, through the proxy that the environment names."""
 
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import (  # type: ignore[attr-defined]
+    getproxies,
+    proxy_bypass,
+    proxy_bypass_environment,
+)
 
 import aiohttp
 
+from cauce.core.environment import Environment
 
-def proxy_for(url: str) -> str | None:
+
+def proxy_for(url: str, environ: Environment) -> str | None:
+    """By `environ`, where `https_proxy` wins over `HTTPS_PROXY`, or else by the system."""
     parts = urlsplit(url)
-    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    named = {
+        name.lower().removesuffix("_proxy"): environ[name]
+        for name in sorted(environ)
+        if name.lower().endswith("_proxy")
+    }
+    if named:
+        bypass = proxy_bypass_environment(parts.netloc, named)
+    else:
+        named, bypass = getproxies(), proxy_bypass(parts.netloc)
+    return None if bypass else named.get(parts.scheme) or None
 
 
 class Connections:
-    """aiohttp's own `trust_env` takes two trips to a thread for each request, and reads .netrc."""
+    """The connections of one provider or channel, opened when they are first needed.
 
-    def __init__(self, url: str) -> None:
+    aiohttp's own `trust_env` takes two trips to a thread for each request, and reads .netrc.
+    """
+
+    def __init__(self, url: str, environ: Environment) -> None:
         self._url = url
+        self._environ = environ
         self._session: aiohttp.ClientSession | None = None
 
     @property
@@ -24,7 +44,7 @@ class Connections:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                proxy=proxy_for(self._url),
+                proxy=proxy_for(self._url, self._environ),
             )
         return self._session
 

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import logging
+import os
 import re
 import time
 from functools import partial
@@ -48,7 +49,7 @@ async def platform(request, monkeypatch, serving_in, tmp_path, caplog):
 
     def channel(**keys):
         entry = made.config | {"draft_update_interval_ms": 20} | keys
-        return build_channel(read_channel(entry, tmp_path), tmp_path / "state")
+        return build_channel(read_channel(entry, tmp_path), tmp_path / "state", os.environ)
 
     async def shows(text, place="private"):
         async def arrived():
@@ -370,8 +371,8 @@ async def test_matrix_under_synapses_default_rate_limit(
     async def shown_or_refused(word):
         return waits or word in "".join(await me.reads(room, bot))
 
-    async with serving_in(build_channel(settings, tmp_path)) as gateway:
-        gateway._house.courier.monitor.rate_limited = lambda *wait: waits.append(wait)
+    async with serving_in(build_channel(settings, tmp_path, os.environ)) as gateway:
+        gateway._context.limited.monitor.rate_limited = lambda *wait: waits.append(wait)
         await me.await_member(room := await me.room_with(bot), bot)
         await me.say(room, "go")
         # An edit for each word reaches the limit even on a machine that is slow to send them.
@@ -403,7 +404,7 @@ async def test_matrix_encrypted_across_a_restart(
     model.will("First answer.").will(Call("send_file", {"path": "out.txt"})).will("Second answer.")
     (work / "out.txt").write_text("plain contents")
     try:
-        async with serving_in(build_channel(settings, tmp_path / "state")):
+        async with serving_in(build_channel(settings, tmp_path / "state", os.environ)):
             encryption = {
                 "type": "m.room.encryption",
                 "content": {"algorithm": "m.megolm.v1.aes-sha2"},
@@ -424,7 +425,7 @@ async def test_matrix_encrypted_across_a_restart(
             {"msgtype": "m.image", "body": "dot.png", "file": keys | {"url": stored.content_uri}}
         )
         async with serving_in(
-            build_channel(settings, tmp_path / "state"), allowed_tools="send_file"
+            build_channel(settings, tmp_path / "state", os.environ), allowed_tools="send_file"
         ):
             await until(lambda: "Second answer." in str(heard))
     finally:

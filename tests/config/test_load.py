@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cauce import ConfigError
-from cauce.cli.setup import read_config
+from cauce.app.setup import read_config
 
 EXAMPLE = """\
 agents:
@@ -102,8 +102,9 @@ def test_another_providers_key_is_only_a_warning(load, caplog):
 def test_the_env_file_is_literal_and_never_overrides(load, tmp_path):
     os.environ["ALREADY"] = "set"
     (tmp_path / ".env").write_bytes(b"\xef\xbb\xbfFIRST='a${b}'\r\nexport ALREADY=no\r\n")
-    load(EXAMPLE)
-    assert (os.environ["FIRST"], os.environ["ALREADY"]) == ("a${b}", "set")
+    config = load(EXAMPLE)
+    assert "FIRST" not in os.environ
+    assert (config.environ["FIRST"], config.environ["ALREADY"]) == ("a${b}", "set")
     (tmp_path / ".env").write_text("A=1\n\nB='open\n")
     with pytest.raises(ConfigError, match=r"\.env:3: "):
         load(EXAMPLE)

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from cauce.cli.boundary import boundary_of
-from cauce.cli.setup import read_config
+from cauce.app.boundary import boundary_of
+from cauce.app.setup import read_config
 from cauce.permissions import trusted
 from tests.support.agents import agent_entry
 from tests.support.command import cauce, make_repository, write_config

@@ -4,8 +4,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from cauce.cli.agents import Agents
-from cauce.cli.setup import read_config
+from cauce.app.agents import Agents
+from cauce.app.setup import read_config
 from tests.support.claude import CLAUDE
 from tests.support.command import write_config
 from tests.support.model_server import KEY

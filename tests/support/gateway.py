@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from cauce.cli.agents import Agents
-from cauce.cli.setup import output_policy, read_config
-from cauce.runtime.gateway import Gateway
+from cauce.app.agents import Agents
+from cauce.app.setup import output_policy, read_config
+from cauce.gateway.gateway import Gateway
 from cauce.store.database import Database
 from tests.support.agents import agent_entry
 from tests.support.command import write_config

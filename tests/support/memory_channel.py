@@ -4,6 +4,8 @@ import asyncio
 import itertools
 from typing import NamedTuple
 
+import pytest
+
 from cauce.core.channel import Address, Channel, EditedMessage, Incoming
 from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, Unreachable
 from cauce.core.settings import ModeSettings
@@ -86,17 +88,21 @@ class MemoryChannel(Channel):
 
     def _not_waiting(self):
         now = asyncio.get_running_loop().time()
-        assert now >= self._resume_at - 1e-6, "a call came during a wait"
+        if now < self._resume_at - 1e-6:
+            pytest.fail("a call came during a wait")  # Unlike an assert, cauce cannot catch it.
         return now
 
     async def _write(self, message_id, post, new):
         now, fault = self._not_waiting(), next(self.faults, None)
-        assert post.text.strip() and self.fits(post.address, post.text)
+        if not post.text.strip() or not self.fits(post.address, post.text):
+            pytest.fail("a message is empty or too long")
         if fault == "limit":
             self._resume_at = now + 3
             raise RateLimited(3)
         if fault == "down":
             raise Unreachable("down")
+        if fault == "bug":
+            raise KeyError("a bug in the channel")
         if fault == "refused":
             raise ChannelError("forbidden")
         if fault == "hang":

@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack
 from itertools import count
 from pathlib import Path
 
+from cauce.app.agents import Agents
 from cauce.channels.terminal.channel import Terminal
 from cauce.channels.terminal.piped import PipedTerminal
-from cauce.cli.agents import Agents
 from cauce.cli.setup import config_or_default, local_policy, tell
 from cauce.core.channel import Address
-from cauce.runtime.gateway import Gateway
+from cauce.gateway.gateway import Gateway
 from cauce.store.conversations import Conversations
 from cauce.store.database import Database
 
@@ -36,7 +36,7 @@ async def chat(
     policy = local_policy(config, redact)
     async with AsyncExitStack() as stack:
         db = await stack.enter_async_context(Database(config.state_dir))
-        agents = Agents(config, stack, Path.cwd())
+        agents = Agents(config, stack, Path.cwd(), tell=tell)
         agent = await agents.get(agent_name, model)
         agents.keep_spares()
         terminal = open_terminal(_free_address(config.state_dir, stack), config.state_dir)

@@ -7,19 +7,21 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from cauce.app.agents import Agents
+from cauce.app.setup import output_policy
 from cauce.channels.registry import build_channel
-from cauce.cli.agents import Agents
 from cauce.cli.logs import Log
-from cauce.cli.setup import output_policy, required_config
+from cauce.cli.setup import required_config
 from cauce.config.load import AgentConfig, Config
 from cauce.core.errors import CauceError, StartError, StoreError
 from cauce.core.settings import ModelSettings
-from cauce.core.tool_rules import ToolRules
 from cauce.output.policy import OutputPolicy
 from cauce.output.wording import inert
-from cauce.runtime.git import Git
+from cauce.permissions.tool_rules import ToolRules
+from cauce.process.launcher import PlainLauncher
 from cauce.store.database import Database
 from cauce.waiting import is_set_within
+from cauce.workspace.git import Git
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LEAST_FREE_BYTES = 100 << 20
@@ -85,7 +87,7 @@ async def _on_workers(agents: Agents, entry: AgentConfig) -> str:
 
 async def _channel(config: Config, index: int) -> str:
     with config.blame("channels", index):
-        channel = build_channel(config.channels[index], config.state_dir)
+        channel = build_channel(config.channels[index], config.state_dir, config.environ)
     try:
         return await channel.check()
     finally:
@@ -136,7 +138,7 @@ async def _env_risks(file: Path) -> list[tuple[str, str]]:
         file.stat().st_mode & 0o077
     )
     with suppress(StartError):
-        git = await Git.find(file.parent, os.environ)
+        git = await Git.find(file.parent, os.environ, PlainLauncher())
         asked = await git.run("check-ignore", file.name)
         risks += [(".env", "git could commit it. Add it to .gitignore.")] * (asked.returncode == 1)
     return risks

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import msgspec
 
-from cauce.cli.agents import Agents
-from cauce.cli.setup import any_config, output_policy
+from cauce.app.agents import Agents
+from cauce.app.setup import output_policy
+from cauce.cli.setup import any_config
 from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message, Opaque, flatten
 from cauce.core.session import LEARNT
+from cauce.gateway.learning import learnt_in
 from cauce.output import wording
 from cauce.output.policy import OutputPolicy
-from cauce.runtime.learning import learnt_in
 from cauce.store.accounts import Accounts
 from cauce.store.conversations import Conversations, Listed, StoredTurn
 from cauce.store.database import Database

@@ -15,12 +15,12 @@ import platformdirs
 from cauce.channels.registry import BUILT_IN, build_channel, read_channel
 from cauce.cli.pairing import learn_owner
 from cauce.cli.setup import available_models
-from cauce.config.files import read_text
-from cauce.config.load import load_env
+from cauce.config.files import read_env, read_text
 from cauce.core.errors import CauceError, ConfigError, StartError
 from cauce.core.settings import WORKTREE
+from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
-from cauce.runtime.git import Git
+from cauce.workspace.git import Git
 
 _SECRETS = {
     "matrix": {"password_env": ("MATRIX_PASSWORD", "The bot account's password")},
@@ -62,7 +62,9 @@ async def init(path: Path, given: Answers) -> None:
         raise ConfigError(f"{path} exists, and is left as it is. Check it with `cauce doctor`.")
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder. Create it first.")
-    stored = load_env(folder / ".env") if (folder / ".env").is_file() else set()
+    stored = read_env(folder / ".env") if (folder / ".env").is_file() else {}
+    for name, value in stored.items():
+        os.environ.setdefault(name, value)
     found = await available_models()
     print("Models found:", *(f"\n  {name}: {why}" for name, why in found), sep="")
     model = given.model or _ask("Model", "--model", found[0][0])
@@ -77,9 +79,8 @@ async def init(path: Path, given: Answers) -> None:
     kind = (given.channel or _ask(f"Channel ({', '.join(BUILT_IN)})", "--channel", "web")).lower()
     entry = _entry(kind, given)
     variables += [name for key, name in entry.items() if key.endswith("_env")]
-    channel = build_channel(
-        read_channel(entry, folder), state_dir := platformdirs.user_state_path("cauce")
-    )
+    state_dir = platformdirs.user_state_path("cauce")
+    channel = build_channel(read_channel(entry, folder), state_dir, os.environ)
     try:
         if kind != "web":
             print(f"The bot is {(account := await channel.check())}.")
@@ -138,7 +139,7 @@ def _typed(read: Callable[[str], str], prompt: str) -> str:
 
 async def _suggested_folder(folder: Path) -> str:
     try:
-        git = await Git.find(folder, os.environ)
+        git = await Git.find(folder, os.environ, PlainLauncher())
     except StartError:
         return "."
     return WORKTREE if await git.commit("HEAD") else "."

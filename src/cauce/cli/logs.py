@@ -7,8 +7,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
 
+from cauce.core import monitor
 from cauce.output.wording import abridged
-from cauce.runtime import monitor
 
 Style = Literal["brief", "text", "json"]
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cauce import orphans
 from cauce.core.errors import CauceError, StartError, StoreError, first_cause
+from cauce.process import orphans
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
+from cauce.app.agents import Agents
 from cauce.channels.terminal.channel import SENDER
 from cauce.cli import process
-from cauce.cli.agents import Agents
 from cauce.cli.chat import at_keyboard, open_terminal
 from cauce.cli.logs import masked_error
 from cauce.cli.printers import JsonPrinter, Printer, TextPrinter
@@ -21,12 +21,12 @@ from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import ApprovalRequest, FileSent, Final, Question
 from cauce.core.messages import Message
 from cauce.core.session import NOBODY, Answer
+from cauce.delivery.rate_limits import RateLimitedChannel
+from cauce.delivery.reply import Reply
+from cauce.gateway.audience import Exchange
+from cauce.gateway.conversation import Conversation
 from cauce.output.policy import OutputPolicy
 from cauce.output.scanner import Scanner
-from cauce.runtime.conversation import Conversation
-from cauce.runtime.courier import Courier
-from cauce.runtime.exchange import Exchange
-from cauce.runtime.reply import Reply
 from cauce.store.database import Database
 
 MAX_PROMPT_BYTES = 10 * 1024 * 1024
@@ -75,7 +75,7 @@ async def _run(message: Message, options: Options) -> Final:
     policy = local_policy(config, options.redact)
     async with AsyncExitStack() as stack:
         db = await stack.enter_async_context(Database(config.state_dir))
-        agent = await Agents(config, stack, Path.cwd()).get(options.agent, options.model)
+        agent = await Agents(config, stack, Path.cwd(), tell=tell).get(options.agent, options.model)
         address = Address(uuid.uuid4().hex)
         policy = policy.at("run", agent.name, address.room, "")
         conversation = await Conversation.at(db, agent, "run", address)
@@ -126,8 +126,8 @@ async def _show_turn(
     """Live on the screen, with prompts answered at the keyboard."""
     terminal = open_terminal(address, state_dir)
     asked = asyncio.Event()
-    courier = Courier(terminal)
-    exchange = Exchange(conversation, Reply(courier, policy, address), asked.set)
+    limited = RateLimitedChannel(terminal)
+    exchange = Exchange(conversation, Reply(limited, policy, address), asked.set)
 
     async def answer_prompts() -> None:
         while await asked.wait():
@@ -142,7 +142,7 @@ async def _show_turn(
                 if heard and heard.verdict:
                     exchange.approvals.answer(heard.prompt_id, heard.verdict, SENDER)
                 elif hint := exchange.approvals.hint:
-                    await Reply(courier, policy, address).interject(hint)
+                    await Reply(limited, policy, address).interject(hint)
 
     try:
         async with asyncio.TaskGroup() as tasks:

@@ -7,18 +7,18 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from cauce.app.agents import Agents
+from cauce.app.setup import output_policy
+from cauce.app.status import Status
 from cauce.channels.registry import build_channel
 from cauce.cli import process
-from cauce.cli.agents import Agents
 from cauce.cli.logs import Log
-from cauce.cli.setup import output_policy
-from cauce.cli.status import Status
 from cauce.config.load import Config
 from cauce.core.channel import Channel
 from cauce.core.errors import CauceError, ConfigError, StartError
+from cauce.core.monitor import Monitor
 from cauce.core.session import Host
-from cauce.runtime.gateway import Gateway
-from cauce.runtime.monitor import Monitor
+from cauce.gateway.gateway import Gateway
 from cauce.store.accounts import Accounts
 from cauce.store.database import Database
 
@@ -39,7 +39,7 @@ async def serve(config: Config, agents_in: Path | None = None) -> None:
         gateways: list[Gateway] = []
         monitor = Monitor()
         if settings := config.settings.monitoring:
-            from cauce.cli.monitoring import Metrics
+            from cauce.app.monitoring import Metrics
 
             monitor = Metrics()
             await stack.enter_async_context(monitor.served(settings, gateways))
@@ -47,7 +47,7 @@ async def serve(config: Config, agents_in: Path | None = None) -> None:
         for channel, agent in await _pairs(config, agents):
             gateways.append(gateway := Gateway(channel, agent, policy, db, monitor))
             if attach := getattr(channel, "attach", None):  # It keeps its own messages.
-                status = Status(config, agents, gateways, Accounts(db), logs)
+                status = Status(config, agents, gateways, Accounts(db), logs.recent)
                 attach(db, status, gateway.rooms_elsewhere)
         agents.keep_spares()
         gc.freeze()
@@ -63,7 +63,7 @@ async def _pairs(config: Config, agents: Agents) -> list[tuple[Channel, Host]]:
     for index, settings in enumerate(config.channels):
         try:
             with config.blame("channels", index):
-                channel = build_channel(settings, config.state_dir)
+                channel = build_channel(settings, config.state_dir, config.environ)
                 if any(other.name == channel.name for other, _ in pairs):
                     raise ConfigError("an earlier channel uses this account. Give each its own.")
             pairs.append((channel, await agents.get(settings.agent)))

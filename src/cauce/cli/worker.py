@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack
 from itertools import count
 from pathlib import Path
 
+from cauce.app.agents import Agents
+from cauce.app.setup import config_scanner
 from cauce.cli import process
-from cauce.cli.agents import Agents
 from cauce.cli.logs import Log
-from cauce.cli.setup import config_scanner
 from cauce.config.load import Config
 from cauce.config.schema import LABEL
 from cauce.core.errors import ConfigError, StartError

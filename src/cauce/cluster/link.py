@@ -16,8 +16,8 @@ from nats.js.errors import KeyNotFoundError, NoKeysError, NotFoundError
 
 from cauce.cluster import messages
 from cauce.cluster.messages import VERSION, Presence
-from cauce.config.files import secret
 from cauce.config.schema import ClusterSettings
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import CauceError, ConfigError
 from cauce.waiting import wait_for
 
@@ -42,7 +42,9 @@ class Mismatch(CauceError):
 
 
 class Link:
-    def __init__(self, settings: ClusterSettings, worker: bool = False) -> None:
+    def __init__(
+        self, settings: ClusterSettings, environ: Environment, worker: bool = False
+    ) -> None:
         self.name = settings.name
         self.stream = f"{settings.name}_events"
         self.retention = settings.retention
@@ -51,7 +53,7 @@ class Link:
         self.ready = asyncio.Event()
         """Set once it has first connected. After that the library reconnects by itself."""
         # With an inbox of their own, workers can be kept from reading what a gateway is sent.
-        self._options = _options(settings)
+        self._options = _options(settings, environ)
         self._options["inbox_prefix"] = "_INBOX_worker" if worker else "_INBOX"
         self._complaint = ""
         self._asked_at = self._down_since = -float("inf")
@@ -164,7 +166,7 @@ class Link:
         self._complaint = complaint
 
 
-def _options(settings: ClusterSettings) -> dict[str, Any]:
+def _options(settings: ClusterSettings, environ: Environment) -> dict[str, Any]:
     options: dict[str, Any] = {
         "servers": settings.url,
         "max_reconnect_attempts": -1,
@@ -172,8 +174,9 @@ def _options(settings: ClusterSettings) -> dict[str, Any]:
         "ping_interval": 2,
         "pending_size": 64 << 20,
         "user": settings.user,
-        "password": settings.password_env and secret(settings.password_env, "password_env"),
-        "token": settings.token_env and secret(settings.token_env, "token_env"),
+        "password": settings.password_env
+        and secret(environ, settings.password_env, "password_env"),
+        "token": settings.token_env and secret(environ, settings.token_env, "token_env"),
         "user_credentials": settings.credentials_file,
     }
     if settings.tls_ca or settings.tls_cert:

@@ -1,7 +1,9 @@
-"""Reading what the config points at: prompt files and the variables that hold secrets."""
+"""Reading what the config points at: prompt files, and the `.env`."""
 
-import os
+import io
 from pathlib import Path
+
+from dotenv.parser import parse_stream
 
 from cauce.core.errors import ConfigError
 from cauce.core.settings import ModelSettings
@@ -33,13 +35,14 @@ def system_prompt(settings: ModelSettings) -> str | None:
     return "\n\n".join(filter(None, map(str.strip, pieces))) or None
 
 
-def secret(variable: str, key: str) -> str:
-    """The value of the variable that the config's `key` names."""
-    if value := os.environ.get(variable, "").strip():
-        return value
-    # What looks like no variable's name may be the secret itself, pasted in the wrong place.
-    shown = variable if variable.isupper() or len(variable) < 20 else "that it names"
-    raise ConfigError(
-        f"the variable {shown} is not set. Export it, or add it to the `.env` beside the config.",
-        (key,),
-    )
+def read_env(path: Path) -> dict[str, str]:
+    """The variables of a `.env` file. Values are taken literally."""
+    variables = {}
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        written = binding.original.string
+        if binding.error or "\0" in written or (binding.key and binding.value is None):
+            line = binding.original.line + written[: -len(written.lstrip())].count("\n")
+            raise ConfigError(f"{path}:{line}: expected NAME=value, with any quote closed.")
+        if binding.key and binding.value is not None:
+            variables[binding.key] = binding.value
+    return variables

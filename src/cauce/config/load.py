@@ -1,6 +1,5 @@
 """Finding and checking the config. Nothing is started, and no secret is read, until it is used."""
 
-import io
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,18 +8,17 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, Protocol
 
-import dotenv
 import msgspec
 import platformdirs
-from dotenv.parser import parse_stream
 
 from cauce.config.conform import conform, nearest, plain_key
-from cauce.config.files import read_text
+from cauce.config.files import read_env
 from cauce.config.schema import AGENT_KEYS, AgentEntry, FileSettings
 from cauce.config.yaml_file import YamlFile
+from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError, KeyPath, UnknownModel, spell_path
 from cauce.core.settings import BudgetSettings, ChannelSettings, ModelSettings, OtherModel, Settings
-from cauce.core.tool_rules import RULE_KEYS, ToolRules, with_inherited_rules
+from cauce.permissions.tool_rules import RULE_KEYS, ToolRules, with_inherited_rules
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +26,8 @@ ChannelReader = Callable[[Mapping[str, Any], Path], ChannelSettings]
 
 
 class ModelReader(Protocol):
+    """What the config needs of the registry of providers."""
+
     aliases: dict[str, str]
 
     def resolve(self, model: str) -> str: ...
@@ -39,6 +39,8 @@ class ModelReader(Protocol):
 
 @dataclass(frozen=True)
 class ModelConfig:
+    """One of an agent's models."""
+
     name: str
     resolved: str
     """With any alias looked up."""
@@ -47,6 +49,8 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class AgentConfig:
+    """An entry of `agents`, with the settings of each of its models."""
+
     entry: AgentEntry
     index: int
     model: ModelConfig
@@ -77,8 +81,14 @@ class AgentConfig:
 
 
 class Config:
+    """A config file, read and checked, with the environment in which it is to run."""
+
     def __init__(
-        self, source: YamlFile | dict[str, Any], models: ModelReader, channels: ChannelReader | None
+        self,
+        source: YamlFile | dict[str, Any],
+        models: ModelReader,
+        channels: ChannelReader | None,
+        environ: Environment,
     ) -> None:
         """Without a reader for them, the channels are ignored, as on a worker."""
         self._file = source if isinstance(source, YamlFile) else None
@@ -91,19 +101,21 @@ class Config:
             self.settings = conform(self._gather(data or {}), FileSettings, self.folder)
         self.state_dir = Path(self.settings.state_dir or platformdirs.user_state_path("cauce"))
         for alias, model in self.settings.aliases.items():
-            bare = model.startswith("claude-") and not model.startswith("claude-code")
-            models.aliases[alias.strip().lower()] = "anthropic/" * bare + model.strip()
+            if model.startswith("claude-") and not model.startswith("claude-code"):
+                model = f"anthropic/{model}"
+            models.aliases[alias.strip().lower()] = model.strip()
         self.agents = [self._read_agent(index) for index in range(len(self.settings.agents))]
         self.channels: list[ChannelSettings] = []
         for index, entry in enumerate(self.settings.channels):
-            with self.blame("channels", index):
-                self.channels += (
-                    [self._with_agent(channels(entry, self.folder))] if channels else []
-                )
+            if channels:
+                with self.blame("channels", index):
+                    self.channels.append(self._with_agent(channels(entry, self.folder)))
         self.all_channels = self.channels
         for agent in self.agents:
             with self.blame("agents", agent.index, "model_config"):
                 self._check(agent)
+        from_file = read_env(self.env_file) if self.path and self.env_file.is_file() else {}
+        self.environ: Environment = {**from_file, **environ}
 
     @property
     def env_file(self) -> Path:
@@ -283,23 +295,3 @@ def find_config(given: Path | None) -> Path | None:
             if (folder / name).exists():
                 return folder / name
     return None
-
-
-def load_config(path: Path, models: ModelReader, channels: ChannelReader | None) -> Config:
-    config = Config(YamlFile(path), models, channels)
-    if config.env_file.is_file():
-        load_env(config.env_file)
-    return config
-
-
-def load_env(path: Path) -> set[str]:
-    """Returns its names. A variable that is set already wins, and values are taken literally."""
-    text = read_text(path)
-    bindings = list(parse_stream(io.StringIO(text)))
-    for binding in bindings:
-        written = binding.original.string
-        if binding.error or "\0" in written or (binding.key and binding.value is None):
-            line = binding.original.line + written[: -len(written.lstrip())].count("\n")
-            raise ConfigError(f"{path}:{line}: expected NAME=value, with any quote closed.")
-    dotenv.load_dotenv(stream=io.StringIO(text), interpolate=False)
-    return {binding.key for binding in bindings if binding.key is not None}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from cauce.config.load import Config
+from cauce.core.environment import Environment
 from cauce.core.settings import VENDOR_KEYS, Settings
 
 _ALWAYS = [*VENDOR_KEYS.values(), "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
@@ -25,25 +26,28 @@ _SWITCHES = {"true", "false", "none", "null"}
 def configured_secrets(config: Config) -> set[str]:
     models = [m for a in config.agents for m in a.models]
     parts = [config.settings, *config.all_channels, *(model.settings for model in models)]
-    values = {os.environ.get(name, "") for name in _ALWAYS}
-    return values.union(*map(_secrets_in, parts)) - {""}
+    values = {config.environ.get(name, "") for name in _ALWAYS}
+    for settings in parts:
+        values.update(_secrets_in(settings, config.environ))
+    return values - {""}
 
 
-def _secrets_in(settings: Settings) -> Iterator[str]:
+def _secrets_in(settings: Settings, environ: Environment) -> Iterator[str]:
     for key, value in msgspec.structs.asdict(settings).items():
         if key == "pass_env":
-            passed = {name: os.environ.get(name, "") for name in value}
+            passed = {name: environ.get(name, "") for name in value}
             yield from (v for name, v in passed.items() if _is_passed_secret(name, v))
         elif key == "env":
             yield from (v for name, v in value.items() if _is_set_secret(name, v))
         elif key.endswith("_env"):
             yield from (
-                os.environ.get(name, "")
+                environ.get(name, "")
                 for name in ([value] if isinstance(value, str) else value or [])
             )
         else:
             for each in value.values() if isinstance(value, dict) else [value]:
-                yield from _secrets_in(each) if isinstance(each, Settings) else ()
+                if isinstance(each, Settings):
+                    yield from _secrets_in(each, environ)
 
 
 def _is_passed_secret(name: str, value: str) -> bool:

@@ -104,6 +104,8 @@ class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
     """What "allow for this conversation" would give. Empty if that is not offered."""
     reason: str = ""
     """Why it is asked whatever the rules and grants say."""
+    call: str = ""
+    """The id of the `PreExecutedToolCall` that waits for the answer, where that is known."""
 
 
 class Option(msgspec.Struct, frozen=True):

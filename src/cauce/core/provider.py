@@ -9,8 +9,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
+from cauce.core.environment import Environment
 from cauce.core.events import Fault, Final, FinishReason, Retract, StreamEvent, TextDelta, Usage
 from cauce.core.messages import Message, ToolCall
+from cauce.core.processes import Launcher
 from cauce.core.rules import Boundary
 from cauce.core.session import Session
 from cauce.core.settings import ModelSettings
@@ -53,6 +55,10 @@ class ProviderSpec(Generic[S]):
     boundary: Boundary = field(default_factory=Boundary)
     gather_secs: float = 0.0
     """How long deltas may wait, to be read together."""
+    environ: Environment = field(default_factory=dict, repr=False, compare=False)
+    """Where keys and addresses are looked up. It includes the `.env` beside the config."""
+    launcher: Launcher | None = field(default=None, repr=False, compare=False)
+    """The service's, which ends what was started through it. None outside a service."""
 
 
 @dataclass(frozen=True)

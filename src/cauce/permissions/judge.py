@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cauce.core.grants import Grant
 from cauce.core.rules import Boundary, Ruling
-from cauce.core.tool_rules import ToolRules
+from cauce.permissions.tool_rules import ToolRules
 from cauce.permissions.trusted import why_trusted
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
 
 from cauce.core import wire
+from cauce.core.environment import Environment
 from cauce.core.errors import StartError
 from cauce.core.events import Usage
 from cauce.core.provider import CompletionRequest, ProviderSpec
@@ -109,9 +110,9 @@ class Ollama(HttpProvider[OllamaSettings]):
         }
 
 
-async def installed_models() -> list[str]:
+async def installed_models(environ: Environment) -> list[str]:
     """Of the Ollama at the usual address, if one is running."""
-    async with Ollama(ProviderSpec("any", OllamaSettings())) as ollama:
+    async with Ollama(ProviderSpec("any", OllamaSettings(), environ=environ)) as ollama:
         try:
             return await ollama.installed()
         except StartError:

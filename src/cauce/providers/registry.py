@@ -1,13 +1,16 @@
 """From the `model` key to a provider. A provider's module is imported only when it is needed."""
 
 import logging
+import os
 import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from cauce.config.conform import conform, keys_of, nearest, plain_key
+from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError, UnknownModel
+from cauce.core.processes import Launcher
 from cauce.core.provider import Provider, ProviderSpec
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
@@ -54,6 +57,8 @@ class Registry:
         *,
         boundary: Boundary | None = None,
         gather_secs: float = 0.0,
+        environ: Environment = os.environ,
+        launcher: Launcher | None = None,
     ) -> Provider:
         """A provider for `model`, given what `model_config` would hold. Starts nothing."""
         factory, model_id = self._find(model)
@@ -61,7 +66,8 @@ class Registry:
             config, foreign = self.read_settings(model, config or {}, Path.cwd())
             for key in foreign:
                 log.warning("`%s` belongs to another provider; %s ignores it", key, model)
-        return factory(ProviderSpec(model_id, config, boundary or Boundary(), gather_secs))
+        boundary = boundary or Boundary()
+        return factory(ProviderSpec(model_id, config, boundary, gather_secs, environ, launcher))
 
     def read_settings(
         self, model: str, config: Mapping[str, Any], base: Path

@@ -12,9 +12,8 @@ from cauce.core.requests import ask_to_run
 from cauce.core.settings import doc
 from cauce.core.shortening import without_cut_line
 from cauce.core.tools import Tool, ToolError
-from cauce.process import run_command
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
-from cauce.tools.place import Place
+from cauce.tools.context import ToolContext
 
 MAX_OUTPUT_BYTES = 30_000
 
@@ -41,8 +40,8 @@ class Bash(Tool):
     )
     native_too = True
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
 
     def command(self, call: ToolCall) -> tuple[str, list[str], float]:
         """As it is judged and shown, as it is run, and its time limit."""
@@ -53,17 +52,17 @@ class Bash(Tool):
         line, _, _ = self.command(call)
         if "\0" in line:
             raise ToolError("A command cannot hold a NUL character.")
-        ruling = self._place.judge.command(line)
-        if not self._place.asks("Bash", ruling):
+        ruling = self._context.judge.command(line)
+        if not self._context.asks("Bash", ruling):
             return None
         return ask_to_run(call.id, call.name, line, ruling)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
         _, argv, seconds = self.command(call)
-        done = await run_command(
+        done = await self._context.launcher.run(
             argv,
-            cwd=self._place.workdir,
-            env=_NO_PROMPTS | self._place.env,
+            cwd=self._context.workdir,
+            env=_NO_PROMPTS | self._context.env,
             timeout=seconds,
             max_output=MAX_OUTPUT_BYTES,
             merge_stderr=True,

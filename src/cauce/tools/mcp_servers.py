@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import logging
-import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
@@ -16,14 +15,14 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CONNECTION_CLOSED, CallToolResult
 
-from cauce.config.files import secret
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import StartError, first_cause
 from cauce.core.messages import ToolCall
 from cauce.core.rules import Verdict
 from cauce.core.settings import McpServerSettings
-from cauce.core.tool_rules import ToolRules
 from cauce.core.tools import Tool, ToolError, ToolSpec
 from cauce.output.scanner import Scanner
+from cauce.permissions.tool_rules import ToolRules
 from cauce.tools.stderr_log import logged_stderr
 from cauce.waiting import wait_for
 
@@ -42,13 +41,14 @@ class McpServer:
         env: dict[str, str],
         folder: Path,
         scanner: Scanner,
+        environ: Environment,
     ) -> None:
         self._name = name
         self._settings = settings
-        self._env = env | {n: os.environ[n] for n in settings.pass_env if n in os.environ}
+        self._env = env | {n: environ[n] for n in settings.pass_env if n in environ}
         self._folder = folder
         self._scanner = scanner
-        self._token = settings.token_env and secret(settings.token_env, "token_env")
+        self._token = settings.token_env and secret(environ, settings.token_env, "token_env")
         self._connecting = asyncio.Lock()
         self._holder: asyncio.Task[None] | None = None
         self._client: Client | None = None

@@ -16,10 +16,10 @@ from cauce.core.requests import ask_to_use
 from cauce.core.rules import Ruling
 from cauce.core.settings import doc
 from cauce.core.shortening import start_of
-from cauce.core.tool_rules import covers
 from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
+from cauce.permissions.tool_rules import covers
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
-from cauce.tools.place import Place
+from cauce.tools.context import ToolContext
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_WALKED = 50_000
@@ -39,15 +39,15 @@ class ReadFile(Tool):
     spec = spec_of("read_file", "Read a text file, list a folder, or search in files.", _Read)
     native_too = True
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         args = read_arguments(call, _Read)
-        path = self._place.reach(args.path)
+        path = self._context.reach(args.path)
         tool = "Grep" if args.pattern else "Glob" if os.path.isdir(path) else "Read"  # noqa: PTH112
-        ruling = self._place.judge.read(tool, path, call.name)
-        if not self._place.asks(tool, ruling):
+        ruling = self._context.judge.read(tool, path, call.name)
+        if not self._context.asks(tool, ruling):
             return None
         return ask_to_use(call.id, call.name, call.arguments | {"reaches": str(path)}, ruling)
 
@@ -55,7 +55,7 @@ class ReadFile(Tool):
         yield await asyncio.to_thread(self._read, read_arguments(call, _Read))
 
     def _read(self, args: _Read) -> str:
-        path = self._place.reach(args.path)
+        path = self._context.reach(args.path)
         lines: Iterable[str]
         if args.pattern:
             lines = self._search(path, args)
@@ -75,21 +75,21 @@ class ReadFile(Tool):
         except re2.error:
             raise ToolError("`pattern` is not a regular expression in RE2's syntax.") from None
         top.stat()
-        granted = self._place.judge.read("Grep", top, self.spec.name)
+        granted = self._context.judge.read("Grep", top, self.spec.name)
         for file in self._walk(top, args.glob) if top.is_dir() else [top]:
             try:
                 text = text_of(file)
             except (ToolError, OSError):
                 continue
             if pattern.search(text) and self._may_search(file, granted):
-                name = os.path.relpath(file, self._place.workdir)
+                name = os.path.relpath(file, self._context.workdir)
                 for number, line in enumerate(text.splitlines(), 1):
                     if pattern.search(line):
                         yield f"{name}:{number}: {start_of(line, _MATCH_CHARS)}\n"
 
     def _may_search(self, file: Path, granted: Ruling) -> bool:
         """Leave to search a folder does not cover a file that a narrower rule asks for."""
-        ruling = self._place.judge.read("Grep", file, self.spec.name)
+        ruling = self._context.judge.read("Grep", file, self.spec.name)
         return ruling.verdict == "allow" or ruling == granted
 
     def _walk(self, top: Path, glob: str) -> Iterator[Path]:

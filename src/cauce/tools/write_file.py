@@ -11,7 +11,7 @@ from cauce.core.requests import ask_to_change, ask_to_replace, edited
 from cauce.core.settings import doc
 from cauce.core.tools import Tool, ToolError
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
-from cauce.tools.place import Place
+from cauce.tools.context import ToolContext
 from cauce.tools.read_file import text_of
 
 
@@ -27,14 +27,14 @@ class WriteFile(Tool):
     spec = spec_of("write_file", "Create or overwrite a text file, or edit one.", _Write)
     native_too = True
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         args = read_arguments(call, _Write)
-        path, tool = self._place.reach(args.path), "Edit" if args.old_text else "Write"
-        ruling, workdir = self._place.judge.write(tool, path), self._place.workdir
-        if not self._place.asks(tool, ruling):
+        path, tool = self._context.reach(args.path), "Edit" if args.old_text else "Write"
+        ruling, workdir = self._context.judge.write(tool, path), self._context.workdir
+        if not self._context.asks(tool, ruling):
             return None
         if args.old_text and not path.is_relative_to(workdir):
             # Whether the text is in that file is not yet for the model to know.
@@ -47,7 +47,7 @@ class WriteFile(Tool):
         yield await asyncio.to_thread(self._write, read_arguments(call, _Write))
 
     def _write(self, args: _Write) -> str:
-        path = self._place.reach(args.path)
+        path = self._context.reach(args.path)
         if path.exists() and not path.is_file():
             raise ToolError(f"{path} is not a regular file.")
         data = _new_text(path, args).encode(errors="surrogateescape")

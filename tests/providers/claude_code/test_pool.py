@@ -3,7 +3,7 @@ import signal
 
 from cauce import CompletionRequest, Message, default_registry
 from cauce.core.channel import Address
-from cauce.runtime import spares
+from cauce.process import spares
 from tests.support.claude import CLAUDE
 from tests.support.command import make_repository
 from tests.support.memory_channel import HERE, MemoryChannel
@@ -12,7 +12,7 @@ from tests.support.waiting import until
 
 
 def pool_of(gateway):
-    return gateway.agent.outfit.model.provider._pool
+    return gateway.agent.spec.model.provider._pool
 
 
 async def ready_spare(gateway):
@@ -69,7 +69,7 @@ async def test_at_the_limit_turns_wait_in_order_and_the_room_is_told(serving_in,
 
 
 async def test_an_idle_process_ends_and_typing_resumes_it(serving_in, model, monkeypatch):
-    monkeypatch.setattr("cauce.runtime.agent.LEAST_LINGER_SECS", 0)
+    monkeypatch.setattr("cauce.agent.agent.LEAST_LINGER_SECS", 0)
     model.will("One.").will("Two.")
     pool = {"warm": 0, "idle_timeout": 1.5}
     async with serving_in(room := MemoryChannel(), "claude-code", pool=pool) as gateway:

@@ -14,7 +14,7 @@ from cauce import CompletionRequest, ConfigError, Message, StartError, default_r
 from cauce.core.events import Question, Retract
 from cauce.core.provider import SessionSpec
 from cauce.core.rules import Boundary
-from cauce.core.tool_rules import CLAUDE_TOOLS
+from cauce.permissions.tool_rules import CLAUDE_TOOLS
 from cauce.providers.claude_code import watch
 from tests.support.claude import CLAUDE, fake_claude
 from tests.support.script import Call, Cut, Fail, Hold

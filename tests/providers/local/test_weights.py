@@ -8,7 +8,7 @@ import huggingface_hub
 from aiohttp import web
 from huggingface_hub.utils.tqdm import tqdm
 
-from cauce.process import run_command
+from cauce.process.launcher import PlainLauncher
 from cauce.providers.local.weights import find_weights
 from tests.support.command import bare_env
 from tests.support.model_server import serving
@@ -56,7 +56,9 @@ async def test_a_download_takes_only_the_model_and_sends_no_token(tmp_path):
     hub = hub_with([*FILES, "training_args.bin", "onnx/template.jinja"], requests)
     async with serving(hub) as url:
         env = bare_env(tmp_path, HF_ENDPOINT=url, HF_TOKEN=os.urandom(8).hex())
-        ran = await run_command([sys.executable, "-c", script], cwd=tmp_path, env=env, timeout=50)
+        ran = await PlainLauncher().run(
+            [sys.executable, "-c", script], cwd=tmp_path, env=env, timeout=50
+        )
     assert ran.ok, ran.stderr.decode()
     assert {path.name for path in Path(ran.stdout.decode()).iterdir()} == set(FILES)
     assert not any("Authorization" in request.headers for request in requests)

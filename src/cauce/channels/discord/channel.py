@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ from cauce.core.channel import (
     Incoming,
     Post,
 )
+from cauce.core.environment import Environment
 from cauce.core.errors import ChannelError
 from cauce.core.wire import Json
 from cauce.network import Connections
@@ -46,11 +48,11 @@ def _once(key: str) -> Json:
 class Discord(Channel):
     typing_secs = 8.0
 
-    def __init__(self, settings: DiscordSettings) -> None:
+    def __init__(self, settings: DiscordSettings, state_dir: Path, environ: Environment) -> None:
         self.settings = settings
         self._reads_all = settings.message_content
-        self._connection = Connection(settings)
-        self._files = Connections(settings.api_url)
+        self._connection = Connection(settings, environ)
+        self._files = Connections(settings.api_url, environ)
         self._listener: Listener | None = None
         # The first part of a token is the bot's id, which a reset leaves as it is.
         bot = self._connection.token.partition(".")[0]

@@ -13,8 +13,8 @@ from yarl import URL
 
 from cauce.channels.discord.settings import DEFAULT_API, DiscordSettings
 from cauce.channels.http import CALL_SECS, reaching
-from cauce.config.files import secret
 from cauce.core import wire
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, MessageGone, RateLimited, Unreachable
 from cauce.network import proxy_for
 
@@ -31,9 +31,9 @@ _FORBIDDEN = (
 
 
 class Connection:
-    def __init__(self, settings: DiscordSettings) -> None:
+    def __init__(self, settings: DiscordSettings, environ: Environment) -> None:
         self._settings = settings
-        self.token = secret(settings.token_env, "token_env").removeprefix("Bot ")
+        self.token = secret(environ, settings.token_env, "token_env").removeprefix("Bot ")
         intents = discord.Intents(
             guilds=True, guild_messages=True, dm_messages=True, dm_typing=True
         )
@@ -46,7 +46,7 @@ class Connection:
             max_messages=None,
             guild_ready_timeout=0.5,
             http_trace=trace,
-            proxy=proxy_for(settings.api_url),
+            proxy=proxy_for(settings.api_url, environ),
         )
         self._logged_in = False
 

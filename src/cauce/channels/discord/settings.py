@@ -1,11 +1,7 @@
 """The keys of a `discord` channel."""
 
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated
 
-from cauce.core.channel import Channel
-from cauce.core.errors import missing_extra
 from cauce.core.settings import EnvName, ModeSettings, Url, doc
 
 DEFAULT_API = "https://discord.com/api/v10"
@@ -20,10 +16,3 @@ class DiscordSettings(ModeSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.check_ids(r"\d+", "a numeric user id. Write to the bot, and its log will give yours")
-
-    def build(self, state_dir: Path) -> Channel:
-        if not find_spec("discord"):
-            raise missing_extra("discord", "Discord")
-        from cauce.channels.discord.channel import Discord
-
-        return Discord(self)

@@ -12,9 +12,9 @@ from nio.store import DefaultStore
 
 from cauce.channels.http import CALL_SECS, reaching
 from cauce.channels.matrix.settings import MatrixSettings
-from cauce.config.files import secret
 from cauce.core import wire
 from cauce.core.channel import Inbox
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, MarkupRefused, RateLimited, Unreachable
 from cauce.core.wire import Json
 from cauce.network import Connections
@@ -38,12 +38,12 @@ class _KeyStore(DefaultStore):  # type: ignore[misc]
 
 
 class Account:
-    def __init__(self, settings: MatrixSettings, keys: Path) -> None:
+    def __init__(self, settings: MatrixSettings, keys: Path, environ: Environment) -> None:
         self._settings = settings
         self._key = "token_env" if settings.token_env else "password_env"
-        self._secret = secret(getattr(settings, self._key), self._key)
+        self._secret = secret(environ, getattr(settings, self._key), self._key)
         self.keys = keys
-        self._connections = Connections(settings.homeserver)
+        self._connections = Connections(settings.homeserver, environ)
         # By default nio retries inside a call, for ever.
         config = nio.AsyncClientConfig(
             max_limit_exceeded=0, max_timeouts=0, request_timeout=0, store=_KeyStore

@@ -31,6 +31,7 @@ from cauce.core.channel import (
     Incoming,
     Post,
 )
+from cauce.core.environment import Environment
 from cauce.core.errors import ChannelError, MessageGone
 from cauce.core.wire import Json
 
@@ -41,13 +42,13 @@ _MAX_REACTIONS = 4  # Each uses up a message of the rate limit.
 class Matrix(Channel):
     typing_secs = 15.0
 
-    def __init__(self, settings: MatrixSettings, state_dir: Path) -> None:
+    def __init__(self, settings: MatrixSettings, state_dir: Path, environ: Environment) -> None:
         self.settings = settings
         self.name = f"matrix:{settings.user_id.strip().lower()}"
         folder = (
             state_dir / "keys" / f"matrix-{hashlib.sha256(self.name.encode()).hexdigest()[:12]}"
         )
-        self._account = Account(settings, folder)
+        self._account = Account(settings, folder, environ)
         self._client = self._account.client
         self._encrypting = asyncio.Lock()
         self._listener: Listener | None = None

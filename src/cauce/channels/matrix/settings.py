@@ -1,12 +1,9 @@
 """The keys of a `matrix` channel."""
 
 import re
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated
 
-from cauce.core.channel import Channel
-from cauce.core.errors import ConfigError, missing_extra
+from cauce.core.errors import ConfigError
 from cauce.core.settings import EditInterval, EnvName, ModeSettings, Url, doc
 
 _ID = r"@[^:\s]+:\S+"
@@ -25,10 +22,3 @@ class MatrixSettings(ModeSettings, frozen=True, kw_only=True):
         self.check_ids(_ID, 'a Matrix id, such as "@me:example.org"')
         if bool(self.token_env) == bool(self.password_env):
             raise ConfigError("give either `token_env` or `password_env`.")
-
-    def build(self, state_dir: Path) -> Channel:
-        if not (find_spec("nio") and find_spec("vodozemac")):
-            raise missing_extra("matrix", "Matrix")
-        from cauce.channels.matrix.channel import Matrix
-
-        return Matrix(self, state_dir)

@@ -10,7 +10,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from cauce.channels.http import CALL_SECS, FILE_SECS, reaching, read_file
 from cauce.channels.slack.settings import SlackSettings
-from cauce.config.files import secret
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, Unreachable
 from cauce.core.wire import Json
 from cauce.network import Connections, proxy_for
@@ -37,17 +37,17 @@ class Refused(ChannelError):
 
 
 class Api:
-    def __init__(self, settings: SlackSettings) -> None:
+    def __init__(self, settings: SlackSettings, environ: Environment) -> None:
         self._settings = settings
-        self._token = secret(settings.token_env, "token_env")
-        self.app_token = secret(settings.app_token_env, "app_token_env")
-        self._connections = Connections(settings.api_url)
+        self._token = secret(environ, settings.token_env, "token_env")
+        self.app_token = secret(environ, settings.app_token_env, "app_token_env")
+        self._connections = Connections(settings.api_url, environ)
         self.close = self._connections.close
         # The SDK's own retry of a broken connection could post or append twice.
         self._web = AsyncWebClient(
             self._token, f"{settings.api_url}/", retry_handlers=[], logger=quiet
         )
-        self._web.proxy = proxy_for(settings.api_url)  # The SDK pays no heed to NO_PROXY.
+        self._web.proxy = proxy_for(settings.api_url, environ)  # The SDK pays no heed to NO_PROXY.
 
     @property
     def web(self) -> AsyncWebClient:

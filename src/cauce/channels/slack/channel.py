@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path
 
 from cauce.channels.http import FILE_SECS
 from cauce.channels.slack import markup
@@ -23,6 +24,7 @@ from cauce.core.channel import (
     Incoming,
     Post,
 )
+from cauce.core.environment import Environment
 from cauce.core.wire import Json
 
 _STYLES = {"yes": {"style": "primary"}, "no": {"style": "danger"}}
@@ -31,9 +33,9 @@ _STYLES = {"yes": {"style": "primary"}, "no": {"style": "danger"}}
 class Slack(Channel):
     typing_secs = 60.0
 
-    def __init__(self, settings: SlackSettings) -> None:
+    def __init__(self, settings: SlackSettings, state_dir: Path, environ: Environment) -> None:
         self.settings = settings
-        self._api = Api(settings)
+        self._api = Api(settings, environ)
         # An app-level token is `xapp-1-<the app's id>-…`, and the id outlasts the token.
         app = "-".join(self._api.app_token.split("-")[:3])
         self.name = f"slack:{hashlib.sha256(app.encode()).hexdigest()[:8]}"

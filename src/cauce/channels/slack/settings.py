@@ -1,11 +1,7 @@
 """The keys of a `slack` channel."""
 
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated
 
-from cauce.core.channel import Channel
-from cauce.core.errors import missing_extra
 from cauce.core.settings import DraftSettings, EditInterval, EnvName, Url, doc
 
 
@@ -17,10 +13,3 @@ class SlackSettings(DraftSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.check_ids(r"(?i)[UW][A-Z0-9]+", "a member id, such as U012ABCDEF. See your profile")
-
-    def build(self, state_dir: Path) -> Channel:
-        if not find_spec("slack_sdk"):
-            raise missing_extra("slack", "Slack")
-        from cauce.channels.slack.channel import Slack
-
-        return Slack(self)

@@ -8,8 +8,8 @@ import aiohttp
 
 from cauce.channels.http import CALL_SECS, FILE_SECS, reaching, read_file
 from cauce.channels.telegram.settings import TelegramSettings
-from cauce.config.files import secret
 from cauce.core import wire
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, Unreachable
 from cauce.core.wire import Json
 from cauce.network import Connections
@@ -31,11 +31,11 @@ class Refused(ChannelError):
 
 
 class Api:
-    def __init__(self, settings: TelegramSettings) -> None:
+    def __init__(self, settings: TelegramSettings, environ: Environment) -> None:
         self._settings = settings
-        token = secret(settings.token_env, "token_env")
+        token = secret(environ, settings.token_env, "token_env")
         self._path = f"bot{quote(token, ':')}"
-        self._connections = Connections(settings.api_url)
+        self._connections = Connections(settings.api_url, environ)
         self.close = self._connections.close
         bot, _, rest = token.partition(":")
         self.bot_id = (

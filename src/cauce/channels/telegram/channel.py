@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections import defaultdict, deque
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -26,6 +27,7 @@ from cauce.core.channel import (
     Incoming,
     Post,
 )
+from cauce.core.environment import Environment
 from cauce.core.errors import RateLimited
 from cauce.core.wire import Json
 
@@ -46,9 +48,9 @@ def _is_group(address: Address) -> bool:
 class Telegram(Channel):
     message_unit = "narration"
 
-    def __init__(self, settings: TelegramSettings) -> None:
+    def __init__(self, settings: TelegramSettings, state_dir: Path, environ: Environment) -> None:
         self.settings = settings
-        self.api = Api(settings)
+        self.api = Api(settings, environ)
         self.name = f"telegram:{self.api.bot_id}"
         self.previews = settings.native_drafts
         self._prompts: dict[Address, tuple[str, int]] = {}

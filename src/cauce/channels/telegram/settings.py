@@ -1,9 +1,7 @@
 """The keys of a `telegram` channel."""
 
-from pathlib import Path
 from typing import Annotated
 
-from cauce.core.channel import Channel
 from cauce.core.settings import EnvName, ModeSettings, Url, doc
 
 
@@ -14,8 +12,3 @@ class TelegramSettings(ModeSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.check_ids(r"\d+", "a numeric user id. Write to the bot, and its log will give yours")
-
-    def build(self, state_dir: Path) -> Channel:
-        from cauce.channels.telegram.channel import Telegram
-
-        return Telegram(self)

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from cauce.channels.web.guard import Guard
 from cauce.channels.web.routes import Board, Status, Unlisted, application
-from cauce.channels.web.settings import WebSettings
-from cauce.config.files import secret
+from cauce.channels.web.settings import OWNER, WebSettings
 from cauce.core.channel import (
     Address,
     Attachment,
@@ -23,6 +23,7 @@ from cauce.core.channel import (
     Inbox,
     Post,
 )
+from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, StoreError, Unreachable
 from cauce.store.database import Database
 from cauce.store.web import WebMessage, WebStore
@@ -35,12 +36,12 @@ class Web(Channel):
     shows_steps = True
     lists_rooms = True
 
-    def __init__(self, settings: WebSettings, state_dir: Path) -> None:
-        self.settings = self._own = settings
+    def __init__(self, settings: WebSettings, state_dir: Path, environ: Environment) -> None:
+        self.settings = self._own = replace(settings, allow_from=[OWNER], approvers=None)
         self.name = f"web:{settings.agent}"
         self.url = ""
         self._token = (
-            secret(settings.token_env, "token_env")
+            secret(environ, settings.token_env, "token_env")
             if settings.token_env
             else _kept_token(state_dir)
         )

@@ -1,11 +1,9 @@
 """The keys of a `web` channel."""
 
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from cauce.core.channel import Channel
 from cauce.core.settings import DraftSettings, EditInterval, EnvName, Port, doc
 
 OWNER = "owner"
@@ -20,8 +18,3 @@ class WebSettings(DraftSettings, frozen=True, kw_only=True):
         msgspec.field(default_factory=list)
     )
     draft_update_interval_ms: EditInterval = 80
-
-    def build(self, state_dir: Path) -> Channel:
-        from cauce.channels.web.channel import Web
-
-        return Web(msgspec.structs.replace(self, allow_from=[OWNER], approvers=None), state_dir)

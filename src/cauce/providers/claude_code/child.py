@@ -12,10 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Self, cast
 
-from cauce import orphans
 from cauce.core.errors import StartError
 from cauce.core.lines import Lines, LineTooLong
 from cauce.core.shortening import MAX_ERROR_CHARS, error_text
+from cauce.process import orphans
 from cauce.waiting import is_set_within
 
 READ_AHEAD_LINES = 64
@@ -62,7 +62,7 @@ class Child(asyncio.SubprocessProtocol):
         sweep: bool = False,
     ) -> Self:
         """With `sweep`, its end is also that of any daemon that its commands started."""
-        if mark := orphans.new_mark() if sweep else None:
+        if mark := orphans.new_mark(orphans.OWNER) if sweep else None:
             env = {**env, orphans.MARK: mark}
         if cwd is not None and not Path(cwd).is_dir():
             raise StartError(f"cannot start in {cwd}: there is no such folder.")

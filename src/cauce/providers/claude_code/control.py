@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest, Option, Question, RequestWithdrawn, SessionEvent
-from cauce.core.programs import may_change_folder
 from cauce.core.requests import FILE_CHANGED
 from cauce.core.rules import Ruling
 from cauce.core.session import Answer
 from cauce.core.wire import Json
+from cauce.permissions.programs import may_change_folder
 from cauce.providers.claude_code.permissions import QUESTION_TOOL, Permissions
 
 

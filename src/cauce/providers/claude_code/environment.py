@@ -1,8 +1,6 @@
 """The variables that the CLI gets, and who pays for its requests as a result."""
 
-import os
-
-from cauce.config.files import secret
+from cauce.core.environment import Environment, secret
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
 
@@ -31,24 +29,24 @@ _FIXED = {
 }
 
 
-def cli_env(settings: ModelSettings, boundary: Boundary) -> dict[str, str]:
+def cli_env(settings: ModelSettings, boundary: Boundary, environ: Environment) -> dict[str, str]:
     """The agent's commands inherit all of this, so a cloud's keys pass only if it is in use."""
     prefixes: tuple[str, ...] = _PREFIXES
     for switch, more in _CLOUD_PREFIXES.items():
-        if settings.env.get(switch) or os.environ.get(switch):
+        if settings.env.get(switch) or environ.get(switch):
             prefixes += more
     inherited = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in environ.items()
         if (name in _NAMES or name.startswith(prefixes)) and name not in boundary.withheld
     }
-    env = _DEFAULTS | inherited | boundary.command_env(settings, os.environ) | _FIXED
+    env = _DEFAULTS | inherited | boundary.command_env(settings, environ) | _FIXED
     if settings.key_variable:
-        env[API_KEY] = secret(settings.key_variable, "api_key_env")
+        env[API_KEY] = secret(environ, settings.key_variable, "api_key_env")
     return env
 
 
-def payer(settings: ModelSettings, env: dict[str, str]) -> str:
+def payer(settings: ModelSettings, env: dict[str, str], environ: Environment) -> str:
     """In the CLI's own order of preference, which it follows without saying so."""
     for switch, cloud in _CLOUDS.items():
         if env.get(switch, "").lower() not in ("", "0", "false"):
@@ -61,5 +59,5 @@ def payer(settings: ModelSettings, env: dict[str, str]) -> str:
         )
     if env.get("CLAUDE_CODE_OAUTH_TOKEN"):
         return "Claude Code bills the subscription of CLAUDE_CODE_OAUTH_TOKEN."
-    held = f" {API_KEY} is kept for another agent." if os.environ.get(API_KEY) else ""
+    held = f" {API_KEY} is kept for another agent." if environ.get(API_KEY) else ""
     return f"Claude Code bills its own login.{held}"

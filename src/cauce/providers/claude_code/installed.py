@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from cauce.core import wire
+from cauce.core.environment import Environment
 from cauce.core.errors import StartError
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
@@ -29,9 +30,9 @@ async def check_version(binary: str, env: Mapping[str, str]) -> str:
     return found[0].decode()
 
 
-async def logged_in(binary: str = "claude") -> bool:
+async def logged_in(environ: Environment, binary: str = "claude") -> bool:
     """Whether the CLI says that it has a login. An API key alone is not one."""
-    env = cli_env(ModelSettings(), Boundary(withheld=frozenset({API_KEY})))
+    env = cli_env(ModelSettings(), Boundary(withheld=frozenset({API_KEY})), environ)
     try:
         status = wire.decode(await _ask([binary, "auth", "status"], env))
     except StartError:

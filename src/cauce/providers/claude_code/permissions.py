@@ -16,9 +16,9 @@ from cauce.core.events import ApprovalRequest
 from cauce.core.grants import Grant
 from cauce.core.requests import ask_to_change, ask_to_replace, ask_to_run, ask_to_use, edited
 from cauce.core.rules import Ruling
-from cauce.core.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
 from cauce.core.wire import Json
 from cauce.permissions.judge import Judge
+from cauce.permissions.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
 
 QUESTION_TOOL = "AskUserQuestion"
 

@@ -31,9 +31,9 @@ from cauce.core.provider import (
 )
 from cauce.core.session import NOBODY, Answer, Session
 from cauce.core.settings import WORKTREE
-from cauce.core.tool_rules import ToolRules
 from cauce.core.tools import Tools, ToolSpec
 from cauce.permissions.judge import Judge
+from cauce.permissions.tool_rules import ToolRules
 from cauce.providers.claude_code.environment import cli_env, payer
 from cauce.providers.claude_code.hosted import cli_name
 from cauce.providers.claude_code.installed import check_version, logged_in
@@ -74,9 +74,9 @@ class ClaudeCode(Provider):
         return self._pool.counts
 
     async def start(self) -> str:
-        env = cli_env(self._settings, self._spec.boundary)
+        env = cli_env(self._settings, self._spec.boundary, self._spec.environ)
         self._version = self._version or await check_version(self._settings.binary, env)
-        return payer(self._settings, env)
+        return payer(self._settings, env, self._spec.environ)
 
     async def complete(self, request: CompletionRequest) -> CompletionResult:
         return await collect(self.stream(request))
@@ -109,7 +109,7 @@ class ClaudeCode(Provider):
 
     async def check(self) -> str:
         pays = await self.start()
-        if "own login" in pays and not await logged_in(self._settings.binary):
+        if "own login" in pays and not await logged_in(self._spec.environ, self._settings.binary):
             raise StartError(
                 "Claude Code is not logged in. Run `claude auth login`, or set `api_key_env`."
             )
@@ -173,7 +173,7 @@ class ClaudeCode(Provider):
             self._spec.model,
             self._settings,
             Permissions(Judge(self._rules, self._spec.boundary, spec.workdir.resolve()), hosted),
-            cli_env(self._settings, self._spec.boundary),
+            cli_env(self._settings, self._spec.boundary, self._spec.environ),
             self._system_prompt,
             spec.tools,
         )

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import random
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
@@ -13,7 +12,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from cauce.config.files import secret, system_prompt
+from cauce.config.files import system_prompt
+from cauce.core.environment import secret
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.events import Final, StreamEvent, Usage
 from cauce.core.messages import Message
@@ -51,13 +51,14 @@ class HttpProvider(Provider, Generic[S]):
         if not spec.model:
             raise ConfigError("name the model after a slash, as in `ollama/qwen3`.")
         self.model = spec.model
+        self._environ = spec.environ
         self.settings = settings = spec.settings
         self.base_url = (settings.base_url or self.url_from_environment()).rstrip("/")
         self.supports_streaming = settings.stream
         self.supports_streaming_tool_events &= settings.stream
         self.context_tokens = settings.context_tokens
         self._system_prompt = system_prompt(settings)
-        self._transport = Transport(self.base_url + self.path, spec.gather_secs)
+        self._transport = Transport(self.base_url + self.path, spec.gather_secs, spec.environ)
 
     @abstractmethod
     def body(self, request: CompletionRequest, streamed: bool) -> Json:
@@ -71,7 +72,7 @@ class HttpProvider(Provider, Generic[S]):
         return f"{self.path} {urlsplit(self.base_url).hostname} {self.model}"
 
     def url_from_environment(self) -> str:
-        return os.environ.get(self.url_variable, "").strip() or self.default_url
+        return self._environ.get(self.url_variable, "").strip() or self.default_url
 
     @property
     def idle_limit(self) -> float:
@@ -158,9 +159,9 @@ class HttpProvider(Provider, Generic[S]):
         if variable is None:
             return ""
         optional = variable != self.settings.api_key_env and self.base_url != self.default_url
-        if optional and not os.environ.get(variable, "").strip():
+        if optional and not self._environ.get(variable, "").strip():
             return ""
-        key = secret(variable, "api_key_env")
+        key = secret(self._environ, variable, "api_key_env")
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"{variable} holds a character that no key has. Paste it again.")
         return key

@@ -10,6 +10,7 @@ from typing import Self
 import aiohttp
 
 from cauce.core import wire
+from cauce.core.environment import Environment
 from cauce.core.events import StreamEvent, TextDelta
 from cauce.core.lines import MAX_LINE_BYTES
 from cauce.network import Connections
@@ -27,12 +28,12 @@ _EAGER_READS = 30  # The first words are never held up.
 
 
 class Transport:
-    def __init__(self, url: str, gather_secs: float) -> None:
+    def __init__(self, url: str, gather_secs: float, environ: Environment) -> None:
         self._gather_secs = gather_secs
         """With hundreds of streams open, up to five times as long."""
         self._open = 0
         self._url = url
-        self._connections = Connections(url)
+        self._connections = Connections(url, environ)
 
     async def exchange(
         self,

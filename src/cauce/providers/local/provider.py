@@ -1,7 +1,6 @@
 """The `local` provider. It answers one request at a time, through `worker`."""
 
 import asyncio
-import os
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncGenerator
@@ -39,6 +38,7 @@ class Local(Provider):
     def __init__(self, spec: ProviderSpec[LocalSettings]) -> None:
         self._model = spec.model or DEFAULT_MODEL
         self._settings = spec.settings
+        self._environ = spec.environ
         self._withheld = spec.boundary.withheld
         self._system_prompt = system_prompt(spec.settings)
         self._process: Process | None = None
@@ -130,7 +130,7 @@ class Local(Provider):
             return self._process
         if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
             raise missing_extra("local", "The embedded model")
-        env = {name: value for name, value in os.environ.items() if name not in self._withheld}
+        env = {name: value for name, value in self._environ.items() if name not in self._withheld}
         # -P keeps the current folder's modules out. In its own session, it never sees Ctrl-C.
         self._process = process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", worker.__name__, self._model),

@@ -1,0 +1,1 @@
+"""An agent on this machine, and the sessions that run its turns."""

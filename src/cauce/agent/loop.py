@@ -1,0 +1,226 @@
+"""The tool loop, which makes a `Session` out of a provider that only completes.
+
+A stream is read to its `Final`; only then are its calls checked and run; then a new stream opens.
+"""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from cauce.agent.compaction import Context
+from cauce.agent.toolbox import STOPPED
+from cauce.core.errors import CauceError
+from cauce.core.events import (
+    ApprovalRequest,
+    Checkpoint,
+    Final,
+    Notice,
+    Question,
+    RequestWithdrawn,
+    Retract,
+    SessionEvent,
+    TextDelta,
+    Usage,
+)
+from cauce.core.messages import (
+    Message,
+    Part,
+    PreExecutedToolCall,
+    PreExecutedToolResult,
+    ToolCall,
+    ToolResult,
+)
+from cauce.core.provider import CompletionRequest, CompletionResult, Provider, collect
+from cauce.core.session import Answer, Turn
+from cauce.core.settings import ModelSettings
+from cauce.core.tools import Tools
+from cauce.process.deadline import Deadline, TurnInterrupted
+
+
+class ToolLoop:
+    def __init__(self, provider: Provider, settings: ModelSettings, tools: Tools) -> None:
+        self._provider = provider
+        self._settings = settings
+        self._tools = tools
+        self._turn: _LoopTurn | None = None
+
+    def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        self._turn = _LoopTurn(self._provider, self._settings, self._tools, turn)
+        return self._turn.run()
+
+    async def prepare(self, state: Mapping[str, str]) -> None:
+        return None
+
+    async def answer(self, answer: Answer) -> None:
+        if self._turn:
+            self._turn.settle(answer.request_id)
+
+    async def interrupt(self) -> None:
+        if self._turn:
+            self._turn.deadline.stop()
+
+    async def close(self) -> None:
+        await self.interrupt()
+
+
+class _LoopTurn:
+    def __init__(
+        self, provider: Provider, settings: ModelSettings, tools: Tools, turn: Turn
+    ) -> None:
+        self._provider = provider
+        self._tools = tools
+        self._turn = turn
+        self._steps_left = settings.max_turns
+        self._context = Context(turn)
+        self._record: list[Message] = []
+        self._usage = Usage()
+        self._said: list[str] = []
+        self._calls: list[ToolCall] = []
+        self._results: list[Part] = []
+        self._open_requests: set[str] = set()
+        self._final = Final()
+        self.deadline = Deadline(settings.timeout)
+
+    def settle(self, request_id: str) -> None:
+        self._open_requests.discard(request_id)
+        self.deadline.pause(bool(self._open_requests))
+
+    async def run(self) -> AsyncGenerator[SessionEvent, None]:
+        with self.deadline as deadline:
+            try:
+                async with aclosing(self._steps()) as steps:
+                    while True:
+                        deadline.check()
+                        if (event := await deadline.within(anext(steps, None))) is None:
+                            break
+                        yield event
+            except TurnInterrupted as cut:
+                self._final = Final("".join(self._said) or self._final.content, cut.reason)
+                if any(self._said):
+                    self._record.append(Message("assistant", self._final.content))
+                self._close_calls()
+        yield replace(self._final, usage=self._usage, messages=self._record)
+
+    async def _steps(self) -> AsyncGenerator[SessionEvent, None]:
+        if self._turn.compact:
+            for event in await self._compact(everything=True) or [Notice("Nothing to summarise.")]:
+                yield event
+            return
+        while True:
+            if self._context.outgrows(self._provider.context_tokens):
+                for event in await self._compact():
+                    yield event
+            request = CompletionRequest(messages=self._context.messages, tools=self._tools.specs)
+            counted = Usage()
+            async with aclosing(self._provider.stream(request)) as events:
+                async for streamed in events:
+                    if isinstance(streamed, Final):
+                        final = streamed
+                        break
+                    if isinstance(streamed, Usage):
+                        counted += streamed
+                        streamed = await self._provider.price(streamed)
+                    if passed := self._note(streamed):
+                        yield passed
+                else:
+                    final = Final(finish_reason="error", error="The model's stream had no end.")
+            self._accept(final)
+            if counted == Usage() != final.usage:
+                self._usage += (usage := await self._provider.price(final.usage))
+                yield usage
+            if final.fault == "context" and not final.record:
+                if compacted := await self._compact():
+                    for event in compacted:
+                        yield event
+                    continue
+                if self._context.shorten_results():
+                    continue
+            if not self._calls:
+                return
+            for call in self._calls:
+                async with aclosing(self._use(call)) as progress:
+                    async for event in progress:
+                        yield event
+            self._close_calls()
+            if self._steps_left is not None:
+                self._steps_left -= 1
+                if not self._steps_left:
+                    self._final = replace(final, finish_reason="max_turns")
+                    return
+
+    def _note(self, event: SessionEvent) -> SessionEvent | None:
+        """Keeps track of a stream's event, and returns what the turn shows of it."""
+        match event:
+            case TextDelta():
+                self._said.append(event.text)
+            case ToolCall():
+                self._calls.append(event)
+                return None
+            case Retract():
+                text = "".join(self._said)
+                self._said = [text[: len(text) - event.chars]]
+                del self._calls[len(self._calls) - event.calls :]
+                return replace(event, calls=0) if event.chars or event.reasoning_chars else None
+            case Usage():
+                self._usage += event
+        return event
+
+    def _accept(self, final: Final) -> None:
+        """Only an answer that is whole may run tools."""
+        record = final.record
+        if final.finish_reason not in ("stop", "tool_calls"):
+            self._calls = []
+        elif self._calls and not final.messages:
+            record = [Message("assistant", [*(record[0].parts if record else []), *self._calls])]
+        if final.finish_reason == "tool_calls":
+            final = replace(final, finish_reason="stop")
+        self._final, self._said = final, []
+        self._add(record)
+
+    async def _use(self, call: ToolCall) -> AsyncGenerator[SessionEvent, None]:
+        yield PreExecutedToolCall(call.id, call.name, call.arguments)
+        async with aclosing(self._tools.run(call)) as steps:
+            async for step in steps:
+                if isinstance(step, ToolResult):
+                    self._results.append(step)
+                    yield PreExecutedToolResult(call.id, step.content, step.is_error)
+                    return
+                if isinstance(step, ApprovalRequest | Question):
+                    self._open_requests.add(step.id)
+                    self.deadline.pause(True)
+                elif isinstance(step, RequestWithdrawn):
+                    self.settle(step.id)
+                yield step
+
+    def _close_calls(self) -> None:
+        """No recorded call is left without a result."""
+        last = self._record[-1].parts if self._record else []
+        owed = [part for part in last if isinstance(part, ToolCall)][len(self._results) :]
+        results = self._results + [ToolResult(call.id, call.name, STOPPED, True) for call in owed]
+        self._add([Message("user", results)] if results else [])
+        self._calls, self._results = [], []
+
+    def _add(self, messages: list[Message]) -> None:
+        self._record += messages
+        self._context.current += messages
+
+    async def _compact(self, everything: bool = False) -> list[SessionEvent]:
+        spent = Usage()
+
+        async def complete(request: CompletionRequest) -> CompletionResult:
+            nonlocal spent
+            result = await collect(self._provider.stream(request))
+            spent += await self._provider.price(result.usage)
+            return result
+
+        try:
+            state = await self._context.summarise(complete, everything)
+        except CauceError as error:
+            if everything:
+                raise
+            self._final = Final(finish_reason="error", error=f"{error} Use /new.")
+            return []
+        self._usage += spent
+        notice = Notice("Earlier turns were summarised to make room.")
+        return [Checkpoint(state), spent, notice] if state else []

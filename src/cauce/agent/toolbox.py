@@ -1,0 +1,89 @@
+"""A conversation's tools. Every call is checked, put to a person if need be, and answered."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+
+from msgspec.structs import replace
+
+from cauce.core.errors import CauceError
+from cauce.core.events import FileSent, SessionEvent
+from cauce.core.messages import ToolCall, ToolResult
+from cauce.core.requests import FILE_CHANGED
+from cauce.core.session import Answer
+from cauce.core.shortening import start_of
+from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
+
+log = logging.getLogger(__name__)
+
+STOPPED = "The turn was stopped before this call finished."
+
+
+class Toolbox:
+    def __init__(self, tools: list[Tool]) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
+        self._asked: dict[str, asyncio.Future[Answer]] = {}
+        self.specs = [tool.spec for tool in tools]
+        self.stopped = False
+
+    def answer(self, answer: Answer) -> None:
+        if (asked := self._asked.get(answer.request_id)) and not asked.done():
+            asked.set_result(answer)
+
+    async def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | ToolResult, None]:
+        text, failed = "", True
+        try:
+            async with aclosing(self._run(call)) as steps:
+                async for step in steps:
+                    if isinstance(step, str):
+                        text, failed = step, False
+                    else:
+                        yield step
+        except CauceError as error:
+            text = str(error)
+        except Exception as error:
+            log.debug("the tool %s failed", call.name, exc_info=True)
+            text = f"{type(error).__name__}: {error}"
+        if (start := start_of(text, MAX_RESULT_CHARS)) != text:
+            text = f"{start}\n[{len(text) - len(start):,} more characters are left out.]"
+        yield ToolResult(call.id, call.name, text.encode(errors="replace").decode(), failed)
+
+    async def _run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | str, None]:
+        if (tool := self._tools.get(call.name)) is None:
+            known = ", ".join(self._tools) or "none"
+            raise ToolError(f"There is no tool `{call.name}`. The tools are: {known}.")
+        if call.error:
+            raise ToolError(call.error)
+        if request := await asyncio.to_thread(tool.review, call):
+            with self._awaiting_answer() as (request_id, asked):
+                yield replace(request, id=request_id, call=call.id)
+                answer = await asked
+            if not answer.allowed:
+                raise ToolError(answer.text or "The user denied this.")
+            if await asyncio.to_thread(tool.review, call) != request:
+                raise ToolError(FILE_CHANGED)
+        if self.stopped:
+            raise ToolError(STOPPED)
+        async with aclosing(tool.run(call)) as steps:
+            async for step in steps:
+                if not isinstance(step, FileSent) or step.id:  # A delegate's file has its id.
+                    yield step
+                    continue
+                with self._awaiting_answer() as (request_id, asked):
+                    yield replace(step, id=request_id)
+                    answer = await asked
+                if not answer.allowed:
+                    raise ToolError(answer.text)
+                yield answer.text
+
+    @contextmanager
+    def _awaiting_answer(self) -> Iterator[tuple[str, asyncio.Future[Answer]]]:
+        """The model chose the call's id, so that cannot be what an answer binds to."""
+        request_id = uuid.uuid4().hex
+        self._asked[request_id] = asked = asyncio.get_running_loop().create_future()
+        try:
+            yield request_id, asked
+        finally:
+            del self._asked[request_id]

@@ -1,0 +1,219 @@
+"""From the config to agents that are ready to answer."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import msgspec
+
+from cauce.agent.agent import Agent
+from cauce.agent.spec import AgentSpec, Model
+from cauce.app.boundary import boundary_of
+from cauce.app.setup import config_scanner
+from cauce.config.load import AgentConfig, Config, ModelConfig
+from cauce.core.errors import ConfigError, missing_extra
+from cauce.core.events import Usage
+from cauce.core.processes import Launcher
+from cauce.core.rules import Boundary
+from cauce.core.session import Host
+from cauce.core.settings import WORKTREE, BudgetSettings, ModelSettings
+from cauce.process import orphans
+from cauce.process.launcher import PlainLauncher
+from cauce.providers.registry import default_registry
+from cauce.tools.factory import ToolFactory
+from cauce.workspace.folder import Folder
+from cauce.workspace.lease import reclaim
+from cauce.workspace.worktrees import Worktrees
+
+if TYPE_CHECKING:
+    from cauce.cluster.link import Link
+
+log = logging.getLogger(__name__)
+
+_GATHER_SECS = 0.04  # Less than any reader notices.
+
+
+class Agents:
+    """Each is started once, when first asked for, and lives until `stack` unwinds."""
+
+    def __init__(
+        self,
+        config: Config,
+        stack: AsyncExitStack,
+        folder: Path | None = None,
+        home: Path | None = None,
+        launcher: Launcher | None = None,
+        tell: Callable[[str], None] = log.info,
+    ) -> None:
+        """`folder` is where an agent without a `working_dir` works: `chat` and `run` have one.
+
+        `home` is a worker's own state folder. There, every agent runs in place.
+        """
+        self._config = config
+        self._stack = stack
+        self._folder = folder
+        self._home = home
+        self._registry = default_registry()
+        self._scanner = config_scanner(config)
+        self._launcher = launcher or PlainLauncher(orphans.OWNER)
+        self._tell = tell
+        self._asked_for: set[str] = set()
+        self.started: dict[str, Host] = {}
+        self.nats: Link | None = None
+
+    async def get(self, name: str | None, model: str | None = None) -> Host:
+        agent = await self._get(self._config.agent(name, model))
+        self._asked_for.add(agent.name)
+        return agent
+
+    async def link(self) -> "Link":
+        with self._config.blame("cluster"):
+            if (settings := self._config.settings.cluster) is None:
+                raise ConfigError("add a `cluster` section with a `url`.")
+            if not find_spec("nats"):
+                raise missing_extra("cluster", "`cluster`")
+            from cauce.cluster.link import Link
+
+            self.nats = self.nats or await self._stack.enter_async_context(
+                Link(settings, self._config.environ, bool(self._home))
+            )
+        return self.nats
+
+    async def _get(self, entry: AgentConfig) -> Host:
+        if entry.name in self.started:
+            return self.started[entry.name]
+        if (label := entry.entry.runs_on) and not self._home:
+            link = await self.link()
+            from cauce.cluster.remote import RemoteAgent
+
+            models = [each.name for each in entry.models]
+            self.started[entry.name] = RemoteAgent(
+                link, entry.name, label, models, self._config.budget_of(entry)
+            )
+        else:
+            delegates = [await self._get(self._config.agent(each)) for each in entry.delegates]
+            with self._config.blame("agents", entry.index, "model_config"):
+                self.started[entry.name] = await self._start(entry, delegates)
+        return self.started[entry.name]
+
+    def keep_spares(self) -> None:
+        async def end(task: asyncio.Task[None]) -> None:
+            task.cancel()
+            await asyncio.wait([task])
+
+        for name in self._asked_for:
+            if isinstance(agent := self.started[name], Agent):
+                self._stack.push_async_callback(end, asyncio.create_task(agent.keep_spares()))
+
+    async def check(self, entry: AgentConfig) -> str:
+        """Tries all that `get` would start, and each model's key."""
+        boundary, found = self._boundary(entry), []
+        factory = self._tool_factory(boundary)
+        with self._config.blame("agents", entry.index, "model_config"):
+            for each in (entry.model, *entry.fallback, *entry.alternatives):
+                model = await self._model(each, boundary, factory)
+                found.append(f"{model.name}: {await model.provider.check()}")
+                await _check_price(model)
+            await self._workplace(entry.name, entry.settings, boundary)
+        return "; ".join(found)
+
+    async def release_worktree(self, name: str, state: dict[str, str]) -> bool:
+        """Without starting the agent."""
+        entry = self._config.agent(name)
+        workplace = await self._workplace(name, entry.settings, self._boundary(entry))
+        return isinstance(workplace, Worktrees) and await workplace.release(state)
+
+    async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
+        boundary = self._boundary(entry)
+        factory = self._tool_factory(boundary)
+        model = await self._model(entry.model, boundary, factory)
+        workplace = await self._workplace(entry.name, model.settings, boundary)
+        if line := await model.provider.start():
+            self._tell(f"{entry.name}: {line}")
+        spec = AgentSpec(
+            entry.name,
+            model,
+            workplace,
+            [await self._model(each, boundary, factory) for each in entry.fallback],
+            [await self._model(each, boundary, factory) for each in entry.alternatives],
+            [(each, self._config.agent(each.name).entry.description) for each in delegates],
+        )
+        for each in spec.models.values():
+            await _check_price(each)
+        return Agent(spec, boundary, self._config.budget_of(entry))
+
+    async def _model(self, model: ModelConfig, boundary: Boundary, factory: ToolFactory) -> Model:
+        settings = model.settings
+        if self._folder and not settings.working_dir:
+            settings = msgspec.structs.replace(settings, working_dir=str(self._folder))
+        boundary = replace(boundary, withheld=boundary.withheld - {settings.key_variable})
+        provider = self._registry.build(
+            model.resolved,
+            settings,
+            boundary=boundary,
+            gather_secs=_GATHER_SECS,
+            environ=self._config.environ,
+            launcher=self._launcher,
+        )
+        self._stack.push_async_callback(provider.close)
+        tools = await factory.tools_for(settings)
+        return Model(model.name, settings, provider, tools.rules, tools.at)
+
+    def _boundary(self, entry: AgentConfig) -> Boundary:
+        return boundary_of(self._config, entry, self._home)
+
+    def _tool_factory(self, boundary: Boundary) -> ToolFactory:
+        return ToolFactory(
+            boundary,
+            self._config.folder,
+            self._scanner,
+            self._config.environ,
+            self._launcher,
+            self._stack,
+        )
+
+    async def _workplace(
+        self, agent: str, settings: ModelSettings, boundary: Boundary
+    ) -> Folder | Worktrees:
+        env = boundary.command_env(settings, self._config.environ)
+        state_dir = self._home or self._config.state_dir
+        if settings.working_dir == WORKTREE:
+            worktrees = Worktrees(
+                settings.worktree,
+                agent=agent,
+                root=state_dir / "worktrees",
+                config_dir=self._config.folder,
+                env=env,
+                launcher=self._launcher,
+            )
+            await worktrees.check()
+            await reclaim(worktrees)
+            return worktrees
+        if settings.working_dir is None:
+            # An empty folder of its own, not wherever the service happened to be started.
+            scratch = state_dir / "scratch" / f"agent-{quote(agent, safe='')}"
+            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return Folder(scratch.resolve(), env, self._launcher)
+        if not (folder := Path(settings.working_dir)).is_dir():
+            raise ConfigError(
+                f"{folder} is not a folder. Create it, or name another.", ("working_dir",)
+            )
+        return await Folder(folder.resolve(), env, self._launcher).pinned()
+
+
+async def _check_price(model: Model) -> None:
+    if (
+        model.settings.budget != BudgetSettings()
+        and (await model.provider.price(Usage(1, 1))).unpriced
+    ):
+        raise ConfigError(
+            f"the price of {model.name} is unknown, so no budget can be kept. Give it, in US "
+            "dollars for a million tokens, as `price: {input: …, output: …}`.",
+            ("budget",),
+        )

@@ -1,0 +1,93 @@
+"""What is kept about a conversation between its turns.
+
+It is stored, and handed to sessions, as a mapping of text to text. Each key here gives one entry
+its type. The names are part of the store's format, and an empty value counts as a missing one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+import msgspec
+
+from cauce.core.grants import Grant
+
+T = TypeVar("T")
+
+State = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class TextKey:
+    """An entry that is a plain text."""
+
+    name: str
+
+    def read(self, state: State) -> str:
+        return state.get(self.name, "")
+
+    def entry(self, value: str) -> dict[str, str]:
+        """To be merged over the state."""
+        return {self.name: value}
+
+
+@dataclass(frozen=True)
+class ListKey(Generic[T]):
+    """An entry that is a list, kept as JSON."""
+
+    name: str
+    kind: type[list[T]]
+
+    def is_in(self, state: State) -> bool:
+        return bool(state.get(self.name))
+
+    def read(self, state: State) -> list[T]:
+        return msgspec.json.decode(state.get(self.name) or "[]", type=self.kind)
+
+    def entry(self, values: list[T]) -> dict[str, str]:
+        """To be merged over the state."""
+        return {self.name: msgspec.json.encode(values).decode()}
+
+
+MODEL = TextKey("model")
+"""The one that a person chose."""
+FALLBACK_MODEL = TextKey("fallback_model")
+"""The one that last took a turn over. What that turn spends from then on is booked to it."""
+WORKDIR = TextKey("workdir")
+WORKER = TextKey("worker")
+OPEN_WITH = TextKey("open_with")
+"""The command that opens the session in a terminal."""
+UNTOLD = TextKey("untold")
+"""What cauce has to tell the model with the next message."""
+MAY_HAVE_ACTED = TextKey("may_have_acted")
+"""The id of a turn in which something may run that no event announces first."""
+SUMMARY = TextKey("summary")
+SUMMARY_THROUGH = TextKey("summary_through")
+"""The last turn that the summary covers."""
+GRANTS = ListKey("grants", list[Grant])
+LEARNT = ListKey("learnt", list[str])
+"""The secret values that its tools have shown."""
+
+PORTABLE = {key.name for key in (MODEL, UNTOLD, SUMMARY, SUMMARY_THROUGH)}
+PORTABLE |= {GRANTS.name, LEARNT.name}
+"""The entries that still hold on another machine."""
+
+
+@dataclass(frozen=True)
+class WorktreeRecord:
+    """What it takes to find a conversation's worktree again. Empty if it has none."""
+
+    branch: str = ""
+    base: str = ""
+    """The commit that the branch began at."""
+    repository: str = ""
+
+    @classmethod
+    def read(cls, state: State) -> Self:
+        return cls(*(state.get(name, "") for name in _WORKTREE_NAMES))
+
+    def entries(self) -> dict[str, str]:
+        return dict(zip(_WORKTREE_NAMES, (self.branch, self.base, self.repository), strict=True))
+
+
+_WORKTREE_NAMES = ("worktree_branch", "worktree_base", "worktree_repo")

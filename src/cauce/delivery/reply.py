@@ -1,0 +1,275 @@
+"""One turn's events on their way to a room: the gate, then a transcript, then delivery.
+
+`add` never waits. A task of the reply's own writes at the channel's cadence, so a slow channel
+never slows the model.
+"""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+
+from cauce.core.channel import Address
+from cauce.core.errors import ChannelError, RateLimited
+from cauce.core.events import FileSent, Notice, Request, SessionEvent, TextDelta, Usage
+from cauce.delivery.outbox import Delivery, Outbox
+from cauce.delivery.rate_limits import RateLimitedChannel
+from cauce.output import wording
+from cauce.output.gate import Gate, Unit
+from cauce.output.policy import OutputPolicy, Withheld
+from cauce.output.transcript import Page, Transcript, prompt_pages
+from cauce.waiting import is_set_within
+
+LONG_TURN_SECS = 30.0
+UPLOAD_TRIES = 8
+"""With the pauses between them, about 16 s."""
+_TYPING_AFTER_SECS = 0.1
+_LOOK_AGAIN_SECS = 0.05
+_JITTER_SECS = 0.02  # So that two edits do not arrive closer together than they left.
+
+
+class SentFile(NamedTuple):
+    """What became of a file."""
+
+    arrived: bool
+    warning: str = ""
+    """What the room was told, which the model should know too."""
+
+
+class Reply:
+    """All that cauce writes in answer to one message. Whoever answers that message owns it."""
+
+    def __init__(
+        self,
+        limited: RateLimitedChannel,
+        policy: OutputPolicy,
+        address: Address,
+        outbox: Outbox | None = None,
+        stored: Sequence[bytes] = (),
+        streams: bool = True,
+    ) -> None:
+        """`stored` is the outbox of an earlier try. `streams` is false if the model cannot."""
+        self.channel = channel = limited.channel
+        self._limited = limited
+        self._policy = policy
+        self._address = address
+        self._mode = channel.stream_mode if streams or channel.stream_mode != "partial" else "off"
+        self._unit = channel.message_unit if self._mode == "multi_message" else None
+        hooked: Unit = "reply" if self._mode == "off" else self._unit or "paragraph"
+        self._gate = Gate(
+            policy, hooked, channel.settings.show_reasoning, steps=channel.shows_steps
+        )
+        self._fits = partial(channel.fits, address)
+        self._transcript = Transcript(self._fits, self._unit)
+        self._above: list[Page] = []
+        self._pending: list[SessionEvent] = []
+        self._through = self._shown_before = 0
+        self._sealed = False
+        self._news = asyncio.Event()
+        self._composing = asyncio.Lock()
+        self._writing = asyncio.Lock()
+        self._now = asyncio.get_running_loop().time
+        self._began = self._now()
+        self._typing_shown = False
+        self._delivery = Delivery(limited, address, outbox, stored)
+        self._working = asyncio.Event()
+        self._working.set()
+
+    @property
+    def is_asking(self) -> bool:
+        """A prompt is on its way, and may be in the room already."""
+        return self._delivery.is_asking
+
+    @property
+    def written(self) -> str:
+        """The text of its messages so far, those of an earlier try included."""
+        return "\n\n".join(page.text for page in self._delivery.pages)
+
+    def store_every_edit(self) -> None:
+        """The turn can no longer be run again, so a restart must know what the room shows."""
+        self._delivery.store_every_edit()
+
+    @contextmanager
+    def waiting_for_person(self) -> Iterator[None]:
+        """No typing sign is shown while the block runs."""
+        self._working.clear()
+        try:
+            yield
+        finally:
+            self._working.set()
+
+    @asynccontextmanager
+    async def live(self) -> AsyncIterator[None]:
+        """Draft while the block runs. Once it has called `seal`, deliver everything."""
+        async with asyncio.TaskGroup() as tasks:
+            typing = tasks.create_task(self._keep_typing())
+            drafting = tasks.create_task(self._keep_drafting())
+            yield
+            typing.cancel()
+            await self.deliver()
+            drafting.cancel()
+        await self._typing(False)
+        if written := self._delivery.first_written_at:
+            self._limited.monitor.first_text(self.channel.name, written - self._began)
+
+    def add(self, event: SessionEvent) -> None:
+        if event.seq > self._shown_before or not event.seq:
+            self._pending.append(event)
+            if type(event) is TextDelta:
+                if self._unit is None or "\n" in event.text:
+                    self._news.set()
+            elif not isinstance(event, Usage):
+                self._news.set()
+
+    async def seal(self) -> list[Page]:
+        """The whole reply. It waits for no platform."""
+        async with self._composing:
+            await self._settle()
+            took = self._now() - self._began
+            if took > LONG_TURN_SECS and self.channel.remote and self._delivery.is_editing:
+                await self._append(f"✅ Finished after {wording.duration(took)}.")
+            self._sealed = True
+            return self._above
+
+    async def deliver(self, pages: list[Page] | None = None) -> None:
+        """What is sealed or settled; or the `pages` that an earlier process sealed."""
+        if pages is not None:
+            self._above, self._sealed = pages, True
+        async with self._writing:
+            await self._delivery.show(list(self._above), self._sealed)
+
+    async def keep_stored(self, note: str, everything: bool) -> None:
+        """Go on below an earlier process's messages: all, or those up to its last prompt."""
+        pages, cleared = self._delivery.pages, await self._policy.line(note)
+        kept = max((at + 1 for at, p in enumerate(pages) if everything or p.through), default=0)
+        self._shown_before = 0 if everything else max((p.through for p in pages), default=0)
+        self._above = [
+            page.noted(cleared, self._fits) if page.choices or not page.complete else page
+            for page in pages[:kept]
+        ]
+
+    async def ask(self, request: Request) -> tuple[int, str]:
+        """Deliver the narration so far, then the prompt. Returns its place and its message's id.
+
+        Raises `Withheld` if it could not be shown whole.
+        """
+        async with self._composing:
+            await self._settle()
+            text, choices = await self._policy.prompt(request)
+            first = len(self._above)
+            self._above += prompt_pages(text, choices, max(self._through, request.seq), self._fits)
+            places = range(first, len(self._above))
+        await self._typing(False)
+        try:
+            await self.deliver()
+        finally:
+            self._delivery.prompt_landed()
+        ids = [self._delivery.id_of(place) for place in places]
+        if not all(ids):
+            await self.close_prompt(places[-1], "⚠ This could not be shown whole, and was denied.")
+            raise Withheld("A request could not be shown, and was denied.")
+        return places[-1], str(ids[-1])
+
+    async def offer(self, place: int, message_id: str) -> None:
+        """A convenience, on which no part of a rate limit is spent."""
+        for choice in self._above[place].choices:
+            with suppress(ChannelError):
+                if not self._limited.must_wait(self._address.room):
+                    offer = partial(self.channel.offer, self._address, message_id, choice)
+                    await self._limited.attempt(self._address.room, offer)
+
+    async def close_prompt(self, place: int, outcome: str) -> None:
+        self._above[place] = self._above[place].noted(await self._policy.line(outcome), self._fits)
+        self._news.set()
+
+    async def interject(self, text: str) -> None:
+        """A message of its own, now."""
+        async with self._composing:
+            await self._settle()
+            await self._append(text)
+        await self.deliver()
+
+    async def send_file(self, file: FileSent, key: str = "") -> SentFile:
+        """The room is told if it was altered, or could not be sent."""
+        if 0 < file.seq <= self._shown_before:
+            return SentFile(arrived=True)
+        try:
+            cleared = await self._policy.file(file, asyncio.to_thread)
+            async with self._composing:
+                await self._settle()
+            await self.deliver()
+            send = partial(self.channel.send_file, self._address, cleared, key or uuid.uuid4().hex)
+            await self._limited.retry(self._address.room, send, max_failures=UPLOAD_TRIES)
+            sent = SentFile(True, wording.altered(cleared))
+        except Withheld as refusal:
+            sent = SentFile(False, str(refusal))
+        except ChannelError as error:
+            sent = SentFile(False, f"A file could not be sent: {error}.")
+        if sent.warning:
+            self.add(Notice(f"⚠ {sent.warning}"))
+        return sent
+
+    async def _append(self, text: str) -> None:
+        if line := await self._policy.line(text):
+            self._above.append(Page(line))
+
+    async def _compose(self) -> None:
+        events, self._pending = self._pending, []
+        self._through = max(self._through, events[-1].seq if events else 0)
+        for shown in await self._gate.take(events):
+            self._transcript.add(shown)
+
+    async def _settle(self) -> None:
+        """What there is becomes complete. Later events go in a new message."""
+        await self._compose()
+        for shown in await self._gate.pause():
+            self._transcript.add(shown)
+        self._above += self._transcript.pages(complete=True)
+        self._transcript = Transcript(self._fits, self._unit)
+
+    async def _keep_drafting(self) -> None:
+        while True:
+            await is_set_within(self._news, self._delivery.due_in)
+            if self._mode == "partial":
+                await self._limited.draft_turn(self._address.room)
+            self._news.clear()
+            try:
+                wrote = await self._draft()
+            except RateLimited:
+                self._news.set()
+                continue
+            if wrote and self._mode == "partial":
+                due = self._delivery.called_at + _JITTER_SECS
+                await asyncio.sleep(
+                    self.channel.edit_interval(self._address) - max(self._now() - due, 0)
+                )
+            elif self._delivery.pages:
+                await asyncio.sleep(_LOOK_AGAIN_SECS)
+
+    async def _draft(self) -> bool:
+        async with self._writing:
+            async with self._composing:
+                if self._sealed:
+                    return False
+                pages = list(self._above)
+                if self._mode != "off":
+                    await self._compose()
+                    if self._delivery.worn_out:
+                        self._transcript.roll()
+                    pages += self._transcript.pages(complete=False)
+            return await self._delivery.show(pages)
+
+    async def _keep_typing(self) -> None:
+        await asyncio.sleep(_TYPING_AFTER_SECS)  # A quick model's first words go ahead of it.
+        while await self._working.wait():
+            await self._typing(True)
+            await asyncio.sleep(self.channel.typing_secs)
+
+    async def _typing(self, active: bool) -> None:
+        if (active or self._typing_shown) and not self._limited.must_wait(self._address.room):
+            self._typing_shown = active
+            with suppress(ChannelError):
+                sign = partial(self.channel.typing, self._address, active)
+                await self._limited.attempt(self._address.room, sign)

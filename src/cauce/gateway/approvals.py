@@ -1,0 +1,188 @@
+"""A turn's requests for a person's word, put one at a time so that an answer binds to one."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cauce.core.channel import Incoming, Press
+from cauce.core.events import ApprovalRequest, Notice, Request
+from cauce.core.session import Answer
+from cauce.delivery.reply import Reply
+from cauce.gateway.answers import Verdict, read_answer, tries_to_answer
+from cauce.gateway.conversation import Conversation
+from cauce.output.fences import literal
+from cauce.output.policy import Withheld
+from cauce.output.prompts import how_to_answer
+from cauce.output.wording import duration
+from cauce.waiting import is_set_within
+
+_LANDING_SECS = 2.0
+_NOT_AIMED = "In a group, answer a request by its button or reaction, or mention the bot."
+_NOT_FOR_THIS = "That was not written to the request that waits now, so it decided nothing."
+_UNCLEAR = "That is no clear answer, so it decided nothing and was not passed on."
+
+
+class Heard(NamedTuple):
+    """A message that was meant as an answer: a verdict if it counts, and else a hint."""
+
+    prompt_id: str
+    verdict: Verdict | None = None
+    hint: str = ""
+
+
+@dataclass
+class _Prompt:
+    request: Request
+    message_id: str
+    shown_at: float
+    verdict: asyncio.Future[Verdict]
+
+
+class Approvals:
+    def __init__(self, reply: Reply, conversation: Conversation, asked: Callable[[], None]) -> None:
+        self._reply = reply
+        self._conversation = conversation
+        self._asked = asked
+        self._settings = settings = reply.channel.settings
+        listed = settings.allow_from if settings.approvers is None else settings.approvers
+        self._approvers = {each.strip().casefold() for each in listed}
+        self._requests: dict[str, Request] = {}
+        self._arrived = asyncio.Event()
+        self._landed = asyncio.Event()
+        self._prompt: _Prompt | None = None
+        self.ended = False
+
+    @property
+    def waiting(self) -> bool:
+        """A prompt has reached the room, and is the only one that can be answered."""
+        return self._prompt is not None and not self._prompt.verdict.done()
+
+    def add(self, request: Request) -> None:
+        self._requests[request.id] = request
+        self._arrived.set()
+
+    def withdraw(self, request_id: str) -> None:
+        self._requests.pop(request_id, None)
+        if self._prompt and self._prompt.request.id == request_id:
+            self.decide(Verdict(None, "withdrawn", "⏹ No longer needed"))
+
+    def end(self) -> None:
+        """Makes `run` return, with every prompt closed."""
+        self.ended = True
+        for request_id in list(self._requests):
+            self.withdraw(request_id)
+        self._arrived.set()
+
+    @property
+    def hint(self) -> str:
+        """How to answer the prompt that waits. Empty if none does."""
+        return how_to_answer(self._prompt.request) if self._prompt and self.waiting else ""
+
+    async def hear(self, message: Incoming) -> Heard | None:
+        """None for a message that is not meant as an answer. Decides nothing."""
+        showing = self._prompt
+        if not (prompt := await self._open_to(message.sender)):
+            return None
+        request, text = prompt.request, message.text
+        if not message.addressed or message.overheard:
+            if not read_answer(request, text, free_text=False):
+                return None
+            return Heard(prompt.message_id, hint=_NOT_AIMED)
+        follows = self._follows(message, prompt, arrived_later=showing is prompt)
+        if follows and (verdict := read_answer(request, text)):
+            return Heard(prompt.message_id, verdict)
+        if not tries_to_answer(request, text):
+            return None
+        why = _UNCLEAR if follows else _NOT_FOR_THIS
+        return Heard(prompt.message_id, hint=f"{why} {how_to_answer(request)}")
+
+    async def press(self, press: Press) -> bool:
+        if not (prompt := await self._open_to(press.sender)):
+            return False
+        verdict = read_answer(prompt.request, press.key, free_text=False)
+        return bool(
+            verdict and self.answer(press.message_id, verdict, press.sender, press.sender_name)
+        )
+
+    def answer(self, prompt_id: str, verdict: Verdict, person: str, name: str = "") -> bool:
+        if not self._prompt or self._prompt.message_id != prompt_id:
+            return False
+        shown = f"{verdict.shown} by {literal((name or person)[:50])}"
+        return self.decide(verdict._replace(shown=shown, person=person))
+
+    def decide(self, verdict: Verdict) -> bool:
+        if waiting := self.waiting:
+            assert self._prompt
+            self._prompt.verdict.set_result(verdict)
+        return waiting
+
+    async def run(self) -> None:
+        while not self.ended and await self._arrived.wait():
+            self._arrived.clear()
+            while self._requests:
+                request = next(iter(self._requests.values()))
+                if self._conversation.has_granted(request):
+                    verdict = Verdict(Answer(request.id, True), "earlier grant", "")
+                else:
+                    with self._reply.waiting_for_person():
+                        verdict = await self._put(request)
+                if isinstance(request, ApprovalRequest):
+                    await self._conversation.record(request, verdict.person, verdict.outcome)
+                if self._requests.pop(request.id, None) and verdict.answer:
+                    await self._conversation.answer(verdict.answer)
+
+    def _follows(self, message: Incoming, prompt: _Prompt, arrived_later: bool) -> bool:
+        """Whether the person could see the prompt when they sent the message."""
+        channel = self._reply.channel
+        if message.reply_to == prompt.message_id:
+            return True
+        if message.reply_to:  # It counts if it replies to something below it, such as a reminder.
+            return bool(
+                channel.came_after(replace(message, id=message.reply_to), prompt.message_id)
+            )
+        if (in_order := channel.came_after(message, prompt.message_id)) is not None:
+            return in_order
+        if message.sent_at is None:
+            return arrived_later
+        whole_seconds = message.sent_at % 1 == 0
+        shown_at = math.floor(prompt.shown_at) if whole_seconds else prompt.shown_at
+        return arrived_later and message.sent_at >= shown_at
+
+    async def _open_to(self, sender: str) -> _Prompt | None:
+        if sender.casefold() not in self._approvers:
+            return None
+        if self._reply.is_asking:  # An answer can overtake the platform's receipt.
+            await is_set_within(self._landed, _LANDING_SECS)
+        return self._prompt if self.waiting else None
+
+    async def _put(self, request: Request) -> Verdict:
+        self._landed.clear()
+        try:
+            place, message_id = await self._reply.ask(request)
+        except Withheld as refusal:
+            self._reply.add(Notice(f"⚠ {refusal}"))
+            return Verdict(Answer(request.id, False, str(refusal)), "not shown", "")
+        finally:
+            self._landed.set()
+        future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        self._prompt = _Prompt(request, message_id, time.time(), future)
+        if request.id not in self._requests:
+            self.withdraw(request.id)
+        self._asked()
+        async with asyncio.TaskGroup() as tasks:
+            offering = tasks.create_task(self._reply.offer(place, message_id))
+            half = self._settings.approval_timeout_secs / 2
+            if not (await asyncio.wait([future], timeout=half))[0]:
+                reminder = f"⏰ Still waiting for an answer. In {duration(half)} it will be no."
+                await self._reply.interject(reminder)
+                await asyncio.wait([future], timeout=half)
+            offering.cancel()
+        silence = Answer(request.id, False, "Nobody answered in time, so the answer is no.")
+        self.decide(Verdict(silence, "timed out", "⌛ Denied, as nobody answered"))
+        await self._reply.close_prompt(place, f"{future.result().shown}.")
+        return future.result()

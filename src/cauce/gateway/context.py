@@ -1,0 +1,40 @@
+"""What the rooms of one channel share."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from cauce.core.channel import Address
+from cauce.core.session import Host
+from cauce.delivery.rate_limits import RateLimitedChannel
+from cauce.delivery.reply import Reply
+from cauce.gateway.conversation import Conversation
+from cauce.output.policy import OutputPolicy
+from cauce.store.database import Database
+from cauce.store.inbox import Job, StoredInbox
+
+
+@dataclass
+class ChannelContext:
+    agent: Host
+    limited: RateLimitedChannel
+    policy: OutputPolicy
+    db: Database
+    inbox: StoredInbox
+    seats: asyncio.Semaphore
+    """One for each turn that may run at once."""
+    connected: asyncio.Event = field(default_factory=asyncio.Event)
+    closing: bool = False
+
+    def reply(
+        self, address: Address, job: Job | None = None, conversation: Conversation | None = None
+    ) -> Reply:
+        """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets."""
+        channel = self.limited.channel
+        policy = self.policy.at(channel.name, self.agent.name, address.room, address.thread)
+        streams = True
+        if conversation:
+            policy = policy.knowing(conversation.learnt)
+            streams = self.agent.streams(conversation.model)
+        outbox = partial(self.inbox.save_slot, job) if job and channel.durable else None
+        return Reply(self.limited, policy, address, outbox, job.slots if job else (), streams)

@@ -1,0 +1,250 @@
+"""Runs one channel: admits senders, stores their messages, and hands each to its room."""
+
+import asyncio
+import contextvars
+import logging
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from cauce.core.channel import Address, Channel, Incoming, Press
+from cauce.core.commands import AT_ONCE, read_command
+from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
+from cauce.core.monitor import Monitor
+from cauce.core.session import Host
+from cauce.delivery.rate_limits import FIRST_RETRY_SECS, LONGEST_RETRY_SECS, RateLimitedChannel
+from cauce.gateway.context import ChannelContext
+from cauce.gateway.room import Room
+from cauce.output.policy import OutputPolicy
+from cauce.store.channel_values import ChannelValues
+from cauce.store.conversations import Conversations
+from cauce.store.database import Database
+from cauce.store.inbox import StoredInbox
+from cauce.waiting import ends_within
+
+log = logging.getLogger(__name__)
+
+_AFTER_REFUSAL_SECS = 120.0  # Discord resets a token that logs in 1,000 times in a day.
+_LAST_WORDS_SECS = 5.0
+_SHUTTING_DOWN = "Interrupted, because cauce is shutting down. Say “continue” once it is back."
+
+
+class Gateway:
+    """The channel's `Inbox`."""
+
+    def __init__(
+        self,
+        channel: Channel,
+        agent: Host,
+        policy: OutputPolicy,
+        db: Database,
+        monitor: Monitor | None = None,
+    ) -> None:
+        self.channel = channel
+        self.connected = False
+        self._settings = settings = channel.settings
+        seats = asyncio.Semaphore(settings.max_concurrent_turns)
+        inbox = StoredInbox(db, channel.name)
+        self._context = ChannelContext(
+            agent, RateLimitedChannel(channel, monitor), policy, db, inbox, seats
+        )
+        self._values = ChannelValues(db, channel.name)
+        self._allowed = {sender.strip().casefold() for sender in settings.allow_from}
+        self._sent: defaultdict[str, deque[float]] = defaultdict(deque)
+        self._rooms: dict[Address, Room] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def running(self) -> int:
+        return sum(room.current is not None for room in self._rooms.values())
+
+    async def run(self) -> None:
+        """Until the channel ends or this is cancelled. Leaves no room running."""
+        try:
+            if self.channel.durable:
+                await self._take_up_unfinished()
+            await self._listen()
+        finally:
+            self.connected = False
+            while self._tasks:  # A library may swallow a cancellation.
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.wait(self._tasks, timeout=_LAST_WORDS_SECS)
+            await self.channel.close()
+
+    async def drain(self, grace: float) -> None:
+        """Start no more turns, and let those that run finish. New messages are only stored.
+
+        A turn that outlasts the grace is left for the next start to run again, unless it has used
+        a tool.
+        """
+        self._context.closing = True
+        if self._context.agent.outlives_gateway or await self._quiet(grace, lambda room: room.busy):
+            return
+
+        def acted(room: Room) -> bool:
+            return bool(
+                room.current and room.current.exchange and room.current.exchange.conversation.acted
+            )
+
+        for room in filter(acted, list(self._rooms.values())):
+            if room.current:
+                await room.current.stop(_SHUTTING_DOWN)
+        await self._quiet(_LAST_WORDS_SECS, acted)
+
+    async def rooms_elsewhere(self) -> set[str]:
+        """Those whose latest conversation belongs to a folder in which the agent does not work."""
+        states = await Conversations(self._context.db).latest_states(self.channel.name)
+        return {room for room, state in states.items() if self._context.agent.elsewhere(state)}
+
+    def ready(self) -> None:
+        if not self.connected:
+            log.info("%s: ready, answered by %s", self.channel.name, self._context.agent.name)
+        self.connected = True
+        self._context.connected.set()
+
+    def admits(self, sender: str) -> bool:
+        return sender.casefold() in self._allowed
+
+    async def receive(self, message: Incoming) -> None:
+        if await self._steers(message) or not message.addressed:
+            return
+        if not self.admits(message.sender):
+            log.warning(
+                "%s: ignored a message from %r. To admit them, add that id to allow_from.",
+                self.channel.name,
+                message.sender,
+            )
+            return
+        refusal = self._refusal(message)
+        if (job := await self._context.inbox.add(message, done=bool(refusal))) is None:
+            return
+        room = self._room(message.address)
+        if refusal:
+            room.remark(f"⚠ {refusal}")
+            return
+        self._sent[message.sender].append(message.sent_at or time.time())
+        running, command = room.current, read_command(message.text)
+        room.put(job)
+        if running and not command and self._settings.on_busy == "interrupt":
+            await running.stop()
+        elif running and running.is_under_way and not (command and command.name in AT_ONCE):
+            if room.approvals and (hint := room.approvals.hint):
+                room.remark(f"⏳ Queued. The running turn waits for an answer. {hint}")
+            else:
+                room.remark("⏳ Queued. /stop ends the running turn.")
+
+    async def press(self, press: Press) -> bool:
+        for room in [each for each in self._rooms.values() if each.address.room == press.room]:
+            if room.approvals and await room.approvals.press(press):
+                room.unsettle()
+                return True
+        return False
+
+    def stirring(self, address: Address, sender: str) -> None:
+        if self.admits(sender) and not self._context.closing:
+            self._room(address).stir()
+
+    async def settled(self, address: Address) -> bool:
+        return address in self._rooms and await self._rooms[address].settled()
+
+    async def recall(self, key: str) -> str | None:
+        return await self._values.recall(key)
+
+    async def remember(self, key: str, value: str) -> None:
+        await self._values.remember(key, value)
+
+    async def _take_up_unfinished(self) -> None:
+        """A room that is not listed here keeps its messages until its own folder is served."""
+        jobs, unlisted = await self._context.inbox.unfinished(), set()
+        if jobs and self.channel.lists_rooms:
+            unlisted = await self.rooms_elsewhere()
+        for job in jobs:
+            if job.message.address.room not in unlisted:
+                self._room(job.message.address).put(job)
+
+    async def _steers(self, message: Incoming) -> bool:
+        """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""
+        room = self._rooms.get(message.address)
+        if room is None or not room.stoppable:
+            return False
+        if command := read_command(message.text):
+            if command.name != "stop" or not self.admits(message.sender):
+                return False
+            if await self._is_new(message):
+                await room.stop()
+            return True
+        if not ((approvals := room.approvals) and (heard := await approvals.hear(message))):
+            return False
+        if not await self._is_new(message):
+            return True
+        if heard.verdict:
+            if approvals.answer(
+                heard.prompt_id, heard.verdict, message.sender, message.sender_name
+            ):
+                room.unsettle()
+        else:
+            room.remark(heard.hint)
+        return True
+
+    async def _is_new(self, message: Incoming) -> bool:
+        try:
+            return await self._context.inbox.add(message, done=True) is not None
+        except StoreError:  # A full disk must not keep a person from stopping a turn.
+            return read_command(message.text) is not None
+
+    def _refusal(self, message: Incoming) -> str | None:
+        settings, room = self._settings, self._rooms.get(message.address)
+        if len(message.text) > settings.max_message_chars:
+            return f"That is over {settings.max_message_chars:,} characters. Send it as a file."
+        if room and room.waiting >= settings.max_queued:
+            return f"{settings.max_queued} messages are waiting. Send that one again later."
+        # By the time of sending, so that a backlog is not taken for a flood.
+        sent, now = self._sent[message.sender], message.sent_at or time.time()
+        while sent and abs(now - sent[0]) >= 60:
+            sent.popleft()
+        if len(sent) >= settings.max_messages_per_minute:
+            return f"That is over {len(sent)} messages a minute. Send it again in a moment."
+        return None
+
+    def _room(self, address: Address) -> Room:
+        if address not in self._rooms:
+            self._rooms[address] = room = Room(self._context, address)
+            task = asyncio.create_task(self._host(room), context=contextvars.Context())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        return self._rooms[address]
+
+    async def _host(self, room: Room) -> None:
+        try:
+            await room.run()
+        except Exception:
+            log.exception("%s: the room %s failed", self.channel.name, room.address.room)
+        finally:
+            del self._rooms[room.address]
+
+    async def _listen(self) -> None:
+        pause = FIRST_RETRY_SECS
+        while True:
+            try:
+                return await self.channel.run(self)
+            except (Unreachable, RateLimited, StoreError) as error:
+                if not self.channel.durable:
+                    raise
+                if self.connected or pause == FIRST_RETRY_SECS:
+                    log.warning("%s: %s; trying again", self.channel.name, error)
+                    pause = FIRST_RETRY_SECS
+                self.connected, pause = False, min(pause * 2, LONGEST_RETRY_SECS)
+                await asyncio.sleep(getattr(error, "retry_after", pause))
+            except Exception as error:
+                expected = isinstance(error, CauceError)
+                if not self.channel.durable or (expected and not self._context.connected.is_set()):
+                    raise
+                log.error(
+                    "%s: %s; trying again later", self.channel.name, error, exc_info=not expected
+                )
+                self.connected = False
+                await asyncio.sleep(_AFTER_REFUSAL_SECS)
+
+    async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
+        return await ends_within(lambda: any(map(active, self._rooms.values())), seconds)

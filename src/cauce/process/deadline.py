@@ -1,0 +1,71 @@
+"""The two things that end a turn from outside: its deadline, and a person's stop."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, Literal, Self, TypeVar
+
+T = TypeVar("T")
+
+Reason = Literal["timeout", "cancelled"]
+
+
+class TurnInterrupted(Exception):
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
+
+
+class Deadline:
+    """Bounds single waits and never spans a `yield`, so a generator's consumer is not cancelled.
+
+    It works as `asyncio.timeout` does, with one timer for the turn in place of one for each delta.
+    """
+
+    def __init__(self, seconds: float | None) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._left = seconds
+        self._timer: asyncio.TimerHandle | None = None
+        self._reason: Reason | None = None
+        self._waiter: asyncio.Task[Any] | None = None
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        self.pause(False)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.pause(True)
+        self._left = None
+
+    def pause(self, paused: bool) -> None:
+        if paused and self._timer:
+            self._left = self._timer.when() - self._loop.time()
+            self._timer.cancel()
+            self._timer = None
+        elif not paused and not self._timer and self._left is not None:
+            self._timer = self._loop.call_later(self._left, self.stop, "timeout")
+
+    def stop(self, reason: Reason = "cancelled") -> None:
+        if self._reason is None:
+            self._reason = reason
+            if self._waiter:
+                self._cancelled = self._waiter.cancel()
+
+    def check(self) -> None:
+        if self._reason:
+            raise TurnInterrupted(self._reason)
+
+    async def within(self, work: Awaitable[T]) -> T:
+        """Await `work`, or cancel it and raise `TurnInterrupted`. Call `check` first."""
+        self._waiter = task = asyncio.current_task()
+        assert task is not None
+        try:
+            return await work
+        except asyncio.CancelledError:
+            if self._cancelled and self._reason and task.cancelling() == 1:
+                raise TurnInterrupted(self._reason) from None
+            raise
+        finally:
+            self._waiter = None
+            if self._cancelled:
+                self._cancelled = False
+                task.uncancel()

@@ -1,1 +1,0 @@
-"""From an incoming message to a delivered answer. Names no provider and no platform."""

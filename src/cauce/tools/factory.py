@@ -1,0 +1,119 @@
+"""An agent's tools, from its models' settings. A tool that no rule grants does not exist."""
+
+import logging
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from cauce.config.imports import load_function
+from cauce.core.environment import Environment
+from cauce.core.errors import ConfigError, missing_extra
+from cauce.core.processes import Launcher
+from cauce.core.rules import Boundary
+from cauce.core.settings import McpServerSettings, ModelSettings
+from cauce.core.tools import Tool
+from cauce.output.scanner import Scanner
+from cauce.permissions.judge import Judge
+from cauce.permissions.tool_rules import READERS, WRITERS, ToolRules, function_name
+from cauce.tools.commands import Bash, Git
+from cauce.tools.context import ToolContext
+from cauce.tools.functions import FunctionTool
+from cauce.tools.read_file import ReadFile
+from cauce.tools.send_file import SendFile
+from cauce.tools.write_file import WriteFile
+
+if TYPE_CHECKING:
+    from cauce.tools.mcp_servers import McpServer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ModelTools:
+    """What one model may use, under its own rules."""
+
+    rules: ToolRules
+    boundary: Boundary
+    env: dict[str, str]
+    launcher: Launcher
+    added: list[Tool]
+    """Python functions and MCP tools, which are the same in every folder."""
+
+    def at(self, workdir: Path) -> list[Tool]:
+        context = ToolContext(Judge(self.rules, self.boundary, workdir), self.env, self.launcher)
+        granted = self.rules.tools
+        shell = [rule.written.lower() for rule in self.rules.rules if rule.tool == "Bash"]
+        built_in: list[tuple[Tool, bool]] = [
+            (ReadFile(context), any(name in granted for name in READERS)),
+            (WriteFile(context), any(name in granted for name in WRITERS)),
+            (Bash(context), any(name.startswith("bash") for name in shell)),
+            (Git(context), any(name.startswith("git") for name in shell)),
+            (SendFile(context), "send_file" in granted),
+        ]
+        return [tool for tool, exists in built_in if exists] + self.added
+
+
+class ToolFactory:
+    """Makes the tools of an agent's models, which share an MCP server if they set it up alike."""
+
+    def __init__(
+        self,
+        boundary: Boundary,
+        folder: Path,
+        scanner: Scanner,
+        environ: Environment,
+        launcher: Launcher,
+        stack: AsyncExitStack,
+    ) -> None:
+        """MCP servers run in `folder`, until `stack` unwinds."""
+        self._boundary = boundary
+        self._folder = folder
+        self._scanner = scanner
+        self._environ = environ
+        self._launcher = launcher
+        self._stack = stack
+        self._servers: dict[bytes, McpServer] = {}
+        self._named: set[str] = set()
+
+    async def tools_for(self, settings: ModelSettings) -> ModelTools:
+        rules, env = ToolRules(settings), self._boundary.command_env(settings, self._environ)
+        added: list[Tool] = []
+        for index, reference in enumerate(settings.tools):
+            name = function_name(reference)
+            try:
+                tool = FunctionTool(name, load_function(reference), rules.judge(name))
+            except ConfigError as error:
+                raise error.under("tools", index) from None
+            added += self._granted(name, [tool])
+        for name, server in settings.mcp_servers.items():
+            tools = await self._server(name, server, env).tools(rules)
+            added += self._granted(f"mcp__{name}", tools)
+        return ModelTools(rules, self._boundary, env, self._launcher, added)
+
+    def _server(self, name: str, settings: McpServerSettings, env: dict[str, str]) -> "McpServer":
+        if not find_spec("mcp"):
+            raise missing_extra("mcp", "`mcp_servers`")
+        from cauce.tools.mcp_servers import McpServer
+
+        key = msgspec.json.encode([name, settings, env])
+        if key not in self._servers:
+            try:
+                self._servers[key] = McpServer(
+                    name, settings, env, self._folder, self._scanner, self._environ
+                )
+            except ConfigError as error:
+                raise error.under("mcp_servers", name) from None
+            self._stack.push_async_callback(self._servers[key].close)
+        return self._servers[key]
+
+    def _granted(self, name: str, tools: list[Tool]) -> list[Tool]:
+        """Warns for the first model only: a later one may leave a tool out on purpose."""
+        granted = [tool for tool in tools if tool.verdict != "deny"]
+        if not granted and name not in self._named:
+            log.warning("%s is in neither allowed_tools nor ask_tools, so it is not offered", name)
+        self._named.add(name)
+        return granted

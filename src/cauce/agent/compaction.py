@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from cauce.core.errors import CauceError
 from cauce.core.messages import Message, Opaque, Part, ToolResult, flatten, retell
 from cauce.core.provider import CompletionRequest, CompletionResult
-from cauce.core.session import SUMMARY, Turn
+from cauce.core.session import Turn
+from cauce.core.state import SUMMARY, SUMMARY_THROUGH
 
-_THROUGH = f"{SUMMARY}_through"
-"""The last turn that the summary covers."""
 _KEPT_TURNS = 2
 _LEAST_CHUNK = 500
 _KEPT_RESULT_CHARS = 300
@@ -28,15 +27,17 @@ class Context:
 
     def __init__(self, turn: Turn) -> None:
         ids = [past.id for past in turn.history]
-        through = turn.state.get(_THROUGH)
-        self._summary = turn.state[SUMMARY] if through in ids else ""
+        through = SUMMARY_THROUGH.read(turn.state)
+        self._summary = SUMMARY.read(turn.state) if through in ids else ""
         self._past = turn.history[ids.index(through) + 1 :] if through in ids else turn.history
         self.current = [turn.message]
 
     @property
     def messages(self) -> list[Message]:
-        opening = f"A summary of this conversation so far:\n\n{self._summary}"
-        head = [Message("user", opening), Message("assistant", "Understood.")] * bool(self._summary)
+        head = []
+        if self._summary:
+            opening = f"A summary of this conversation so far:\n\n{self._summary}"
+            head = [Message("user", opening), Message("assistant", "Understood.")]
         return [*head, *(each for past in self._past for each in past.messages), *self.current]
 
     def outgrows(self, tokens: int | None) -> bool:
@@ -67,7 +68,7 @@ class Context:
             else:
                 summary, at = result.content.strip(), at + size
         self._summary, self._past = summary, self._past[len(old) :]
-        return {SUMMARY: summary, _THROUGH: old[-1].id}
+        return SUMMARY.entry(summary) | SUMMARY_THROUGH.entry(old[-1].id)
 
     def shorten_results(self) -> bool:
         """For a single turn that outgrows the context: the oldest long results go first."""

@@ -2,24 +2,24 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-
-import msgspec
 
 from cauce.core.events import Checkpoint, Final, Retract, SessionEvent, TextDelta
 from cauce.core.messages import Message, PreExecutedToolCall, ToolCall
+from cauce.core.progress import Progress, ensure_final
 from cauce.core.rules import Verdict
-from cauce.core.session import PastTurn, Session, Turn
+from cauce.core.session import Answer, PastTurn, Session, Turn
+from cauce.core.state import ListKey, State
 from cauce.core.tools import Tool, ToolError, ToolSpec
 from cauce.permissions.tool_rules import delegate_name
 
-_TASKS = "tasks"
+_TASKS = ListKey("tasks", list[PastTurn])
 _KEPT_TASKS = 20
 _STOP_SECS = 4.0
 
 
-def state_of(agent: str, state: Mapping[str, str]) -> dict[str, str]:
+def state_of(agent: str, state: State) -> dict[str, str]:
     """A delegate's checkpoints are kept among its caller's."""
     prefix = f"delegate/{agent}/"
     return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
@@ -35,7 +35,7 @@ class Delegate:
             f"Hand a task to the agent {agent} and get its answer. {description}".strip(),
             {"type": "object", "properties": {"task": task}, "required": ["task"]},
         )
-        self.session = session
+        self._session = session
         self._agent = agent
         self._state: dict[str, str] = {}
         self._allowance_usd: float | None = None
@@ -45,9 +45,15 @@ class Delegate:
         self._state = state_of(self._agent, turn.state)
         self._allowance_usd = turn.allowance_usd
 
+    async def answer(self, answer: Answer) -> None:
+        await self._session.answer(answer)
+
+    async def close(self) -> None:
+        await self._session.close()
+
     async def stop(self) -> None:
         """Waits for its turn to end in good order, so that what it spent is counted."""
-        await self.session.interrupt()
+        await self._session.interrupt()
         with suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECS), self._busy:
                 pass
@@ -56,7 +62,7 @@ class Delegate:
         if not isinstance(task := call.arguments.get("task"), str) or not task.strip():
             raise ToolError("Bad arguments: `task` must say what to do.")
         async with self._busy:
-            history = msgspec.json.decode(self._state.get(_TASKS) or "[]", type=list[PastTurn])
+            history = _TASKS.read(self._state)
             turn = Turn(
                 uuid.uuid4().hex,
                 Message("user", task),
@@ -64,28 +70,21 @@ class Delegate:
                 dict(self._state),
                 allowance_usd=self._allowance_usd,
             )
-            final, said = Final(finish_reason="error"), ""
-            async with aclosing(self.session.run(turn)) as events:
+            progress = Progress()
+            async with aclosing(ensure_final(self._session.run(turn), progress)) as events:
                 async for event in events:
+                    step = progress.note(event)
                     # Its narration is shown. Its closing answer is for the caller to pass on.
-                    match event:
-                        case TextDelta():
-                            said += event.text
-                        case Retract():
-                            said = said[: len(said) - event.chars]
-                        case Checkpoint():
-                            yield self._keep(event.state)
-                        case Final():
-                            final = event
-                        case _:
-                            if said and isinstance(event, PreExecutedToolCall):
-                                yield TextDelta(said)
-                                said = ""
-                            yield event
+                    if isinstance(event, PreExecutedToolCall) and step and step.said_before:
+                        yield TextDelta(step.said_before)
+                    if isinstance(event, Checkpoint):
+                        yield self._keep(event.state)
+                    elif isinstance(event, Final):
+                        final = event
+                    elif not isinstance(event, TextDelta | Retract):
+                        yield event
             done = PastTurn(turn.id, [turn.message, Message("assistant", final.content)])
-            yield self._keep(
-                {_TASKS: msgspec.json.encode([*history, done][-_KEPT_TASKS:]).decode()}
-            )
+            yield self._keep(_TASKS.entry([*history, done][-_KEPT_TASKS:]))
         if final.finish_reason != "stop":
             raise ToolError(
                 f"{final.content}\n[It ended early: {final.error or final.finish_reason}]"

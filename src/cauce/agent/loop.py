@@ -3,7 +3,7 @@
 A stream is read to its `Final`; only then are its calls checked and run; then a new stream opens.
 """
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from msgspec.structs import replace
@@ -34,11 +34,14 @@ from cauce.core.messages import (
 from cauce.core.provider import CompletionRequest, CompletionResult, Provider, collect
 from cauce.core.session import Answer, Turn
 from cauce.core.settings import ModelSettings
+from cauce.core.state import State
 from cauce.core.tools import Tools
 from cauce.process.deadline import Deadline, TurnInterrupted
 
 
 class ToolLoop:
+    """The `Session` of a provider that has none of its own. It keeps nothing between turns."""
+
     def __init__(self, provider: Provider, settings: ModelSettings, tools: Tools) -> None:
         self._provider = provider
         self._settings = settings
@@ -49,7 +52,7 @@ class ToolLoop:
         self._turn = _LoopTurn(self._provider, self._settings, self._tools, turn)
         return self._turn.run()
 
-    async def prepare(self, state: Mapping[str, str]) -> None:
+    async def prepare(self, state: State) -> None:
         return None
 
     async def answer(self, answer: Answer) -> None:
@@ -58,13 +61,15 @@ class ToolLoop:
 
     async def interrupt(self) -> None:
         if self._turn:
-            self._turn.deadline.stop()
+            self._turn.stop()
 
     async def close(self) -> None:
         await self.interrupt()
 
 
 class _LoopTurn:
+    """The loop's state for the length of one turn."""
+
     def __init__(
         self, provider: Provider, settings: ModelSettings, tools: Tools, turn: Turn
     ) -> None:
@@ -80,14 +85,17 @@ class _LoopTurn:
         self._results: list[Part] = []
         self._open_requests: set[str] = set()
         self._final = Final()
-        self.deadline = Deadline(settings.timeout)
+        self._deadline = Deadline(settings.timeout)
+
+    def stop(self) -> None:
+        self._deadline.stop()
 
     def settle(self, request_id: str) -> None:
         self._open_requests.discard(request_id)
-        self.deadline.pause(bool(self._open_requests))
+        self._deadline.pause(bool(self._open_requests))
 
     async def run(self) -> AsyncGenerator[SessionEvent, None]:
-        with self.deadline as deadline:
+        with self._deadline as deadline:
             try:
                 async with aclosing(self._steps()) as steps:
                     while True:
@@ -188,7 +196,7 @@ class _LoopTurn:
                     return
                 if isinstance(step, ApprovalRequest | Question):
                     self._open_requests.add(step.id)
-                    self.deadline.pause(True)
+                    self._deadline.pause(True)
                 elif isinstance(step, RequestWithdrawn):
                     self.settle(step.id)
                 yield step

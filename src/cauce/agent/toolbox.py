@@ -22,11 +22,20 @@ STOPPED = "The turn was stopped before this call finished."
 
 
 class Toolbox:
+    """The `Tools` of one model in one folder. A `ModelSession` owns it."""
+
     def __init__(self, tools: list[Tool]) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
         self._asked: dict[str, asyncio.Future[Answer]] = {}
         self.specs = [tool.spec for tool in tools]
-        self.stopped = False
+        self._stopped = False
+
+    def stop(self) -> None:
+        """No further call starts, even one that is allowed already."""
+        self._stopped = True
+
+    def resume(self) -> None:
+        self._stopped = False
 
     def answer(self, answer: Answer) -> None:
         if (asked := self._asked.get(answer.request_id)) and not asked.done():
@@ -64,7 +73,7 @@ class Toolbox:
                 raise ToolError(answer.text or "The user denied this.")
             if await asyncio.to_thread(tool.review, call) != request:
                 raise ToolError(FILE_CHANGED)
-        if self.stopped:
+        if self._stopped:
             raise ToolError(STOPPED)
         async with aclosing(tool.run(call)) as steps:
             async for step in steps:

@@ -20,6 +20,11 @@ _UNFILTERED = (":(attr:!filter).", ":(attr:-filter).", ":(attr:filter=lfs).")
 _SUBMODULE = re.compile(rb"(?:^|\0)160000 [^\t]+\t([^\0]+)")
 
 
+def head_at(when: float) -> str:
+    """A name for the commit that was checked out at that time."""
+    return f"HEAD@{{{int(when)}}}"
+
+
 async def changes_in(git: Git, base: str, boundary: Boundary) -> Changes:
     """Commits, edits and new files since `base`. The repository's own index is not touched."""
     protected = [

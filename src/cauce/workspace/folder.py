@@ -5,12 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from cauce.core.errors import StartError
+from cauce.core.errors import CauceError, StartError
 from cauce.core.processes import Launcher
+from cauce.core.rules import Boundary
+from cauce.core.session import Changes
+from cauce.core.state import WORKDIR, State
+from cauce.workspace.changes import changes_in, head_at
 from cauce.workspace.git import Git
+from cauce.workspace.workspace import Checkout, Untracked, Workspace, is_same_or_gone
 
 
-class Folder:
+class Folder(Workspace):
+    """A `Workspace` that is one folder, whether or not it is in a repository."""
+
     def __init__(self, path: Path, env: Mapping[str, str], launcher: Launcher) -> None:
         self.path = path
         self._env = env
@@ -20,10 +27,22 @@ class Folder:
     async def pinned(self) -> Self:
         """Find its repository, if it has one, before the agent can write there."""
         with suppress(StartError):
-            await self.git()
+            await self._repository()
         return self
 
-    async def git(self) -> Git:
+    async def acquire(self, state: State) -> Checkout:
+        return Checkout(self.path)
+
+    async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
+        try:
+            return await changes_in(await self._repository(), head_at(since), boundary)
+        except CauceError as error:
+            raise Untracked(f"git cannot tell: {error}") from None
+
+    def holds(self, state: State) -> bool:
+        return is_same_or_gone(WORKDIR.read(state), self.path)
+
+    async def _repository(self) -> Git:
         """It is looked for again only once the folder has been made a repository itself."""
         if self._git is None or (
             self._git.work_tree != self.path and (self.path / ".git").is_dir()

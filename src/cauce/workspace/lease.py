@@ -1,47 +1,58 @@
-"""A worktree that no conversation has adopted yet. If its process dies, a later one removes it."""
+"""File locks that let several cauce processes share a repository and a folder of worktrees."""
 
+import asyncio
 import fcntl
-from contextlib import suppress
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Self
 
 import msgspec
 
-from cauce.core.errors import StartError
-from cauce.workspace.worktrees import Worktrees
+from cauce.core.state import WorktreeRecord
 
 
 class Lease:
-    def __init__(self, worktrees: Worktrees, state: dict[str, str]) -> None:
-        self.state = state
-        self._worktrees = worktrees
-        self._path = worktrees.root / f"{Path(state['worktree_branch']).name}.spare"
-        self._file = self._path.open("ab")
-        fcntl.flock(self._file, fcntl.LOCK_SH)
-        self._file.truncate(0)
-        self._file.write(msgspec.json.encode(state))
-        self._file.flush()
+    """A claim on a worktree that no conversation has adopted yet. `Worktrees` holds it.
 
-    @classmethod
-    async def take(cls, worktrees: Worktrees, state: dict[str, str]) -> Self:
+    It is a locked file, so a later process can tell when its holder has died.
+    """
+
+    def __init__(self, root: Path, name: str, record: WorktreeRecord) -> None:
+        self._path = root / f"{name}.spare"
+        self._file = self._path.open("ab", buffering=0)
         try:
-            return cls(worktrees, state)
-        except OSError as error:
-            await worktrees.release(state)
-            raise StartError(f"cannot write in {worktrees.root}: {error.strerror}.") from None
+            fcntl.flock(self._file, fcntl.LOCK_SH)
+            self._file.write(msgspec.json.encode(record.entries()))
+        except OSError:
+            self.end()
+            raise
 
-    def adopted(self) -> None:
+    def end(self) -> None:
         self._path.unlink(missing_ok=True)
         self._file.close()
 
-    async def give_up(self) -> None:
-        await self._worktrees.release(self.state)
-        self.adopted()
 
-
-async def reclaim(worktrees: Worktrees) -> None:
-    for path in worktrees.root.glob(f"{worktrees.prefix}-*.spare"):
+def abandoned_leases(root: Path, prefix: str) -> Iterator[WorktreeRecord]:
+    """Those whose holder has died. Each is deleted once the caller asks for the next."""
+    for path in root.glob(f"{prefix}-*.spare"):
         with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            await worktrees.release(msgspec.json.decode(file.read(), type=dict[str, str]))
+            yield WorktreeRecord.read(msgspec.json.decode(file.read(), type=dict[str, str]))
             path.unlink()
+
+
+@asynccontextmanager
+async def locked(path: Path, flags: int = 0) -> AsyncIterator[None]:
+    """A lock across processes. git fails, and does not wait, when it meets one of its own."""
+    fd = os.open(path, os.O_RDONLY | flags, 0o600)
+    try:
+        while True:
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.02)
+        yield
+    finally:
+        os.close(fd)

@@ -4,7 +4,6 @@ Work is never removed. Where there is doubt that a worktree is untouched, it sta
 """
 
 import asyncio
-import fcntl
 import hashlib
 import logging
 import os
@@ -12,16 +11,22 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.processes import Launcher
+from cauce.core.rules import Boundary
+from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
 from cauce.core.shortening import MAX_ERROR_CHARS, error_text
+from cauce.core.state import WORKDIR, State, WorktreeRecord
+from cauce.workspace.changes import changes_in, head_at
 from cauce.workspace.git import Git, NoRepository, failure
+from cauce.workspace.lease import Lease, abandoned_leases, locked
 from cauce.workspace.untouched import fingerprint, is_untouched, seal_of
+from cauce.workspace.workspace import Checkout, Workspace, is_same_or_gone
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +39,9 @@ _INCLUDED_FILE = "cauce.gitconfig"
 _INCLUDED = "[push]\ndefault = current\nautoSetupRemote = true\n[core]\nlogAllRefUpdates = true\n"
 
 
-@dataclass(frozen=True)
-class Worktree:
-    path: Path
-    branch: str
-    state: dict[str, str]
-    """What `acquire` and `release` need to find it again."""
-    git: Git
+class Worktrees(Workspace):
+    """A `Workspace` of linked worktrees of one repository, all in the folder `root`."""
 
-
-class Worktrees:
     def __init__(
         self,
         settings: WorktreeSettings,
@@ -56,88 +54,109 @@ class Worktrees:
     ) -> None:
         self._settings = settings
         self._agent = agent
-        self.prefix = _slug(agent)
-        self.root = root.resolve()
+        self._prefix = _slug(agent)
+        self._root = root.resolve()
         self._checkout = (config_dir / (settings.repo or "")).resolve()
         self._env = dict(env)
         self._launcher = launcher
         self._found: Git | None = None
+        self._leases: dict[str, Lease] = {}
+        """By branch."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-    @property
-    def repository(self) -> Path:
-        """Known once `check` has passed."""
-        return self._git.common_dir
-
-    @property
-    def _git(self) -> Git:
-        assert self._found
-        return self._found
 
     async def check(self) -> None:
         """Refuse now what the first conversation would stumble on. Changes nothing."""
         await self._base()
 
-    async def acquire(self, state: Mapping[str, str]) -> Worktree:
-        """The worktree that `state` names, made and set up if need be."""
-        repository = await self._repository()
+    async def reclaim(self) -> None:
+        """Remove what a process that died had made ahead, or was still setting up."""
+        for record in abandoned_leases(self._root, self._prefix):
+            await self._remove_if_unused(record, unadopted=True)
+
+    async def acquire(self, state: State) -> Checkout:
+        repository, stored = await self._repository(), WorktreeRecord.read(state)
+        stored_name = _name(stored, repository)
         if self._settings.shared:
-            # The hash parts agents whose names differ only in what `_slug` drops.
-            owner = os.fsencode(f"{self._agent}\0{repository}\0{self.root}")
-            name = f"{self.prefix}-{hashlib.sha256(owner).hexdigest()[:10]}-shared"
+            name = self._shared_name(repository)
         else:
-            name = _name(state, repository) or f"{self.prefix}-{secrets.token_hex(5)}"
+            name = stored_name or f"{self._prefix}-{secrets.token_hex(5)}"
         path, branch = self._place(name)
-        known = _name(state, repository) == name
-        base = state.get("worktree_base", "") if known else ""
+        record = stored if name == stored_name else WorktreeRecord(branch, "", str(repository))
         try:
             async with self._only_one(name):
-                if not (path.is_dir() and seal_of(repository, path).exists()):
-                    base = await self._make(repository, path, branch) or base
+                if name != stored_name and not self._settings.shared:
+                    record = await self._make_leased(name, record)
+                elif not (path.is_dir() and seal_of(repository, path).exists()):
+                    record = await self._make_again(path, record)
         except OSError as error:
             raise StartError(
                 f"cannot make a worktree: {error}. Check the folder's permissions and free space."
             ) from None
-        found = {"worktree_branch": branch, "worktree_base": base, "worktree_repo": str(repository)}
-        return Worktree(path, branch, found, self._git.worktree(path))
+        return Checkout(path, record.entries(), provisional=branch in self._leases)
 
-    async def is_behind(self, state: Mapping[str, str]) -> bool:
-        """Whether one made now would start from another commit."""
-        return not self._settings.shared and state.get("worktree_base") != await self._base()
+    def adopt(self, checkout: Checkout) -> None:
+        self._end_lease(WorktreeRecord.read(checkout.state))
 
-    async def release(self, state: Mapping[str, str]) -> bool:
-        """Remove the worktree and its branch if they are untouched. Says whether they are gone."""
-        try:
-            repository = await self._repository()
-            name = _name(state, repository)
-            if name is None or self._settings.shared:
-                return False
-            path, branch = self._place(name)
-            async with self._only_one(name):
-                if not await is_untouched(
-                    self._git, repository, path, branch, state.get("worktree_base")
-                ):
-                    return False
-                await self._remove(repository, path, branch)
-        except (ConfigError, StartError, OSError) as error:
-            log.warning("kept the worktree of %s: %s", state.get("worktree_branch"), error)
+    async def still_suits(self, provisional: Checkout, state: State) -> bool:
+        if WorktreeRecord.read(state).branch:
             return False
-        return True
+        return WorktreeRecord.read(provisional.state).base == await self._base()
+
+    async def release(self, state: State) -> list[str]:
+        record = WorktreeRecord.read(state)
+        gone = await self._remove_if_unused(record)
+        self._end_lease(record)
+        return [] if gone or not record.branch else [record.branch]
+
+    async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
+        record = WorktreeRecord.read(state)
+        if not record.branch:
+            return Changes()
+        git = self._git.worktree((await self.acquire(state)).path)
+        return await changes_in(git, record.base or head_at(since), boundary)
+
+    def holds(self, state: State) -> bool:
+        began_in = WorktreeRecord.read(state).repository or WORKDIR.read(state)
+        return is_same_or_gone(began_in, self._git.common_dir)
+
+    @property
+    def _git(self) -> Git:
+        """Known once `check` has passed."""
+        assert self._found
+        return self._found
+
+    def _shared_name(self, repository: Path) -> str:
+        # The hash parts agents whose names differ only in what `_slug` drops.
+        owner = os.fsencode(f"{self._agent}\0{repository}\0{self._root}")
+        return f"{self._prefix}-{hashlib.sha256(owner).hexdigest()[:10]}-shared"
 
     def _place(self, name: str) -> tuple[Path, str]:
-        return self.root / f"cauce-{name}", f"cauce/{name}"
+        return self._root / f"cauce-{name}", f"cauce/{name}"
 
     @asynccontextmanager
     async def _only_one(self, name: str) -> AsyncIterator[None]:
         async with self._locks.setdefault(name, asyncio.Lock()), AsyncExitStack() as stack:
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self._settings.shared:
                 # Another cauce process may want the same one.
-                await stack.enter_async_context(_locked(self.root / f"{name}.lock", os.O_CREAT))
+                await stack.enter_async_context(locked(self._root / f"{name}.lock", os.O_CREAT))
             yield
 
-    async def _make(self, repository: Path, path: Path, branch: str) -> str | None:
-        """Returns the commit that the branch starts from, if the branch is new."""
+    async def _make_leased(self, name: str, record: WorktreeRecord) -> WorktreeRecord:
+        """The lease comes first, so that a kill at any point leaves a way to tidy up."""
+        path, branch = self._place(name)
+        record = replace(record, base=await self._base())
+        self._leases[branch] = Lease(self._root, name, record)
+        try:
+            await self._make(path, branch, record.base)
+        except BaseException:
+            self._end_lease(record)
+            raise
+        return record
+
+    async def _make_again(self, path: Path, record: WorktreeRecord) -> WorktreeRecord:
+        """For one whose name is fixed, and whose folder is gone or was never fully set up."""
+        repository = self._git.common_dir
         if path.exists():
             if not seal_of(repository, path).parent.is_dir():
                 raise StartError(
@@ -145,10 +164,18 @@ class Worktrees:
                     "Save what you need from it, then delete it."
                 )
             await self._set_up(repository, path)
-            return None
-        base = None if await self._git.commit(f"refs/heads/{branch}") else await self._base()
+        elif await self._git.commit(f"refs/heads/{record.branch}"):
+            await self._make(path, record.branch, None)
+        else:
+            record = replace(record, base=await self._base())
+            await self._make(path, record.branch, record.base)
+        return record
+
+    async def _make(self, path: Path, branch: str, base: str | None) -> None:
+        """With a `base`, the branch is new and starts there."""
+        repository = self._git.common_dir
         try:
-            async with _locked(repository):
+            async with locked(repository):
                 await self._configure(repository)
                 if seal_of(repository, path).parent.exists():
                     await self._git.output("worktree", "remove", "--force", str(path))
@@ -163,7 +190,6 @@ class Worktrees:
             except StartError as error:
                 log.warning("could not remove the unfinished worktree %s: %s", path, error)
             raise
-        return base
 
     async def _configure(self, repository: Path) -> None:
         if not (repository / _INCLUDED_FILE).exists():
@@ -188,8 +214,31 @@ class Worktrees:
                 )
         seal_of(repository, path).write_text(await fingerprint(self._git.worktree(path)))
 
+    def _end_lease(self, record: WorktreeRecord) -> None:
+        if lease := self._leases.pop(record.branch, None):
+            lease.end()
+
+    async def _remove_if_unused(self, record: WorktreeRecord, unadopted: bool = False) -> bool:
+        """Says whether it is gone. If it is `unadopted` and not set up, no agent was ever in it."""
+        try:
+            repository = await self._repository()
+            name = _name(record, repository)
+            if name is None or self._settings.shared:
+                return False
+            path, branch = self._place(name)
+            async with self._only_one(name):
+                half_made = unadopted and path.exists() and not seal_of(repository, path).exists()
+                if half_made or await is_untouched(
+                    self._git, repository, path, branch, record.base
+                ):
+                    await self._remove(repository, path, branch)
+                    return True
+        except (ConfigError, StartError, OSError) as error:
+            log.warning("kept the worktree of %s: %s", record.branch, error)
+        return False
+
     async def _remove(self, repository: Path, path: Path, branch: str | None) -> None:
-        async with _locked(repository):
+        async with locked(repository):
             if seal_of(repository, path).parent.exists():
                 await self._git.output("worktree", "remove", "--force", str(path))
             if branch and await self._git.commit(f"refs/heads/{branch}"):
@@ -230,27 +279,11 @@ class Worktrees:
         )
 
 
-def _name(state: Mapping[str, str], repository: Path) -> str | None:
+def _name(record: WorktreeRecord, repository: Path) -> str | None:
     """The conversation's own worktree in this repository, if it has one."""
-    match = re.fullmatch(r"cauce/([a-z0-9-]+-[0-9a-f]{10})", state.get("worktree_branch", ""))
-    return match[1] if match and state.get("worktree_repo") == str(repository) else None
+    match = re.fullmatch(r"cauce/([a-z0-9-]+-[0-9a-f]{10})", record.branch)
+    return match[1] if match and record.repository == str(repository) else None
 
 
 def _slug(agent: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", agent.lower()))[:32].rstrip("-") or "agent"
-
-
-@asynccontextmanager
-async def _locked(path: Path, flags: int = 0) -> AsyncIterator[None]:
-    """A lock across processes. git fails, and does not wait, when it meets one of its own."""
-    fd = os.open(path, os.O_RDONLY | flags, 0o600)
-    try:
-        while True:
-            try:
-                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.02)
-        yield
-    finally:
-        os.close(fd)

@@ -1,0 +1,72 @@
+"""The contract of the place where an agent works."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cauce.core.errors import CauceError
+from cauce.core.rules import Boundary
+from cauce.core.session import Changes
+from cauce.core.state import WORKDIR, State, WorktreeRecord
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """The folder in which one conversation works."""
+
+    path: Path
+    state: dict[str, str] = field(default_factory=dict)
+    """What the conversation must store, to be given the same folder again."""
+    provisional: bool = field(default=False, compare=False)
+    """No stored conversation leads to it yet, so it must be adopted or released."""
+
+
+class Untracked(CauceError):
+    """git cannot tell what has changed in a folder."""
+
+
+class Workspace(ABC):
+    """Gives each conversation its folder. An agent has one, for as long as it lives."""
+
+    @abstractmethod
+    async def acquire(self, state: State) -> Checkout:
+        """The folder that `state` leads to, made and set up if need be."""
+
+    @abstractmethod
+    async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
+        """What a conversation that began at `since` has changed."""
+
+    @abstractmethod
+    def holds(self, state: State) -> bool:
+        """False if the conversation began in another place, which is still there."""
+
+    def adopt(self, checkout: Checkout) -> None:
+        """Its state is stored now, so a provisional checkout is there to stay."""
+        return None
+
+    async def still_suits(self, provisional: Checkout, state: State) -> bool:
+        """Whether a checkout made ahead is what `acquire` would make for `state` now."""
+        return True
+
+    async def release(self, state: State) -> list[str]:
+        """Remove the conversation's folder if it is untouched. Returns the branches that stay."""
+        return []
+
+    def elsewhere(self, state: State) -> str | None:
+        """The folder in which the conversation began, if that is not of this workspace."""
+        if self.holds(state):
+            return None
+        return WORKDIR.read(state) or WorktreeRecord.read(state).repository
+
+    def refuse_if_elsewhere(self, state: State) -> None:
+        """The rules in force are for this folder, and the conversation is about that one."""
+        if folder := self.elsewhere(state):
+            raise CauceError(
+                f"This conversation began in {folder}, and stays with that folder. The agent now "
+                "works in another, so nothing was done. /new starts a conversation there."
+            )
+
+
+def is_same_or_gone(stored: str, ours: Path) -> bool:
+    """Whether a stored path leads to `ours`, or to no folder at all."""
+    return not stored or not Path(stored).is_dir() or Path(stored).resolve() == ours

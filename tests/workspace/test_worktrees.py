@@ -10,6 +10,7 @@ import pytest
 
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.settings import WorktreeSettings
+from cauce.core.state import WorktreeRecord
 from cauce.process.launcher import PlainLauncher
 from cauce.workspace.worktrees import Worktrees
 from tests.support.waiting import pid_in, running, until
@@ -29,6 +30,10 @@ def repo(tmp_path):
     (folder := tmp_path / "repo").mkdir()
     sh(folder, f"git init -qb main && echo 'deps*' >.gitignore && touch a && git add . && {COMMIT}")
     return folder
+
+
+def branch_of(checkout):
+    return WorktreeRecord.read(checkout.state).branch
 
 
 def trees(repo, agent="coder", env=ENV, **settings):
@@ -69,7 +74,7 @@ async def test_an_untouched_worktree_leaves_nothing_and_can_start_afresh(repo):
     tree = await worktrees.acquire({})
     sh(tree.path, "git status && git reset -q")
     sh(repo, f"{COMMIT} && echo mine >a && git stash -q")
-    assert await worktrees.release(tree.state)
+    assert await worktrees.release(tree.state) == []
     assert not tree.path.exists()
     assert sh(repo, "git branch") == "* main"
     again = await worktrees.acquire(tree.state)
@@ -95,7 +100,7 @@ async def test_work_is_never_removed(repo, work):
     worktrees = trees(repo, setup="mkdir deps && touch deps/x")
     tree = await worktrees.acquire({})
     sh(tree.path, work)
-    assert not await worktrees.release(tree.state)
+    assert await worktrees.release(tree.state) == [branch_of(tree)]
     assert str(tree.path) in sh(repo, "git worktree list")
 
 
@@ -106,13 +111,13 @@ async def test_a_deleted_folder_comes_back_with_its_commits(repo):
     shutil.rmtree(tree.path)
     assert await worktrees.acquire(tree.state) == tree
     assert sh(tree.path, "test -f deps && git rev-parse HEAD") == commit
-    assert not await worktrees.release(tree.state)
+    assert await worktrees.release(tree.state) == [branch_of(tree)]
 
 
 async def test_a_deleted_folder_with_no_work_leaves_no_branch(repo):
     tree = await trees(repo).acquire({})
     shutil.rmtree(tree.path)
-    assert await trees(repo).release(tree.state)
+    assert await trees(repo).release(tree.state) == []
     assert sh(repo, "git branch") == "* main"
 
 
@@ -123,8 +128,8 @@ async def test_a_shared_worktree_is_set_up_once_and_never_removed(repo):
     one, two, other = await asyncio.gather(*(shared(n).acquire({}) for n in ("a b", "a b", "a/b")))
     assert one.path == two.path != other.path
     assert (one.path / "deps").read_text() == "ran\n"
-    assert not await shared("a b").release(one.state)
-    assert not await trees(repo, "a b").release(one.state)
+    assert await shared("a b").release(one.state) == [branch_of(one)]
+    assert await trees(repo, "a b").release(one.state) == [branch_of(one)]
 
 
 async def test_a_plain_push_never_lands_on_the_base(repo):
@@ -135,7 +140,7 @@ async def test_a_plain_push_never_lands_on_the_base(repo):
     sh(tree.path, f"{COMMIT} && git push -q && git switch -qc fix origin/main")
     sh(tree.path, f"{COMMIT} && git push -q")
     origin = repo.parent / "origin"
-    counts = [sh(origin, f"git rev-list --count {ref}") for ref in ("main", tree.branch, "fix")]
+    counts = [sh(origin, f"git rev-list --count {ref}") for ref in ("main", branch_of(tree), "fix")]
     assert counts == ["1", "2", "2"]
     assert sh(repo, "git config push.default; git status --short") == "upstream"
 
@@ -152,7 +157,7 @@ async def test_setup_does_not_outlive_a_killed_cauce(repo):
     setup = f"sleep 60 & echo $! > {repo}/pid; kill -s KILL $PPID; wait"
     code = (
         "import asyncio, pathlib, sys\n"
-        "from tests.runtime.test_worktree import trees\n"
+        "from tests.workspace.test_worktrees import trees\n"
         "asyncio.run(trees(pathlib.Path(sys.argv[1]), setup=sys.argv[2]).acquire({}))"
     )
     cauce = await asyncio.create_subprocess_exec(

@@ -28,7 +28,7 @@ from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
 from cauce.tools.factory import ToolFactory
 from cauce.workspace.folder import Folder
-from cauce.workspace.lease import reclaim
+from cauce.workspace.workspace import Workspace
 from cauce.workspace.worktrees import Worktrees
 
 if TYPE_CHECKING:
@@ -120,26 +120,26 @@ class Agents:
                 model = await self._model(each, boundary, factory)
                 found.append(f"{model.name}: {await model.provider.check()}")
                 await _check_price(model)
-            await self._workplace(entry.name, entry.settings, boundary)
+            await self._workspace(entry.name, entry.settings, boundary)
         return "; ".join(found)
 
     async def release_worktree(self, name: str, state: dict[str, str]) -> bool:
         """Without starting the agent."""
         entry = self._config.agent(name)
-        workplace = await self._workplace(name, entry.settings, self._boundary(entry))
-        return isinstance(workplace, Worktrees) and await workplace.release(state)
+        workspace = await self._workspace(name, entry.settings, self._boundary(entry))
+        return not await workspace.release(state)
 
     async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
         boundary = self._boundary(entry)
         factory = self._tool_factory(boundary)
         model = await self._model(entry.model, boundary, factory)
-        workplace = await self._workplace(entry.name, model.settings, boundary)
+        workspace = await self._workspace(entry.name, model.settings, boundary)
         if line := await model.provider.start():
             self._tell(f"{entry.name}: {line}")
         spec = AgentSpec(
             entry.name,
             model,
-            workplace,
+            workspace,
             [await self._model(each, boundary, factory) for each in entry.fallback],
             [await self._model(each, boundary, factory) for each in entry.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
@@ -178,9 +178,9 @@ class Agents:
             self._stack,
         )
 
-    async def _workplace(
+    async def _workspace(
         self, agent: str, settings: ModelSettings, boundary: Boundary
-    ) -> Folder | Worktrees:
+    ) -> Workspace:
         env = boundary.command_env(settings, self._config.environ)
         state_dir = self._home or self._config.state_dir
         if settings.working_dir == WORKTREE:
@@ -193,7 +193,7 @@ class Agents:
                 launcher=self._launcher,
             )
             await worktrees.check()
-            await reclaim(worktrees)
+            await worktrees.reclaim()
             return worktrees
         if settings.working_dir is None:
             # An empty folder of its own, not wherever the service happened to be started.

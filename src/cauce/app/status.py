@@ -45,7 +45,7 @@ class Status:
                     "name": name,
                     "model": host.model_names[0],
                     "runs_on": self.config.agent(name).entry.runs_on,
-                    "pool": host.spec.model.provider.processes if isinstance(host, Agent) else {},
+                    "pool": host.processes if isinstance(host, Agent) else {},
                 }
                 for name, host in self.agents.started.items()
             ],

@@ -12,7 +12,7 @@ from tests.support.waiting import until
 
 
 def pool_of(gateway):
-    return gateway.agent.spec.model.provider._pool
+    return gateway.agent._spec.model.provider._pool
 
 
 async def ready_spare(gateway):

@@ -31,6 +31,10 @@ class StoreError(CauceError):
     """The state folder cannot be read or written."""
 
 
+class StoreUnavailable(StoreError):
+    """A passing failure, such as a full disk. The same write may succeed later."""
+
+
 class ChannelError(CauceError):
     """The platform refused, and would refuse the same call again."""
 

@@ -54,6 +54,7 @@ MODEL = TextKey("model")
 FALLBACK_MODEL = TextKey("fallback_model")
 """The one that last took a turn over. What that turn spends from then on is booked to it."""
 WORKDIR = TextKey("workdir")
+WORKTREE_REPOSITORY = TextKey("worktree_repo")
 WORKER = TextKey("worker")
 OPEN_WITH = TextKey("open_with")
 """The command that opens the session in a terminal."""
@@ -90,4 +91,4 @@ class WorktreeRecord:
         return dict(zip(_WORKTREE_NAMES, (self.branch, self.base, self.repository), strict=True))
 
 
-_WORKTREE_NAMES = ("worktree_branch", "worktree_base", "worktree_repo")
+_WORKTREE_NAMES = ("worktree_branch", "worktree_base", WORKTREE_REPOSITORY.name)

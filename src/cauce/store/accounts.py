@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from cauce.core.events import ApprovalRequest, Usage
-from cauce.store.database import Database
+from cauce.store.database import Database, statement
 
 _SUMS = (
     "coalesce(sum(input), 0), coalesce(sum(output), 0), coalesce(sum(cache_read), 0),"
@@ -13,6 +13,8 @@ _SUMS = (
 
 
 class Spender(NamedTuple):
+    """To whom a cost or a decision is booked."""
+
     agent: str
     model: str
     conversation: str
@@ -20,6 +22,8 @@ class Spender(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """A line of the audit record: what became of one request for approval."""
+
     at: float
     conversation: str
     turn: str
@@ -35,16 +39,17 @@ def today(days_ago: int = 0) -> str:
 
 
 class Accounts:
+    """A view of the store's spend and approvals. It keeps nothing itself."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
     async def spend(self, by: Spender, usage: Usage) -> None:
         """An event that is read a second time counts once."""
         counts = (usage.input, usage.output, usage.cache_read, usage.cache_write)
-        await self._db.query(
-            "INSERT OR IGNORE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (today(), *by, usage.seq, *counts, usage.cost_usd, usage.unpriced),
-        )
+        row = (today(), *by, usage.seq, *counts, usage.cost_usd, usage.unpriced)
+        sql = "INSERT OR IGNORE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        await self._db.write(statement(sql, *row))
 
     async def spent_today(self, agent: str) -> Usage:
         sums = f"SELECT {_SUMS} FROM spend WHERE day = ? AND agent = ?"
@@ -66,10 +71,8 @@ class Accounts:
     async def record(
         self, by: Spender, request: ApprovalRequest, person: str, outcome: str
     ) -> None:
-        await self._db.query(
-            "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (time.time(), by.conversation, by.turn, person, outcome, request.tool, request.detail),
-        )
+        row = (time.time(), by.conversation, by.turn, person, outcome, request.tool, request.detail)
+        await self._db.write(statement("INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?)", *row))
 
     async def decisions(self, conversation: str | None = None) -> list[Decision]:
         rows = await self._db.query(

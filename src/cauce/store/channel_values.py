@@ -1,20 +1,29 @@
 """What a channel keeps between runs: its cursor, its device id."""
 
-from cauce.store.database import Database
+from cauce.store.database import Database, statement
 
 
 class ChannelValues:
+    """The values of one channel. Its gateway owns it."""
+
     def __init__(self, db: Database, channel: str) -> None:
         self._db = db
         self._channel = channel
+        self._latest: dict[str, str] = {}
 
     async def recall(self, key: str) -> str | None:
+        if self._db.holds(self._held_as(key)):
+            return self._latest[key]
         rows = await self._db.query(
             "SELECT value FROM channel_values WHERE channel = ? AND key = ?", (self._channel, key)
         )
         return str(rows[0][0]) if rows else None
 
     async def remember(self, key: str, value: str) -> None:
-        await self._db.query(
-            "INSERT OR REPLACE INTO channel_values VALUES (?, ?, ?)", (self._channel, key, value)
-        )
+        """Writes keep their order, so a cursor is never stored ahead of its messages."""
+        self._latest[key] = value
+        sql = "INSERT OR REPLACE INTO channel_values VALUES (?, ?, ?)"
+        await self._db.write(statement(sql, self._channel, key, value), self._held_as(key))
+
+    def _held_as(self, key: str) -> tuple[str, ...]:
+        return "channel_values", self._channel, key

@@ -3,41 +3,54 @@
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import json
 
 from cauce.core.channel import Address
 from cauce.core.events import Final
-from cauce.core.messages import Message, PreExecutedToolCall
-from cauce.store.database import Database
-
-Change = Callable[[sqlite3.Connection], object]
-"""Something else that must be stored in the same transaction."""
+from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
+from cauce.core.progress import Step
+from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY
+from cauce.store.database import Change, Database, statement
 
 _TITLE_CHARS = 500
 
 
 @dataclass
 class StoredConversation:
+    """A conversation's row."""
+
     id: str
     state: dict[str, str]
     created: float
 
 
 class StoredTurn(NamedTuple):
+    """A turn's row. It has no `final` while it runs, or if a crash cut it off."""
+
     id: str
     model: str
     started: float
     message: Message
     final: Final | None
-    calls: list[PreExecutedToolCall]
-    """Of a turn that has not ended: the tools that may have run."""
+    steps: list[Step]
+    """Of a turn that has not ended: the tools that it has called."""
+
+
+class _StepFields(msgspec.Struct):
+    """What a row of `intents` holds beside the fields of the call itself."""
+
+    said_before: str = ""
+    awaits_approval: bool = False
+    result: PreExecutedToolResult | None = None
 
 
 class Listed(NamedTuple):
+    """A conversation as a list shows it."""
+
     id: str
     channel: str
     room: str
@@ -54,29 +67,31 @@ class Listed(NamedTuple):
 
 
 class Conversations:
+    """A view of the store's conversations and turns. It keeps nothing itself."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
     async def current(self, channel: str, address: Address, agent: str) -> StoredConversation:
         """The conversation going on at that address, begun now if there is none."""
         place = (channel, address.room, address.thread, agent)
-
-        def find(db: sqlite3.Connection) -> StoredConversation:
-            db.execute(
-                "INSERT INTO conversations (id, created, channel, room, thread, agent)"
-                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (secrets.token_hex(6), time.time(), *place),
-            )
-            found, state, created = db.execute(
-                "SELECT id, state, created FROM conversations"
-                " WHERE channel = ? AND room = ? AND thread = ? AND agent = ? AND current",
-                place,
-            ).fetchone()
+        rows = await self._db.query(
+            "SELECT id, state, created FROM conversations"
+            " WHERE channel = ? AND room = ? AND thread = ? AND agent = ? AND current",
+            place,
+        )
+        for found, state, created in rows:
             return StoredConversation(found, json.decode(state), created)
-
-        return await self._db.transact(find)
+        new = StoredConversation(secrets.token_hex(6), {}, time.time())
+        insert = (
+            "INSERT INTO conversations (id, created, channel, room, thread, agent)"
+            " VALUES (?, ?, ?, ?, ?, ?)"
+        )
+        await self._db.write(statement(insert, new.id, new.created, *place))
+        return new
 
     async def set_current(self, conversation: str, current: bool) -> None:
+        """It is never held, since the next message looks the current conversation up."""
         await self._db.query(
             "UPDATE conversations SET current = ? WHERE id = ?", (current, conversation)
         )
@@ -88,18 +103,19 @@ class Conversations:
     async def latest_states(self, channel: str) -> dict[str, dict[str, str]]:
         """For each room, where its latest conversation that had a folder worked."""
         rows = await self._db.query(
-            "SELECT room, json_extract(state, '$.workdir') AS folder,"
-            " coalesce(json_extract(state, '$.worktree_repo'), '')"
+            "SELECT room, json_extract(state, ?) AS folder, coalesce(json_extract(state, ?), '')"
             " FROM conversations WHERE channel = ? AND folder != '' ORDER BY created",
-            (channel,),
+            (f"$.{WORKDIR.name}", f"$.{WORKTREE_REPOSITORY.name}", channel),
         )
-        return {room: {"workdir": folder, "worktree_repo": repo} for room, folder, repo in rows}
+        return {
+            room: WORKDIR.entry(folder) | WORKTREE_REPOSITORY.entry(repository)
+            for room, folder, repository in rows
+        }
 
     async def save_state(self, conversation: StoredConversation) -> None:
-        await self._db.query(
-            "UPDATE conversations SET state = ? WHERE id = ?",
-            (_json(conversation.state), conversation.id),
-        )
+        sql = "UPDATE conversations SET state = ? WHERE id = ?"
+        change = statement(sql, _json(conversation.state), conversation.id)
+        await self._db.write(change, ("state", conversation.id))
 
     async def listing(
         self, channel: str | None = None, address: Address | None = None
@@ -156,27 +172,30 @@ class Conversations:
             if also:
                 also(db)
 
-        await self._db.transact(change)
+        await self._db.write(change)
 
-    async def intend(self, turn: str, call: PreExecutedToolCall) -> None:
-        await self._db.query(
-            "INSERT OR IGNORE INTO intents VALUES (?, ?, ?)", (turn, call.seq, _json(call))
-        )
+    async def save_step(self, turn: str, step: Step) -> None:
+        more = _StepFields(step.said_before, step.awaits_approval, step.result)
+        row = _json(msgspec.to_builtins(step.call) | msgspec.to_builtins(more))
+        change = statement("REPLACE INTO intents VALUES (?, ?, ?)", turn, step.call.seq, row)
+        await self._db.write(change, ("step", turn, step.call.seq))
 
-    async def end_turn(self, turn: str, final: Final | None, also: Change | None = None) -> None:
-        """Without a `final`, the turn leaves no trace."""
+    async def end_turn(self, turn: str, model: str, final: Final, also: Change | None) -> None:
+        """`model` is the one that answered in the end."""
 
         def change(db: sqlite3.Connection) -> None:
             db.execute("DELETE FROM intents WHERE turn = ?", (turn,))
-            if final is None:
-                db.execute("DELETE FROM turns WHERE id = ?", (turn,))
-            else:
-                ending = (_json(final), time.time(), turn)
-                db.execute("UPDATE turns SET final = ?, ended = ? WHERE id = ?", ending)
+            db.execute(
+                "UPDATE turns SET model = ?, final = ?, ended = ? WHERE id = ?",
+                (model, _json(final), time.time(), turn),
+            )
             if also:
                 also(db)
 
-        await self._db.transact(change)
+        await self._db.write(change)
+
+    async def forget_turn(self, turn: str) -> None:
+        await self._db.write(statement("DELETE FROM turns WHERE id = ?", turn))
 
     async def delete(self, conversation: str) -> bool:
         """Unless a message of it is still being answered."""
@@ -202,8 +221,14 @@ def _turn(
         started,
         json.decode(message, type=Message),
         json.decode(final, type=Final) if final else None,
-        [json.decode(call, type=PreExecutedToolCall) for (call,) in intents],
+        [_step(row) for (row,) in intents],
     )
+
+
+def _step(row: str) -> Step:
+    more = json.decode(row, type=_StepFields)
+    call = json.decode(row, type=PreExecutedToolCall)
+    return Step(call, more.said_before, more.awaits_approval, more.result)
 
 
 def _json(value: object) -> str:

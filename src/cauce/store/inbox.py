@@ -4,47 +4,60 @@ A message is `queued`, then `started` once its turn has begun, `answered` once t
 known and stored, and `done` once the reply is delivered. Of a done one, only the id is kept.
 """
 
+import asyncio
 import sqlite3
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec import json
 
 from cauce.core.channel import Incoming
-from cauce.store.database import Database
+from cauce.store.database import Change, Database, statement
 
 REMEMBERED_SECS = 7 * 24 * 3600
 """Longer than any platform takes to deliver a message again."""
 
+_THE_MESSAGE = "channel = ? AND room = ? AND id = ?"
+
 
 @dataclass
 class Job:
-    number: int
+    """A message that is still to be answered, and how far its answer has come."""
+
     message: Incoming
     tries: int = 0
     turn: str | None = None
     pages: bytes | None = None
+    """The whole reply, if an earlier process got so far."""
     slots: list[bytes] = field(default_factory=list)
-    stopped: bool = False
+    """The outbox: a record of each message of the reply."""
 
 
 class StoredInbox:
+    """The jobs of one channel. Its gateway owns it."""
+
     def __init__(self, db: Database, channel: str) -> None:
         self._db = db
         self._channel = channel
+        self._adding = asyncio.Lock()
 
     async def add(self, message: Incoming, done: bool = False) -> Job | None:
         """None if it has been here before."""
-        rows = await self._db.query(
-            "INSERT INTO inbox (channel, room, id, received, message) VALUES (?, ?, ?, ?, ?)"
-            " ON CONFLICT DO NOTHING RETURNING number",
-            (
-                *(self._channel, message.address.room, message.id, time.time()),
-                None if done else json.encode(message),
-            ),
+        identity = self._identity(message)
+        insert = statement(
+            "INSERT OR IGNORE INTO inbox (channel, room, id, received, message)"
+            " VALUES (?, ?, ?, ?, ?)",
+            *identity,
+            time.time(),
+            None if done else json.encode(message),
         )
-        return Job(rows[0][0], message) if rows else None
+        async with self._adding:
+            if self._db.holds(("inbox", identity)):
+                return None
+            if await self._db.query(f"SELECT 1 FROM inbox WHERE {_THE_MESSAGE}", identity):
+                return None
+            await self._db.write(insert, ("inbox", identity))
+        return Job(message)
 
     async def unfinished(self) -> list[Job]:
         def read(db: sqlite3.Connection) -> list[Job]:
@@ -53,40 +66,53 @@ class StoredInbox:
                 " WHERE channel = ? AND message IS NOT NULL ORDER BY number",
                 (self._channel,),
             ).fetchall()
-            jobs = [Job(n, json.decode(m, type=Incoming), *rest) for n, m, *rest in rows]
-            for job in jobs:
-                slots = "SELECT slot FROM outbox WHERE job = ? ORDER BY place"
-                job.slots = [slot for (slot,) in db.execute(slots, (job.number,))]
+            jobs = []
+            for number, message, tries, turn, pages in rows:
+                outbox = db.execute("SELECT slot FROM outbox WHERE job = ? ORDER BY place", [number])
+                slots = [slot for (slot,) in outbox]
+                jobs.append(Job(json.decode(message, type=Incoming), tries, turn, pages, slots))
             return jobs
 
         return await self._db.transact(read)
 
-    def starting(self, job: Job, turn: str) -> Callable[[sqlite3.Connection], object]:
+    def starting(self, job: Job, turn: str) -> Change:
         job.tries, job.turn = job.tries + 1, turn
-        change = "UPDATE inbox SET tries = ?, turn = ? WHERE number = ?"
-        return lambda db: db.execute(change, (job.tries, turn, job.number))
+        sql = f"UPDATE inbox SET tries = ?, turn = ? WHERE {_THE_MESSAGE}"
+        return statement(sql, job.tries, turn, *self._identity(job.message))
 
-    def answering(self, job: Job, pages: bytes) -> Callable[[sqlite3.Connection], object]:
-        change = "UPDATE inbox SET pages = ? WHERE number = ?"
-        return lambda db: db.execute(change, (pages, job.number))
+    def answering(self, job: Job, pages: bytes) -> Change:
+        sql = f"UPDATE inbox SET pages = ? WHERE {_THE_MESSAGE}"
+        return statement(sql, pages, *self._identity(job.message))
 
     async def save_slot(self, job: Job, place: int, slot: bytes | None) -> None:
+        """None removes it."""
+        identity = self._identity(job.message)
+        number = f"(SELECT number FROM inbox WHERE {_THE_MESSAGE})"
         if slot is None:
-            await self._db.query(
-                "DELETE FROM outbox WHERE job = ? AND place = ?", (job.number, place)
+            change = statement(
+                f"DELETE FROM outbox WHERE job = {number} AND place = ?", *identity, place
             )
         else:
-            await self._db.query("REPLACE INTO outbox VALUES (?, ?, ?)", (job.number, place, slot))
+            change = statement(f"REPLACE INTO outbox VALUES ({number}, ?, ?)", *identity, place, slot)
+        await self._db.write(change, ("outbox", identity, place))
 
     async def done(self, job: Job) -> None:
+        identity = self._identity(job.message)
+
         def change(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM outbox WHERE job = ?", (job.number,))
             db.execute(
-                "UPDATE inbox SET message = NULL, pages = NULL WHERE number = ?", (job.number,)
+                f"DELETE FROM outbox WHERE job = (SELECT number FROM inbox WHERE {_THE_MESSAGE})",
+                identity,
+            )
+            db.execute(
+                f"UPDATE inbox SET message = NULL, pages = NULL WHERE {_THE_MESSAGE}", identity
             )
             db.execute(
                 "DELETE FROM inbox WHERE received < ? AND message IS NULL",
                 (time.time() - REMEMBERED_SECS,),
             )
 
-        await self._db.transact(change)
+        await self._db.write(change)
+
+    def _identity(self, message: Incoming) -> tuple[str, str, str]:
+        return self._channel, message.address.room, message.id

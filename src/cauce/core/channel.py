@@ -4,6 +4,7 @@ A channel declares its limits, renders Markdown and offers a few verbs. Each ver
 attempt and raises a `ChannelError`; cadence, splitting, retries and order belong to delivery.
 """
 
+from collections.abc import Sequence
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal, NewType, Protocol
@@ -62,6 +63,18 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     It may be meant for a colleague, so it answers no prompt.
     """
+    origin: str = ""
+    """What submitted it, if no person did. It is then neither a command nor an answer."""
+
+
+@dataclass(frozen=True)
+class MenuEntry:
+    """A chat command, as a platform's menu lists it."""
+
+    name: str
+    help: str
+    argument: str = ""
+    """What may follow its name."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +123,10 @@ class ClearedFile:
 
 
 class Inbox(Protocol):
-    """The runtime, as a channel sees it."""
+    """The gateway, as a channel sees it."""
+
+    @property
+    def commands(self) -> Sequence[MenuEntry]: ...
 
     def ready(self) -> None:
         """The channel is connected and listening."""

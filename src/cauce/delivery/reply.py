@@ -4,6 +4,7 @@
 never slows the model.
 """
 
+from cauce.process.deadline import Deadline, TurnInterrupted
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -76,6 +77,8 @@ class Reply:
         self._delivery = Delivery(limited, address, outbox, stored)
         self._working = asyncio.Event()
         self._working.set()
+        self._uploads = Deadline(None)
+        self.redact_data = policy.redact_data
 
     @property
     def is_asking(self) -> bool:
@@ -201,15 +204,24 @@ class Reply:
                 await self._settle()
             await self.deliver()
             send = partial(self.channel.send_file, self._address, cleared, key or uuid.uuid4().hex)
-            await self._limited.retry(self._address.room, send, max_failures=UPLOAD_TRIES)
+            self._uploads.check()
+            await self._uploads.within(
+                self._limited.retry(self._address.room, send, max_failures=UPLOAD_TRIES)
+            )
             sent = SentFile(True, wording.altered(cleared))
         except Withheld as refusal:
             sent = SentFile(False, str(refusal))
+        except TurnInterrupted:
+            sent = SentFile(False, "A file was not sent, as the turn ended first.")
         except ChannelError as error:
             sent = SentFile(False, f"A file could not be sent: {error}.")
         if sent.warning:
             self.add(Notice(f"⚠ {sent.warning}"))
         return sent
+
+    def abandon_uploads(self) -> None:
+        """The one that is under way, and any that follow."""
+        self._uploads.stop()
 
     async def _append(self, text: str) -> None:
         if line := await self._policy.line(text):

@@ -15,6 +15,7 @@ from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
 from cauce.gateway.answers import Verdict, read_answer, tries_to_answer
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.turn import ActiveTurn
 from cauce.output.fences import literal
 from cauce.output.policy import Withheld
 from cauce.output.prompts import how_to_answer
@@ -37,6 +38,8 @@ class Heard(NamedTuple):
 
 @dataclass
 class _Prompt:
+    """A request that has reached the room."""
+
     request: Request
     message_id: str
     shown_at: float
@@ -44,10 +47,12 @@ class _Prompt:
 
 
 class Approvals:
-    def __init__(self, reply: Reply, conversation: Conversation, asked: Callable[[], None]) -> None:
+    """The prompts of one turn. Its `RoomAudience` owns it."""
+
+    def __init__(self, reply: Reply, turn: ActiveTurn, conversation: Conversation) -> None:
         self._reply = reply
         self._conversation = conversation
-        self._asked = asked
+        self._turn = turn
         self._settings = settings = reply.channel.settings
         listed = settings.allow_from if settings.approvers is None else settings.approvers
         self._approvers = {each.strip().casefold() for each in listed}
@@ -55,7 +60,7 @@ class Approvals:
         self._arrived = asyncio.Event()
         self._landed = asyncio.Event()
         self._prompt: _Prompt | None = None
-        self.ended = False
+        self._ended = False
 
     @property
     def waiting(self) -> bool:
@@ -73,7 +78,7 @@ class Approvals:
 
     def end(self) -> None:
         """Makes `run` return, with every prompt closed."""
-        self.ended = True
+        self._ended = True
         for request_id in list(self._requests):
             self.withdraw(request_id)
         self._arrived.set()
@@ -116,13 +121,15 @@ class Approvals:
         return self.decide(verdict._replace(shown=shown, person=person))
 
     def decide(self, verdict: Verdict) -> bool:
-        if waiting := self.waiting:
-            assert self._prompt
-            self._prompt.verdict.set_result(verdict)
-        return waiting
+        """False if no prompt was waiting."""
+        if not (self._prompt and self.waiting):
+            return False
+        self._prompt.verdict.set_result(verdict)
+        self._turn.prompt_closed()
+        return True
 
     async def run(self) -> None:
-        while not self.ended and await self._arrived.wait():
+        while not self._ended and await self._arrived.wait():
             self._arrived.clear()
             while self._requests:
                 request = next(iter(self._requests.values()))
@@ -131,10 +138,9 @@ class Approvals:
                 else:
                     with self._reply.waiting_for_person():
                         verdict = await self._put(request)
-                if isinstance(request, ApprovalRequest):
-                    await self._conversation.record(request, verdict.person, verdict.outcome)
-                if self._requests.pop(request.id, None) and verdict.answer:
-                    await self._conversation.answer(verdict.answer)
+                if self._requests.pop(request.id, None) is None:
+                    verdict = verdict._replace(answer=None)  # It was withdrawn meanwhile.
+                await self._turn.decide(request, verdict)
 
     def _follows(self, message: Incoming, prompt: _Prompt, arrived_later: bool) -> bool:
         """Whether the person could see the prompt when they sent the message."""
@@ -171,9 +177,10 @@ class Approvals:
             self._landed.set()
         future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
         self._prompt = _Prompt(request, message_id, time.time(), future)
-        if request.id not in self._requests:
+        if request.id in self._requests:
+            self._turn.prompt_opened()
+        else:
             self.withdraw(request.id)
-        self._asked()
         async with asyncio.TaskGroup() as tasks:
             offering = tasks.create_task(self._reply.offer(place, message_id))
             half = self._settings.approval_timeout_secs / 2

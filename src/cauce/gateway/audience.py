@@ -1,8 +1,8 @@
-"""One turn in a room: its events, shared out between the reply and the approvals."""
+"""A room as the audience of a turn: the reply, the prompts and the files."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 from cauce.core.events import (
     ApprovalRequest,
@@ -11,52 +11,100 @@ from cauce.core.events import (
     Notice,
     Question,
     RequestWithdrawn,
+    SessionEvent,
     TextDelta,
 )
 from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
-from cauce.gateway.conversation import Conversation
+from cauce.gateway.record import TurnRecord
+from cauce.gateway.recovery import account_of
+from cauce.gateway.turn import ActiveTurn
 from cauce.output.transcript import Page
-from cauce.store.conversations import Change
+from cauce.store.database import Change
+
+INTERRUPTED = "⚠ (interrupted)"
 
 
-class Exchange:
-    def __init__(self, conversation: Conversation, reply: Reply, asked: Callable[[], None]) -> None:
-        self.conversation = conversation
-        self.approvals = Approvals(reply, conversation, asked)
-        self._reply = reply
+class RoomAudience:
+    """The `Audience` that shows one turn on a channel. Whoever runs the turn owns it."""
 
-    async def run(self, sealing: Callable[[list[Page]], Change] | None = None) -> Final:
-        """Returns once the whole answer is delivered. It is stored with the turn's end, first."""
-        reply, noticed = self._reply, False
-        async with reply.live():
-            async with asyncio.TaskGroup() as tasks, aclosing(self.conversation.events()) as events:
-                tasks.create_task(self.approvals.run())
-                async for event in events:
-                    if self.conversation.acted:
-                        reply.store_every_edit()
-                    if type(event) is TextDelta:
-                        reply.add(event)
-                    elif isinstance(event, ApprovalRequest | Question):
-                        self.approvals.add(event)
-                    elif isinstance(event, RequestWithdrawn):
-                        self.approvals.withdraw(event.id)
-                    elif isinstance(event, FileSent):
-                        await self._send(event)
-                    elif not isinstance(event, Final):
-                        noticed |= isinstance(event, Notice)
-                        reply.add(event)
-                self.approvals.end()
-            assert isinstance(event, Final)
-            reply.add(event)
-            if event.finish_reason == "stop" and not event.record and not noticed:
-                reply.add(Notice("The model gave an empty answer."))
-            pages = await reply.seal()
-            await self.conversation.finish(event, sealing(pages) if sealing else None)
-        return event
+    def __init__(
+        self,
+        turn: ActiveTurn,
+        record: TurnRecord,
+        new_reply: Callable[[], Reply],
+        store_pages: Callable[[list[Page]], Change] | None = None,
+        resumes: bool = False,
+    ) -> None:
+        """`new_reply` makes one that knows the messages which this turn has already written."""
+        self.resumes = resumes
+        self._turn = turn
+        self._record = record
+        self._new_reply = new_reply
+        self._store_pages = store_pages
+        self._start_reply()
 
-    async def _send(self, file: FileSent) -> None:
-        sent = await self._reply.send_file(file, f"{self.conversation.turn_id}.{file.seq}")
-        said = sent.warning or f"{file.name} was sent."
-        await self.conversation.answer(Answer(file.id, sent.arrived, said))
+    @property
+    def shown(self) -> str:
+        return self.reply.written
+
+    @asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        async with self.reply.live(), asyncio.TaskGroup() as tasks:
+            self._tasks = [
+                tasks.create_task(self.approvals.run()),
+                tasks.create_task(self._send_files()),
+            ]
+            yield
+
+    async def show(self, event: SessionEvent) -> None:
+        if self._turn.acted:
+            self.reply.store_every_edit()
+        if type(event) is TextDelta:
+            self.reply.add(event)
+        elif isinstance(event, ApprovalRequest | Question):
+            self.approvals.add(event)
+        elif isinstance(event, RequestWithdrawn):
+            self.approvals.withdraw(event.id)
+        elif isinstance(event, FileSent):
+            self._files.put_nowait(event)
+        else:
+            self._has_notice = self._has_notice or isinstance(event, Notice)
+            self.reply.add(event)
+
+    async def conclude(self, final: Final) -> Change | None:
+        if final.finish_reason != "stop":
+            self.reply.abandon_uploads()
+        self.approvals.end()
+        self._files.put_nowait(None)
+        await asyncio.wait(self._tasks)
+        self.reply.add(final)
+        if final.finish_reason == "stop" and not final.record and not self._has_notice:
+            self.reply.add(Notice("The model gave an empty answer."))
+        pages = await self.reply.seal()
+        return self._store_pages(pages) if self._store_pages else None
+
+    async def break_off(self, cause: str) -> str:
+        self.approvals.end()
+        self._start_reply()
+        await self.reply.keep_stored(INTERRUPTED, everything=True)
+        if not self._record.acted:
+            return cause
+        account = account_of(self._record.steps, self.reply.redact_data)
+        return f"{cause} Say “continue” to go on.\n\n{account}".rstrip()
+
+    def _start_reply(self) -> None:
+        self.reply = self._new_reply()
+        self.approvals = Approvals(self.reply, self._turn, self._record.conversation)
+        self._files: asyncio.Queue[FileSent | None] = asyncio.Queue()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._has_notice = False
+
+    async def _send_files(self) -> None:
+        """Beside the turn, so that a slow upload keeps no event from being read."""
+        turn_id = self._record.turn.id
+        while file := await self._files.get():
+            sent = await self.reply.send_file(file, f"{turn_id}.{file.seq}")
+            said = sent.warning or f"{file.name} was sent."
+            await self._turn.answer(Answer(file.id, sent.arrived, said))

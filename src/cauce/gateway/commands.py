@@ -1,14 +1,20 @@
-"""Chat commands. They begin with `/` or `!`, since several clients keep `/` for themselves."""
+"""Chat commands. They begin with `/` or `!`, since several clients keep `/` for themselves.
 
+To add one, write its handler and give it a row in `COMMANDS`. `/help`, the platforms' menus and
+the manual are all made from that table.
+"""
+
+import re
 import shlex
 import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Protocol
 
-from cauce.core.channel import Address
-from cauce.core.commands import COMMANDS, Command
+from cauce.core.channel import Address, Incoming, MenuEntry
 from cauce.core.events import FileSent
-from cauce.core.session import MODEL, WORKDIR, WORKER
-from cauce.delivery.reply import Reply
+from cauce.core.messages import Message
+from cauce.core.state import MODEL, OPEN_WITH, WORKDIR, WORKER, WorktreeRecord
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output import wording
@@ -16,13 +22,14 @@ from cauce.output.fences import code_block, code_span, literal
 from cauce.store.accounts import Accounts
 from cauce.store.conversations import Conversations, Listed
 
+_COMMAND = re.compile(r"[/!]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _LISTED = 15
 _TITLE_CHARS = 60
 _SUMMARY_LINES = 40
 
 
-class Place(Protocol):
-    """A room, as its commands see it."""
+class RoomView(Protocol):
+    """A room, as its commands and its responders see it."""
 
     context: ChannelContext
     address: Address
@@ -30,71 +37,116 @@ class Place(Protocol):
     @property
     def activity(self) -> str: ...
 
+    def remark(self, text: str) -> None: ...
+
     async def conversation(self) -> Conversation: ...
 
     async def end_conversation(self) -> list[str]: ...
 
 
-async def run_command(command: Command, room: Place, reply: Reply) -> str:
-    """Those that start no turn. Returns the answer, as Markdown."""
-    match command.name:
-        case "new":
-            return f"Started a new conversation.{_kept(await room.end_conversation())}"
-        case "status":
-            return await _status(room)
-        case "model":
-            return await _model(room, command.argument)
-        case "usage":
-            return await _usage(room)
-        case "diff":
-            return await _diff(room, reply)
-        case "sessions" | "resume":
-            return await _sessions(room, command.argument if command.name == "resume" else "")
-        case "retry":
-            return "There is no message to try again."
-        case "stop":
-            return "Nothing is running."
-    lines = [f"- `/{name}`: {meaning}" for name, meaning in COMMANDS.items()]
+@dataclass(frozen=True)
+class Invocation:
+    """One use of a command."""
+
+    room: RoomView
+    argument: str
+    again: bool
+    """It began a turn before a restart, so all that comes before the turn is done."""
+
+
+@dataclass(frozen=True)
+class StartTurn:
+    """A command's answer that is a turn: for a text as if it were typed, or a ready message."""
+
+    message: str | Message
+
+
+@dataclass(frozen=True)
+class Report:
+    """A command's answer that shows the agent's work, and so may hold its secrets."""
+
+    text: str
+    file: FileSent | None = None
+
+
+@dataclass(frozen=True)
+class Command:
+    """A row of `COMMANDS`. A handler that returns text has answered, in Markdown."""
+
+    name: str
+    help: str
+    handler: Callable[[Invocation], Awaitable[str | Report | StartTurn]]
+    waits: bool = True
+    """False if it changes nothing, and so need not wait for the running turn."""
+    argument: str = ""
+    """What may follow its name."""
+
+
+def read_command(message: Incoming) -> tuple[Command | None, str]:
+    """The command and its argument. Only a person gives commands.
+
+    Anything else, such as `/etc/hosts is wrong`, is a message for the model.
+    """
+    found = _COMMAND.fullmatch(message.text.strip())
+    if message.origin or not found:
+        return None, ""
+    return COMMANDS.get(found[1].lower()), found[2] or ""
+
+
+async def _help(call: Invocation) -> str:
+    lines = [f"- `/{command.name}`: {command.help}" for command in COMMANDS.values()]
     return "\n".join([*lines, "", "`!` works in place of `/`."])
 
 
-def _kept(branches: list[str]) -> str:
-    named = ", ".join(map(code_span, branches))
-    return f" The last one's work is on the branch {named}." if branches else ""
+async def _new(call: Invocation) -> str | StartTurn:
+    branches = [] if call.again else await call.room.end_conversation()
+    if call.argument:
+        return StartTurn(call.argument)
+    return f"Started a new conversation.{_kept(branches)}"
 
 
-async def _status(room: Place) -> str:
-    conversation = await room.conversation()
-    state, turns = conversation.stored.state, wording.turns(len(conversation.history))
+async def _stop(call: Invocation) -> str:
+    """The gateway acts on it itself if there is anything to stop."""
+    return "Nothing is running."
+
+
+async def _status(call: Invocation) -> str:
+    conversation = await call.room.conversation()
+    state, turns = conversation.state, wording.turns(len(conversation.history))
+    folder, branch = WORKDIR.read(state), WorktreeRecord.read(state).branch
     facts = {
-        "Agent": f"{literal(room.context.agent.name)}, on {code_span(conversation.model)}",
-        "Now": room.activity,
-        "Conversation": f"{code_span(conversation.stored.id)}, {turns}",
-        "Worker": literal(state.get(WORKER, "")),
-        "Folder": state.get(WORKDIR) and code_span(state[WORKDIR]),
-        "Branch": state.get("worktree_branch") and code_span(state["worktree_branch"]),
+        "Agent": f"{literal(conversation.agent.name)}, on {code_span(conversation.model)}",
+        "Now": call.room.activity,
+        "Conversation": f"{code_span(conversation.id)}, {turns}",
+        "Worker": literal(WORKER.read(state)),
+        "Folder": folder and code_span(folder),
+        "Branch": branch and code_span(branch),
     }
     text = "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items() if fact)
-    if opener := state.get("open_with"):
-        line = f"cd {shlex.quote(state.get(WORKDIR, '.'))} && {opener}"
+    if opener := OPEN_WITH.read(state):
+        line = f"cd {shlex.quote(folder or '.')} && {opener}"
         text += f"\n\nTo open this session in a terminal:\n\n{code_block(line, 'sh')}"
     return text
 
 
-async def _model(room: Place, wanted: str) -> str:
-    conversation, names = await room.conversation(), room.context.agent.model_names
+async def _model(call: Invocation) -> str:
+    conversation = await call.room.conversation()
+    names = conversation.agent.model_names
     for name in names:
-        if name.casefold() == wanted.casefold():
-            await conversation.remember({MODEL: name})
+        if name.casefold() == call.argument.casefold():
+            await conversation.remember(MODEL.entry(name))
             return f"This conversation now uses {code_span(name)}."
     listed = ", ".join(map(code_span, names))
-    refusal = "The config does not permit that model. " * bool(wanted)
-    return f"{refusal}This conversation uses {code_span(conversation.model)}. Permitted: {listed}."
+    text = f"This conversation uses {code_span(conversation.model)}. Permitted: {listed}."
+    if call.argument:
+        return f"The config does not permit that model. {text}"
+    return text
 
 
-async def _usage(room: Place) -> str:
-    accounts, agent = Accounts(room.context.db), room.context.agent
-    here = await accounts.spent_in((await room.conversation()).stored.id)
+async def _usage(call: Invocation) -> str:
+    conversation = await call.room.conversation()
+    accounts, agent = Accounts(conversation.db), conversation.agent
+    here = await accounts.spent_in(conversation.id)
     today = await accounts.spent_today(agent.name)
     lines = [
         f"- **This conversation:** {wording.spend(here)}",
@@ -106,47 +158,92 @@ async def _usage(room: Place) -> str:
     return "\n".join(lines)
 
 
-async def _diff(room: Place, reply: Reply) -> str:
-    conversation = await room.conversation()
-    stored = conversation.stored
-    changes = await room.context.agent.changes(stored.state, stored.created)
+async def _retry(call: Invocation) -> str | StartTurn:
+    conversation = await call.room.conversation()
+    if conversation.last_message is None:
+        return "There is no message to try again."
+    return StartTurn(conversation.last_message)
+
+
+async def _compact(call: Invocation) -> StartTurn:
+    return StartTurn(Message("user", ""))
+
+
+async def _diff(call: Invocation) -> Report:
+    conversation = await call.room.conversation()
+    changes = await conversation.agent.changes(conversation.state, conversation.created)
     if not changes.summary:
-        return "This conversation has changed nothing."
+        return Report("This conversation has changed nothing.")
     lines = changes.summary.splitlines()
     if len(lines) > _SUMMARY_LINES:
         lines = [*lines[: _SUMMARY_LINES - 2], " …", lines[-1]]
     summary = code_block("\n".join(lines))
     if not changes.patch:
-        return f"This conversation has changed nothing that can be shown.\n\n{summary}"
-    patch = FileSent("changes.diff", changes.patch, altered=changes.altered)
-    if warning := (await reply.send_file(patch)).warning:
-        await conversation.tell_model(f"The user asked for /diff. {warning}")
-    return summary
+        return Report(f"This conversation has changed nothing that can be shown.\n\n{summary}")
+    return Report(summary, FileSent("changes.diff", changes.patch, altered=changes.altered))
 
 
-async def _sessions(room: Place, wanted: str) -> str:
-    context, store = room.context, Conversations(room.context.db)
-    listing = await store.listing(context.limited.channel.name, room.address)
-    known = [each for each in listing if each.agent == context.agent.name]
+async def _sessions(call: Invocation) -> str:
+    lines = []
+    for number, each in enumerate((await _known(call.room))[:_LISTED], 1):
+        facts = [
+            wording.turns(each.turns),
+            time.strftime("%d %b %H:%M", time.localtime(each.last_active)),
+        ]
+        if each.current:
+            facts.append("**current**")
+        lines.append(f"{number}. {_title(each, call.room.context)} ({', '.join(facts)})")
+    if not lines:
+        return "There are no conversations here yet."
+    return "\n".join([*lines, "", "`/resume NUMBER` returns to one."])
+
+
+async def _resume(call: Invocation) -> str:
+    room, known = call.room, await _known(call.room)
     for number, each in enumerate(known, 1):
-        if wanted.lower() in (str(number), each.id):
+        if call.argument.lower() in (str(number), each.id):
             if each.current:
                 return "That conversation is the current one."
             branches = await room.end_conversation()
-            await store.set_current(each.id, True)
-            return f"Back in “{_title(each, context)}”.{_kept(branches)}"
-    lines = [
-        f"{number}. {_title(each, context)} ({wording.turns(each.turns)}, "
-        f"{time.strftime('%d %b %H:%M', time.localtime(each.last_active))}"
-        f"{', **current**' * each.current})"
-        for number, each in enumerate(known[:_LISTED], 1)
-    ]
-    if not lines:
-        return "There are no conversations here yet."
-    refusal = "There is no such conversation here.\n\n" * bool(wanted)
-    return refusal + "\n".join([*lines, "", "`/resume NUMBER` returns to one."])
+            await Conversations(room.context.db).set_current(each.id, True)
+            return f"Back in “{_title(each, room.context)}”.{_kept(branches)}"
+    if call.argument and known:
+        return f"There is no such conversation here.\n\n{await _sessions(call)}"
+    return await _sessions(call)
+
+
+async def _known(room: RoomView) -> list[Listed]:
+    context = room.context
+    listing = await Conversations(context.db).listing(context.channel.name, room.address)
+    return [each for each in listing if each.agent == context.agent.name]
 
 
 def _title(conversation: Listed, context: ChannelContext) -> str:
     title = " ".join(context.policy.redact(conversation.title, conversation.title_is_cut).split())
-    return literal(title[:_TITLE_CHARS] + "…" * (len(title) > _TITLE_CHARS))
+    if len(title) > _TITLE_CHARS:
+        title = f"{title[:_TITLE_CHARS]}…"
+    return literal(title)
+
+
+def _kept(branches: list[str]) -> str:
+    named = ", ".join(map(code_span, branches))
+    return f" The last one's work is on the branch {named}." if branches else ""
+
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        Command("help", "List the commands", _help, waits=False),
+        Command("new", "Start a new conversation", _new, argument="The first message"),
+        Command("stop", "Stop the running turn", _stop),
+        Command("status", "Show the model, the branch and what is going on", _status, waits=False),
+        Command("model", "Show or change the model", _model, argument="Its name"),
+        Command("usage", "Show tokens and cost", _usage, waits=False),
+        Command("retry", "Send the last message again", _retry),
+        Command("compact", "Summarise the conversation to make room", _compact),
+        Command("diff", "Show what this conversation has changed", _diff, waits=False),
+        Command("sessions", "List earlier conversations", _sessions, waits=False),
+        Command("resume", "Return to an earlier conversation", _resume, argument="Its number"),
+    )
+}
+MENU = [MenuEntry(each.name, each.help, each.argument) for each in COMMANDS.values()]

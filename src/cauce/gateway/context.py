@@ -1,5 +1,8 @@
 """What the rooms of one channel share."""
 
+from cauce.core.channel import Channel
+from cauce.core.settings import ChannelSettings
+from cauce.core.monitor import Monitor
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,25 +19,44 @@ from cauce.store.inbox import Job, StoredInbox
 
 @dataclass
 class ChannelContext:
+    """The parts that every room of a channel uses. The channel's `Gateway` owns it."""
+
     agent: Host
     limited: RateLimitedChannel
     policy: OutputPolicy
     db: Database
     inbox: StoredInbox
-    seats: asyncio.Semaphore
+    turn_slots: asyncio.Semaphore
     """One for each turn that may run at once."""
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
+
+    @property
+    def channel(self) -> Channel:
+        return self.limited.channel
+
+    @property
+    def settings(self) -> ChannelSettings:
+        return self.channel.settings
+
+    @property
+    def monitor(self) -> Monitor:
+        return self.limited.monitor
 
     def reply(
         self, address: Address, job: Job | None = None, conversation: Conversation | None = None
     ) -> Reply:
         """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets."""
-        channel = self.limited.channel
+        channel = self.channel
         policy = self.policy.at(channel.name, self.agent.name, address.room, address.thread)
         streams = True
         if conversation:
             policy = policy.knowing(conversation.learnt)
             streams = self.agent.streams(conversation.model)
-        outbox = partial(self.inbox.save_slot, job) if job and channel.durable else None
+        outbox = partial(self._save_slot, job) if job and channel.durable else None
         return Reply(self.limited, policy, address, outbox, job.slots if job else (), streams)
+
+    async def _save_slot(self, job: Job, place: int, slot: bytes | None) -> None:
+        """The job keeps a copy, from which a reply that broke off is taken up."""
+        job.slots[place : place + 1] = [] if slot is None else [slot]
+        await self.inbox.save_slot(job, place, slot)

@@ -8,7 +8,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from cauce.core.channel import Address, Channel, Incoming, Press
-from cauce.core.commands import AT_ONCE, read_command
+from cauce.core.channel import MenuEntry
+from cauce.gateway.commands import MENU, read_command
+from cauce.store.inbox import Job
 from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
 from cauce.core.monitor import Monitor
 from cauce.core.session import Host
@@ -30,7 +32,7 @@ _SHUTTING_DOWN = "Interrupted, because cauce is shutting down. Say “continue�
 
 
 class Gateway:
-    """The channel's `Inbox`."""
+    """A channel's `Inbox`, and the owner of its rooms. The service owns it."""
 
     def __init__(
         self,
@@ -42,11 +44,13 @@ class Gateway:
     ) -> None:
         self.channel = channel
         self.connected = False
+        self.tried = asyncio.Event()
+        """Set once the channel is ready, or its first attempt has failed."""
         self._settings = settings = channel.settings
-        seats = asyncio.Semaphore(settings.max_concurrent_turns)
+        turn_slots = asyncio.Semaphore(settings.max_concurrent_turns)
         inbox = StoredInbox(db, channel.name)
         self._context = ChannelContext(
-            agent, RateLimitedChannel(channel, monitor), policy, db, inbox, seats
+            agent, RateLimitedChannel(channel, monitor), policy, db, inbox, turn_slots
         )
         self._values = ChannelValues(db, channel.name)
         self._allowed = {sender.strip().casefold() for sender in settings.allow_from}
@@ -55,8 +59,24 @@ class Gateway:
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
+    def commands(self) -> list[MenuEntry]:
+        return MENU
+
+    @property
     def running(self) -> int:
-        return sum(room.current is not None for room in self._rooms.values())
+        """How many messages are being answered."""
+        return sum(room.turn is not None for room in self._rooms.values())
+
+    @property
+    def open_rooms(self) -> int:
+        """How many rooms are held in memory."""
+        return len(self._rooms)
+
+    @property
+    def failure(self) -> str | None:
+        """Why calls to the platform keep failing, while they do."""
+        failure = self._context.limited.failure
+        return self._context.policy.redact(str(failure)) if failure else None
 
     async def run(self) -> None:
         """Until the channel ends or this is cancelled. Leaves no room running."""
@@ -66,6 +86,7 @@ class Gateway:
             await self._listen()
         finally:
             self.connected = False
+            self.tried.set()
             while self._tasks:  # A library may swallow a cancellation.
                 for task in self._tasks:
                     task.cancel()
@@ -81,16 +102,9 @@ class Gateway:
         self._context.closing = True
         if self._context.agent.outlives_gateway or await self._quiet(grace, lambda room: room.busy):
             return
-
-        def acted(room: Room) -> bool:
-            return bool(
-                room.current and room.current.exchange and room.current.exchange.conversation.acted
-            )
-
-        for room in filter(acted, list(self._rooms.values())):
-            if room.current:
-                await room.current.stop(_SHUTTING_DOWN)
-        await self._quiet(_LAST_WORDS_SECS, acted)
+        for room in filter(_has_acted, list(self._rooms.values())):
+            await room.stop_because(_SHUTTING_DOWN)
+        await self._quiet(_LAST_WORDS_SECS, _has_acted)
 
     async def rooms_elsewhere(self) -> set[str]:
         """Those whose latest conversation belongs to a folder in which the agent does not work."""
@@ -102,6 +116,7 @@ class Gateway:
             log.info("%s: ready, answered by %s", self.channel.name, self._context.agent.name)
         self.connected = True
         self._context.connected.set()
+        self.tried.set()
 
     def admits(self, sender: str) -> bool:
         return sender.casefold() in self._allowed
@@ -116,34 +131,34 @@ class Gateway:
                 message.sender,
             )
             return
-        refusal = self._refusal(message)
-        if (job := await self._context.inbox.add(message, done=bool(refusal))) is None:
-            return
-        room = self._room(message.address)
-        if refusal:
-            room.remark(f"⚠ {refusal}")
-            return
-        self._sent[message.sender].append(message.sent_at or time.time())
-        running, command = room.current, read_command(message.text)
-        room.put(job)
-        if running and not command and self._settings.on_busy == "interrupt":
-            await running.stop()
-        elif running and running.is_under_way and not (command and command.name in AT_ONCE):
-            if room.approvals and (hint := room.approvals.hint):
-                room.remark(f"⏳ Queued. The running turn waits for an answer. {hint}")
-            else:
-                room.remark("⏳ Queued. /stop ends the running turn.")
+        if job := await self._store(message):
+            await self._room(message.address).accept(job)
+
+    async def submit(self, address: Address, text: str, origin: str, key: str) -> bool:
+        """Queue a message that no person sent, such as a schedule's or a webhook's.
+
+        It waits its turn, and is neither a command nor an answer. Returns false if it is refused,
+        or if `origin` has submitted this `key` here before.
+        """
+        if not origin:
+            raise ValueError("a submitted message needs an origin")
+        message = Incoming(
+            id=f"{origin}:{key}", address=address, sender=origin, text=text, origin=origin
+        )
+        job = await self._store(message)
+        if job:
+            self._room(address).put(job)
+        return job is not None
 
     async def press(self, press: Press) -> bool:
         for room in [each for each in self._rooms.values() if each.address.room == press.room]:
             if room.approvals and await room.approvals.press(press):
-                room.unsettle()
                 return True
         return False
 
     def stirring(self, address: Address, sender: str) -> None:
         if self.admits(sender) and not self._context.closing:
-            self._room(address).stir()
+            self._room(address).expect_message()
 
     async def settled(self, address: Address) -> bool:
         return address in self._rooms and await self._rooms[address].settled()
@@ -168,21 +183,20 @@ class Gateway:
         room = self._rooms.get(message.address)
         if room is None or not room.stoppable:
             return False
-        if command := read_command(message.text):
+        command, _ = read_command(message)
+        if command:
             if command.name != "stop" or not self.admits(message.sender):
                 return False
             if await self._is_new(message):
                 await room.stop()
             return True
-        if not ((approvals := room.approvals) and (heard := await approvals.hear(message))):
+        approvals = room.approvals
+        if not (approvals and (heard := await approvals.hear(message))):
             return False
         if not await self._is_new(message):
             return True
         if heard.verdict:
-            if approvals.answer(
-                heard.prompt_id, heard.verdict, message.sender, message.sender_name
-            ):
-                room.unsettle()
+            approvals.answer(heard.prompt_id, heard.verdict, message.sender, message.sender_name)
         else:
             room.remark(heard.hint)
         return True
@@ -190,8 +204,21 @@ class Gateway:
     async def _is_new(self, message: Incoming) -> bool:
         try:
             return await self._context.inbox.add(message, done=True) is not None
-        except StoreError:  # A full disk must not keep a person from stopping a turn.
-            return read_command(message.text) is not None
+        except StoreError:  # A broken store must not keep a person from stopping a turn.
+            command, _ = read_command(message)
+            return command is not None
+
+    async def _store(self, message: Incoming) -> Job | None:
+        """None if it has been here before, or is past a limit. The room is told of the limit."""
+        refusal = self._refusal(message)
+        job = await self._context.inbox.add(message, done=bool(refusal))
+        if job is None:
+            return None
+        if refusal:
+            self._room(message.address).remark(f"⚠ {refusal}")
+            return None
+        self._sent[message.sender].append(message.sent_at or time.time())
+        return job
 
     def _refusal(self, message: Incoming) -> str | None:
         settings, room = self._settings, self._rooms.get(message.address)
@@ -210,12 +237,12 @@ class Gateway:
     def _room(self, address: Address) -> Room:
         if address not in self._rooms:
             self._rooms[address] = room = Room(self._context, address)
-            task = asyncio.create_task(self._host(room), context=contextvars.Context())
+            task = asyncio.create_task(self._run_room(room), context=contextvars.Context())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         return self._rooms[address]
 
-    async def _host(self, room: Room) -> None:
+    async def _run_room(self, room: Room) -> None:
         try:
             await room.run()
         except Exception:
@@ -235,6 +262,7 @@ class Gateway:
                     log.warning("%s: %s; trying again", self.channel.name, error)
                     pause = FIRST_RETRY_SECS
                 self.connected, pause = False, min(pause * 2, LONGEST_RETRY_SECS)
+                self.tried.set()
                 await asyncio.sleep(getattr(error, "retry_after", pause))
             except Exception as error:
                 expected = isinstance(error, CauceError)
@@ -248,3 +276,7 @@ class Gateway:
 
     async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
         return await ends_within(lambda: any(map(active, self._rooms.values())), seconds)
+
+
+def _has_acted(room: Room) -> bool:
+    return room.turn is not None and room.turn.acted

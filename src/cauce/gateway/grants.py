@@ -1,33 +1,20 @@
-"""The grants that a conversation holds, as they are kept in its state."""
-
-from collections.abc import Iterable, Mapping
-
-import msgspec
+"""Reads the grants that an older release kept as the words of each prompt."""
 
 from cauce.core.grants import Grant
-from cauce.core.session import GRANTS, WORKDIR
+from cauce.core.state import GRANTS, WORKDIR, ListKey, State
 from cauce.permissions.programs import command_prefix, is_destructive
 from cauce.permissions.shell import canonical_text, simple_commands
 
-_LABELS = "granted"
-"""An older key, which holds the words that each prompt showed."""
+_LABELS = ListKey("granted", list[str])
 
 
-def held_grants(state: Mapping[str, str]) -> list[Grant]:
-    return msgspec.json.decode(state.get(GRANTS) or "[]", type=list[Grant])
-
-
-def grants_state(grants: Iterable[Grant]) -> dict[str, str]:
-    """The state in which exactly these are held."""
-    return {GRANTS: msgspec.json.encode(list(dict.fromkeys(grants))).decode()}
-
-
-def with_typed_grants(state: Mapping[str, str], agent: str) -> dict[str, str]:
+def with_typed_grants(state: State, agent: str) -> dict[str, str]:
     """Labels name no agent or folder, so they are taken to mean the conversation's own."""
-    upgraded = dict(state)
-    if labels := msgspec.json.decode(upgraded.pop(_LABELS, "") or "[]", type=list[str]):
+    upgraded = {name: value for name, value in state.items() if name != _LABELS.name}
+    if labels := _LABELS.read(state):
         grants = filter(None, map(_from_label, labels))
-        upgraded |= grants_state(grant.bound_to(agent, state.get(WORKDIR, "")) for grant in grants)
+        bound = dict.fromkeys(grant.bound_to(agent, WORKDIR.read(state)) for grant in grants)
+        upgraded |= GRANTS.entry(list(bound))
     return upgraded
 
 

@@ -28,6 +28,8 @@ _IMAGES = {
 
 @dataclass
 class Intake:
+    """A message that is ready for the model, and what the room must be told of its files."""
+
     message: Message
     files: list[File] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -36,7 +38,8 @@ class Intake:
 async def take_in(incoming: Incoming, text: str, limited: RateLimitedChannel) -> Intake:
     lines, intake = [], Intake(Message("user", text))
     images: list[Part] = []
-    if name := " ".join(re.sub(r"[\[\]]", "", incoming.sender_name).split())[:80]:
+    author = incoming.origin or incoming.sender_name
+    if name := " ".join(re.sub(r"[\[\]]", "", author).split())[:80]:
         lines.append(f"[From {name}]")
     if quoted := incoming.quoted.strip():
         if (start := start_of(quoted, _QUOTE_CHARS)) != quoted:

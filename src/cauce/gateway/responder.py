@@ -3,165 +3,261 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import msgspec
 
-from cauce.core.commands import read_command
-from cauce.core.errors import CauceError, StoreError, first_cause
-from cauce.core.events import Final, Notice
+from cauce.core.events import Notice
 from cauce.core.messages import Message
-from cauce.core.session import cut_short
 from cauce.delivery.reply import Reply
-from cauce.gateway.audience import Exchange
-from cauce.gateway.commands import Place, run_command
+from cauce.gateway.approvals import Approvals
+from cauce.gateway.audience import INTERRUPTED, RoomAudience
+from cauce.gateway.commands import Command, Invocation, Report, RoomView, StartTurn, read_command
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.intake import Intake, take_in
+from cauce.gateway.record import TurnRecord
+from cauce.gateway.recovery import MAX_TRIES, Action, Facts, TurnRow, next_action
+from cauce.gateway.turn import ActiveTurn, explain
 from cauce.output import wording
 from cauce.output.transcript import Page
-from cauce.process.deadline import Deadline, TurnInterrupted
-from cauce.store.conversations import Change, Conversations
+from cauce.process.deadline import TurnInterrupted
+from cauce.store.conversations import Conversations
+from cauce.store.database import Change
 from cauce.store.inbox import Job
 
 log = logging.getLogger(__name__)
 
-MAX_TRIES = 3
-_LISTED_CALLS = 20
+ABANDON_SECS = 30.0
+"""How long after `/stop` a message may still hold its room, whatever it is waiting for."""
+
+_ABANDONED = "⏹ Stopped. The rest of that answer was not sent."
+_NO_SLOT = "⏳ Too many turns are running. This one starts when another ends."
+_RERUN = "↻ cauce restarted in the middle of this answer, so it starts again."
+_HAS_ACTED = "Interrupted by a restart, and not run again, as a tool may have run."
+_SET_ASIDE = f"Set aside: this message was interrupted {MAX_TRIES} times. /retry tries again."
+_ENDED = "⚠ Interrupted by a restart. Say “continue” to go on."
+_FOREIGN = "⚠ Interrupted by a restart, after which another agent answers here."
 
 
-class Answering:
-    def __init__(self, room: Place, job: Job, asked: Callable[[], None]) -> None:
+class _LeftForNextStart(Exception):
+    """The service is ending, so the message stays in the store."""
+
+
+class Responder:
+    """Takes one message from the queue to its delivered answer. Its room owns it."""
+
+    def __init__(self, room: RoomView, job: Job, turn: ActiveTurn) -> None:
+        self.turn = turn
+        self.command, self._argument = read_command(job.message)
         self._room = room
         self._context = room.context
         self._job = job
-        self._asked = asked
-        self._seating = Deadline(None)
-        self.exchange: Exchange | None = None
+        self._audience: RoomAudience | None = None
+        self._abandon: asyncio.Timeout | None = None
 
     @property
-    def is_under_way(self) -> bool:
-        """Its turn has begun, and the model has not finished."""
-        return self.exchange is not None and not self.exchange.approvals.ended
-
-    async def take_seat(self, seats: asyncio.Semaphore) -> bool:
-        """False if it is stopped first. It then needs no seat to say so."""
-        with suppress(TurnInterrupted):
-            return not self._job.stopped and await self._seating.within(seats.acquire())
-        return False
+    def approvals(self) -> Approvals | None:
+        return self._audience.approvals if self._audience else None
 
     async def stop(self, because: str | None = None) -> None:
-        self._job.stopped = True
-        self._seating.stop()
-        if self.exchange:
-            await self.exchange.conversation.interrupt(because)
+        if self._audience:
+            self._audience.approvals.end()
+        await self.turn.stop(because)
+
+    def abandon_soon(self) -> None:
+        if self._abandon and self._abandon.when() is None:
+            self._abandon.reschedule(asyncio.get_running_loop().time() + ABANDON_SECS)
 
     async def run(self) -> None:
-        """Raises `StoreError`, and then the message is still to be answered."""
         try:
-            await self._answer()
+            async with asyncio.timeout(None) as self._abandon:
+                await self._respond()
+        except _LeftForNextStart:
+            return
+        except TurnInterrupted:
+            self._room.remark("⏹ Stopped.")
         except Exception as error:
-            if isinstance(cause := first_cause(error), StoreError):
-                raise cause from None
-            if not isinstance(cause, CauceError):
-                log.exception("a message in %s could not be handled", self._room.address.room)
-            said = cause if isinstance(cause, CauceError) else "cauce hit a bug. See its log."
-            said = wording.abridged(self._context.policy.redact(str(said)))
-            await self._context.reply(self._room.address).interject(f"⚠ {said}")
+            if self._abandon and self._abandon.expired():
+                self._room.remark(_ABANDONED)
+            else:
+                said = self._context.policy.redact(explain(error))
+                self._room.remark(f"⚠ {wording.abridged(said)}")
+        finally:
+            self._abandon = None
+            self.turn.close()
         await self._context.inbox.done(self._job)
 
+    async def _respond(self) -> None:
+        record = await self._unended_record()
+        match next_action(await self._facts(record)):
+            case Action.ANSWER:
+                await self._answer()
+            case Action.SKIP:
+                age = wording.duration(self._context.settings.backlog_max_age)
+                await self._say(f"⚠ Skipped a message from over {age} ago. Send it again.")
+            case Action.DELIVER:
+                pages = msgspec.json.decode(self._job.pages or b"[]", type=list[Page])
+                await self._reply().deliver(pages)
+            case Action.RERUN if record:
+                await self._rerun(record)
+            case Action.REJOIN if record:
+                await self._rejoin(record)
+            case Action.REPORT_INTERRUPTED if record:
+                await self._give_up(record, _HAS_ACTED)
+            case Action.SET_ASIDE if record:
+                await self._give_up(record, _SET_ASIDE)
+            case Action.REPORT_ENDED:
+                await self._say_below_stored(_ENDED)
+            case Action.REPORT_FOREIGN:
+                await self._say_below_stored(_FOREIGN)
+
     async def _answer(self) -> None:
-        job, message = self._job, self._job.message
-        if job.pages is not None:
-            return await self._reply().deliver(msgspec.json.decode(job.pages, type=list[Page]))
-        if job.turn and await self._recover(await self._room.conversation()):
-            return None
-        oldest = self._context.limited.channel.settings.backlog_max_age
-        if not job.turn and message.sent_at and time.time() - message.sent_at > oldest:
-            age = wording.duration(oldest)
-            return await self._say(f"⚠ Skipped a message from over {age} ago. Send it again.")
-        command = read_command(message.text)
-        if command is None:
-            return await self._turn(await take_in(message, message.text, self._context.limited))
-        if command.name == "compact":
-            return await self._turn(Intake(Message("user", "")))
-        if command.name == "retry" and (last := (await self._room.conversation()).last_message):
-            return await self._turn(Intake(last))
-        if command.name == "new" and command.argument:
-            if not job.turn:
-                await self._room.end_conversation()
-            return await self._turn(await take_in(message, command.argument, self._context.limited))
-        reply = self._reply(await self._room.conversation() if command.name == "diff" else None)
-        return await self._say(await run_command(command, self._room, reply), reply)
-
-    async def _recover(self, conversation: Conversation) -> bool:
-        """Returns false if the turn is to be run again."""
-        if (turn := conversation.unended.get(str(self._job.turn))) is None:
-            # It is gone if it was forgotten in order to be run again.
-            if elsewhere := await Conversations(self._context.db).has_turn(str(self._job.turn)):
-                await (reply := self._reply()).keep_stored("⚠ (interrupted)", everything=True)
-                await self._say(
-                    "⚠ Interrupted by a restart, after which another agent answers here.", reply
-                )
-            return elsewhere
-        conversation.take_up(turn)
-        reply = self._reply(conversation)
-        if self._context.agent.outlives_gateway and conversation.acted:
-            await reply.keep_stored("⏹ Closed by a restart.", everything=False)
-            await self._exchange(conversation, reply)
-            return True
-        if conversation.acted:
-            redact = self._context.policy.knowing(conversation.learnt).redact_data
-            lines = [wording.tool_line(call, redact) for call in turn.calls]
-            error = "Interrupted by a restart, and not run again, as a tool may have run."
-            error += " Say “continue” to go on."
-            error += "\n\nBegun before it:\n" * bool(lines) + "\n".join(lines[-_LISTED_CALLS:])
-            final = cut_short(turn.calls, error)
-        elif self._job.tries >= MAX_TRIES and not self._context.agent.outlives_gateway:
-            error = (
-                f"Set aside: this message was interrupted {MAX_TRIES} times. /retry tries again."
-            )
-            final = Final(finish_reason="error", error=error)
+        if self.command:
+            await self._run_command(self.command)
         else:
-            await conversation.finish(None)
-            return False
-        await reply.keep_stored("⚠ (interrupted)", everything=True)
-        reply.add(final)
-        await conversation.finish(final, self._sealing(await reply.seal()))
-        self._context.limited.monitor.turn_ended(
-            self._context.agent.name, "interrupted", final.usage
-        )
-        await reply.deliver()
-        return True
+            await self._run_turn(self._job.message.text)
 
-    async def _turn(self, intake: Intake) -> None:
+    async def _run_command(self, command: Command) -> None:
+        if command.waits:
+            await self.turn.wait_for_store()
+            if self._context.db.failure:
+                raise TurnInterrupted("cancelled")
+        call = Invocation(self._room, self._argument, again=self._job.turn is not None)
+        match await command.handler(call):
+            case StartTurn(message):
+                await self._run_turn(message)
+            case Report() as report:
+                await self._show_report(command, report)
+            case str(text):
+                await self._say(text)
+
+    async def _run_turn(self, message: str | Message) -> None:
+        async with self._turn_slot():
+            intake = await self._take_in(message)
+            record = await TurnRecord.begin(
+                await self._room.conversation(),
+                intake.message,
+                self._job.message.text,
+                intake.files,
+                also=partial(self._context.inbox.starting, self._job),
+            )
+            audience = self._audience_of(record)
+            for problem in intake.problems:
+                audience.reply.add(Notice(problem))
+            await self._follow(record, audience)
+
+    async def _follow(self, record: TurnRecord, audience: RoomAudience) -> None:
+        final = await self.turn.run(record, audience)
+        ending = final.error or final.finish_reason
+        log.info("turn ended: %s, %s", ending, wording.spend(final.usage))
+        context = self._context
+        context.monitor.turn_ended(context.agent.name, final.finish_reason, final.usage)
+
+    @asynccontextmanager
+    async def _turn_slot(self) -> AsyncIterator[None]:
+        """A turn that is stopped first needs no slot to say so."""
+        slots, held = self._context.turn_slots, False
+        if slots.locked() and not self.turn.stopped:
+            self._room.remark(_NO_SLOT)
+        with suppress(TurnInterrupted):
+            held = await self.turn.unless_stopped(slots.acquire())
+        try:
+            if self._context.closing:
+                raise _LeftForNextStart
+            yield
+        finally:
+            if held:
+                slots.release()
+
+    async def _take_in(self, message: str | Message) -> Intake:
+        if isinstance(message, Message):
+            return Intake(message)
+        with suppress(TurnInterrupted):
+            downloads = take_in(self._job.message, message, self._context.limited)
+            return await self.turn.unless_stopped(downloads)
+        return Intake(Message("user", message or "(no text)"))
+
+    async def _show_report(self, command: Command, report: Report) -> None:
         conversation = await self._room.conversation()
-        starting = partial(self._context.inbox.starting, self._job)
-        await conversation.begin(intake.message, self._job.message.text, intake.files, starting)
         reply = self._reply(conversation)
-        for problem in intake.problems:
-            reply.add(Notice(problem))
-        await self._exchange(conversation, reply)
+        if report.file:
+            sent = await self.turn.unless_stopped(reply.send_file(report.file))
+            if sent.warning:
+                await conversation.tell_model(f"The user asked for /{command.name}. {sent.warning}")
+        await self._say(report.text, reply)
 
-    async def _exchange(self, conversation: Conversation, reply: Reply) -> None:
-        self.exchange = Exchange(conversation, reply, self._asked)
-        if self._job.stopped:
-            await conversation.interrupt()
-        final = await self.exchange.run(self._sealing)
-        log.info(
-            "turn ended: %s, %s", final.error or final.finish_reason, wording.spend(final.usage)
+    # What follows takes up a message that an earlier process had begun to answer.
+
+    async def _unended_record(self) -> TurnRecord | None:
+        if self._job.turn is None or self._job.pages is not None:
+            return None
+        conversation = await self._room.conversation()
+        stored = conversation.unended.get(self._job.turn)
+        return TurnRecord.reopen(conversation, stored) if stored else None
+
+    async def _facts(self, record: TurnRecord | None) -> Facts:
+        job, context = self._job, self._context
+        if job.pages is not None:
+            return Facts(reply_stored=True)
+        age = time.time() - job.message.sent_at if job.message.sent_at else 0
+        return Facts(
+            turn=TurnRow.UNENDED if record else await self._turn_row(),
+            acted=record is not None and record.acted,
+            remote=context.agent.outlives_gateway,
+            tries=job.tries,
+            too_old=age > context.settings.backlog_max_age,
         )
-        agent = self._context.agent.name
-        self._context.limited.monitor.turn_ended(agent, final.finish_reason, final.usage)
+
+    async def _turn_row(self) -> TurnRow:
+        turn_id = self._job.turn
+        if turn_id is None:
+            return TurnRow.NEVER_BEGUN
+        conversation = await self._room.conversation()
+        if any(past.id == turn_id for past in conversation.history):
+            return TurnRow.ENDED
+        if await Conversations(self._context.db).has_turn(turn_id):
+            return TurnRow.FOREIGN
+        return TurnRow.FORGOTTEN
+
+    async def _rerun(self, record: TurnRecord) -> None:
+        await record.conversation.forget_turn(record.turn.id)
+        if self._job.slots:
+            await self._context.reply(self._room.address).interject(_RERUN)
+        await self._answer()
+
+    async def _rejoin(self, record: TurnRecord) -> None:
+        async with self._turn_slot():
+            audience = self._audience_of(record)
+            await audience.reply.keep_stored("⏹ Closed by a restart.", everything=False)
+            await self._follow(record, audience)
+
+    async def _give_up(self, record: TurnRecord, cause: str) -> None:
+        final = await self.turn.give_up(record, self._audience_of(record), cause)
+        context = self._context
+        context.monitor.turn_ended(context.agent.name, "interrupted", final.usage)
+
+    async def _say_below_stored(self, text: str) -> None:
+        reply = self._reply()
+        await reply.keep_stored(INTERRUPTED, everything=True)
+        await self._say(text, reply)
+
+    # What follows writes to the room.
+
+    def _audience_of(self, record: TurnRecord) -> RoomAudience:
+        new_reply = partial(self._reply, record.conversation)
+        resumes = self._context.channel.durable
+        self._audience = RoomAudience(self.turn, record, new_reply, self._store_pages, resumes)
+        return self._audience
 
     async def _say(self, text: str, reply: Reply | None = None) -> None:
         reply = reply or self._reply()
         reply.add(Notice(text))
-        await self._context.db.transact(self._sealing(await reply.seal()))
+        await self._context.db.write(self._store_pages(await reply.seal()))
         await reply.deliver()
 
-    def _sealing(self, pages: list[Page]) -> Change:
+    def _store_pages(self, pages: list[Page]) -> Change:
         return self._context.inbox.answering(self._job, msgspec.json.encode(pages))
 
     def _reply(self, conversation: Conversation | None = None) -> Reply:

@@ -1,112 +1,152 @@
 """One address's messages, taken one at a time. It exists only while there is something to do."""
 
+from cauce.store.database import RETRY_SECS
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Coroutine
-from contextlib import ExitStack, suppress
-from dataclasses import replace
-from typing import Any
 
 from cauce.core.channel import Address
-from cauce.core.commands import AT_ONCE, read_command
-from cauce.core.errors import CauceError, StoreError
+from cauce.core.errors import CauceError
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
-from cauce.gateway.responder import Answering
+from cauce.gateway.responder import Responder
+from cauce.gateway.turn import ActiveTurn, TurnState
 from cauce.store.inbox import Job
 from cauce.waiting import is_set_within
 
 log = logging.getLogger(__name__)
 
-STORE_RETRY_SECS = 10.0
+_STORE_IS_FULL = "⚠ cauce cannot write to its store. This waits until it can, or until /stop."
+_QUEUED = "⏳ Queued. /stop ends the running turn."
 
 
 class Room:
+    """The queue and the conversation of one address. The channel's `Gateway` owns it.
+
+    It has two queues. The main one holds turns and the commands that change something. The side
+    queue does not wait for those: it holds remarks, and the commands that only look.
+    """
+
     def __init__(self, context: ChannelContext, address: Address) -> None:
         self.context = context
         self.address = address
-        self.current: Answering | None = None
-        self._queue: deque[Job] = deque()
-        self._asides: deque[Job | str] = deque()
-        """What does not wait for the running turn: a command that only looks, or a remark."""
-        self._aside_busy = False
+        self._queue: deque[Responder] = deque()
+        self._current: Responder | None = None
+        self._side_queue: deque[Responder | str] = deque()
+        self._side_current: Responder | str | None = None
         self._conversation: Conversation | None = None
         self._loading = asyncio.Lock()
-        self._stirred = False
-        self._arrived = asyncio.Event()
-        self._aside = asyncio.Event()
+        self._expects_message = False
+        self._wake = asyncio.Event()
+        self._wake_side = asyncio.Event()
         self._settled = asyncio.Event()
-        self._remarked = asyncio.Event()
+        """Set while it is the person's move."""
+        self._side_idle = asyncio.Event()
         """Clear while a remark is on its way."""
-        self._remarked.set()
+        self._side_idle.set()
 
     @property
-    def waiting(self) -> int:
-        return len(self._queue) + len(self._asides)
-
-    @property
-    def busy(self) -> bool:
-        return bool(self.current or self._aside_busy or (self.waiting and not self.context.closing))
+    def turn(self) -> ActiveTurn | None:
+        """That of the message which is being answered."""
+        return self._current.turn if self._current else None
 
     @property
     def approvals(self) -> Approvals | None:
-        return self.current.exchange.approvals if self.current and self.current.exchange else None
+        return self._current.approvals if self._current else None
 
     @property
-    def activity(self) -> str:
-        doing = "waiting for an answer" if self._asking else "working" if self.approvals else "idle"
-        return doing + f", {len(self._queue)} queued" * bool(self._queue)
+    def waiting(self) -> int:
+        return len(self._queue) + len(self._side_queue)
 
-    def put(self, job: Job) -> None:
-        command = read_command(job.message.text)
-        if command and command.name in AT_ONCE and self.current:
-            self._asides.append(job)
-            self._aside.set()
-        else:
-            self._queue.append(job)
-            self._arrived.set()
-        if not self._asking:
-            self.unsettle()
+    @property
+    def busy(self) -> bool:
+        if self._current or self._side_current:
+            return True
+        return self.waiting > 0 and not self.context.closing
 
     @property
     def stoppable(self) -> bool:
-        return bool(self.current or self._queue)
+        return bool(self._current or self._queue or isinstance(self._side_current, Responder))
+
+    @property
+    def activity(self) -> str:
+        if self._is_asking:
+            doing = "waiting for an answer"
+        elif self.approvals:
+            doing = "working"
+        else:
+            doing = "idle"
+        if self._queue:
+            return f"{doing}, {len(self._queue)} queued"
+        return doing
+
+    def put(self, job: Job) -> Responder:
+        turn = ActiveTurn(self.context.db, self._turn_changed, lambda: self.remark(_STORE_IS_FULL))
+        responder = Responder(self, job, turn)
+        if self._current and responder.command and not responder.command.waits:
+            self._side_queue.append(responder)
+            self._wake_side.set()
+        else:
+            self._queue.append(responder)
+            self._wake.set()
+        if not self._is_asking:
+            self._settled.clear()
+        return responder
+
+    async def accept(self, job: Job) -> None:
+        """Queue a person's new message, and tell them if it must wait."""
+        running = self._current
+        command = self.put(job).command
+        if running is None or (command and not command.waits):
+            return
+        if command is None and self.context.settings.on_busy == "interrupt":
+            await running.stop()
+        elif self.context.db.failure:
+            self.remark(_STORE_IS_FULL)
+        elif self.approvals and (hint := self.approvals.hint):
+            self.remark(f"⏳ Queued. The running turn waits for an answer. {hint}")
+        elif self.approvals and running.turn.state not in (TurnState.DELIVERING, TurnState.DONE):
+            self.remark(_QUEUED)
 
     async def stop(self) -> None:
-        """The running turn, or else the one that is about to begin."""
-        self.unsettle()
-        if self.current:
-            await self.current.stop()
-        elif self._queue:
-            self._queue[0].stopped = True
+        """The running turn, or else the one that is about to begin; and a command beside it."""
+        self._settled.clear()
+        first = self._current or next(iter(self._queue), None)
+        for responder in (self._side_current, first):
+            if isinstance(responder, Responder):
+                responder.abandon_soon()
+                await responder.stop()
+
+    async def stop_because(self, reason: str) -> None:
+        """The running turn ends as an error that gives the reason."""
+        if self._current:
+            await self._current.stop(reason)
 
     def remark(self, text: str) -> None:
-        if text not in self._asides:
-            self._asides.append(text)
-            self._remarked.clear()
-            self._aside.set()
+        """Say something in a message of its own, without waiting for the running turn."""
+        if text not in self._side_queue:
+            self._side_queue.append(text)
+            self._side_idle.clear()
+            self._wake_side.set()
 
-    def stir(self) -> None:
-        """A message is probably on its way."""
-        self._stirred = not self.busy
-        self._arrived.set()
-
-    def unsettle(self) -> None:
-        self._settled.clear()
+    def expect_message(self) -> None:
+        """One is probably on its way, so the session may get ready."""
+        self._expects_message = not self.busy
+        self._wake.set()
 
     async def settled(self) -> bool:
-        await self._remarked.wait()
+        """Wait until it is the person's move. True if a prompt awaits their answer."""
+        await self._side_idle.wait()
         await self._settled.wait()
-        return self._asking
+        return self._is_asking
 
     async def conversation(self) -> Conversation:
         async with self._loading:
             if self._conversation is None:
-                context, channel = self.context, self.context.limited.channel.name
+                context = self.context
                 self._conversation = await Conversation.at(
-                    context.db, context.agent, channel, self.address
+                    context.db, context.agent, context.channel.name, self.address
                 )
             return self._conversation
 
@@ -119,90 +159,88 @@ class Room:
     async def run(self) -> None:
         """Returns with nothing queued and no process left."""
         await self.context.connected.wait()
-        asides = asyncio.create_task(self._keep_to_asides())
+        side = asyncio.create_task(self._serve_side_queue())
         try:
             while True:
-                await self._work()
-                await self._let_go()
-                if not (self.busy or self._stirred):
+                await self._serve_until_idle()
+                await self._close_conversation()
+                if not (self.busy or self._expects_message):
                     return
         finally:
-            asides.cancel()
+            side.cancel()
             self._settled.set()
-            self._remarked.set()
-            if self._aside_busy:
-                await asyncio.wait([asides])
-            await self._let_go()
+            self._side_idle.set()
+            if self._side_current:
+                await asyncio.wait([side])
+            await self._close_conversation()
 
     @property
-    def _asking(self) -> bool:
-        return bool(self.approvals and self.approvals.waiting)
+    def _is_asking(self) -> bool:
+        return self.turn is not None and self.turn.state is TurnState.ASKING
 
-    async def _work(self) -> None:
-        while True:
-            self._arrived.clear()
-            while self._queue and not self.context.closing:
-                await self._take(self._queue.popleft())
-            if self._stirred:
-                self._stirred = False
-                with suppress(CauceError):  # The turn itself will say what is wrong.
-                    await (await self.conversation()).prepare()
-                continue
-            if self.busy:
-                await self._arrived.wait()
-                continue
+    def _turn_changed(self) -> None:
+        if self._is_asking:
             self._settled.set()
-            if not await is_set_within(self._arrived, self.context.agent.linger_secs):
-                return
+        else:
+            self._settled.clear()
 
-    async def _take(self, job: Job) -> None:
-        self.current, self._stirred = Answering(self, job, self._settled.set), False
+    async def _serve_until_idle(self) -> None:
+        context = self.context
+        while True:
+            self._wake.clear()
+            while self._queue and not context.closing:
+                self._current, self._expects_message = self._queue.popleft(), False
+                try:
+                    await self._carry_out(self._current)
+                finally:
+                    self._current = None
+            if self._expects_message:
+                self._expects_message = False
+                await self._prepare()
+            elif self.busy:
+                await self._wake.wait()
+            else:
+                self._settled.set()
+                if not await self._linger():
+                    return
+
+    async def _linger(self) -> bool:
+        """Keep the conversation for a while. Returns whether anything came meanwhile."""
+        context = self.context
+        woken = await is_set_within(self._wake, context.agent.linger_secs)
+        # While writes are held, the conversation in memory is the only true one.
+        while not woken and context.db.failure:
+            woken = await is_set_within(self._wake, RETRY_SECS)
+        return woken
+
+    async def _serve_side_queue(self) -> None:
+        while await self._wake_side.wait():
+            self._wake_side.clear()
+            while self._side_queue:
+                self._side_current = self._side_queue.popleft()
+                await self._carry_out(self._side_current)
+            self._side_current = None
+            self._side_idle.set()
+            self._wake.set()
+
+    async def _carry_out(self, work: Responder | str) -> None:
+        """One failure does not hold up the rest of a queue."""
         try:
-            if (seats := self.context.seats).locked() and not job.stopped:
-                self.remark("⏳ Too many turns are running. This one starts when another ends.")
-            with ExitStack() as held:
-                if await self.current.take_seat(seats):
-                    held.callback(seats.release)
-                if not self.context.closing:
-                    await self.current.run()
-        except StoreError as error:
-            await self._outlast(error, job)
-        finally:
-            self.current = None
+            if isinstance(work, str):
+                await self.context.reply(self.address).interject(work)
+            else:
+                await work.run()
+        except Exception:
+            log.exception("a message in %s could not be handled", self.address.room)
 
-    async def _outlast(self, error: StoreError, job: Job) -> None:
-        """The job is taken up again as after a crash, once the store works."""
-        log.error("%s", error)
-        self.remark("⚠ cauce cannot write to its store. This message waits until it can.")
-        await self._let_go()
-        while self.context.limited.channel.durable:
-            await asyncio.sleep(STORE_RETRY_SECS)
-            with suppress(StoreError):
-                await self.context.db.probe()
-                jobs = await self.context.inbox.unfinished()
-                again = [each for each in jobs if each.number == job.number]
-                self._queue.extendleft(replace(each, stopped=job.stopped) for each in again)
-                return
+    async def _prepare(self) -> None:
+        try:
+            conversation = await self.conversation()
+        except CauceError:
+            return  # The turn itself will say what is wrong.
+        conversation.prepare_soon()
 
-    async def _let_go(self) -> None:
+    async def _close_conversation(self) -> None:
         conversation, self._conversation = self._conversation, None
         if conversation:
             await conversation.close()
-
-    async def _keep_to_asides(self) -> None:
-        while await self._aside.wait():
-            self._aside.clear()
-            self._aside_busy = True
-            while self._asides:
-                try:
-                    await self._do(self._asides.popleft())
-                except Exception:
-                    log.exception("a remark in %s could not be made", self.address.room)
-            self._aside_busy = False
-            self._remarked.set()
-            self._arrived.set()
-
-    def _do(self, aside: Job | str) -> Coroutine[Any, Any, None]:
-        if isinstance(aside, str):
-            return self.context.reply(self.address).interject(aside)
-        return Answering(self, aside, self._settled.set).run()

@@ -209,6 +209,8 @@ class ActiveTurn:
         if not turn.rejoin and (exhausted := await record.over_budget()):
             await self.stop(exhausted)
         final = Final(finish_reason="cancelled")
+        if turn.rejoin and self.stopped:
+            await record.session.interrupt()
         if turn.rejoin or not self.stopped:
             self._move_to(RUNNING)
             events = ensure_final(record.session.run(turn), record.progress)
@@ -234,7 +236,7 @@ class ActiveTurn:
     async def _take(self, event: SessionEvent, record: TurnRecord, audience: Audience) -> None:
         """The session is not read on until this returns, so a tool waits for it."""
         outcome = await record.take(event)
-        if outcome.stop_because or (self.stopped and record.turn.rejoin):
+        if outcome.stop_because:
             await self.stop(outcome.stop_because)
         for each in outcome.to_show:
             await audience.show(each)

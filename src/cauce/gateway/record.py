@@ -1,0 +1,214 @@
+"""The stored record of a running turn: what it calls, what it spends and how it ends."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from msgspec.structs import replace
+
+from cauce.core.events import (
+    ApprovalRequest,
+    Checkpoint,
+    Final,
+    FinishReason,
+    Notice,
+    Request,
+    RequestWithdrawn,
+    SessionEvent,
+    Usage,
+)
+from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
+from cauce.core.progress import Progress, Step
+from cauce.core.session import File, Turn
+from cauce.core.state import FALLBACK_MODEL, MAY_HAVE_ACTED
+from cauce.gateway.answers import Verdict
+from cauce.gateway.conversation import Conversation
+from cauce.output.learnt import MAX_VALUES
+from cauce.output.prompts import ALWAYS
+from cauce.store.accounts import Accounts, Spender
+from cauce.store.conversations import Conversations, StoredTurn
+from cauce.store.database import Change
+
+MAX_REPEATED_FAILURES = 5
+
+_REPEATING = (
+    f"Stopped, because the same call failed {MAX_REPEATED_FAILURES} times in a row. "
+    "Say what to try instead."
+)
+_TOO_MANY_SECRETS = (
+    f"⚠ Tools have shown {MAX_VALUES:,} secret values here. From now on, the oldest of them are "
+    "masked only where they stand under a secret's name."
+)
+
+
+@dataclass
+class Outcome:
+    """What the turn must do about an event that has been recorded."""
+
+    to_show: list[SessionEvent] = field(default_factory=list)
+    stop_because: str | None = None
+    must_be_stored: bool = False
+    """Something runs once the session is read on, so the record must be on the disk first."""
+
+
+class TurnRecord:
+    """Keeps one turn's rows in the store up to date. Its `ActiveTurn` owns it."""
+
+    def __init__(
+        self, conversation: Conversation, turn: Turn, model: str, steps: Sequence[Step] = ()
+    ) -> None:
+        """`steps` are those that an earlier process stored."""
+        self.conversation = conversation
+        self.session = conversation.session
+        self.turn = turn
+        self.progress = Progress()
+        self.acted = bool(steps) or MAY_HAVE_ACTED.read(conversation.state) == turn.id
+        self.ended = False
+        self._model = model
+        self._earlier = Progress(steps)
+        self._agent = conversation.agent
+        self._store = Conversations(conversation.db)
+        self._accounts = Accounts(conversation.db)
+
+    @classmethod
+    async def begin(
+        cls,
+        conversation: Conversation,
+        message: Message,
+        title: str = "",
+        files: Sequence[File] = (),
+        also: Callable[[str], Change] | None = None,
+    ) -> Self:
+        """Store a new turn. A message with no content asks for compaction.
+
+        `also` is given the turn's id, and returns what must be stored together with it.
+        """
+        compact = not message.content
+        if not compact:
+            message = await conversation.take_message(message)
+        history, state = list(conversation.history), dict(conversation.state)
+        turn = Turn(uuid.uuid4().hex, message, history, state, compact, list(files))
+        change = also(turn.id) if also else None
+        await Conversations(conversation.db).begin_turn(
+            conversation.id, turn.id, conversation.model, message, title or message.text, change
+        )
+        return cls(conversation, turn, conversation.model)
+
+    @classmethod
+    def reopen(cls, conversation: Conversation, stored: StoredTurn) -> Self:
+        """The record of a turn that an earlier process began."""
+        history = [past for past in conversation.history if past.id != stored.id]
+        compact = not stored.message.content
+        turn = Turn(
+            stored.id, stored.message, history, dict(conversation.state), compact, rejoin=True
+        )
+        return cls(conversation, turn, stored.model, stored.steps)
+
+    @property
+    def steps(self) -> list[Step]:
+        return self._furthest.steps
+
+    async def take(self, event: SessionEvent) -> Outcome:
+        """Record any event but text and the `Final`."""
+        if isinstance(event, PreExecutedToolCall):
+            # Only a tool leads to more spending, so here is where to stop.
+            if exhausted := await self.over_budget():
+                return Outcome(stop_because=exhausted)
+            self.acted = True
+        await self._save(self.progress.note(event))
+        match event:
+            case PreExecutedToolCall():
+                return Outcome([event], must_be_stored=True)
+            case PreExecutedToolResult():
+                return await self._take_result(event)
+            case Checkpoint():
+                return await self._take_checkpoint(event)
+            case Usage():
+                await self._accounts.spend(self._spender, event)
+            case RequestWithdrawn():
+                # It may have been allowed elsewhere, such as before a restart.
+                await self._save(self.progress.allow(event.id))
+        return Outcome([event])
+
+    async def decision(self, request: Request, verdict: Verdict) -> None:
+        if not isinstance(request, ApprovalRequest):
+            return
+        await self._accounts.record(self._spender, request, verdict.person, verdict.outcome)
+        if verdict.outcome == ALWAYS:
+            await self.conversation.grant(request.grants)
+        if verdict.answer and verdict.answer.allowed:
+            await self._save(self.progress.allow(request.id))
+
+    def cut_short(
+        self, error: str | None, reason: FinishReason = "error", shown: str = ""
+    ) -> Final:
+        return self._furthest.cut_short(error, reason, shown)
+
+    async def end(self, final: Final, also: Change | None = None) -> None:
+        """Only the first end that is stored counts."""
+        if self.ended:
+            return
+        if self._furthest is self._earlier:
+            final = replace(final, messages=self.cut_short(None).messages)
+        await self._store.end_turn(self.turn.id, self._model, final, also)
+        self.ended = True
+        self.conversation.add_to_history(self.turn.id, self.turn.message, final)
+
+    async def with_allowance(self) -> Turn:
+        """The turn, with what is left of the budgets."""
+        budget = self._agent.budget
+        limits = []
+        if budget.per_turn_usd is not None:
+            limits.append(budget.per_turn_usd)
+        if budget.per_day_usd is not None:
+            limits.append(budget.per_day_usd - await self._spent_today())
+        return replace(self.turn, allowance_usd=min(limits, default=None))
+
+    async def over_budget(self) -> str | None:
+        """Why the turn may spend no more, if it may not."""
+        budget = self._agent.budget
+        per_turn, per_day = budget.per_turn_usd, budget.per_day_usd
+        if per_day and await self._spent_today() >= per_day:
+            return (
+                f"Today's budget of ${per_day:g} is spent. Go on tomorrow, or raise `per_day_usd`."
+            )
+        if per_turn and self.progress.spent.cost_usd >= per_turn:
+            return f"Stopped at this turn's budget of ${per_turn:g}. Say “continue” to go on."
+        return None
+
+    @property
+    def _furthest(self) -> Progress:
+        """A rejoined turn's events come again from the first, and may end short of the store."""
+        if len(self._earlier.steps) > len(self.progress.steps):
+            return self._earlier
+        return self.progress
+
+    @property
+    def _spender(self) -> Spender:
+        return Spender(self._agent.name, self._model, self.conversation.id, self.turn.id)
+
+    async def _spent_today(self) -> float:
+        return (await self._accounts.spent_today(self._agent.name)).cost_usd
+
+    async def _save(self, step: Step | None) -> None:
+        if step:
+            await self._store.save_step(self.turn.id, step)
+
+    async def _take_result(self, result: PreExecutedToolResult) -> Outcome:
+        outcome = Outcome([result])
+        learnt = self.conversation.learnt
+        was_full = learnt.full
+        await self.conversation.learn_secrets(result.content)
+        if learnt.full and not was_full:
+            outcome.to_show.insert(0, Notice(_TOO_MANY_SECRETS))
+        if self.progress.repeated_failures >= MAX_REPEATED_FAILURES:
+            outcome.stop_because = _REPEATING
+        return outcome
+
+    async def _take_checkpoint(self, checkpoint: Checkpoint) -> Outcome:
+        self._model = FALLBACK_MODEL.read(checkpoint.state) or self._model
+        may_act = MAY_HAVE_ACTED.read(checkpoint.state) == self.turn.id
+        self.acted = self.acted or may_act
+        await self.conversation.remember(checkpoint.state)
+        return Outcome(must_be_stored=may_act)

@@ -7,8 +7,8 @@ from pathlib import Path
 from cauce.channels.registry import BUILT_IN, settings_type_of
 from cauce.cli.schema import config_schema, schema_of
 from cauce.config.schema import FileSettings
-from cauce.core.commands import COMMANDS
 from cauce.core.settings import ChannelSettings, ModelSettings
+from cauce.gateway.commands import COMMANDS
 from cauce.output.secret_rules import FORMATS
 from cauce.providers.http.settings import HttpSettings
 from cauce.providers.registry import default_registry
@@ -74,7 +74,9 @@ def generated():
     parts = {
         "reference": reference(),
         "channels": channels(),
-        "commands": table(["Command", "Does"], [[f"`/{k}`", v] for k, v in COMMANDS.items()]),
+        "commands": table(
+            ["Command", "Does"], [[f"`/{c.name}`", c.help] for c in COMMANDS.values()]
+        ),
         "formats": "; ".join(FORMATS) + ".",
     }
     files = {DOCS / "cauce.schema.json": json.dumps(config_schema(), indent=1) + "\n"}

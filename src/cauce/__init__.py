@@ -1,5 +1,7 @@
 """Put an AI agent in a chat room. Whatever `__all__` holds keeps working in later releases."""
 
+from typing import TYPE_CHECKING, Any
+
 from cauce.core.errors import CauceError, ConfigError, StartError
 from cauce.core.events import Final, Notice, Retract, StreamEvent, TextDelta, Usage
 from cauce.core.hook import SendContext
@@ -22,6 +24,9 @@ from cauce.core.tools import ToolSpec
 from cauce.providers.claude_code.stream import stream_claude
 from cauce.providers.claude_code.stream_events import ClaudeEvent
 from cauce.providers.registry import Registry, default_registry
+
+if TYPE_CHECKING:
+    from cauce.app.service import serve
 
 __all__ = [
     "CauceError",
@@ -49,5 +54,15 @@ __all__ = [
     "ToolSpec",
     "Usage",
     "default_registry",
+    "serve",
     "stream_claude",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The service is imported on first use, so that a program that only wants a model is quick."""
+    if name == "serve":
+        from cauce.app.service import serve
+
+        return serve
+    raise AttributeError(f"module 'cauce' has no attribute {name!r}")

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from cauce.channels.registry import build_channel, read_channel
 from cauce.channels.slack.stream import Stream
 from cauce.core.channel import Address, Post
-from cauce.core.commands import COMMANDS
 from cauce.core.errors import ChannelError, RateLimited
+from cauce.gateway.commands import COMMANDS
 from tests.support.platforms.discord import Discord
 from tests.support.platforms.matrix import Matrix
 from tests.support.platforms.slack import Slack

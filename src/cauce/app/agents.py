@@ -40,7 +40,10 @@ _GATHER_SECS = 0.04  # Less than any reader notices.
 
 
 class Agents:
-    """Each is started once, when first asked for, and lives until `stack` unwinds."""
+    """A config's agents. The service or the command that makes it owns it.
+
+    Each is started once, when first asked for, and lives until `stack` unwinds.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Agents:
         self._home = home
         self._registry = default_registry()
         self._scanner = config_scanner(config)
-        self._launcher = launcher or PlainLauncher(orphans.OWNER)
+        self._launcher = launcher or PlainLauncher(orphans.new_owner())
         self._tell = tell
         self._asked_for: set[str] = set()
         self.started: dict[str, Host] = {}

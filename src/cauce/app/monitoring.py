@@ -1,7 +1,7 @@
 """`/healthz` and `/metrics`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -15,14 +15,16 @@ from prometheus_client import (
     generate_latest,
 )
 
+from cauce.app.status import Health
 from cauce.config.schema import MonitoringSettings
 from cauce.core.errors import StartError
 from cauce.core.events import Usage
 from cauce.core.monitor import Monitor
-from cauce.gateway.gateway import Gateway
 
 
 class Metrics(Monitor):
+    """A `Monitor` that counts for Prometheus. The service owns it."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -62,22 +64,17 @@ class Metrics(Monitor):
         self._masks.inc(count)
 
     @asynccontextmanager
-    async def served(
-        self, settings: MonitoringSettings, gateways: Sequence[Gateway]
-    ) -> AsyncIterator[None]:
-        async def health(request: web.Request) -> web.Response:
-            channels = {each.channel.name: each.connected for each in gateways}
-            well = all(channels.values())
-            return web.json_response(
-                {"ok": well, "channels": channels}, status=200 if well else 503
-            )
+    async def served(self, settings: MonitoringSettings, health: Health) -> AsyncIterator[None]:
+        async def healthz(request: web.Request) -> web.Response:
+            report = await health()
+            return web.json_response(report, status=200 if report["ok"] else 503)
 
         async def metrics(request: web.Request) -> web.Response:
             headers = {"Content-Type": CONTENT_TYPE_LATEST}
             return web.Response(body=generate_latest(self._registry), headers=headers)
 
         app = web.Application()
-        app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics)])
+        app.add_routes([web.get("/healthz", healthz), web.get("/metrics", metrics)])
         await (runner := web.AppRunner(app, access_log=None)).setup()
         try:
             try:

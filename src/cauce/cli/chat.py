@@ -54,8 +54,8 @@ def _free_address(state_dir: Path, stack: AsyncExitStack) -> Address:
     folder = bytes(Path.cwd())
     locks = state_dir / "locks"
     locks.mkdir(mode=0o700, exist_ok=True)
-    for seat in count(1):
-        name = f"chat-{hashlib.sha256(folder).hexdigest()[:16]}-{seat}"
+    for number in count(1):
+        name = f"chat-{hashlib.sha256(folder).hexdigest()[:16]}-{number}"
         try:
             fcntl.flock(
                 stack.enter_context((locks / name).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
@@ -63,4 +63,4 @@ def _free_address(state_dir: Path, stack: AsyncExitStack) -> Address:
         except BlockingIOError:
             continue
         break
-    return Address(folder.decode(errors="replace"), str(seat))
+    return Address(folder.decode(errors="replace"), str(number))

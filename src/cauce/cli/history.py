@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -16,8 +17,8 @@ from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message, Opaque, flatten
-from cauce.core.session import LEARNT
-from cauce.gateway.learning import learnt_in
+from cauce.core.state import LEARNT, WorktreeRecord
+from cauce.gateway.conversation import learnt_in
 from cauce.output import wording
 from cauce.output.policy import OutputPolicy
 from cauce.store.accounts import Accounts
@@ -27,6 +28,8 @@ from cauce.store.database import Database
 
 @dataclass
 class _Store:
+    """The open store, and how to mask what is printed from it. The command owns it."""
+
     config: Config
     policy: OutputPolicy
     conversations: Conversations
@@ -38,7 +41,7 @@ class _Store:
     async def within(self, conversation: str) -> "_Store":
         """It also masks the values that this conversation has learnt."""
         state = await self.conversations.state(conversation)
-        turns = [] if state.get(LEARNT) else await self.conversations.turns(conversation)
+        turns = [] if LEARNT.is_in(state) else await self.conversations.turns(conversation)
         return replace(self, policy=self.policy.knowing(learnt_in(state, turns)))
 
     async def find(self, prefix: str) -> Listed:
@@ -98,7 +101,11 @@ async def show(path: Path | None, prefix: str, redact: bool) -> None:
 
 async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
     async with _opened(path, redact) as store:
-        for each in [await store.find(prefix)] if prefix else await store.conversations.listing():
+        listed = [await store.find(prefix)] if prefix else await store.conversations.listing()
+        decisions = defaultdict(list)
+        for decision in await store.accounts.decisions():
+            decisions[decision.conversation].append(decision._asdict())
+        for each in listed:
             turns = [
                 {
                     "id": turn.id,
@@ -113,10 +120,13 @@ async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
                 }
                 for turn in await store.conversations.turns(each.id)
             ]
-            approvals = [decision._asdict() for decision in await store.accounts.decisions(each.id)]
             own = await store.within(each.id)
             title = own.policy.redact(each.title, each.title_is_cut)
-            whole = each._asdict() | {"title": title, "turns": turns, "approvals": approvals}
+            whole = each._asdict() | {
+                "title": title,
+                "turns": turns,
+                "approvals": decisions[each.id],
+            }
             print(json.dumps(own.policy.redact_data(msgspec.to_builtins(whole))))
 
 
@@ -143,17 +153,14 @@ async def prune(path: Path | None, days: float, dry_run: bool) -> None:
             state = await store.conversations.state(each.id)
             if dry_run or await store.conversations.delete(each.id):
                 count += 1
-            if (
-                "worktree_branch" in state
-                and not dry_run
-                and not await store.conversations.state(each.id)
-            ):
+            branch = WorktreeRecord.read(state).branch
+            if branch and not dry_run and not await store.conversations.state(each.id):
                 try:
                     gone = await agents.release_worktree(each.agent, state)
                 except CauceError:
                     gone = False
                 if not gone:
-                    print(f"Kept the branch {state['worktree_branch']} of {each.id}.")
+                    print(f"Kept the branch {branch} of {each.id}.")
         print(f"{'Would delete' if dry_run else 'Deleted'} {count} conversations.")
 
 

@@ -4,23 +4,22 @@ import json
 import logging
 from collections import deque
 from collections.abc import Callable
-from datetime import datetime
 from typing import Literal
 
-from cauce.core import monitor
+from cauce.app.log import KEPT_ERRORS, Entry, current_ids, entry_of
 from cauce.output.wording import abridged
 
 Style = Literal["brief", "text", "json"]
 
-_KEPT_ERRORS = 20
-
 
 class Log(logging.StreamHandler):  # type: ignore[type-arg]
+    """The one log handler of a command's process. Making it installs it."""
+
     def __init__(self, style: Style, redact: Callable[[str], str]) -> None:
         super().__init__()
         self._style = style
         self.redact = redact
-        self.recent: deque[dict[str, str]] = deque(maxlen=_KEPT_ERRORS)
+        self.recent: deque[Entry] = deque(maxlen=KEPT_ERRORS)
         """Warnings and errors."""
         logging.basicConfig(handlers=[self], format="%(message)s", force=True)
         logging.getLogger("cauce").setLevel(logging.WARNING if style == "brief" else logging.INFO)
@@ -30,21 +29,14 @@ class Log(logging.StreamHandler):  # type: ignore[type-arg]
         message = self.redact(super().format(record))
         if self._style == "brief":
             return f"cauce: {message}"
-        ids = {
-            each.name: each.get()
-            for each in (monitor.conversation_id, monitor.turn_id)
-            if each.get()
-        }
-        when = (
-            datetime.fromtimestamp(record.created).astimezone().isoformat(timespec="milliseconds")
-        )
-        entry = {"time": when, "level": record.levelname.lower(), "message": message, **ids}
+        entry = entry_of(record, message)
         if record.levelno >= logging.WARNING:
             self.recent.append(entry)
         if self._style == "json":
             return json.dumps(entry, ensure_ascii=False)
-        tail = "".join(f" {name}={value}" for name, value in ids.items())
-        return f"{when} {record.levelname} {message.replace(chr(10), chr(10) + '    ')}{tail}"
+        indented = message.replace("\n", "\n    ")
+        ids = "".join(f" {name}={value}" for name, value in current_ids().items())
+        return f"{entry['time']} {record.levelname} {indented}{ids}"
 
 
 def masked_error(error: Exception) -> str:

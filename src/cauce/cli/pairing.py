@@ -4,8 +4,9 @@ import asyncio
 import secrets
 from pathlib import Path
 
-from cauce.core.channel import Address, Channel, Incoming, Press
+from cauce.core.channel import Address, Channel, Incoming, MenuEntry, Press
 from cauce.core.errors import StartError
+from cauce.gateway.commands import MENU
 from cauce.store.channel_values import ChannelValues
 from cauce.store.database import Database
 from cauce.store.inbox import StoredInbox
@@ -39,6 +40,10 @@ class _Pairing(ChannelValues):
         self._code = f"{secrets.randbelow(10**8):08}"
         self._prompt = f"Send this code to {account} in a private chat: {self._code}"
         self.owner: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    @property
+    def commands(self) -> list[MenuEntry]:
+        return MENU
 
     def ready(self) -> None:
         if self._prompt:

@@ -1,15 +1,11 @@
-"""The life of a command's process: its event loop, the signals that end it, and its lock."""
+"""The life of a command's process: its event loop, and the signals that end it."""
 
 import asyncio
-import fcntl
 import signal
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from cauce.core.errors import CauceError, StartError, StoreError, first_cause
-from cauce.process import orphans
+from cauce.core.errors import CauceError, first_cause
 
 T = TypeVar("T")
 
@@ -45,33 +41,3 @@ def asked_to_end() -> asyncio.Event:
             number, lambda: task.cancel() if asked.is_set() else asked.set()
         )
     return asked
-
-
-@contextmanager
-def only_service(state_dir: Path) -> Iterator[None]:
-    """Refuses a second service on the folder, and ends what a killed one left running."""
-    try:
-        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (path := state_dir / "service.lock").touch(mode=0o600)
-        lock = path.open("r+b", buffering=0)
-    except OSError as error:
-        raise StoreError(
-            f"cannot use {state_dir}: {error.strerror}. Set another `state_dir`."
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StartError(
-                f"another cauce is running on {state_dir}. Stop it, or set another `state_dir`."
-            ) from None
-        if earlier := lock.read().decode(errors="replace"):
-            orphans.sweep(earlier)
-        try:
-            lock.seek(0)
-            lock.write(orphans.OWNER.encode())
-        except OSError as error:
-            raise StoreError(
-                f"cannot write in {state_dir}: {error.strerror}. Free some space."
-            ) from None
-        yield

@@ -5,12 +5,19 @@ import os
 import signal
 import sys
 import uuid
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    contextmanager,
+    nullcontext,
+)
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cauce.app.agents import Agents
-from cauce.channels.terminal.channel import SENDER
+from cauce.channels.terminal.channel import SENDER, Terminal
 from cauce.cli import process
 from cauce.cli.chat import at_keyboard, open_terminal
 from cauce.cli.logs import masked_error
@@ -18,13 +25,15 @@ from cauce.cli.printers import JsonPrinter, Printer, TextPrinter
 from cauce.cli.setup import config_or_default, local_policy, tell
 from cauce.core.channel import Address, Incoming
 from cauce.core.errors import CauceError, ConfigError
-from cauce.core.events import ApprovalRequest, FileSent, Final, Question
+from cauce.core.events import ApprovalRequest, FileSent, Final, Question, SessionEvent
 from cauce.core.messages import Message
 from cauce.core.session import NOBODY, Answer
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
-from cauce.gateway.audience import Exchange
+from cauce.gateway.audience import RoomAudience
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.record import TurnRecord
+from cauce.gateway.turn import ActiveTurn, TurnState
 from cauce.output.policy import OutputPolicy
 from cauce.output.scanner import Scanner
 from cauce.store.database import Database
@@ -35,6 +44,8 @@ _NO_ROOM = "There is no room to send a file to. Say where the file is instead."
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of one `cauce run`."""
+
     config: Path | None
     agent: str | None
     model: str | None
@@ -77,23 +88,19 @@ async def _run(message: Message, options: Options) -> Final:
         db = await stack.enter_async_context(Database(config.state_dir))
         agent = await Agents(config, stack, Path.cwd(), tell=tell).get(options.agent, options.model)
         address = Address(uuid.uuid4().hex)
-        policy = policy.at("run", agent.name, address.room, "")
         conversation = await Conversation.at(db, agent, "run", address)
-        policy = policy.knowing(conversation.learnt)
+        policy = policy.at("run", agent.name, address.room, "").knowing(conversation.learnt)
         stack.push_async_callback(_end, conversation)
-        await conversation.begin(message)
-        stopping: list[asyncio.Task[None]] = []
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(
-                number, lambda: stopping.append(loop.create_task(conversation.interrupt()))
-            )
-            stack.callback(loop.remove_signal_handler, number)
+        record = await TurnRecord.begin(conversation, message)
+        changed = asyncio.Event()
+        turn = ActiveTurn(db, on_change=changed.set)
+        stack.enter_context(_stopped_by_signals(turn))
         if at_keyboard() and not options.json:
-            return await _show_turn(conversation, policy, address, config.state_dir)
+            terminal = open_terminal(address, config.state_dir)
+            return await _run_on_screen(turn, record, changed, terminal, policy)
         printer = JsonPrinter(policy) if options.json else TextPrinter(policy)
-        final = await _print_turn(conversation, printer)
-    await printer.print(final)
+        final = await turn.run(record, PipeAudience(turn, printer))
+    await printer.print(final)  # Last, once nothing else can fail.
     return final
 
 
@@ -102,52 +109,81 @@ async def _end(conversation: Conversation) -> None:
         tell(f"The work is on the branch {branch}.")
 
 
-async def _print_turn(conversation: Conversation, printer: Printer) -> Final:
-    """Prints all but the `Final`, which waits until nothing else can fail."""
-    async with aclosing(conversation.events()) as events:
-        async for event in events:
-            if isinstance(event, ApprovalRequest | Question):
-                await conversation.answer(Answer(event.id, False, NOBODY))
-            elif isinstance(event, FileSent):
-                await conversation.answer(Answer(event.id, False, _NO_ROOM))
-            elif not isinstance(event, Final):
-                await printer.print(event)
-    assert isinstance(event, Final)
-    await conversation.finish(event)
-    return event
+@contextmanager
+def _stopped_by_signals(turn: ActiveTurn) -> Iterator[None]:
+    loop, signals = asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+    stopping: list[asyncio.Task[None]] = []
+    for number in signals:
+        loop.add_signal_handler(number, lambda: stopping.append(loop.create_task(turn.stop())))
+    try:
+        yield
+    finally:
+        for number in signals:
+            loop.remove_signal_handler(number)
 
 
-async def _show_turn(
-    conversation: Conversation,
+class PipeAudience:
+    """The `Audience` that prints all but the `Final`, and says no to every request."""
+
+    resumes = False
+    shown = ""
+
+    def __init__(self, turn: ActiveTurn, printer: Printer) -> None:
+        self._turn = turn
+        self._printer = printer
+
+    def following(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    async def show(self, event: SessionEvent) -> None:
+        if isinstance(event, ApprovalRequest | Question):
+            await self._turn.answer(Answer(event.id, False, NOBODY))
+        elif isinstance(event, FileSent):
+            await self._turn.answer(Answer(event.id, False, _NO_ROOM))
+        else:
+            await self._printer.print(event)
+
+    async def conclude(self, final: Final) -> None:
+        return None
+
+    async def break_off(self, cause: str) -> str:
+        return cause
+
+
+async def _run_on_screen(
+    turn: ActiveTurn,
+    record: TurnRecord,
+    changed: asyncio.Event,
+    terminal: Terminal,
     policy: OutputPolicy,
-    address: Address,
-    state_dir: Path,
 ) -> Final:
-    """Live on the screen, with prompts answered at the keyboard."""
-    terminal = open_terminal(address, state_dir)
-    asked = asyncio.Event()
-    limited = RateLimitedChannel(terminal)
-    exchange = Exchange(conversation, Reply(limited, policy, address), asked.set)
+    """Live, with prompts answered at the keyboard."""
+    new_reply = partial(Reply, RateLimitedChannel(terminal), policy, terminal.address)
+    audience = RoomAudience(turn, record, new_reply)
+
+    async def answer_prompt() -> None:
+        approvals = audience.approvals
+        line = await terminal.read(asking=True)
+        if line == "/stop":
+            await turn.stop()
+            return
+        typed = Incoming(id="", address=terminal.address, sender=SENDER, text=line or "/deny")
+        heard = await approvals.hear(typed)
+        if heard and heard.verdict:
+            approvals.answer(heard.prompt_id, heard.verdict, SENDER)
+        elif approvals.hint:
+            await new_reply().interject(approvals.hint)
 
     async def answer_prompts() -> None:
-        while await asked.wait():
-            asked.clear()
-            while exchange.approvals.waiting:
-                line = await terminal.read(asking=True)
-                if line == "/stop":
-                    await conversation.interrupt()
-                    return
-                typed = Incoming(id="", address=address, sender=SENDER, text=line or "/deny")
-                heard = await exchange.approvals.hear(typed)
-                if heard and heard.verdict:
-                    exchange.approvals.answer(heard.prompt_id, heard.verdict, SENDER)
-                elif hint := exchange.approvals.hint:
-                    await Reply(limited, policy, address).interject(hint)
+        while await changed.wait():
+            changed.clear()
+            while turn.state is TurnState.ASKING:
+                await answer_prompt()
 
     try:
         async with asyncio.TaskGroup() as tasks:
             answering = tasks.create_task(answer_prompts())
-            final = await exchange.run()
+            final = await turn.run(record, audience)
             answering.cancel()
     finally:
         await terminal.close()

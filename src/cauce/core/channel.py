@@ -4,8 +4,8 @@ A channel declares its limits, renders Markdown and offers a few verbs. Each ver
 attempt and raises a `ChannelError`; cadence, splitting, retries and order belong to delivery.
 """
 
-from collections.abc import Sequence
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NewType, Protocol
 

@@ -4,7 +4,6 @@
 never slows the model.
 """
 
-from cauce.process.deadline import Deadline, TurnInterrupted
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -21,6 +20,7 @@ from cauce.output import wording
 from cauce.output.gate import Gate, Unit
 from cauce.output.policy import OutputPolicy, Withheld
 from cauce.output.transcript import Page, Transcript, prompt_pages
+from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.waiting import is_set_within
 
 LONG_TURN_SECS = 30.0

@@ -3,14 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cauce.core.channel import Incoming, Press
-from cauce.core.events import ApprovalRequest, Notice, Request
+from cauce.core.events import Notice, Request
 from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
 from cauce.gateway.answers import Verdict, read_answer, tries_to_answer

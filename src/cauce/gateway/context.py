@@ -1,14 +1,13 @@
 """What the rooms of one channel share."""
 
-from cauce.core.channel import Channel
-from cauce.core.settings import ChannelSettings
-from cauce.core.monitor import Monitor
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
-from cauce.core.channel import Address
+from cauce.core.channel import Address, Channel
+from cauce.core.monitor import Monitor
 from cauce.core.session import Host
+from cauce.core.settings import ChannelSettings
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.conversation import Conversation
@@ -58,5 +57,8 @@ class ChannelContext:
 
     async def _save_slot(self, job: Job, place: int, slot: bytes | None) -> None:
         """The job keeps a copy, from which a reply that broke off is taken up."""
-        job.slots[place : place + 1] = [] if slot is None else [slot]
+        if slot is None:
+            del job.slots[place:]
+        else:
+            job.slots[place : place + 1] = [slot]
         await self.inbox.save_slot(job, place, slot)

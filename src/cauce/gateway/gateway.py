@@ -7,21 +7,19 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 
-from cauce.core.channel import Address, Channel, Incoming, Press
-from cauce.core.channel import MenuEntry
-from cauce.gateway.commands import MENU, read_command
-from cauce.store.inbox import Job
+from cauce.core.channel import Address, Channel, Incoming, MenuEntry, Press
 from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
 from cauce.core.monitor import Monitor
 from cauce.core.session import Host
 from cauce.delivery.rate_limits import FIRST_RETRY_SECS, LONGEST_RETRY_SECS, RateLimitedChannel
+from cauce.gateway.commands import MENU, read_command
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.room import Room
 from cauce.output.policy import OutputPolicy
 from cauce.store.channel_values import ChannelValues
 from cauce.store.conversations import Conversations
 from cauce.store.database import Database
-from cauce.store.inbox import StoredInbox
+from cauce.store.inbox import Job, StoredInbox
 from cauce.waiting import ends_within
 
 log = logging.getLogger(__name__)
@@ -43,6 +41,7 @@ class Gateway:
         monitor: Monitor | None = None,
     ) -> None:
         self.channel = channel
+        self.agent_name = agent.name
         self.connected = False
         self.tried = asyncio.Event()
         """Set once the channel is ready, or its first attempt has failed."""
@@ -73,10 +72,9 @@ class Gateway:
         return len(self._rooms)
 
     @property
-    def failure(self) -> str | None:
-        """Why calls to the platform keep failing, while they do."""
-        failure = self._context.limited.failure
-        return self._context.policy.redact(str(failure)) if failure else None
+    def is_failing(self) -> bool:
+        """A call to the platform keeps failing, and is still being repeated."""
+        return self._context.limited.failure is not None
 
     async def run(self) -> None:
         """Until the channel ends or this is cancelled. Leaves no room running."""
@@ -86,7 +84,6 @@ class Gateway:
             await self._listen()
         finally:
             self.connected = False
-            self.tried.set()
             while self._tasks:  # A library may swallow a cancellation.
                 for task in self._tasks:
                     task.cancel()
@@ -113,7 +110,7 @@ class Gateway:
 
     def ready(self) -> None:
         if not self.connected:
-            log.info("%s: ready, answered by %s", self.channel.name, self._context.agent.name)
+            log.info("%s: ready, answered by %s", self.channel.name, self.agent_name)
         self.connected = True
         self._context.connected.set()
         self.tried.set()

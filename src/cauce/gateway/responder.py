@@ -73,21 +73,26 @@ class Responder:
     async def run(self) -> None:
         try:
             async with asyncio.timeout(None) as self._abandon:
-                await self._respond()
+                await self._respond_or_say_why_not()
+        except TimeoutError:
+            self._room.remark(_ABANDONED)
         except _LeftForNextStart:
             return
-        except TurnInterrupted:
-            self._room.remark("⏹ Stopped.")
-        except Exception as error:
-            if self._abandon and self._abandon.expired():
-                self._room.remark(_ABANDONED)
-            else:
-                said = self._context.policy.redact(explain(error))
-                self._room.remark(f"⚠ {wording.abridged(said)}")
         finally:
             self._abandon = None
             self.turn.close()
         await self._context.inbox.done(self._job)
+
+    async def _respond_or_say_why_not(self) -> None:
+        try:
+            await self._respond()
+        except _LeftForNextStart:
+            raise
+        except TurnInterrupted:
+            await self._interject("⏹ Stopped.")
+        except Exception as error:
+            said = self._context.policy.redact(explain(error))
+            await self._interject(f"⚠ {wording.abridged(said)}")
 
     async def _respond(self) -> None:
         record = await self._unended_record()
@@ -224,7 +229,7 @@ class Responder:
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
         if self._job.slots:
-            await self._context.reply(self._room.address).interject(_RERUN)
+            await self._interject(_RERUN)
         await self._answer()
 
     async def _rejoin(self, record: TurnRecord) -> None:
@@ -256,6 +261,10 @@ class Responder:
         reply.add(Notice(text))
         await self._context.db.write(self._store_pages(await reply.seal()))
         await reply.deliver()
+
+    async def _interject(self, text: str) -> None:
+        """In a message of its own, which is no part of the stored reply."""
+        await self._context.reply(self._room.address).interject(text)
 
     def _store_pages(self, pages: list[Page]) -> Change:
         return self._context.inbox.answering(self._job, msgspec.json.encode(pages))

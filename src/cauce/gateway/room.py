@@ -1,6 +1,5 @@
 """One address's messages, taken one at a time. It exists only while there is something to do."""
 
-from cauce.store.database import RETRY_SECS
 import asyncio
 import logging
 from collections import deque
@@ -12,6 +11,7 @@ from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.responder import Responder
 from cauce.gateway.turn import ActiveTurn, TurnState
+from cauce.store.database import RETRY_SECS
 from cauce.store.inbox import Job
 from cauce.waiting import is_set_within
 

@@ -68,7 +68,9 @@ class StoredInbox:
             ).fetchall()
             jobs = []
             for number, message, tries, turn, pages in rows:
-                outbox = db.execute("SELECT slot FROM outbox WHERE job = ? ORDER BY place", [number])
+                outbox = db.execute(
+                    "SELECT slot FROM outbox WHERE job = ? ORDER BY place", [number]
+                )
                 slots = [slot for (slot,) in outbox]
                 jobs.append(Job(json.decode(message, type=Incoming), tries, turn, pages, slots))
             return jobs
@@ -93,7 +95,9 @@ class StoredInbox:
                 f"DELETE FROM outbox WHERE job = {number} AND place = ?", *identity, place
             )
         else:
-            change = statement(f"REPLACE INTO outbox VALUES ({number}, ?, ?)", *identity, place, slot)
+            change = statement(
+                f"REPLACE INTO outbox VALUES ({number}, ?, ?)", *identity, place, slot
+            )
         await self._db.write(change, ("outbox", identity, place))
 
     async def done(self, job: Job) -> None:

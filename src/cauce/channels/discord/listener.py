@@ -15,7 +15,6 @@ from discord.http import Route
 from cauce.channels.discord.connection import Connection
 from cauce.channels.http import patiently
 from cauce.core.channel import Address, Attachment, Inbox, Incoming, Press
-from cauce.core.commands import COMMANDS
 from cauce.core.errors import ChannelError, Unreachable, first_cause
 
 log = logging.getLogger(__name__)
@@ -23,7 +22,6 @@ log = logging.getLogger(__name__)
 MAX_MISSED = 500
 """In each channel."""
 _MAX_WAITING = 10_000
-_TAKE_ARGUMENT = {"new": "The first message", "model": "Its name", "resume": "Its number"}
 _EPHEMERAL = 1 << 6
 
 
@@ -185,16 +183,12 @@ class Listener:
         )
 
     async def _register_commands(self) -> None:
-        commands = [
-            {
-                "name": name,
-                "description": about,
-                "options": [{"type": 3, "name": "value", "description": _TAKE_ARGUMENT[name]}]
-                if name in _TAKE_ARGUMENT
-                else [],
-            }
-            for name, about in COMMANDS.items()
-        ]
+        commands = []
+        for entry in self._inbox.commands:
+            options = []
+            if entry.argument:
+                options.append({"type": 3, "name": "value", "description": entry.argument})
+            commands.append({"name": entry.name, "description": entry.help, "options": options})
         route = Route("PUT", "/applications/{id}/commands", id=self._client.application_id)
         try:
             await self._connection.request(route, json=commands)

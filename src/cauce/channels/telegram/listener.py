@@ -7,7 +7,6 @@ from cauce.channels.telegram import content
 from cauce.channels.telegram.api import Api, Refused
 from cauce.core import wire
 from cauce.core.channel import Address, Inbox, Incoming, Press
-from cauce.core.commands import COMMANDS
 from cauce.core.errors import ChannelError
 from cauce.core.wire import Json
 
@@ -25,7 +24,7 @@ class Listener:
 
     async def run(self) -> None:
         self._me = await self._api.call("getMe")
-        menu = [{"command": name, "description": about} for name, about in COMMANDS.items()]
+        menu = [{"command": each.name, "description": each.help} for each in self._inbox.commands]
         with suppress(Refused):
             await self._api.call("setMyCommands", commands=menu)
         if (since := await self._inbox.recall("since")) is None:

@@ -91,7 +91,7 @@ class Chaos:
                 self.tally[
                     "whole" if re.findall(r"t\d+(?:w\d+|end)", text) == whole else "incomplete"
                 ] += 1
-        closed = re.compile(r"⏳ Queued|✅ Finished|(?s:.*)\(interrupted\)$")
+        closed = re.compile(r"⏳ Queued|↻ cauce restarted|✅ Finished|(?s:.*)\(interrupted\)$")
         self.tally["frozen"] += sum(text not in ended and not closed.match(text) for text in texts)
 
 

@@ -1,12 +1,13 @@
 """What a later process makes of what an earlier one left."""
 
 import asyncio
+import itertools
 import time
 
 import pytest
 
 from cauce.core.channel import Press
-from cauce.gateway import room as rooms
+from cauce.gateway.recovery import Action, Facts, TurnRow, next_action
 from tests.support.memory_channel import MemoryChannel
 from tests.support.script import Call, Hold
 from tests.support.waiting import pid_in, until
@@ -23,7 +24,8 @@ async def test_a_turn_with_no_tool_is_run_again_into_the_same_draft(fault, servi
         await room.shows("Queued")
     async with serving_in(room):
         texts = await room.shows("Next.")
-    assert [text for text in texts if "Queued" not in text] == ["Second try.", "Next."]
+    assert [text for text in texts if text[0] not in "⏳↻"] == ["Second try.", "Next."]
+    assert sum("restarted in the middle" in text for text in texts) == 1
     assert model.seen[-1].history.count("one") == 1
 
 
@@ -118,22 +120,6 @@ async def test_past_the_grace_a_turn_that_has_acted_says_so(serving_in, model, w
     assert "shutting down" in room.texts[-1]
 
 
-async def test_a_full_disk_is_told_and_the_message_is_answered_later(
-    serving_in, model, monkeypatch
-):
-    monkeypatch.setattr(rooms, "STORE_RETRY_SECS", 0.05)
-    model.will(hold := Hold(), "long " * 20_000).will("Short.")
-    async with serving_in(room := MemoryChannel(stream_mode="off")) as gateway:
-        await room.say("go")
-        await hold.reached.wait()
-        await gateway.db.query("PRAGMA max_page_count = 1")
-        hold.go.set()
-        await room.shows("cannot write to its store")
-        await gateway.db.query("PRAGMA max_page_count = 100000")
-        await room.shows("Short.")
-        assert await gateway.db.query("PRAGMA integrity_check") == [("ok",)]
-
-
 async def test_a_turn_is_not_replayed_by_another_agent(serving_in, model, work):
     model.will(Call("bash", {"command": "echo $$ > pid; exec sleep 300"}))
     async with serving_in(room := MemoryChannel(), allowed_tools="bash") as gateway:
@@ -145,8 +131,7 @@ async def test_a_turn_is_not_replayed_by_another_agent(serving_in, model, work):
     assert len(model.seen) == 1
 
 
-async def test_a_store_error_during_an_approval_is_outlasted(serving_in, model, work, monkeypatch):
-    monkeypatch.setattr(rooms, "STORE_RETRY_SECS", 0.05)
+async def test_a_store_error_during_an_approval_is_outlasted(serving_in, model, work):
     model.will(Call("bash", {"command": "touch a"}))
     async with serving_in(room := MemoryChannel()) as gateway:
         await room.talk("go")
@@ -154,3 +139,87 @@ async def test_a_store_error_during_an_approval_is_outlasted(serving_in, model, 
         await room.say("yes")
         await room.shows("Interrupted")
     assert not (work / "a").exists()
+
+
+@pytest.mark.parametrize("name", ["openai/m", "claude-code"])
+async def test_continue_gives_the_model_what_the_person_saw(name, serving_in, model, work):
+    tool = "Bash" if name == "claude-code" else "bash"
+    (work / "fact").write_text("the vault is blue")
+    model.will("First I read. ", Call(tool, {"command": "cat fact"}))
+    model.will("Then I found half of ", Hold())
+    async with serving_in(room := MemoryChannel(), name, allowed_tools=tool):
+        await room.say("go")
+        await room.shows("half of")
+    model.will("Going on.")
+    async with serving_in(room, name, allowed_tools=tool):
+        notice = (await room.shows("Interrupted"))[-1]
+        assert await room.talk("continue") == "Going on."
+    assert "Finished before it" in notice and "Begun before it" not in notice
+    for seen in ("First I read", "the vault is blue", "Then I found half of"):
+        assert seen in model.seen[-1].history
+
+
+@pytest.mark.parametrize("name", ["openai/m", "claude-code"])
+async def test_a_call_that_nobody_allowed_is_not_listed_as_begun(name, serving_in, model):
+    model.will(Call("Bash" if name == "claude-code" else "bash", {"command": "touch a"}))
+    async with serving_in(room := MemoryChannel(), name):
+        await room.talk("go")
+    model.will("I see.")
+    async with serving_in(room, name):
+        notice = (await room.shows("Interrupted"))[-1]
+        await room.talk("continue")
+    assert "Never allowed" in notice and "touch a" in notice and "Begun" not in notice
+    assert "before anyone allowed it" in model.seen[-1].history
+
+
+async def test_a_call_that_was_allowed_is_listed_as_begun(serving_in, model, work):
+    model.will(Call("bash", {"command": "echo $$ > pid; exec sleep 300"}))
+    async with serving_in(room := MemoryChannel()):
+        await room.talk("go")
+        await room.say("yes")
+        await pid_in(work / "pid")
+    async with serving_in(room):
+        notice = (await room.shows("Interrupted"))[-1]
+    assert "Begun before it" in notice and "Never allowed" not in notice
+
+
+async def test_a_turn_that_was_stopped_just_before_a_crash_is_not_run_again(serving_in, model):
+    model.will("Half ", Hold())
+    async with serving_in(room := MemoryChannel()):
+        await room.say("go")
+        await room.shows("Half")
+        await room.say("/stop")
+    async with serving_in(room):
+        await until(lambda: any("Stopped" in t or "Interrupted" in t for t in room.texts))
+    assert len(model.seen) == 1 and "another agent" not in "".join(room.texts)
+
+
+UNENDED = TurnRow.UNENDED
+ROWS = [
+    (Facts(), Action.ANSWER),
+    (Facts(too_old=True), Action.SKIP),
+    (Facts(TurnRow.FORGOTTEN, too_old=True, tries=9), Action.ANSWER),
+    (Facts(reply_stored=True, too_old=True), Action.DELIVER),
+    (Facts(TurnRow.ENDED, reply_stored=True, acted=True), Action.DELIVER),
+    (Facts(TurnRow.ENDED), Action.REPORT_ENDED),
+    (Facts(TurnRow.FOREIGN, remote=True), Action.REPORT_FOREIGN),
+    (Facts(UNENDED, acted=True, remote=True, tries=9), Action.REJOIN),
+    (Facts(UNENDED, acted=True, tries=9), Action.REPORT_INTERRUPTED),
+    (Facts(UNENDED, tries=2, too_old=True), Action.RERUN),
+    (Facts(UNENDED, tries=3), Action.SET_ASIDE),
+    (Facts(UNENDED, tries=3, remote=True), Action.RERUN),
+]
+
+
+@pytest.mark.parametrize(("facts", "action"), ROWS)
+def test_each_row_of_the_table(facts, action):
+    assert next_action(facts) is action
+
+
+def test_no_facts_lead_to_running_again_what_may_have_acted():
+    either = (False, True)
+    for turn, stored, remote, tries, old in itertools.product(
+        (UNENDED, TurnRow.ENDED, TurnRow.FOREIGN), either, either, range(5), either
+    ):
+        action = next_action(Facts(turn, stored, True, remote, tries, old))
+        assert action not in (Action.ANSWER, Action.RERUN, Action.SKIP)

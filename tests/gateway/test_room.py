@@ -99,7 +99,7 @@ async def test_limits_of_size_rate_and_concurrent_turns(serving_in, model):
         await room.shows("Two.")
 
 
-async def test_a_turn_that_waits_for_a_seat_can_be_stopped(serving_in, model):
+async def test_a_turn_that_waits_for_a_slot_can_be_stopped(serving_in, model):
     model.will(hold := Hold(), "One.").will("Three.")
     async with serving_in(room := MemoryChannel(max_concurrent_turns=1)):
         await room.say("one")
@@ -119,11 +119,11 @@ async def test_an_idle_conversation_leaves_no_room_and_no_task(serving_in, model
     model.otherwise = lambda seen: ["ok"]
     async with serving_in(room := MemoryChannel()) as gateway:
         await room.talk("first")
-        await until(lambda: not gateway._rooms)
+        await until(lambda: not gateway.open_rooms)
         before = len(asyncio.all_tasks())
         for number in range(20):
             await room.talk("hi", address=Address(str(number)))
-        await until(lambda: not gateway._rooms and len(asyncio.all_tasks()) <= before, 10)
+        await until(lambda: not gateway.open_rooms and len(asyncio.all_tasks()) <= before, 10)
 
 
 @pytest.mark.parametrize("name", ["openai/m", "claude-code"])
@@ -191,8 +191,9 @@ async def test_files_in_and_out(serving_in, model, work):
 
 
 async def test_a_stop_that_comes_before_its_turn_has_begun_still_ends_it(serving_in, model):
-    async with serving_in(room := MemoryChannel()) as gateway:
-        gateway._context.connected.clear()  # As while a channel hands over its backlog.
+    room = MemoryChannel()
+    room.has_backlog = True
+    async with serving_in(room) as gateway:
         await room.say("go")
         await room.say("/stop")
         gateway.ready()

@@ -225,7 +225,7 @@ TURNS = {
 
 def outline(turn):
     if turn.final is None:
-        return "unfinished", turn.message, *(call.arguments for call in turn.calls)
+        return "unfinished", turn.message, *(step.call.arguments for step in turn.steps)
     return turn.final.finish_reason, turn.message, *turn.final.record
 
 

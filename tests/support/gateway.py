@@ -1,6 +1,7 @@
 """A gateway in this process, with a real store and an agent on the scripted API."""
 
 import asyncio
+import itertools
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
@@ -14,12 +15,48 @@ from tests.support.command import write_config
 from tests.support.waiting import until
 
 
+def has_started(gateway, task):
+    if task.done():
+        return not task.result()
+    if getattr(gateway.channel, "has_backlog", False):
+        return gateway.channel.inbox is gateway
+    return gateway.connected
+
+
+@asynccontextmanager
+async def full_disk(db):
+    """While the block runs, SQLite itself fails every write with `database or disk is full`."""
+    tables = [row[0] for row in await db.query("SELECT name FROM sqlite_master WHERE type='table'")]
+    writes = list(itertools.product(tables, ("INSERT", "UPDATE", "DELETE")))
+
+    def fill(connection):
+        connection.execute("CREATE TABLE ballast (data)")
+        for table, verb in writes:
+            connection.execute(
+                f"CREATE TEMP TRIGGER {table}_{verb} BEFORE {verb} ON {table}"
+                " BEGIN INSERT INTO ballast VALUES (zeroblob(1000000)); END"
+            )
+        connection.execute("PRAGMA max_page_count = 1")
+
+    def free(connection):
+        connection.execute("PRAGMA max_page_count = 1000000")
+        for table, verb in writes:
+            connection.execute(f"DROP TRIGGER {table}_{verb}")
+        connection.execute("DROP TABLE ballast")
+
+    await db.transact(fill)
+    yield
+    await db.transact(free)
+
+
 @pytest.fixture
 def serving_in(api_env, tmp_path, work):
     """Leaving the block cancels everything at once, which the store cannot tell from a crash."""
 
     @asynccontextmanager
-    async def serve(channel, model="openai/m", output=None, cluster=None, others=(), **settings):
+    async def serve(
+        channel, model="openai/m", output=None, cluster=None, others=(), monitor=None, **settings
+    ):
         agent = agent_entry(model, **settings) | ({"runs_on": "build"} if cluster else {})
         write_config(tmp_path, agents=[agent, *others], output=output, cluster=cluster)
         config = read_config(tmp_path / "cauce.yaml")
@@ -27,11 +64,11 @@ def serving_in(api_env, tmp_path, work):
             db = await stack.enter_async_context(Database(config.state_dir))
             agent = await (agents := Agents(config, stack)).get("main")
             agents.keep_spares()
-            gateway = Gateway(channel, agent, output_policy(config), db)
+            gateway = Gateway(channel, agent, output_policy(config), db, monitor)
             gateway.agent, gateway.db = agent, db
             task = asyncio.create_task(gateway.run())
             try:
-                await until(lambda: gateway.connected or (task.done() and not task.result()))
+                await until(lambda: has_started(gateway, task))
                 yield gateway
             finally:
                 task.cancel()

@@ -22,6 +22,8 @@ class Frame(NamedTuple):
 
 class MemoryChannel(Channel):
     name = "memory"
+    has_backlog = False
+    """It hands over messages, and leaves it to the test to say that it is ready."""
 
     def __init__(self, limit=4000, faults=(), unit="paragraph", **settings):
         settings = {"allow_from": ["me"], "draft_update_interval_ms": 10} | settings
@@ -52,7 +54,8 @@ class MemoryChannel(Channel):
 
     async def run(self, inbox):
         self.inbox = inbox
-        inbox.ready()
+        if not self.has_backlog:
+            inbox.ready()
         await asyncio.Event().wait()
 
     def fits(self, address, text):

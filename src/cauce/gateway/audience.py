@@ -43,6 +43,8 @@ class RoomAudience:
         self._record = record
         self._new_reply = new_reply
         self._store_pages = store_pages
+        self._tasks: list[asyncio.Task[None]] = []
+        self._has_notice = False
         self._start_reply()
 
     @property
@@ -98,8 +100,6 @@ class RoomAudience:
         self.reply = self._new_reply()
         self.approvals = Approvals(self.reply, self._turn, self._record.conversation)
         self._files: asyncio.Queue[FileSent | None] = asyncio.Queue()
-        self._tasks: list[asyncio.Task[None]] = []
-        self._has_notice = False
 
     async def _send_files(self) -> None:
         """Beside the turn, so that a slow upload keeps no event from being read."""

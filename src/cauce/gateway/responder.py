@@ -34,7 +34,7 @@ ABANDON_SECS = 30.0
 
 _ABANDONED = "⏹ Stopped. The rest of that answer was not sent."
 _NO_SLOT = "⏳ Too many turns are running. This one starts when another ends."
-_RERUN = "↻ cauce restarted in the middle of this answer, so it starts again."
+_RERUN = "↻ cauce restarted in the middle of an answer, so that answer is written anew."
 _HAS_ACTED = "Interrupted by a restart, and not run again, as a tool may have run."
 _SET_ASIDE = f"Set aside: this message was interrupted {MAX_TRIES} times. /retry tries again."
 _ENDED = "⚠ Interrupted by a restart. Say “continue” to go on."

@@ -17,6 +17,7 @@ from cauce.channels.registry import build_channel, read_channel
 from cauce.channels.slack.stream import Stream
 from cauce.core.channel import Address, Post
 from cauce.core.errors import ChannelError, RateLimited
+from cauce.core.monitor import Monitor
 from cauce.gateway.commands import COMMANDS
 from tests.support.platforms.discord import Discord
 from tests.support.platforms.matrix import Matrix
@@ -371,8 +372,11 @@ async def test_matrix_under_synapses_default_rate_limit(
     async def shown_or_refused(word):
         return waits or word in "".join(await me.reads(room, bot))
 
-    async with serving_in(build_channel(settings, tmp_path, os.environ)) as gateway:
-        gateway._context.limited.monitor.rate_limited = lambda *wait: waits.append(wait)
+    class Waits(Monitor):
+        def rate_limited(self, channel, seconds):
+            waits.append((channel, seconds))
+
+    async with serving_in(build_channel(settings, tmp_path, os.environ), monitor=Waits()):
         await me.await_member(room := await me.room_with(bot), bot)
         await me.say(room, "go")
         # An edit for each word reaches the limit even on a machine that is slow to send them.

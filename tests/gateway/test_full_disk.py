@@ -32,7 +32,7 @@ async def test_each_page_of_an_answer_comes_once(serving_in, model):
     words = [f"w{number}" for number in range(300)]
     model.will(" ".join(words[:100]), hold := Hold(), " " + " ".join(words[100:]))
     model.will("Next.")
-    async with serving_in(room := MemoryChannel(200)) as gateway:
+    async with serving_in(room := MemoryChannel(300)) as gateway:
         await room.say("go")
         await room.shows("w90")
         async with full_disk(gateway.db):
@@ -41,7 +41,7 @@ async def test_each_page_of_an_answer_comes_once(serving_in, model):
         await gateway.db.flushed()
         await room.talk("next")
     async with serving_in(room):
-        await room.talk("/help")
+        assert "2 turns" in await room.talk("/status")
     assert " ".join(room.texts[:-1]).split() == [*words, "Next."]
     assert "w299" in model.seen[-1].history
 

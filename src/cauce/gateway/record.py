@@ -145,12 +145,16 @@ class TurnRecord:
     ) -> Final:
         return self._furthest.cut_short(error, reason, shown)
 
+    def with_stored_steps(self, final: Final) -> Final:
+        """A session that was lost before it could replay its events knows less than the store."""
+        if self._furthest is self._earlier:
+            return replace(final, messages=self.cut_short(None).messages)
+        return final
+
     async def end(self, final: Final, also: Change | None = None) -> None:
         """Only the first end that is stored counts."""
         if self.ended:
             return
-        if self._furthest is self._earlier:
-            final = replace(final, messages=self.cut_short(None).messages)
         await self._store.end_turn(self.turn.id, self._model, final, also)
         self.ended = True
         self.conversation.add_to_history(self.turn.id, self.turn.message, final)

@@ -218,7 +218,7 @@ class ActiveTurn:
                 async with asyncio.timeout(None) as self._grace, aclosing(events):
                     async for event in events:
                         if type(event) is Final:
-                            final = event
+                            final = record.with_stored_steps(event)
                         elif type(event) is TextDelta:
                             record.progress.note(event)
                             await audience.show(event)

@@ -6,12 +6,12 @@ import os
 import resource
 import signal
 import threading
+from pathlib import Path
 
 import aiohttp
 import pytest
 
 import cauce
-from cauce.channels.telegram.channel import TelegramChannel
 from cauce.plugin import Unreachable
 from tests.support.agents import agent_entry
 from tests.support.command import service, write_config
@@ -59,10 +59,10 @@ def process_state():
 
 def cauces_tasks():
     def file_of(task):
-        return task.get_coro().cr_code.co_filename
+        return Path(task.get_coro().cr_code.co_filename)
 
-    package = os.path.dirname(cauce.__file__)
-    return [task for task in asyncio.all_tasks() if file_of(task).startswith(package)]
+    package = Path(cauce.__file__).parent
+    return [task for task in asyncio.all_tasks() if file_of(task).is_relative_to(package)]
 
 
 async def health(port):
@@ -129,7 +129,7 @@ async def test_a_second_service_on_the_same_folder_is_refused(configure):
 
 async def test_it_does_not_begin_if_no_channel_can(configure, tmp_path):
     path = configure()
-    (tmp_path / ".env").write_text("TELEGRAM_BOT_TOKEN=2:wrong")
+    (tmp_path / ".env").write_text("BOT_TOKEN=2:wrong")
     with pytest.raises(cauce.StartError, match="no channel is left"):
         async with cauce.serve(path):
             pass
@@ -151,7 +151,7 @@ async def test_healthz_tells_of_an_upload_that_keeps_failing(
     async def bad_gateway(*arguments):
         raise Unreachable("502 Bad Gateway")
 
-    monkeypatch.setattr(TelegramChannel, "send_file", bad_gateway)
+    monkeypatch.setattr("cauce.channels.telegram.channel.Telegram.send_file", bad_gateway)
     (work / "notes.txt").write_text("notes")
     model.will(Call("send_file", {"path": "notes.txt"}))
     agent, port = agent_entry("openai/m", allowed_tools="send_file"), free_port()

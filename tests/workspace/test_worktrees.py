@@ -153,7 +153,7 @@ async def test_a_failed_setup_is_told_and_tried_again(repo):
     assert (await worktrees.acquire({})).path.is_dir()
 
 
-async def test_setup_does_not_outlive_a_killed_cauce(repo):
+async def test_a_killed_cauce_leaves_neither_its_setup_nor_the_half_made_worktree(repo):
     setup = f"sleep 60 & echo $! > {repo}/pid; kill -s KILL $PPID; wait"
     code = (
         "import asyncio, pathlib, sys\n"
@@ -166,6 +166,9 @@ async def test_setup_does_not_outlive_a_killed_cauce(repo):
     assert await cauce.wait() == -signal.SIGKILL
     pid = await pid_in(repo / "pid")
     await until(lambda: not running(pid), 20)
+    assert "cauce/" in sh(repo, "git branch")
+    await trees(repo).reclaim()
+    assert sh(repo, "git branch; ls ../worktrees") == "* main"
 
 
 async def test_cancelling_setup_leaves_nothing(repo):

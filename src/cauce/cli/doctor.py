@@ -29,6 +29,8 @@ _NATS_SECS = 5
 
 
 class _Report:
+    """Prints each finding, masked, and counts the failures. The command owns it."""
+
     def __init__(self) -> None:
         self.policy = OutputPolicy(None)
         self.failures = 0
@@ -134,11 +136,12 @@ def _runs_unasked(settings: ModelSettings) -> bool:
 async def _env_risks(file: Path) -> list[tuple[str, str]]:
     if not file.is_file():
         return []
-    risks = [(".env", f"other users can read it. Run: chmod 600 {file}")] * bool(
-        file.stat().st_mode & 0o077
-    )
+    risks = []
+    if file.stat().st_mode & 0o077:
+        risks.append((".env", f"other users can read it. Run: chmod 600 {file}"))
     with suppress(StartError):
         git = await Git.find(file.parent, os.environ, PlainLauncher())
         asked = await git.run("check-ignore", file.name)
-        risks += [(".env", "git could commit it. Add it to .gitignore.")] * (asked.returncode == 1)
+        if asked.returncode == 1:
+            risks.append((".env", "git could commit it. Add it to .gitignore."))
     return risks

@@ -47,6 +47,8 @@ channels:
 
 @dataclass
 class Answers:
+    """What the flags of `cauce init` have answered. The rest is asked for."""
+
     model: str | None
     channel: str | None
     working_dir: str | None
@@ -109,8 +111,9 @@ def _entry(kind: str, given: Answers) -> dict[str, str]:
 
 
 def _ask(question: str, flag: str, default: str = "") -> str:
+    prompt = f"{question} [{default}]: " if default else f"{question}: "
     while sys.stdin.isatty():
-        if answer := _typed(input, f"{question}{f' [{default}]' * bool(default)}: ") or default:
+        if answer := _typed(input, prompt) or default:
             return answer
     if not default:
         raise ConfigError(f"there is no terminal to ask at. Pass {flag}.")
@@ -173,7 +176,8 @@ def _write(
         env.touch(mode=0o600)
         env.chmod(0o600)
         with env.open("a", encoding="utf-8") as file:
-            file.write("\n" * bool(variables and read_text(env)[-1:] not in "\n"))
+            if variables and read_text(env)[-1:] not in ("", "\n"):
+                file.write("\n")
             for name in variables:
                 value = os.environ[name].strip().replace("\\", "\\\\").replace("'", "\\'")
                 file.write(f"{name}='{value}'\n")

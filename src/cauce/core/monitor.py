@@ -1,4 +1,4 @@
-"""What the runtime tells an operator's metrics, and the ids that its log lines carry."""
+"""What a gateway tells an operator's metrics, and the ids that its log lines carry."""
 
 from contextvars import ContextVar
 

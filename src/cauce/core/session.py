@@ -1,4 +1,4 @@
-"""The contract between the runtime and whatever runs a conversation's turns.
+"""The contract between a gateway and whatever runs a conversation's turns.
 
 A session may be on another machine: it never touches the store, and all that crosses this
 boundary can be serialised.
@@ -31,12 +31,16 @@ MAY_HAVE_ACTED = "may_have_acted"
 
 
 class File(msgspec.Struct, frozen=True):
+    """A person's attachment, which the session saves before the model is asked."""
+
     path: str
     """Relative to the working directory."""
     data: bytes
 
 
 class Changes(msgspec.Struct, frozen=True):
+    """What a conversation has changed in its folder."""
+
     summary: str = ""
     patch: bytes = b""
     altered: tuple[int, ...] = ()
@@ -44,12 +48,16 @@ class Changes(msgspec.Struct, frozen=True):
 
 
 class PastTurn(msgspec.Struct, frozen=True):
+    """A turn of the history."""
+
     id: str
     messages: list[Message]
     """The person's message, then what the agent said and did."""
 
 
 class Turn(msgspec.Struct, frozen=True):
+    """All that a session needs to run one turn."""
+
     id: str
     message: Message
     history: list[PastTurn] = msgspec.field(default_factory=list)
@@ -80,6 +88,8 @@ def cut_short(calls: list[PreExecutedToolCall], error: str) -> Final:
 
 
 class Session(Protocol):
+    """Runs the turns of one conversation. Whoever opened it owns it, and closes it."""
+
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         """Run one turn, bounded by the agent's `timeout`, and end with one `Final`.
 

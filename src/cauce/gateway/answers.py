@@ -26,6 +26,8 @@ _EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
 
 
 class Verdict(NamedTuple):
+    """How a request was decided. It has no `answer` if the session no longer waits for one."""
+
     answer: Answer | None
     outcome: str
     """For the audit record."""

@@ -1,11 +1,14 @@
 """Bounded waits. Before Python 3.12, `asyncio.wait_for` can swallow a cancellation."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_CANCEL_AGAIN_SECS = 5.0
+"""Long enough for a task that did hear the first time to end its processes in good order."""
 
 
 async def wait_for(work: Awaitable[T], seconds: float | None) -> T:
@@ -27,3 +30,12 @@ async def ends_within(going_on: Callable[[], object], seconds: float) -> bool:
                 await asyncio.sleep(0.05)
             return True
     return False
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Cancel them until they are done. A library may swallow a cancellation."""
+    left = set(tasks)
+    while left:
+        for task in left:
+            task.cancel()
+        _, left = await asyncio.wait(left, timeout=_CANCEL_AGAIN_SECS)

@@ -6,9 +6,12 @@ import json
 import logging
 import os
 import re
+import sqlite3
 import time
+from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
 from functools import partial
 
+import discord
 import nio
 import pytest
 from msgspec.structs import replace
@@ -19,6 +22,7 @@ from cauce.core.channel import Address, Post
 from cauce.core.errors import ChannelError, RateLimited
 from cauce.core.monitor import Monitor
 from cauce.gateway.commands import COMMANDS
+from tests.support.full_disk import full_disk
 from tests.support.platforms.discord import Discord
 from tests.support.platforms.matrix import Matrix
 from tests.support.platforms.slack import Slack
@@ -26,6 +30,7 @@ from tests.support.platforms.telegram import Telegram
 from tests.support.samples import png
 from tests.support.script import Call, Hold, Sleep
 from tests.support.synapse import PASSWORD
+from tests.support.tasks import tasks_of
 from tests.support.waiting import until
 
 FAKES = {"telegram": Telegram, "discord": Discord, "slack": Slack}
@@ -41,7 +46,7 @@ everywhere = on("matrix", *FAKES)
 @pytest.fixture
 async def platform(request, monkeypatch, serving_in, tmp_path, caplog):
     caplog.set_level(logging.INFO)
-    monkeypatch.setattr("cauce.channels.telegram.channel._GROUP_EDIT_SECS", 0.0)
+    monkeypatch.setattr("cauce.channels.telegram.channel.GROUP_EDIT_SECS", 0.0)
     made = (
         FAKES[request.param]()
         if request.param in FAKES
@@ -60,8 +65,13 @@ async def platform(request, monkeypatch, serving_in, tmp_path, caplog):
         await until(arrived, 30)
         return await made.reads(place)
 
-    made.channel, made.shows = channel, shows
-    made.serve = lambda keys=None, **settings: serving_in(channel(**keys or {}), **settings)
+    @asynccontextmanager
+    async def serve(keys=None, **settings):
+        async with serving_in(channel(**keys or {}), **settings) as gateway:
+            yield gateway
+        assert not tasks_of("cauce", "discord", "nio", "slack_sdk")
+
+    made.channel, made.shows, made.serve = channel, shows, serve
     async with made.running():
         for name, value in made.env:
             monkeypatch.setenv(name, value)
@@ -243,6 +253,60 @@ async def test_what_is_sent_during_an_absence_is_answered_in_order(platform, mod
 
 
 @everywhere
+async def test_on_a_full_disk_a_yes_and_a_stop_arrive(platform, model, caplog):
+    model.will(Sleep(0.2), Call("bash", {"command": "sleep 300"})).will("Again.")
+    async with platform.serve() as gateway:
+        await platform.say("go")
+        await platform.shows("Run this command?")
+        async with full_disk(gateway.db):
+            await platform.say("yes")
+            await platform.shows("Allowed once")
+            await platform.say("!stop")
+            await platform.shows("Stopped.")
+            assert gateway.db.failure and gateway.connected
+        await platform.say("next")
+        await platform.shows("Again.")
+    assert len(model.seen) == 2 and "trying again" not in caplog.text
+
+
+@on("discord")
+async def test_a_discord_channel_keeps_its_addresses_to_itself(platform):
+    async with platform.serve():
+        assert discord.http.Route.BASE.startswith("https://discord.com/")
+        assert discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY.host == "gateway.discord.gg"
+
+
+@on("discord")
+async def test_a_discord_channel_that_ends_while_it_starts_leaves_no_task(platform):
+    async with platform.serve() as gateway:
+        second = platform.channel()
+        running = asyncio.create_task(second.run(gateway))
+        await until(lambda: tasks_of("discord.state"))
+        running.cancel()
+        await asyncio.wait([running])
+        await second.close()
+        assert not tasks_of("discord.state")
+
+
+@on("slack", "discord")
+async def test_a_channel_that_ends_while_it_takes_a_message_leaves_no_task(platform):
+    taking = asyncio.Event()
+
+    async def never_take(message):
+        taking.set()
+        await asyncio.Event().wait()
+
+    async with platform.serve() as gateway:
+        gateway.receive = never_take
+        if isinstance(platform, Discord):
+            await platform.interact(2, {"id": "1", "type": 1, "name": "model", "options": []})
+        else:
+            await platform.say("hi")
+        await taking.wait()
+    assert not tasks_of("cauce", "discord", "slack_sdk")
+
+
+@everywhere
 async def test_a_bad_token_names_its_variable(platform, monkeypatch):
     await (good := platform.channel()).check()
     await good.close()
@@ -388,8 +452,23 @@ async def test_matrix_under_synapses_default_rate_limit(
     assert 0 < len(waits) < 4
 
 
+@contextmanager
+def unwritable(state_dir):
+    """Each insert into nio's key store fails with the kind of error that a full disk gives."""
+    [file] = state_dir.glob("keys/matrix-*/*.db")
+    with closing(sqlite3.connect(file, isolation_level=None)) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        for (table,) in tables:
+            overflow = "SELECT abs(-9223372036854775808)"
+            db.execute(f"CREATE TRIGGER no_{table} BEFORE INSERT ON {table} BEGIN {overflow}; END")
+        yield
+        for (table,) in tables:
+            db.execute(f"DROP TRIGGER no_{table}")
+
+
+@pytest.mark.parametrize("disk", [nullcontext, unwritable])
 async def test_matrix_encrypted_across_a_restart(
-    matrix_user, synapse, serving_in, model, work, tmp_path, monkeypatch
+    matrix_user, synapse, serving_in, model, work, tmp_path, monkeypatch, disk
 ):
     me, bot = await matrix_user("me"), await matrix_user("bot")
     monkeypatch.setenv("BOT_PASSWORD", PASSWORD)
@@ -409,19 +488,21 @@ async def test_matrix_encrypted_across_a_restart(
     (work / "out.txt").write_text("plain contents")
     try:
         async with serving_in(build_channel(settings, tmp_path / "state", os.environ)):
-            encryption = {
-                "type": "m.room.encryption",
-                "content": {"algorithm": "m.megolm.v1.aes-sha2"},
-            }
-            room = await me.room_with(bot, initial_state=[encryption])
-            await me.await_member(room, bot)
-            await until(
-                lambda: (
-                    room in client.rooms and list(client.device_store.active_user_devices(bot.id))
+            with disk(tmp_path / "state"):
+                encryption = {
+                    "type": "m.room.encryption",
+                    "content": {"algorithm": "m.megolm.v1.aes-sha2"},
+                }
+                room = await me.room_with(bot, initial_state=[encryption])
+                await me.await_member(room, bot)
+                await until(
+                    lambda: (
+                        room in client.rooms
+                        and list(client.device_store.active_user_devices(bot.id))
+                    )
                 )
-            )
-            await say({"msgtype": "m.text", "body": "one"})
-            await until(lambda: "First answer." in str(heard))
+                await say({"msgtype": "m.text", "body": "one"})
+                await until(lambda: "First answer." in str(heard))
         stored, keys = await client.upload(
             lambda *_: io.BytesIO(png()), encrypt=True, filesize=len(png())
         )

@@ -37,13 +37,16 @@ async def page():
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program("chromium"))
         context = await browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-        page, problems = await context.new_page(), []
+        page = await context.new_page()
+        problems, logged, requested = [], [], []
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: problems.extend([line.text] * ("Policy" in line.text)))
-        page.on("request", lambda r: problems.extend([r.url] * ("127.0.0.1" not in r.url)))
+        page.on("console", lambda line: logged.append(line.text))
+        page.on("request", lambda request: requested.append(request.url))
         yield page
         await browser.close()
     assert not problems
+    assert not [line for line in logged if "Policy" in line]
+    assert not [url for url in requested if "127.0.0.1" not in url]
 
 
 async def say(page, text):

@@ -3,33 +3,14 @@
 import os
 import subprocess
 
-import pytest
-
 from cauce.cluster import link
 from cauce.core.channel import Address, Attachment
 from tests.support.agents import agent_entry
 from tests.support.command import make_repository
 from tests.support.memory_channel import MemoryChannel
+from tests.support.nats import SLEEPER
 from tests.support.script import Call, Hold
 from tests.support.waiting import pid_in, program, running, until
-
-SLEEPER = Call("bash", {"command": "echo $$ >> pid; exec sleep 300"})
-
-
-@pytest.fixture
-def cluster(nats, start_worker, serving_in):
-    class Cluster:
-        async def worker(self, env=None, cluster=None, config=None, **settings):
-            process = await start_worker(
-                [agent_entry("openai/m", **settings)], env, cluster, **config or {}
-            )
-            process.name = process.log().partition("ready as ")[2].partition(",")[0]
-            return process
-
-        def gateway(self, room, **settings):
-            return serving_in(room, cluster=nats.settings("gateway"), **settings)
-
-    return Cluster()
 
 
 async def holder(room, workers):

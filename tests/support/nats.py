@@ -2,16 +2,22 @@
 
 import asyncio
 import secrets
+import shutil
+import signal
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import pytest
 
+from tests.support.agents import agent_entry
 from tests.support.command import service, write_config
+from tests.support.script import Call
 from tests.support.waiting import free_port, program, until
 
 SAMPLE = Path(__file__).parents[2] / "deploy/nats.conf"
 PASSWORDS = {f"{user}_PASSWORD": f"p{secrets.token_hex(8)}" for user in ("GATEWAY", "WORKER")}
+OUTAGES = ("gone", "frozen", "emptied")
+SLEEPER = Call("bash", {"command": "echo $$ >> pid; exec sleep 300"})
 
 
 class Nats:
@@ -36,6 +42,21 @@ class Nats:
         with suppress(ProcessLookupError):
             self.process.kill()
         await self.process.wait()
+
+    async def fail(self, how):
+        """One of `OUTAGES`. A frozen server keeps its connections open, and answers nothing."""
+        if how == "frozen":
+            self.process.send_signal(signal.SIGSTOP)
+            return
+        await self.stop()
+        if how == "emptied":
+            shutil.rmtree(self.folder / "jetstream")
+
+    async def recover(self):
+        if self.process.returncode is None:
+            self.process.send_signal(signal.SIGCONT)
+        else:
+            await self.start()
 
 
 @pytest.fixture
@@ -65,3 +86,19 @@ async def start_worker(nats, api_env, tmp_path, work):
             )
 
         yield start
+
+
+@pytest.fixture
+def cluster(nats, start_worker, serving_in):
+    class Cluster:
+        async def worker(self, env=None, cluster=None, config=None, **settings):
+            process = await start_worker(
+                [agent_entry("openai/m", **settings)], env, cluster, **config or {}
+            )
+            process.name = process.log().partition("ready as ")[2].partition(",")[0]
+            return process
+
+        def gateway(self, room, **settings):
+            return serving_in(room, cluster=nats.settings("gateway"), **settings)
+
+    return Cluster()

@@ -29,8 +29,8 @@ async def reaching(platform: str, seconds: float = CALL_SECS) -> AsyncIterator[N
         raise Unreachable(f"{platform} cannot be reached ({type(error).__name__})") from None
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """For a listener's own reads, which have no courier to wait out a rate limit."""
+async def despite_rate_limits(call: Callable[[], Awaitable[T]]) -> T:
+    """For a listener's own reads. Delivery waits out a rate limit only for what it writes."""
     while True:
         try:
             return await call()

@@ -1,67 +1,78 @@
-"""A turn's events from the stream, in order and each once, across any break."""
+"""A turn's events from the stream, in order and each once, across any break.
+
+After a break the turn is read from its start, and the batches that were seen are passed over.
+Their numbers can be trusted where the stream's cannot: a server that lost its storage counts anew.
+"""
 
 import asyncio
 from contextlib import suppress
 
-from nats.js import api
+from nats.aio.msg import Msg
 from nats.js.client import JetStreamContext
+from nats.js.errors import ObjectNotFoundError
 
-from cauce.cluster.link import PASSING, RETRY_SECS, Link
-from cauce.cluster.messages import Batch
+from cauce.cluster.connection import PASSING, RETRY_SECS
+from cauce.cluster.link import Link
+from cauce.cluster.messages import BATCH_ID, Batch
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Question, RequestWithdrawn, SessionEvent
 
 
-class Expired(CauceError):
+class EventsLost(CauceError):
+    """The stream lacks events that a worker has published."""
+
     def __init__(self) -> None:
-        super().__init__("This turn's events expired before they were read. It is not run again.")
+        super().__init__(
+            "Some of this turn's events expired, or NATS lost them, before they were read. "
+            "A tool may have run, so the turn is not run again."
+        )
 
 
 class Feed:
+    """Reads one turn's events. The `RemoteTurn` owns it, and closes it."""
+
     def __init__(self, link: Link, turn: str) -> None:
         self._link = link
         self._subject = f"{link.name}.events.{turn}"
         self._consumer: JetStreamContext.PushSubscription | None = None
-        self._reconnects = self._number = self._position = 0
+        self._epoch = 0
+        """The link's, when the consumer was made. A consumer does not outlast its server."""
+        self._received = 0
+        """How many messages the consumer has given."""
+        self._last_batch = 0
+        self._missing_batch = 0
         self._requests: dict[str, SessionEvent] = {}
 
     async def next(self, seconds: float) -> list[SessionEvent] | None:
-        """None if NATS has had nothing for so long; empty if it cannot be asked."""
+        """None if nothing came for so long, or NATS cannot be asked. Raises `EventsLost`."""
         try:
-            if not self._link.up:
-                await asyncio.sleep(RETRY_SECS)
-                return []
-            consumer = await self.open()
+            consumer = await self._open()
             try:
                 message = await consumer.next_msg(seconds)
             except TimeoutError:
-                return None if self._is_current else []
-            batch: Batch = await self._link.unpack(message, Batch)
+                return None
+            metadata = message.metadata
+            self._received = metadata.sequence.consumer
+            events = await self._unseen_in(message)
+        except ObjectNotFoundError:
+            raise EventsLost from None
         except PASSING:
             await self.close()
             await asyncio.sleep(RETRY_SECS)
-            return []
-        if batch.number > self._number + 1:
-            if message.metadata.sequence.consumer == 1:
-                raise Expired
-            await self.close()  # One was lost on the way, and is read again.
-            return []
-        self._position = message.metadata.sequence.stream
-        fresh = batch.events if batch.number > self._number else []
-        self._number = max(self._number, batch.number)
-        return self._without_answered(fresh, backlog=message.metadata.num_pending > 0)
+            return None
+        return self._without_answered(events, backlog=metadata.num_pending > 0)
 
-    async def open(self) -> JetStreamContext.PushSubscription:
-        if self._consumer is None or not self._is_current:
-            await self.close()
-            self._reconnects = self._link.client.stats["reconnects"]
-            config = api.ConsumerConfig(
-                deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=self._position + 1
-            )
-            self._consumer = await self._link.js.subscribe(
-                self._subject, stream=self._link.stream, config=config, ordered_consumer=True
-            )
-        return self._consumer
+    async def is_drained(self) -> bool:
+        """Whether the server confirms that it has nothing more. Silence alone does not show it."""
+        with suppress(*PASSING):
+            if self._consumer and self._epoch == self._link.epoch:
+                async with self._link.call():
+                    info = await self._consumer.consumer_info()
+                sent = info.delivered.consumer_seq if info.delivered else 0
+                if sent == self._received and not info.num_pending:
+                    return True
+        await self.close()
+        return False
 
     async def close(self) -> None:
         consumer, self._consumer = self._consumer, None
@@ -69,10 +80,30 @@ class Feed:
             if consumer:
                 await consumer.unsubscribe()
 
-    @property
-    def _is_current(self) -> bool:
-        """A consumer does not outlast its server."""
-        return self._link.up and self._reconnects == self._link.client.stats["reconnects"]
+    async def _open(self) -> JetStreamContext.PushSubscription:
+        if self._consumer is None or self._epoch != self._link.epoch:
+            await self.close()
+            self._epoch, self._received = self._link.epoch, 0
+            async with self._link.call():
+                self._consumer = await self._link.js.subscribe(
+                    self._subject, stream=self._link.stream, ordered_consumer=True
+                )
+        return self._consumer
+
+    async def _unseen_in(self, message: Msg) -> list[SessionEvent]:
+        number = int((message.headers or {})[BATCH_ID].rpartition(".")[2])
+        wanted = self._last_batch + 1
+        if number < wanted:
+            return []
+        if number > wanted:
+            if self._missing_batch == wanted:
+                raise EventsLost
+            self._missing_batch = wanted
+            await self.close()  # It may have been lost only on the way, so it is read again.
+            return []
+        batch: Batch = await self._link.unpack(message, Batch)
+        self._last_batch = number
+        return batch.events
 
     def _without_answered(self, events: list[SessionEvent], backlog: bool) -> list[SessionEvent]:
         """While catching up, a request waits until it is known to be still open."""

@@ -8,12 +8,13 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from cauce.cluster.link import PASSING, RETRY_SECS, Link
+from cauce.cluster.connection import PASSING, RETRY_SECS
+from cauce.cluster.link import Link
 from cauce.cluster.masking import TurnMask
-from cauce.cluster.messages import Batch
-from cauce.core.errors import CauceError
+from cauce.cluster.messages import BATCH_ID, Batch
 from cauce.core.events import (
     ApprovalRequest,
+    Checkpoint,
     FileSent,
     Final,
     Notice,
@@ -21,9 +22,9 @@ from cauce.core.events import (
     RequestWithdrawn,
     SessionEvent,
     TextDelta,
-    Usage,
 )
 from cauce.core.messages import PreExecutedToolCall
+from cauce.core.progress import Progress, ensure_final
 from cauce.core.session import Answer, Session, Turn
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,8 @@ _MAX_UNSENT = 20_000
 
 
 class HostedTurn:
+    """Runs a turn and publishes its events. The `Worker` owns it until NATS has its `Final`."""
+
     def __init__(self, link: Link, session: Session, turn: Turn, mask: TurnMask) -> None:
         self.id = turn.id
         self._link = link
@@ -41,6 +44,7 @@ class HostedTurn:
         self._mask = mask
         self._unsent: asyncio.Queue[SessionEvent] = asyncio.Queue(_MAX_UNSENT)
         self._open: set[str] = set()
+        self._progress = Progress()
         self._because: str | None = None
         self._stopped = False
 
@@ -56,6 +60,8 @@ class HostedTurn:
     async def answer(self, answer: Answer) -> None:
         if answer.request_id in self._open:
             self._open.remove(answer.request_id)
+            if answer.allowed:
+                self._progress.allow(answer.request_id)
             # A gateway that reads the turn again must not ask again.
             await self._emit(RequestWithdrawn(answer.request_id))
             await self._session.answer(answer)
@@ -64,34 +70,36 @@ class HostedTurn:
         self._stopped, self._because = True, self._because or because
         await self._session.interrupt()
 
+    def mark_position(self) -> None:
+        """Publish a batch that says nothing. By its number a gateway sees whether it lacks any."""
+        if self._unsent.empty():
+            self._unsent.put_nowait(Checkpoint({}))
+
     async def _produce(self) -> Final:
-        spent = Usage()
+        if self._stopped:
+            return Final(finish_reason="cancelled")
+        progress = self._progress
         allowance = math.inf if self._turn.allowance_usd is None else self._turn.allowance_usd
         try:
             # Nobody may ever come back to answer a request, and the events expire anyway.
             async with (
                 asyncio.timeout(self._link.retention),
-                aclosing(self._session.run(self._turn)) as events,
+                aclosing(ensure_final(self._session.run(self._turn), progress)) as events,
             ):
-                if self._stopped:
-                    return Final(finish_reason="cancelled")
-                async for event in events:
-                    if isinstance(event, Final):
-                        return event
-                    if isinstance(event, Usage):
-                        spent += event
-                    elif isinstance(event, ApprovalRequest | Question | FileSent):
+                while not isinstance(event := await anext(events), Final):
+                    progress.note(event)
+                    if isinstance(event, ApprovalRequest | Question | FileSent):
                         self._open.add(event.id)
-                    elif isinstance(event, PreExecutedToolCall) and spent.cost_usd >= allowance:
+                    over_budget = progress.spent.cost_usd >= allowance
+                    if over_budget and isinstance(event, PreExecutedToolCall):
                         await self.stop()
                     await self._emit(event)
+                return event
         except TimeoutError:
-            return Final("", "timeout", spent)
-        except CauceError as error:
-            return Final("", "error", spent, str(error))
+            return progress.cut_short(None, "timeout")
         except Exception:
             log.exception("turn %s failed", self.id)
-        return Final("", "error", spent, "The worker hit a bug. Its log has the details.")
+            return progress.cut_short("The worker hit a bug. Its log has the details.")
 
     async def _emit(self, event: SessionEvent) -> None:
         for each in await self._mask.take(event):
@@ -108,19 +116,19 @@ class HostedTurn:
             await self._store(Batch(number, [replace(each, seq=next(seq)) for each in events]))
             if isinstance(events[-1], Final):
                 return
-            if spoken := spoken or isinstance(events[-1], TextDelta):
+            spoken = spoken or isinstance(events[-1], TextDelta)
+            if spoken:
                 await asyncio.sleep(GATHER_SECS)
 
     async def _store(self, batch: Batch) -> None:
-        """Repeated until the server has it. The id makes it drop a second copy."""
+        """Repeated until the server has it."""
+        link = self._link
         while True:
             try:
-                if self._link.up:
-                    payload, headers = await self._link.pack(batch)
-                    headers["Nats-Msg-Id"] = f"{self.id}.{batch.number}"
-                    await self._link.js.publish(
-                        f"{self._link.name}.events.{self.id}", payload, headers=headers
-                    )
+                if link.up:
+                    payload, headers = await link.pack(batch)
+                    headers[BATCH_ID] = f"{self.id}.{batch.number}"
+                    await link.js.publish(f"{link.name}.events.{self.id}", payload, headers=headers)
                     return
             except PASSING as error:
                 log.debug("an event is not stored yet: %r", error)

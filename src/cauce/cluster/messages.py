@@ -8,6 +8,8 @@ from cauce.core.events import SessionEvent
 from cauce.core.session import Answer, Changes, Turn
 
 VERSION = "2"
+BATCH_ID = "Nats-Msg-Id"
+"""The header that has a batch's turn, a dot and its number. By it NATS drops a second copy."""
 
 HEARTBEAT_SECS = 1.0
 LEASE_SECS = 10.0
@@ -17,6 +19,8 @@ EXPIRY_SECS = 12.0
 
 
 class Presence(msgspec.Struct, frozen=True):
+    """A worker's lease, which it renews with each heartbeat. Every receipt carries it too."""
+
     worker: str
     """Stays with its state folder, and so with its worktrees."""
     life: str
@@ -28,12 +32,14 @@ class Presence(msgspec.Struct, frozen=True):
 
 
 class Order(msgspec.Struct, frozen=True, kw_only=True, tag=True):
+    """A gateway's request about one session. The name of each subclass is its tag on the wire."""
+
     agent: str
     session: str
 
 
 class Place(Order, frozen=True):
-    """To a queue group. Whoever answers holds a seat for a moment, and runs nothing yet."""
+    """To a queue group. Whoever answers reserves a slot for a moment, and runs nothing yet."""
 
 
 class Start(Order, frozen=True):
@@ -44,23 +50,33 @@ class Start(Order, frozen=True):
 
 
 class Respond(Order, frozen=True):
+    """Answers a request of the running turn."""
+
     answer: Answer
 
 
 class Interrupt(Order, frozen=True):
+    """Stops a turn, also one whose `Start` is still on its way."""
+
     turn: str
 
 
 class Prepare(Order, frozen=True):
+    """Warms the session up, as a message is probably coming."""
+
     state: dict[str, str]
 
 
 class Diff(Order, frozen=True):
+    """Asks what the conversation has changed."""
+
     state: dict[str, str]
     since: float
 
 
 class Release(Order, frozen=True):
+    """Ends the conversation, and asks for the branches that hold its work."""
+
     state: dict[str, str]
 
 
@@ -68,6 +84,8 @@ AnyOrder = Place | Start | Respond | Interrupt | Prepare | Diff | Release
 
 
 class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A worker's reply to an order."""
+
     presence: Presence
     taken: bool = True
     """For `Interrupt`: the turn was begun here."""
@@ -79,6 +97,8 @@ class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Batch(msgspec.Struct, frozen=True):
+    """Events of one turn, as one message in the stream."""
+
     number: int
     """From 1, in each turn."""
     events: list[SessionEvent]

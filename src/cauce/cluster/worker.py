@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import Coroutine
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
 
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from cauce.cluster import messages
+from cauce.cluster.connection import PASSING, Connection
 from cauce.cluster.hosted_turn import HostedTurn
-from cauce.cluster.link import PASSING, Link, Mismatch
+from cauce.cluster.link import Link, Mismatch
 from cauce.cluster.masking import StandIns, TurnMask
 from cauce.cluster.messages import (
     AnyOrder,
@@ -27,6 +28,7 @@ from cauce.cluster.messages import (
     Respond,
     Start,
 )
+from cauce.cluster.tasks import Tasks
 from cauce.core.errors import CauceError
 from cauce.core.events import FileSent
 from cauce.core.session import Changes, Host, Session
@@ -35,19 +37,24 @@ from cauce.waiting import ends_within
 
 log = logging.getLogger(__name__)
 
-_SEAT_SECS = 2.0
+_RESERVATION_SECS = 2.0
 _REMEMBERED_TURNS = 100_000
-_LAST_WORDS_SECS = 5.0
+_REMEMBERED_STOPS = 1000
+_INTERRUPT_SECS = 5.0
 
 
 @dataclass
-class _Held:
+class _HeldSession:
+    """A conversation's session, which the worker keeps for a while after each turn."""
+
     session: Session
     keep_until: float = 0.0
     turn: HostedTurn | None = None
 
 
 class Worker:
+    """What `cauce worker` runs. It owns the sessions that it opens, until `run` is cancelled."""
+
     def __init__(
         self,
         link: Link,
@@ -64,15 +71,21 @@ class Worker:
         self._capacity = capacity
         self._policy, self._stand_ins = policy, stand_ins
         self._now = asyncio.get_running_loop().time
-        self._held: dict[str, _Held] = {}
-        self._seats: dict[str, float] = {}
+        self._held: dict[str, _HeldSession] = {}
+        self._reserved: dict[str, float] = {}
+        """The sessions that were promised a slot, and until when."""
         self._ended: dict[str, bool] = {}
-        """Each turn that was begun here, the oldest first."""
+        """Each turn that was begun here, the oldest first, and whether it has ended."""
+        self._stopped_early: deque[str] = deque(maxlen=_REMEMBERED_STOPS)
+        """Turns whose `Interrupt` came before any `Start`."""
+        self._subscribed_on: Connection | None = None
+        self._epoch = 0
         self._groups: list[Subscription] = []
         self._joining = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._renewed_at = -float("inf")
         self._draining = False
+        self._closed = False
 
     @property
     def _turns(self) -> list[HostedTurn]:
@@ -90,29 +103,26 @@ class Worker:
 
     @property
     def _has_room(self) -> bool:
-        self._seats = {
-            session: until for session, until in self._seats.items() if until > self._now()
+        self._reserved = {
+            session: until for session, until in self._reserved.items() if until > self._now()
         }
-        return not self._draining and len(self._turns) + len(self._seats) < self._capacity
+        return not self._draining and len(self._turns) + len(self._reserved) < self._capacity
 
     async def run(self) -> None:
         """Until cancelled."""
         await self._link.ready.wait()
+        self._epoch = self._link.epoch
         try:
-            await self._link.client.subscribe(
-                f"{self._link.name}.worker.{self._name}", cb=self._receive
-            )
             await self._renew()
             await self._follow_load()
             log.info("ready as %s, for %s", self._name, ", ".join(self._agents))
-            self._spawn(self._keep_lease())
+            self._tasks.spawn(self._keep_lease())
             while True:
                 await asyncio.sleep(messages.HEARTBEAT_SECS / 4)
                 await self._tidy()
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._closed = True
+            await self._tasks.close()
             for held in self._held.values():
                 await held.session.close()
             with suppress(*PASSING):
@@ -121,7 +131,7 @@ class Worker:
     async def drain(self, grace: float) -> None:
         self._draining = True
         await self._follow_load()
-        for seconds in (grace, _LAST_WORDS_SECS):
+        for seconds in (grace, _INTERRUPT_SECS):
             await ends_within(lambda: self._turns, seconds)
             for turn in self._turns:
                 await turn.stop("Interrupted, because its worker is shutting down.")
@@ -134,40 +144,51 @@ class Worker:
     async def _renew(self) -> None:
         asked_at = self._now()
         with suppress(*PASSING):
-            if self._link.up:
-                await self._link.announce(self._presence)
-                await self._fence()  # After a freeze, the lease may have run out unnoticed.
-                self._renewed_at = asked_at
+            await self._link.announce(self._presence)
+            self._fence()  # After a freeze, the lease may have run out unnoticed.
+            self._renewed_at = asked_at
 
-    async def _fence(self) -> None:
+    def _fence(self) -> None:
         if not self._leased:
             for turn in self._turns:
-                self._spawn(turn.stop("Interrupted, because its worker was cut off from NATS."))
+                self._tasks.spawn(
+                    turn.stop("Interrupted, because its worker was cut off from NATS.")
+                )
 
     async def _tidy(self) -> None:
-        await self._fence()
+        self._fence()
+        if self._epoch != self._link.epoch:
+            self._epoch = self._link.epoch
+            for turn in self._turns:
+                turn.mark_position()
         for key, held in list(self._held.items()):
             if not held.turn and held.keep_until < self._now():
-                self._spawn(self._held.pop(key).session.close())
+                del self._held[key]
+                self._tasks.spawn(held.session.close())
         await self._follow_load()
 
     async def _follow_load(self) -> None:
         """A worker is in the queue groups only while it has room."""
         async with self._joining:
             with suppress(*PASSING):
-                while self._groups and not self._has_room:
-                    await self._groups.pop().unsubscribe()
-                if not self._groups and self._has_room:
-                    for group in [
-                        messages.group_of(a, b) for a in self._labels for b in self._agents
-                    ]:
-                        subject = f"{self._link.name}.place.{group}"
-                        self._groups.append(
-                            await self._link.client.subscribe(subject, "workers", self._receive)
-                        )
+                if self._link.up:
+                    await self._subscribe(self._link.client)
+
+    async def _subscribe(self, client: Connection) -> None:
+        prefix = self._link.name
+        if client is not self._subscribed_on:  # The last one took its subscriptions with it.
+            await client.subscribe(f"{prefix}.worker.{self._name}", cb=self._receive)
+            self._subscribed_on, self._groups = client, []
+        while self._groups and not self._has_room:
+            await self._groups.pop().unsubscribe()
+        if not self._groups and self._has_room:
+            for label, agent in product(self._labels, self._agents):
+                subject = f"{prefix}.place.{messages.group_of(label, agent)}"
+                self._groups.append(await client.subscribe(subject, "workers", self._receive))
 
     async def _receive(self, message: Msg) -> None:
-        self._spawn(self._reply(message))
+        if not self._closed:  # The subscriptions last until the link closes.
+            self._tasks.spawn(self._reply(message))
 
     async def _reply(self, message: Msg) -> None:
         with suppress(*PASSING):  # The gateway asks again.
@@ -189,7 +210,7 @@ class Worker:
         match order:
             case Place():
                 if taken := self._has_room:
-                    self._seats[order.session] = self._now() + _SEAT_SECS
+                    self._reserved[order.session] = self._now() + _RESERVATION_SECS
                 return Receipt(self._presence, taken)
             case Start():
                 taken = order.turn.id in self._ended or self._start(order, agent)
@@ -199,9 +220,12 @@ class Worker:
             case Interrupt():
                 if held and held.turn and held.turn.id == order.turn:
                     await held.turn.stop()
+                elif order.turn not in self._ended:
+                    self._stopped_early.append(order.turn)
                 return Receipt(self._presence, order.turn in self._ended)
             case Prepare() if not (self._draining or (held and held.turn)):
-                await self._hold(order.session, agent, False).session.prepare(order.state)
+                held = self._hold(order.session, agent, fresh=False)
+                await held.session.prepare(order.state)
             case Diff():
                 changes = await agent.changes(order.state, order.since)
                 file = FileSent("changes.diff", changes.patch)
@@ -210,15 +234,21 @@ class Worker:
                 return Receipt(self._presence, changes=Changes(summary, patch.data, patch.altered))
             case Release() if not (held and held.turn):
                 if held:
-                    await self._held.pop(order.session).session.close()
+                    del self._held[order.session]
+                    await held.session.close()
                 return Receipt(self._presence, branches=await agent.release(order.state))
         return Receipt(self._presence)
 
     def _start(self, order: Start, agent: Host) -> bool:
-        busy = (held := self._held.get(order.session)) and held.turn
-        if order.life != self._life or self._draining or busy or not self._leased:
+        if order.life != self._life or self._draining or not self._leased:
             return False
-        self._seats.pop(order.session, None)
+        held = self._held.get(order.session)
+        if held and held.turn:
+            # A conversation has one turn at a time, so its gateway has given the other one up.
+            if order.turn.id not in self._stopped_early:
+                self._tasks.spawn(held.turn.stop())
+            return False
+        self._reserved.pop(order.session, None)
         held = self._hold(order.session, agent, fresh=not order.turn.history)
         mask = TurnMask(self._policy, self._stand_ins)
         held.turn = turn = HostedTurn(
@@ -230,21 +260,19 @@ class Worker:
 
         async def run() -> None:
             try:
+                if turn.id in self._stopped_early:
+                    await turn.stop()
                 await turn.run()
             finally:
                 self._ended[turn.id] = True
                 held.turn, held.keep_until = None, self._now() + agent.linger_secs
             await self._follow_load()
 
-        self._spawn(run())
+        self._tasks.spawn(run())
         return True
 
-    def _hold(self, session: str, agent: Host, fresh: bool) -> _Held:
+    def _hold(self, session: str, agent: Host, fresh: bool) -> _HeldSession:
         if session not in self._held:
-            self._held[session] = _Held(agent.open_session(fresh))
+            self._held[session] = _HeldSession(agent.open_session(fresh))
         self._held[session].keep_until = self._now() + agent.linger_secs
         return self._held[session]
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)

@@ -224,7 +224,8 @@ def _function(text: str, base: Path) -> str:
         raise ConfigError(f"`{text}` names no function. Write it as `module:function`.")
     top = base / found[1].partition(".")[0]
     beside = top.is_dir() or top.with_suffix(".py").is_file()
-    return f"{base}/" * beside + f"{found[1]}:{found[2]}"
+    reference = f"{found[1]}:{found[2]}"
+    return f"{base}/{reference}" if beside else reference
 
 
 _FORMS = {

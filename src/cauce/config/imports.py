@@ -21,6 +21,7 @@ def load_function(reference: str) -> Callable[..., Any]:
         raise ConfigError(f"cannot import `{module}`: {type(error).__name__}: {error}") from None
     if folder and not Path(loaded.__file__ or "/").is_relative_to(folder):
         raise ConfigError(f"`{module}` is also the name of a library. Rename the file.")
-    if not callable(function := getattr(loaded, name, None)):
+    function = getattr(loaded, name, None)
+    if not callable(function):
         raise ConfigError(f"`{module}` has no function `{name}`. Check the name.")
     return cast(Callable[..., Any], function)

@@ -12,6 +12,8 @@ LABEL = r"[A-Za-z0-9_-]{1,64}"
 
 
 class AgentEntry(Settings, frozen=True, kw_only=True):
+    """An entry of `agents`, before its `model_config` is checked against its model."""
+
     name: Annotated[str, doc("What channels and `--agent` call it.")]
     model: Annotated[str, doc("Such as `claude-code` or `local`.")]
     model_config: Annotated[dict[str, Any], doc("Checked against the model.")] = field(
@@ -30,6 +32,8 @@ AGENT_KEYS = ("fallback", "models", "delegates", "tools", "mcp_servers", "budget
 
 
 class OutputSettings(Settings, frozen=True, kw_only=True):
+    """The `output` section: what is masked, and the hook that sees each message."""
+
     on_message_sending: Annotated[Function | None, doc("A hook, as `module:function`.")] = None
     secrets_env: Annotated[list[EnvName], doc("Variables whose values are masked.")] = field(
         default_factory=list
@@ -41,11 +45,15 @@ class OutputSettings(Settings, frozen=True, kw_only=True):
 
 
 class MonitoringSettings(Settings, frozen=True, kw_only=True):
+    """The `monitoring` section: where the service reports on itself."""
+
     port: Annotated[Port, doc("For `/healthz` and `/metrics`.")] = 9464
     host: Annotated[str, doc("They ask for no token, so keep them private.")] = "127.0.0.1"
 
 
 class ClusterSettings(Settings, frozen=True, kw_only=True):
+    """The `cluster` section: how a gateway or a worker reaches NATS."""
+
     url: Annotated[list[str], doc("One or more servers, as `nats://host:4222` or `tls://…`.")]
     name: Annotated[str, doc("Begins every subject, so that clusters can share a server.")] = (
         "cauce"
@@ -76,6 +84,8 @@ class ClusterSettings(Settings, frozen=True, kw_only=True):
 
 
 class FileSettings(Settings, frozen=True, kw_only=True):
+    """The whole config file. The `Config` owns it, and so every section above."""
+
     agents: Annotated[list[AgentEntry], doc("The first is the default of `chat` and `run`.")]
     channels: Annotated[list[dict[str, Any]], doc("What `cauce serve` connects to.")] = field(
         default_factory=list

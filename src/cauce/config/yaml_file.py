@@ -20,6 +20,8 @@ MAX_VALUES = 100_000  # After aliases are expanded.
 
 
 class YamlFile:
+    """A YAML file's values, and the line of each key. The `Config` keeps it for its errors."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[KeyPath, int] = {}

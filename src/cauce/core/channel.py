@@ -175,6 +175,8 @@ class Draft(ABC):
 
 
 class Channel(ABC):
+    """One account on a chat platform. Its gateway owns it: it runs it, and closes it."""
+
     settings: ChannelSettings
     name: str
     """Tells this account from all others, and stays the same across restarts."""
@@ -270,6 +272,8 @@ class Channel(ABC):
 
 
 class Editor(Protocol):
+    """What an `EditedMessage` needs of its channel."""
+
     async def send(self, post: Post) -> str: ...
 
     async def edit(self, message_id: str, post: Post) -> None: ...

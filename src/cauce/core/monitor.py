@@ -9,7 +9,10 @@ turn_id: ContextVar[str] = ContextVar("turn", default="")
 
 
 class Monitor:
-    """Counts nothing. `cauce serve` puts a subclass in its place when metrics are on."""
+    """Hears of what metrics count, and counts nothing.
+
+    The service owns it, and puts a subclass in its place when metrics are on.
+    """
 
     def first_text(self, channel: str, seconds: float) -> None:
         return None

@@ -41,10 +41,15 @@ EditInterval = Annotated[Milliseconds, doc("The least time between edits.")]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """A `__post_init__` may raise `ConfigError` with the path of the key at fault."""
+    """A section of the config file, read and checked. The `Config` owns each.
+
+    A `__post_init__` may raise `ConfigError` with the path of the key at fault.
+    """
 
 
 class WorktreeSettings(Settings, frozen=True, kw_only=True):
+    """An agent's `worktree` section: the repository, and how a copy of it is made."""
+
     repo: Annotated[
         Location | None, doc("The repository. Default: the one that holds the config file.")
     ] = None
@@ -54,6 +59,8 @@ class WorktreeSettings(Settings, frozen=True, kw_only=True):
 
 
 class McpServerSettings(Settings, frozen=True, kw_only=True):
+    """An entry of `mcp_servers`: a program to start, or an address to call."""
+
     command: Annotated[Program | None, doc("A program that speaks MCP on standard input.")] = None
     args: Annotated[list[str], doc("Its arguments.")] = msgspec.field(default_factory=list)
     env: Annotated[dict[EnvName, str], doc("Variables set for it.")] = msgspec.field(
@@ -74,6 +81,8 @@ Dollars = Annotated[float, Meta(ge=0)]
 
 
 class PriceSettings(Settings, frozen=True, kw_only=True):
+    """A model's `price` section: what its tokens cost."""
+
     input: Annotated[Dollars, doc("US dollars for a million tokens.")]
     output: Annotated[Dollars, doc("Likewise.")]
     cache_read: Annotated[Dollars | None, doc("Default: as `input`.")] = None
@@ -81,6 +90,8 @@ class PriceSettings(Settings, frozen=True, kw_only=True):
 
 
 class BudgetSettings(Settings, frozen=True, kw_only=True):
+    """An agent's `budget` section: the most that it may spend."""
+
     per_turn_usd: Annotated[Annotated[float, Meta(gt=0)] | None, doc("For one message.")] = None
     per_day_usd: Annotated[
         Annotated[float, Meta(gt=0)] | None,
@@ -89,6 +100,8 @@ class BudgetSettings(Settings, frozen=True, kw_only=True):
 
 
 class OtherModel(Settings, frozen=True, kw_only=True):
+    """An entry of `fallback` or `models` that has settings of its own."""
+
     model: Annotated[str, doc("As the agent's own `model`.")]
     model_config: Annotated[dict[str, Any], doc("Keys that differ from the agent's own.")] = (
         msgspec.field(default_factory=dict)
@@ -96,6 +109,8 @@ class OtherModel(Settings, frozen=True, kw_only=True):
 
 
 class ModelSettings(Settings, frozen=True, kw_only=True):
+    """The keys of `model_config` that every model takes. A provider adds its own."""
+
     vendor: ClassVar[str] = ""
     """Models of one vendor share a key and an address."""
 
@@ -167,7 +182,10 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
 
 
 class ChannelSettings(Settings, frozen=True, kw_only=True):
-    """A subclass says how it can stream by having `stream_mode`, `stream_drafts` or neither."""
+    """The keys that every channel takes.
+
+    A subclass says how it can stream by having `stream_mode`, `stream_drafts` or neither.
+    """
 
     type: Annotated[str, doc("The platform.")]
     agent: Annotated[str, doc("The agent that answers. Optional if there is only one.")] = ""
@@ -214,6 +232,8 @@ class ChannelSettings(Settings, frozen=True, kw_only=True):
 
 
 class ModeSettings(ChannelSettings, frozen=True, kw_only=True):
+    """For a channel that offers every `stream_mode`."""
+
     stream_mode: Annotated[StreamMode, doc("How the answer appears.")] = "partial"
     multi_message_delay_ms: Annotated[
         Milliseconds, doc("The least time between messages in `multi_message`.")
@@ -229,6 +249,8 @@ class ModeSettings(ChannelSettings, frozen=True, kw_only=True):
 
 
 class DraftSettings(ChannelSettings, frozen=True, kw_only=True):
+    """For a channel that either shows a growing draft or waits for the whole answer."""
+
     stream_drafts: Annotated[bool, doc("Show the answer while it is written.")] = True
 
     @property

@@ -46,6 +46,8 @@ def _once(key: str) -> Json:
 
 
 class Discord(Channel):
+    """The channel of one Discord bot. Its gateway owns it, and closes it."""
+
     typing_secs = 8.0
 
     def __init__(self, settings: DiscordSettings, state_dir: Path, environ: Environment) -> None:
@@ -130,15 +132,15 @@ class Discord(Channel):
             },
         ]
         route = Route("POST", _MESSAGES, channel_id=address.room)
-        await self._connection.call(
-            self._connection.client.http.request(route, form=form), FILE_SECS
-        )
+        await self._connection.request(route, FILE_SECS, form=form)
 
     async def check(self) -> str:
         return (await self._connection.log_in()).name
 
     async def close(self) -> None:
-        await self._connection.client.close()
+        await self._connection.close()
+        if self._listener:
+            await self._listener.close()
         await self._files.close()
 
     async def _call(

@@ -17,6 +17,7 @@ from cauce.core import wire
 from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, MessageGone, RateLimited, Unreachable
 from cauce.network import proxy_for
+from cauce.waiting import cancel_all
 
 T = TypeVar("T")
 
@@ -24,13 +25,16 @@ logging.getLogger("discord").setLevel(logging.CRITICAL)  # Failures are reported
 
 _GONE = (10008, 30046, 50083)
 """Deleted, edited too often, or in an archived thread, which a new message opens again."""
-_FORBIDDEN = (
+_FORBIDDEN = (50001, 50013)
+_GIVE_PERMISSIONS = (
     "Give the bot's role View Channels, Send Messages, Send Messages in Threads, "
     "Read Message History and Attach Files there."
 )
 
 
 class Connection:
+    """One bot's login, calls and socket. The `Discord` channel owns it, and closes it."""
+
     def __init__(self, settings: DiscordSettings, environ: Environment) -> None:
         self._settings = settings
         self.token = secret(environ, settings.token_env, "token_env").removeprefix("Bot ")
@@ -49,17 +53,18 @@ class Connection:
             proxy=proxy_for(settings.api_url, environ),
         )
         self._logged_in = False
+        self._socket_url: URL | None = None
+        if settings.api_url != DEFAULT_API:
+            self._redirect(self.client.http)
 
     async def log_in(self) -> discord.ClientUser:
         if not self._logged_in:
-            # The library keeps both addresses for the whole process.
-            Route.BASE = self._settings.api_url
             await self.client.http.close()  # A try that failed leaves its session open.
             self.client.http.connector = discord.utils.MISSING
             await self.call(self.client.login(self.token))
             if self._settings.api_url != DEFAULT_API:
                 gateway = await self.request(Route("GET", "/gateway/bot"))
-                DiscordWebSocket.DEFAULT_GATEWAY = URL(gateway["url"])
+                self._socket_url = URL(gateway["url"])
             self._logged_in = True
         assert self.client.user
         return self.client.user
@@ -83,8 +88,15 @@ class Connection:
                 with suppress(OSError):
                     await self.client.ws.close(1000)
 
-    async def request(self, route: Route, **body: Any) -> Any:
-        return await self.call(self.client.http.request(route, **body))
+    async def close(self) -> None:
+        await self.client.close()
+        # The library would go on waiting for the guilds of a session that has just begun.
+        state = self.client._connection
+        if state._ready_task:
+            await cancel_all([state._ready_task])
+
+    async def request(self, route: Route, seconds: float = CALL_SECS, **body: Any) -> Any:
+        return await self.call(self.client.http.request(route, **body), seconds)
 
     async def call(self, request: Awaitable[T], seconds: float = CALL_SECS) -> T:
         try:
@@ -98,8 +110,24 @@ class Connection:
         except discord.HTTPException as error:
             if error.code in _GONE:
                 raise MessageGone(error.text) from None
-            remedy = _FORBIDDEN * (error.code in (50001, 50013))
+            remedy = _GIVE_PERMISSIONS if error.code in _FORBIDDEN else ""
             raise ChannelError(f"Discord refused: {error.text}. {remedy}".strip()) from None
+
+    def _redirect(self, http: Any) -> None:
+        """Send this client to `api_url`. The library's own settings hold for the whole process."""
+        request, connect = http.request, http.ws_connect
+
+        def request_there(route: Route, **options: Any) -> Any:
+            route.url = self._settings.api_url + route.url.removeprefix(Route.BASE)
+            return request(route, **options)
+
+        def connect_there(url: str, **options: Any) -> Any:
+            asked = URL(url)
+            if self._socket_url and asked.host == DiscordWebSocket.DEFAULT_GATEWAY.host:
+                url = str(self._socket_url.with_query(asked.query))
+            return connect(url, **options)
+
+        http.request, http.ws_connect = request_there, connect_there
 
 
 async def _raise_passing_failures(
@@ -113,7 +141,8 @@ async def _raise_passing_failures(
         body = wire.decode(await response.read()) or {}
     if response.status != 429:
         raise Unreachable(f"Discord failed with HTTP {response.status}")
-    _, _, rest = ended.url.path.partition("/channels/")
+    path = ended.url.path
+    _, _, rest = path.partition("/channels/")
     shared = body.get("global") or not body  # Without a body, it is Cloudflare's ban of the host.
     wait = body.get("retry_after") or response.headers.get("Retry-After", 5)
     raise RateLimited(float(wait), None if shared else rest.partition("/")[0] or None)

@@ -4,20 +4,23 @@ missed is read from the channels' histories."""
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import discord
 from discord.http import Route
 
 from cauce.channels.discord.connection import Connection
-from cauce.channels.http import patiently
+from cauce.channels.handlers import Handlers
+from cauce.channels.http import despite_rate_limits
 from cauce.core.channel import Address, Attachment, Inbox, Incoming, Press
 from cauce.core.errors import ChannelError, Unreachable, first_cause
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MAX_MISSED = 500
 """In each channel."""
@@ -26,11 +29,14 @@ _EPHEMERAL = 1 << 6
 
 
 class Listener:
+    """Feeds the inbox from Discord. The channel owns it, and keeps it across reconnections."""
+
     def __init__(self, connection: Connection, inbox: Inbox, people: list[str]) -> None:
         self._connection = connection
         self._client = client = connection.client
         self._inbox = inbox
         self._people = people
+        self._handlers = Handlers()
         self._sessions: list[float] = []
         self._private: dict[int, discord.DMChannel] = {}
         self._events: asyncio.Queue[discord.Message | None] = asyncio.Queue()
@@ -44,19 +50,24 @@ class Listener:
             now = discord.utils.time_snowflake(discord.utils.utcnow())
             await self._inbox.remember("since", str(now))
         await self._register_commands()
-        await self._space_sessions()
+        await self._pace_sessions()
         self._events = asyncio.Queue(_MAX_WAITING)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._connection.listen())
-                tasks.create_task(self._work())
+                tasks.create_task(self._take_in_order())
         except ExceptionGroup as failure:
             raise first_cause(failure) from None
 
+    async def close(self) -> None:
+        await self._handlers.cancel()
+
     async def on_ready(self) -> None:
+        self._handlers.adopt_current()
         await self._events.put(None)
 
     async def on_message(self, message: discord.Message) -> None:
+        self._handlers.adopt_current()
         if not message.author.bot:
             await self._events.put(message)
 
@@ -65,6 +76,7 @@ class Listener:
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         """Discord wants an answer within 3 s, so that comes first."""
+        self._handlers.adopt_current()
         data: Any = interaction.data or {}
         room, user = str(interaction.channel_id), interaction.user
         callback = Route(
@@ -100,14 +112,14 @@ class Listener:
             )
         )
 
-    async def _space_sessions(self) -> None:
+    async def _pace_sessions(self) -> None:
         """Discord resets a token that opens 1,000 sessions in a day."""
         now = asyncio.get_running_loop().time()
         self._sessions = [at for at in self._sessions if at > now - 3600]
         await asyncio.sleep(min(2 ** len(self._sessions) - 1, 120))
         self._sessions.append(now)
 
-    async def _work(self) -> None:
+    async def _take_in_order(self) -> None:
         early: list[discord.Message] | None = []
         while True:
             if (message := await self._events.get()) is None:
@@ -125,13 +137,13 @@ class Listener:
 
     async def _catch_up(self, since: int) -> None:
         for person in set(map(int, self._people)) - self._private.keys():
-            if private := await _optional(patiently(partial(self._open_private, person))):
+            if private := await _unless_refused(partial(self._open_private, person)):
                 self._private[person] = private
         guilds = self._client.guilds
         places: list[Any] = [each for g in guilds for each in (*g.text_channels, *g.threads)]
         active = [each for each in places if (each.last_message_id or 0) > since]
         for place in [*self._private.values(), *active]:
-            for message in await _optional(patiently(partial(self._history, place, since))) or []:
+            for message in await _unless_refused(partial(self._history, place, since)) or []:
                 await self._take(message)
 
     async def _open_private(self, person: int) -> discord.DMChannel:
@@ -155,22 +167,21 @@ class Listener:
             return
         parent = message.reference.resolved if message.reference else None
         parent = parent if isinstance(parent, discord.Message) else None
-        text = re.sub(rf"^<@!?{me.id}>[\s,:]*", "", message.content) or "(a mention)" * bool(
-            message.content
-        )
+        text = re.sub(rf"^<@!?{me.id}>[\s,:]*", "", message.content)
+        if message.content and not text:
+            text = "(a mention)"
         for user in message.mentions:
             text = text.replace(user.mention, f"@{user.display_name}")
         alone = message.guild is None or message.guild.member_count == 2
-        named = any(
-            user.id == me.id for user in [*message.mentions, *([parent.author] if parent else [])]
-        )
+        mentioned = any(user.id == me.id for user in message.mentions)
+        replied_to = parent is not None and parent.author.id == me.id
         await self._inbox.receive(
             Incoming(
                 id=str(message.id),
                 address=Address(str(message.channel.id)),
                 sender=str(message.author.id),
                 text=text,
-                addressed=alone or named,
+                addressed=alone or mentioned or replied_to,
                 sender_name=message.author.display_name,
                 quoted=parent.content if parent else "",
                 reply_to=str(parent.id) if parent else "",
@@ -196,10 +207,10 @@ class Listener:
             log.warning("the slash commands are not registered, but `!` works: %s", error)
 
 
-async def _optional(call: Awaitable[Any]) -> Any:
+async def _unless_refused(call: Callable[[], Awaitable[T]]) -> T | None:
     """None if Discord refuses, as for a channel that the bot may not read."""
     try:
-        return await call
+        return await despite_rate_limits(call)
     except Unreachable:
         raise
     except ChannelError:

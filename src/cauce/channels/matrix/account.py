@@ -8,9 +8,9 @@ from typing import Any
 import aiohttp
 import msgspec
 import nio
-from nio.store import DefaultStore
 
 from cauce.channels.http import CALL_SECS, reaching
+from cauce.channels.matrix.key_store import KeyStore
 from cauce.channels.matrix.settings import MatrixSettings
 from cauce.core import wire
 from cauce.core.channel import Inbox
@@ -26,18 +26,16 @@ _JSON = {"Content-Type": "application/json"}
 
 
 class Refused(ChannelError):
+    """The homeserver refused a call, for a reason that has no error of its own."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
         self.status = status
         super().__init__(f"the homeserver refused with HTTP {status}: {message or code}")
 
 
-class _KeyStore(DefaultStore):  # type: ignore[misc]
-    def save_encrypted_rooms(self, rooms: set[str]) -> None:
-        if rooms:  # nio calls this after every sync, and even with no room it takes milliseconds.
-            super().save_encrypted_rooms(rooms)
-
-
 class Account:
+    """One bot's login, and its calls to the homeserver. The `Matrix` channel owns it."""
+
     def __init__(self, settings: MatrixSettings, keys: Path, environ: Environment) -> None:
         self._settings = settings
         self._key = "token_env" if settings.token_env else "password_env"
@@ -46,7 +44,7 @@ class Account:
         self._connections = Connections(settings.homeserver, environ)
         # By default nio retries inside a call, for ever.
         config = nio.AsyncClientConfig(
-            max_limit_exceeded=0, max_timeouts=0, request_timeout=0, store=_KeyStore
+            max_limit_exceeded=0, max_timeouts=0, request_timeout=0, store=KeyStore
         )
         self.client: Any = nio.AsyncClient(
             settings.homeserver, settings.user_id.strip(), store_path=str(keys), config=config
@@ -144,9 +142,8 @@ class Account:
         code = wire.text(body, "errcode")
         if response.status == 429:
             header = response.headers.get("Retry-After", "")
-            asked = max(
-                wire.number(body, "retry_after_ms") / 1000, int(header.isdigit() and header)
-            )
+            in_header = int(header) if header.isdigit() else 0
+            asked = max(wire.number(body, "retry_after_ms") / 1000, in_header)
             return RateLimited(asked or 5)
         if response.status >= 500 or response.status in (200, 408):
             return Unreachable(f"the homeserver failed with HTTP {response.status}")
@@ -160,7 +157,7 @@ class Account:
 
 
 class _BadToken(ChannelError):
-    pass
+    """The homeserver does not know the access token."""
 
 
 async def _without_repeat(

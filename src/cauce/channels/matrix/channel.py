@@ -40,6 +40,8 @@ _MAX_REACTIONS = 4  # Each uses up a message of the rate limit.
 
 
 class Matrix(Channel):
+    """The channel of one Matrix account. Its gateway owns it, and closes it."""
+
     typing_secs = 15.0
 
     def __init__(self, settings: MatrixSettings, state_dir: Path, environ: Environment) -> None:
@@ -78,9 +80,7 @@ class Matrix(Channel):
             await self._account.call(request)
 
     def came_after(self, message: Incoming, prompt_id: str) -> bool:
-        if self._listener is None:
-            return False
-        return self._listener.timeline.follows(message.address.room, message.id, prompt_id)
+        return self._listener is not None and self._listener.came_after(message, prompt_id)
 
     async def offer(self, address: Address, message_id: str, choice: Choice) -> None:
         if not choice.key.isdigit() or int(choice.key) <= _MAX_REACTIONS:
@@ -127,6 +127,8 @@ class Matrix(Channel):
         return await self._account.check()
 
     async def close(self) -> None:
+        if self._client.store:
+            self._client.store.close()
         await self._client.close()
 
     def _encrypted(self, room_id: str) -> bool:
@@ -152,17 +154,19 @@ class Matrix(Channel):
             await call(client.joined_members(room_id))
         if client.should_query_keys:
             await call(client.keys_query())
-        if not client.olm.should_share_group_session(room_id):
+        olm = client.olm
+        if not olm.should_share_group_session(room_id):
             return
         if missing := client.get_missing_sessions(room_id):
             await call(client.keys_claim(missing))
         users = list(client.rooms[room_id].users)
+        sessions = olm.outbound_group_sessions
         try:
-            for devices, messages in client.olm.share_group_session_parallel(room_id, users, True):
+            for devices, messages in olm.share_group_session_parallel(room_id, users, True):
                 path = f"/sendToDevice/m.room.encrypted/{uuid.uuid4().hex}"
                 await self._account.request("PUT", path, messages)
-                client.olm.outbound_group_sessions[room_id].users_shared_with.update(devices)
+                sessions[room_id].users_shared_with.update(devices)
         except BaseException:
             client.invalidate_outbound_session(room_id)
             raise
-        client.olm.outbound_group_sessions[room_id].shared = True
+        sessions[room_id].shared = True

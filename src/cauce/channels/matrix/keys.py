@@ -23,13 +23,15 @@ log = logging.getLogger(__name__)
 async def keep_up(account: Account) -> None:
     """What nio's own loop does after each sync."""
     client = account.client
+    client.store.flush()
     if client.should_upload_keys:
         try:
             await account.call(client.keys_upload())
         except Refused as refusal:
             log.warning("%s. This device has keys from another client; log in afresh.", refusal)
-            client.olm.account.shared = True
-            client.olm.account.mark_keys_as_published()
+            device_keys = client.olm.account
+            device_keys.shared = True
+            device_keys.mark_keys_as_published()
     if client.should_query_keys:
         with suppress(Refused):  # It is asked again, and must succeed, before an encrypted send.
             await account.call(client.keys_query())
@@ -81,6 +83,8 @@ def _seeds(file: Path) -> list[bytes]:
 
 
 class _Key:
+    """One of an account's three cross-signing keys. It lasts for one call of `cross_sign`."""
+
     def __init__(self, user: str, seed: bytes) -> None:
         self._user = user
         self._key: ECC.EccKey = eddsa.import_private_key(seed)

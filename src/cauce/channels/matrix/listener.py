@@ -33,6 +33,8 @@ _FILTER = {
 
 
 class Listener:
+    """Feeds the inbox from `/sync`. The channel owns it, and keeps it across reconnections."""
+
     def __init__(self, account: Account, inbox: Inbox) -> None:
         self._account = account
         self._client = account.client
@@ -40,7 +42,7 @@ class Listener:
         self._unread: list[Any] = []
         """Encrypted events whose key has not come yet."""
         self.deleted: deque[str] = deque(maxlen=1000)
-        self.timeline = Timeline()
+        self._timeline = Timeline()
 
     async def run(self) -> None:
         await self._account.log_in(self._inbox)
@@ -49,14 +51,19 @@ class Listener:
         sync = await self._sync(since, full_state=True)
         await keys.cross_sign(self._account)
         while True:
-            for room_id, invite in sync.rooms.invite.items():
-                await self._consider(room_id, invite.invite_state)
+            rooms = sync.rooms
+            for room_id, invite in rooms.invite.items():
+                await self._answer_invitation(room_id, invite.invite_state)
             if since is not None:  # A first start answers no old history.
-                await self._read(sync, since)
+                await self._read(rooms.join, since)
             if since != sync.next_batch:
-                await self._inbox.remember("since", since := sync.next_batch)
+                since = sync.next_batch
+                await self._inbox.remember("since", since)
             self._inbox.ready()
             sync = await self._sync(since, full_state=False)
+
+    def came_after(self, message: Incoming, event_id: str) -> bool:
+        return self._timeline.follows(message.address.room, message.id, event_id)
 
     async def _sync(self, since: str | None, full_state: bool) -> Any:
         self._client.next_batch = ""  # nio skips a response that it has seen, undecrypted.
@@ -69,7 +76,7 @@ class Listener:
         await keys.keep_up(self._account)
         return sync
 
-    async def _consider(self, room_id: str, state: list[Any]) -> None:
+    async def _answer_invitation(self, room_id: str, state: list[Any]) -> None:
         for event in state:
             if getattr(event, "state_key", None) != self._client.user_id:
                 continue
@@ -84,17 +91,17 @@ class Listener:
             except Refused as refusal:
                 log.warning("cannot join %s: %s", room_id, refusal)
 
-    async def _read(self, sync: Any, since: str) -> None:
+    async def _read(self, rooms: dict[str, Any], since: str) -> None:
         unread, self._unread = self._unread, []
         for event in unread:
             await self._take(event.room_id, event)
-        for room_id, room in sync.rooms.join.items():
+        for room_id, room in rooms.items():
             events = room.timeline.events
             if room.timeline.limited:
                 events = [*await self._gap(room_id, room.timeline.prev_batch, since), *events]
             for event in self._since_invited(events):
                 event_id = wire.text(event.source, "event_id")
-                self.timeline.add(room_id, event_id, wire.number(event.source, "origin_server_ts"))
+                self._timeline.add(room_id, event_id, wire.number(event.source, "origin_server_ts"))
                 await self._take(room_id, event)
             for notice in room.ephemeral:
                 for sender in getattr(notice, "users", ()):

@@ -10,6 +10,8 @@ _ID = r"@[^:\s]+:\S+"
 
 
 class MatrixSettings(ModeSettings, frozen=True, kw_only=True):
+    """An entry of `channels` with `type: matrix`. The `Config` owns it."""
+
     homeserver: Annotated[Url, doc("The address of the client API.")]
     user_id: Annotated[str, doc("The bot's account, as `@name:server`.")]
     token_env: Annotated[EnvName | None, doc("The variable that holds its access token.")] = None

@@ -9,6 +9,8 @@ _CLOCK_SLACK_MS = 2000  # Two homeservers' clocks may differ a little.
 
 
 class Timeline:
+    """Tells which of two recent events came first. The `Listener` owns it."""
+
     def __init__(self) -> None:
         self._rooms: defaultdict[str, OrderedDict[str, tuple[int, int]]] = defaultdict(OrderedDict)
         self._positions = count()

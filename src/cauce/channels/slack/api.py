@@ -31,12 +31,16 @@ _BAD_TOKEN = (
 
 
 class Refused(ChannelError):
+    """Slack refused a call, for a reason that has no error of its own."""
+
     def __init__(self, code: str, remedy: str) -> None:
         self.code = code
         super().__init__(f"Slack refused: {code}. {remedy}".strip())
 
 
 class Api:
+    """One app's calls to the Web API. The `Slack` channel owns it, and closes it."""
+
     def __init__(self, settings: SlackSettings, environ: Environment) -> None:
         self._settings = settings
         self._token = secret(environ, settings.token_env, "token_env")
@@ -87,7 +91,9 @@ class Api:
 
 def _failure(response: Any, variable: str) -> ChannelError:
     status = getattr(response, "status_code", None) or response.status
-    data = data if isinstance(data := getattr(response, "data", None), dict) else {}
+    data = getattr(response, "data", None)
+    if not isinstance(data, dict):
+        data = {}
     code = str(data.get("error", ""))
     if status == 429 or code == "ratelimited":
         wait = str(response.headers.get("Retry-After", ""))

@@ -31,6 +31,8 @@ _STYLES = {"yes": {"style": "primary"}, "no": {"style": "danger"}}
 
 
 class Slack(Channel):
+    """The channel of one Slack app. Its gateway owns it, and closes it."""
+
     typing_secs = 60.0
 
     def __init__(self, settings: SlackSettings, state_dir: Path, environ: Environment) -> None:
@@ -92,8 +94,9 @@ class Slack(Channel):
     async def typing(self, address: Address, active: bool) -> None:
         """A bot has no typing sign. In a thread it has a status."""
         if address.thread and self._has_status:
+            text = "is working…" if active else ""
             status = self._api.web.assistant_threads_setStatus(
-                channel_id=address.room, thread_ts=address.thread, status="is working…" * active
+                channel_id=address.room, thread_ts=address.thread, status=text
             )
             try:
                 await self._api.call(status)

@@ -13,7 +13,8 @@ import msgspec
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 
-from cauce.channels.http import patiently, reaching
+from cauce.channels.handlers import Handlers
+from cauce.channels.http import despite_rate_limits, reaching
 from cauce.channels.slack import markup
 from cauce.channels.slack.api import Api, Refused, quiet
 from cauce.core import wire
@@ -31,11 +32,14 @@ _SAID = (None, "file_share", "thread_broadcast")
 
 
 class Listener:
+    """Feeds the inbox from Slack. The channel owns it, and keeps it across reconnections."""
+
     def __init__(self, api: Api, inbox: Inbox) -> None:
         self._api = api
         self._inbox = inbox
         self._me: Json = {}
         self._names: dict[str, str] = {}
+        self._handlers = Handlers()
         self._in_order = asyncio.Lock()
         self._greeted = asyncio.Event()
         self._caught_up = False
@@ -61,6 +65,7 @@ class Listener:
                 self._caught_up = not self._greeted.is_set()
         finally:
             await socket.close()
+            await self._handlers.cancel()
 
     async def recipient(self, address: Address) -> Json:
         """In a channel, a stream must name whom it is for."""
@@ -74,6 +79,7 @@ class Listener:
         )
 
     async def _on_frame(self, socket: object, frame: Json, raw: str | None) -> None:
+        self._handlers.adopt_current()  # The same task goes on to `_on_request`.
         if frame.get("type") == "hello":
             self._caught_up = False
             self._greeted.set()
@@ -126,7 +132,9 @@ class Listener:
         found: list[Json] = []
         with suppress(Refused):
             while len(found) < most:
-                page = await patiently(lambda: self._api.read(method, limit=100, **params))
+                page = await despite_rate_limits(
+                    lambda: self._api.read(method, limit=100, **params)
+                )
                 found += wire.tables(page, key)
                 params["cursor"] = wire.text(wire.table(page, "response_metadata"), "next_cursor")
                 if not params["cursor"]:
@@ -147,16 +155,17 @@ class Listener:
         aimed = private or f"<@{me}>" in raw or f"<@{me}|" in raw
         meant = aimed or follows or event.get("parent_user_id") == me
         name = quoted = ""
-        if ours := meant and self._inbox.admits(sender):
+        ours = meant and self._inbox.admits(sender)
+        if ours:
             name = await self._name(sender)
             shared = [
                 wire.text(each, "text")
                 for each in wire.tables(event, "attachments")
                 if each.get("is_share")
             ]
-            quoted = "\n".join(shared) or (
-                await self._root(address) if thread not in ("", ts) and not joined else ""
-            )
+            quoted = "\n".join(shared)
+            if not quoted and not joined and thread not in ("", ts):
+                quoted = await self._root(address)
             await self._join(address, event, wire.text(joined, "since") or ts)
         files = [
             Attachment(
@@ -206,12 +215,8 @@ class Listener:
 
     async def _joined(self, address: Address) -> Json:
         """Empty unless the bot has been addressed in that thread."""
-        return (
-            wire.decode(
-                (await self._inbox.recall(f"{address.room}/{address.thread}") or "").encode()
-            )
-            or {}
-        )
+        stored = await self._inbox.recall(f"{address.room}/{address.thread}") or ""
+        return wire.decode(stored.encode()) or {}
 
     async def _join(self, address: Address, event: Json, since: str) -> None:
         if address.thread:

@@ -6,6 +6,8 @@ from cauce.core.settings import DraftSettings, EditInterval, EnvName, Url, doc
 
 
 class SlackSettings(DraftSettings, frozen=True, kw_only=True):
+    """An entry of `channels` with `type: slack`. The `Config` owns it."""
+
     token_env: Annotated[EnvName, doc("The variable that holds the bot token, `xoxb-…`.")]
     app_token_env: Annotated[EnvName, doc("The one that holds the app-level token, `xapp-…`.")]
     api_url: Annotated[Url, doc("The Web API.")] = "https://slack.com/api"

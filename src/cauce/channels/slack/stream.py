@@ -14,6 +14,8 @@ from cauce.core.wire import Json
 
 
 class Stream(EditedMessage):
+    """A draft in a thread. The reply that opened it owns it."""
+
     append_only = True
     lifetime_secs = 240.0
 
@@ -43,7 +45,8 @@ class Stream(EditedMessage):
     async def _stream(self, post: Post, method: str) -> bool:
         """False if the text must be written the other way."""
         text = markup.render(post.text)
-        self.append_only &= text.startswith(self._sent) and not post.plain
+        if post.plain or not text.startswith(self._sent):
+            self.append_only = False
         if not self.append_only:
             return False
         if not (more := text[len(self._sent) :]) and method == "chat.appendStream":

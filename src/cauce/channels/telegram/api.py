@@ -24,13 +24,17 @@ _MARKUP = ("entit", "too long", "too_long", "wrong http url", "url_invalid")
 
 
 class Refused(ChannelError):
+    """Telegram refused a call, for a reason that has no error of its own."""
+
     def __init__(self, status: int, description: str) -> None:
         self.status = status
-        remedy = " Unblock the bot, or let it write in that chat." * (status == 403)
+        remedy = " Unblock the bot, or let it write in that chat." if status == 403 else ""
         super().__init__(f"Telegram refused: {description}.{remedy}")
 
 
 class Api:
+    """One bot's calls to the Bot API. The `Telegram` channel owns it, and closes it."""
+
     def __init__(self, settings: TelegramSettings, environ: Environment) -> None:
         self._settings = settings
         token = secret(environ, settings.token_env, "token_env")

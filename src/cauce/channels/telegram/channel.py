@@ -33,7 +33,7 @@ from cauce.core.wire import Json
 
 GROUP_WRITES = 20
 GROUP_SECS = 60.0
-_GROUP_EDIT_SECS = 4.0  # Leaves a quarter of the group's limit for answers and prompts.
+GROUP_EDIT_SECS = 4.0  # Leaves a quarter of the group's limit for answers and prompts.
 _NO_PREVIEW = {"is_disabled": True}
 
 
@@ -46,6 +46,8 @@ def _is_group(address: Address) -> bool:
 
 
 class Telegram(Channel):
+    """The channel of one Telegram bot. Its gateway owns it, and closes it."""
+
     message_unit = "narration"
 
     def __init__(self, settings: TelegramSettings, state_dir: Path, environ: Environment) -> None:
@@ -63,7 +65,8 @@ class Telegram(Channel):
         await Listener(self.api, inbox).run()
 
     def edit_interval(self, address: Address) -> float:
-        return max(super().edit_interval(address), _GROUP_EDIT_SECS * _is_group(address))
+        interval = super().edit_interval(address)
+        return max(interval, GROUP_EDIT_SECS) if _is_group(address) else interval
 
     def fits(self, address: Address, text: Cleared) -> bool:
         return content.fits(text)
@@ -107,7 +110,7 @@ class Telegram(Channel):
         return await self.api.download(attachment.ref)
 
     async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
-        self._spend(address)
+        self._count_write(address)
         form = aiohttp.FormData(
             {k: str(v) for k, v in _place(address).items() if v}, quote_fields=False
         )
@@ -121,11 +124,11 @@ class Telegram(Channel):
         await self.api.close()
 
     async def _write(self, method: str, post: Post, **params: Any) -> Any:
-        self._spend(post.address)
+        self._count_write(post.address)
         body = content.rendered(post.text, post.plain)
         return await self.api.call(method, **params, **body, link_preview_options=_NO_PREVIEW)
 
-    def _spend(self, address: Address) -> None:
+    def _count_write(self, address: Address) -> None:
         """A group's limit is kept here, since going over it brings waits of minutes."""
         if _is_group(address):
             writes, now = self._writes[address.room], asyncio.get_running_loop().time()
@@ -135,7 +138,10 @@ class Telegram(Channel):
 
 
 class _Preview(EditedMessage):
-    """Shown for 30 s at a time, and no message: the answer is sent when it is whole."""
+    """A draft in a private chat. The reply that opened it owns it.
+
+    It is shown for 30 s at a time, and is no message: the answer is sent when it is whole.
+    """
 
     def __init__(self, channel: Telegram, address: Address) -> None:
         super().__init__(channel, address)
@@ -149,7 +155,8 @@ class _Preview(EditedMessage):
                 return await self._preview(content.rendered(post.text, post.plain))
             except Refused as refusal:
                 self.refresh_secs = None
-                self._channel.previews &= refusal.status != 404  # An older server.
+                if refusal.status == 404:  # An older server.
+                    self._channel.previews = False
         return await super().update(post)
 
     async def finish(self, post: Post) -> None:

@@ -16,6 +16,8 @@ _CLOCK_SKEW_SECS = 30
 
 
 class Listener:
+    """Feeds the inbox from Telegram. The channel makes one each time that it connects."""
+
     def __init__(self, api: Api, inbox: Inbox) -> None:
         self._api = api
         self._inbox = inbox
@@ -28,7 +30,8 @@ class Listener:
         with suppress(Refused):
             await self._api.call("setMyCommands", commands=menu)
         if (since := await self._inbox.recall("since")) is None:
-            await self._inbox.remember("since", since := str(time.time() - _CLOCK_SKEW_SECS))
+            since = str(time.time() - _CLOCK_SKEW_SECS)
+            await self._inbox.remember("since", since)
         self._since = float(since)
         offset, wait = None, 0
         while True:
@@ -82,9 +85,8 @@ class Listener:
         text, aimed = content.without_mention(
             content.text_of(message), wire.text(self._me, "username")
         )
-        aimed |= (
-            chat.get("type") == "private" or wire.table(parent, "from").get("id") == self._me["id"]
-        )
+        if chat.get("type") == "private" or wire.table(parent, "from").get("id") == self._me["id"]:
+            aimed = True
         if not aimed and self._inbox.admits(str(sender.get("id"))):
             with suppress(Refused):
                 aimed = await self._api.call("getChatMemberCount", chat_id=chat["id"]) == 2

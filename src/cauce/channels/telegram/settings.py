@@ -6,6 +6,8 @@ from cauce.core.settings import EnvName, ModeSettings, Url, doc
 
 
 class TelegramSettings(ModeSettings, frozen=True, kw_only=True):
+    """An entry of `channels` with `type: telegram`. The `Config` owns it."""
+
     token_env: Annotated[EnvName, doc("The variable that holds the bot's token.")]
     api_url: Annotated[Url, doc("The Bot API server.")] = "https://api.telegram.org"
     native_drafts: Annotated[bool, doc("In private chats, use Telegram's previews.")] = True

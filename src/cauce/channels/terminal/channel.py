@@ -29,6 +29,8 @@ class Printed(Draft):
 
 
 class Terminal(Channel):
+    """The channel of `cauce chat`: one person, in one conversation. Its gateway owns it."""
+
     name = "terminal"
     remote = durable = False
 

@@ -17,6 +17,8 @@ _PAGE_CHARS = 6000  # Bounds the cost of one redraw.
 
 
 class InteractiveTerminal(Terminal):
+    """The terminal of `cauce chat` when it has a screen, on which drafts are redrawn."""
+
     def __init__(self, address: Address, history: Path) -> None:
         super().__init__(address, True)
         history.touch(mode=0o600)

@@ -11,11 +11,15 @@ from cauce.output.wording import inert
 
 
 class _Line(Printed):
+    """A draft that is printed once, when it is finished. The reply that opened it owns it."""
+
     async def finish(self, post: Post) -> None:
         print(inert(post.text), flush=True)
 
 
 class PipedTerminal(Terminal):
+    """The terminal of `cauce chat` when its input or output is a pipe or a file."""
+
     def __init__(self, address: Address) -> None:
         super().__init__(address, False)
         self._stdin = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115

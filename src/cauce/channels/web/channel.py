@@ -8,8 +8,9 @@ from pathlib import Path
 from aiohttp import web
 from msgspec.structs import replace
 
+from cauce.channels.web.board import Board, Status, Unlisted
 from cauce.channels.web.guard import Guard
-from cauce.channels.web.routes import Board, Status, Unlisted, application
+from cauce.channels.web.routes import application
 from cauce.channels.web.settings import OWNER, WebSettings
 from cauce.core.channel import (
     Address,
@@ -32,6 +33,8 @@ _PAGE_CHARS = 100_000
 
 
 class Web(Channel):
+    """The channel that serves the web page. Its gateway owns it."""
+
     remote = False
     shows_steps = True
     lists_rooms = True
@@ -52,7 +55,10 @@ class Web(Channel):
 
     async def run(self, inbox: Inbox) -> None:
         own = self._own
-        guard = Guard(self._token, own.public_hosts + [own.host] * any(map(str.isalpha, own.host)))
+        names = list(own.public_hosts)
+        if any(map(str.isalpha, own.host)):
+            names.append(own.host)
+        guard = Guard(self._token, names)
         app = application(self._board, inbox, guard)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
@@ -64,7 +70,9 @@ class Web(Channel):
             except OSError as error:
                 raise ChannelError(f"{error.strerror}. Choose another `port` or `host`.") from None
             host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(own.host, own.host)
-            self.url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+            if ":" in host:
+                host = f"[{host}]"
+            self.url = f"http://{host}:{runner.addresses[0][1]}"
             token = f"${own.token_env}" if own.token_env else self._token
             print(f"Open {self.url}/?token={token}", file=sys.stderr, flush=True)
             inbox.ready()
@@ -101,7 +109,10 @@ class Web(Channel):
         return data
 
     async def send_file(self, address: Address, file: ClearedFile, key: str) -> None:
-        await self._board.store.put_file(address.room, key, file.data)
+        try:
+            await self._board.store.put_file(address.room, key, file.data)
+        except StoreError as error:
+            raise ChannelError(str(error).removesuffix(".")) from None
         await self._put(address, WebMessage(key, "agent", "", files=[(key, file.name)]))
 
     async def _put(self, address: Address, message: WebMessage) -> None:
@@ -118,8 +129,10 @@ def _kept_token(state_dir: Path) -> str:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         file.parent.mkdir(mode=0o700, exist_ok=True)
         file.touch(mode=0o600)
-        if not (token := file.read_text().strip()):
-            file.write_text(token := secrets.token_urlsafe(24))
+        token = file.read_text().strip()
+        if not token:
+            token = secrets.token_urlsafe(24)
+            file.write_text(token)
     except OSError as error:
         raise StoreError(f"cannot use {file}: {error.strerror}. Set another `state_dir`.") from None
     return token

@@ -22,10 +22,10 @@ _YEAR_SECS = 365 * 86400
 
 
 class Guard:
-    """The API takes the token only in a header.
+    """Checks each request's host, origin and token. The `Web` channel makes one for each run.
 
-    A browser sends cookies to every port of a host, where the agent may run a server of its own,
-    so the cookie opens the empty page and nothing else.
+    The API takes the token only in a header. A browser sends cookies to every port of a host,
+    where the agent may run a server of its own, so the cookie opens the empty page and no more.
     """
 
     def __init__(self, token: str, names: list[str]) -> None:

@@ -1,23 +1,26 @@
-"""The page's API, and the state that it shows."""
+"""The page's API."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from cauce.channels.web.board import Board
 from cauce.channels.web.guard import Guard, add_headers
 from cauce.channels.web.settings import OWNER
 from cauce.channels.web.watcher import Watcher
 from cauce.core import wire
 from cauce.core.channel import MAX_FILE_BYTES, Address, Attachment, Inbox, Incoming, Press
 from cauce.core.errors import StoreError
-from cauce.core.wire import Json
-from cauce.store.web import WebMessage, WebStore
+from cauce.store.web import WebMessage
 from cauce.waiting import is_set_within
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -26,12 +29,11 @@ HEARTBEAT_SECS = 10.0
 _ID = r"[A-Za-z0-9._-]{1,64}"
 
 Id = Annotated[str, msgspec.Meta(pattern=f"^{_ID}$")]
-Status = Callable[[], Awaitable[Json]]
-Unlisted = Callable[[], Awaitable[set[str]]]
-"""Gives the rooms that belong to another folder."""
 
 
 class _Said(msgspec.Struct):
+    """The body of a request that sends a message."""
+
     id: Id
     """Chosen by the page, so that sending again after a lost response is harmless."""
     text: str
@@ -41,44 +43,16 @@ class _Said(msgspec.Struct):
 
 
 class _Pressed(msgspec.Struct):
+    """The body of a request that picks a choice under a prompt."""
+
     message: Id
     key: str
-
-
-class Board:
-    def __init__(self, store: WebStore, agent: str, status: Status, unlisted: Unlisted) -> None:
-        self.store = store
-        self.agent = agent
-        self.status = status
-        self._unlisted = unlisted
-        self.watchers: set[Watcher] = set()
-        self.working: set[str] = set()
-
-    async def rooms(self) -> list[tuple[str, str]]:
-        return await self.store.rooms(leaving_out=await self._unlisted())
-
-    async def put(self, room: str, message: WebMessage) -> None:
-        await self.store.put(room, message)
-        self._tell(room, message.id, message)
-
-    async def delete(self, room: str, message_id: str) -> None:
-        await self.store.delete(room, message_id)
-        self._tell(room, message_id, None)
-
-    def set_working(self, room: str, active: bool) -> None:
-        (self.working.add if active else self.working.discard)(room)
-        for watcher in self.watchers:
-            watcher.news.set()
-
-    def _tell(self, room: str, message_id: str, message: WebMessage | None) -> None:
-        for watcher in self.watchers:
-            if watcher.room == room:
-                watcher.note(message_id, message)
 
 
 def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
     routes = web.RouteTableDef()
     room_path = f"/api/rooms/{{room:{_ID}}}"
+    deliveries: set[asyncio.Task[None]] = set()
 
     @routes.get("/")
     async def page(request: web.Request) -> web.Response:
@@ -95,7 +69,8 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
     @routes.get(f"{room_path}/events")
     async def events(request: web.Request) -> web.StreamResponse:
         """A JSON object a line. The first has every message."""
-        board.watchers.add(watcher := Watcher(request.match_info["room"]))
+        watcher = Watcher(request.match_info["room"])
+        board.watchers.add(watcher)
         headers = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
         try:
@@ -127,15 +102,17 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
 
         async def deliver() -> None:
             if said.text != "/stop":
-                await board.put(
-                    room, WebMessage(f"in-{said.id}", "person", said.text, files=said.files)
-                )
+                shown = WebMessage(f"in-{said.id}", "person", said.text, files=said.files)
+                try:
+                    await board.put(room, shown)
+                except StoreError as error:  # It may be an answer that a turn waits for.
+                    log.error("a message is missing from the page's history: %s", error)
             await inbox.receive(message)
 
-        try:
-            await asyncio.shield(deliver())  # A closed tab must not cut it in half.
-        except StoreError as error:
-            raise web.HTTPInsufficientStorage(text=str(error)) from None
+        delivery = asyncio.create_task(deliver())
+        deliveries.add(delivery)
+        delivery.add_done_callback(deliveries.discard)
+        await asyncio.shield(delivery)  # A closed tab must not cut it in half.
         return web.json_response({})
 
     @routes.post(f"{room_path}/presses")
@@ -164,11 +141,25 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
             raise web.HTTPNotFound(text="That file is no longer stored.")
         return web.Response(body=data, headers={"Content-Disposition": "attachment"})
 
+    async def finish_deliveries(app: web.Application) -> None:
+        await asyncio.gather(*deliveries, return_exceptions=True)
+
     routes.static("/static", STATIC)
-    app = web.Application(middlewares=[guard.check], client_max_size=MAX_FILE_BYTES + 1)
+    app = web.Application(
+        middlewares=[guard.check, _explain_store_errors], client_max_size=MAX_FILE_BYTES + 1
+    )
+    app.on_cleanup.append(finish_deliveries)
     app.on_response_prepare.append(add_headers)
     app.add_routes(routes)
     return app
+
+
+@web.middleware
+async def _explain_store_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except StoreError as error:
+        raise web.HTTPInsufficientStorage(text=str(error)) from None
 
 
 async def _body(request: web.Request, kind: type[T]) -> T:

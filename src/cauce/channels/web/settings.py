@@ -11,6 +11,8 @@ OWNER = "owner"
 
 
 class WebSettings(DraftSettings, frozen=True, kw_only=True):
+    """An entry of `channels` with `type: web`. The `Config` owns it."""
+
     port: Annotated[Port, doc("0 takes any free one.")] = 8765
     host: Annotated[str, doc("The address to listen on.")] = "127.0.0.1"
     token_env: Annotated[EnvName | None, doc("Default: a random token, printed as a link.")] = None

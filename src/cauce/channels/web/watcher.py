@@ -10,6 +10,8 @@ from cauce.store.web import WebMessage
 
 
 class Watcher:
+    """What one open page has yet to be sent. The request that streams to it owns it."""
+
     def __init__(self, room: str) -> None:
         self.room = room
         self.news = asyncio.Event()
@@ -31,8 +33,7 @@ class Watcher:
 
     def _change(self, message: WebMessage) -> Json:
         """Of a growing message, only the blocks from the first that differs."""
-        typed = [[["p", {}, message.text]]] * bool(message.text)
-        now = blocks(message.text) if message.author == "agent" else typed
+        now = _blocks_of(message)
         before = self._last[1] if self._last[0] == message.id else []
         kept = common_start(before, now)
         self._last = message.id, now
@@ -44,3 +45,10 @@ class Watcher:
             "choices": message.choices,
             "files": message.files,
         }
+
+
+def _blocks_of(message: WebMessage) -> list[list[Node]]:
+    """The agent writes Markdown. What a person typed is shown as it is."""
+    if message.author == "agent":
+        return blocks(message.text)
+    return [[["p", {}, message.text]]] if message.text else []

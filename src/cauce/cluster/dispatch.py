@@ -1,0 +1,81 @@
+"""How a gateway reaches the workers of one agent."""
+
+import asyncio
+
+from cauce.cluster import messages
+from cauce.cluster.connection import PASSING, RETRY_SECS
+from cauce.cluster.link import CALL_SECS, Link
+from cauce.cluster.messages import Order, Place, Presence, Receipt
+from cauce.core.errors import CauceError
+
+
+class Dispatcher:
+    """Picks workers for one agent and gives them orders. Its `RemoteAgent` owns it."""
+
+    def __init__(self, link: Link, agent: str, label: str) -> None:
+        self.link = link
+        self.agent = agent
+        self.label = label
+
+    async def tell(self, worker: str, order: Order, seconds: float = CALL_SECS) -> Receipt | None:
+        """One try. None if no answer came, though the order may have arrived."""
+        return await self._request(f"worker.{worker}", order, seconds)
+
+    async def insist(self, worker: str, life: str, order: Order) -> Receipt | None:
+        """Repeat an order until it is answered. None if the worker is gone, or refuses it."""
+        try:
+            while (receipt := await self.tell(worker, order)) is None:
+                if await self.is_gone(worker, life):
+                    return None
+                await asyncio.sleep(RETRY_SECS)
+        except CauceError:
+            return None
+        return receipt
+
+    async def choose(self, own: str, session: str) -> Presence | None:
+        """The conversation's `own` worker while it lives, or else any that has room."""
+        if own:
+            try:
+                presence = await self.link.presence(own)
+            except PASSING:
+                return None
+            if presence:
+                return None if presence.draining else presence
+            if not self._absence_counts:
+                return None
+        group = messages.group_of(self.label, self.agent)
+        order = Place(agent=self.agent, session=session)
+        receipt = await self._request(f"place.{group}", order, CALL_SECS)
+        return receipt.presence if receipt and receipt.taken else None
+
+    async def is_gone(self, worker: str, life: str) -> bool:
+        """True only if it is certain that the worker no longer runs what it ran in that life."""
+        try:
+            presence = await self.link.presence(worker)
+        except PASSING:
+            return False
+        if presence is None:
+            return self._absence_counts
+        return presence.life != life
+
+    @property
+    def _absence_counts(self) -> bool:
+        """After a break, NATS may have lost a living worker's lease. It gets the time to renew."""
+        return self.link.up_secs > messages.EXPIRY_SECS
+
+    async def _request(self, subject: str, order: Order, seconds: float) -> Receipt | None:
+        link = self.link
+        if not link.up:
+            return None
+        try:
+            payload, headers = await link.pack(order)
+            async with link.call(seconds):
+                reply = await link.client.request(
+                    f"{link.name}.{subject}", payload, seconds, headers=headers
+                )
+            receipt: Receipt = await link.unpack(reply, Receipt)
+        except PASSING:
+            return None
+        if receipt.error:
+            raise CauceError(receipt.error)
+        return receipt

@@ -60,7 +60,7 @@ def why(tmp_path, monkeypatch):
     config = read_config((tmp_path / "cauce.yaml").rename(tmp_path / "bot.yaml"))
     boundary = boundary_of(config, config.agent(), None)
     return lambda path, workdir=".": trusted.why_trusted(
-        (tmp_path / path).resolve(), (tmp_path / workdir).resolve(), boundary
+        (tmp_path / path).resolve(), (tmp_path / workdir).resolve(), boundary, config.environ
     )
 
 

@@ -129,3 +129,32 @@ async def test_a_command_does_not_outlive_a_killed_parent(tmp_path, moment):
     assert await parent.wait() == -signal.SIGKILL
     pid = await pid_in(tmp_path / "pid")
     await until(lambda: not running(pid), 20)
+
+
+async def start(script, folder):
+    return await PlainLauncher().start(["/bin/sh", "-c", script], cwd=folder, env=os.environ)
+
+
+async def test_a_child_is_talked_to_in_lines(tmp_path):
+    child = await start("read word; echo got $word; echo oops >&2; printf last; exit 3", tmp_path)
+    child.write(b"this\n")
+    assert [await child.line() for _ in range(3)] == [b"got this", b"last", None]
+    assert (child.exit_code, child.stderr_tail) == (3, "oops")
+    await child.end()
+
+
+async def test_a_childs_group_ends_when_it_exits(tmp_path):
+    child = await start("sleep 300 & echo $! > pid", tmp_path)
+    pid = await pid_in(tmp_path / "pid")
+    await until(lambda: not running(pid), 10)
+    await child.end()
+
+
+async def test_a_child_whose_end_is_cancelled_is_killed(tmp_path):
+    child = await start("trap '' TERM; echo ready; sleep 300", tmp_path)
+    await child.line()
+    ending = asyncio.create_task(child.end(grace_secs=300))
+    await asyncio.sleep(0)
+    ending.cancel()
+    await asyncio.wait([ending])
+    assert child.exit_code == -signal.SIGKILL

@@ -30,7 +30,7 @@ class Agent:
         self._provider = spec.model.provider
         self._providers = {name: model.provider for name, model in spec.models.items()}
         self._delegates = [delegate for delegate, _ in spec.delegates]
-        self._spares: Spares | None = None
+        self._spares: Spares[Session] | None = None
 
     @property
     def linger_secs(self) -> float:

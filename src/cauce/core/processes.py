@@ -1,6 +1,6 @@
 """The contract of the launcher, through which cauce starts every program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -22,8 +22,50 @@ class Completed:
         return self.returncode == 0 and not self.timed_out
 
 
+class Child(Protocol):
+    """A program that lives on and is talked to. Whoever started it owns it, and must `end` it."""
+
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def exit_code(self) -> int | None: ...
+
+    @property
+    def finished(self) -> bool:
+        """It has exited, and every line of its output was taken."""
+
+    @property
+    def stderr_tail(self) -> str: ...
+
+    async def line(self) -> bytes | None:
+        """The next line of its output, or None once it has finished."""
+
+    def take(self) -> bytes | None:
+        """The next line, if one is waiting."""
+
+    async def wait(self, seconds: float | None = None) -> bool:
+        """After `take` gave None, wait for output, an exit or `wake`. False if none came."""
+
+    def wake(self) -> None: ...
+
+    def write(self, data: bytes) -> None: ...
+
+    async def drain(self) -> bool:
+        """Wait for room in its input. False if it reads no more."""
+
+    def close_stdin(self) -> None: ...
+
+    async def end(self, grace_secs: float | None = None) -> None:
+        """Send its process group SIGTERM, and SIGKILL if it has not exited in time."""
+
+
 class Launcher(Protocol):
-    """Starts programs. A service has one."""
+    """Starts programs. A service has one.
+
+    Each program leads a process group, which ends with it. With `sweep`, on Linux, so does any
+    daemon that it started. A failure to start raises `OSError`.
+    """
 
     async def run(
         self,
@@ -37,4 +79,22 @@ class Launcher(Protocol):
         tether: bool = True,
         sweep: bool = False,
     ) -> Completed:
-        """Run `argv` to its end, keeping the last `max_output` bytes of each stream."""
+        """Run `argv` to its end with no input, keeping the last `max_output` bytes of each stream.
+
+        It is ended if it times out or is cancelled, and with `tether` if this process is killed.
+        """
+
+    async def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path | None,
+        env: Mapping[str, str],
+        stderr: Callable[[bytes], object] | None = None,
+        share_stderr: bool = False,
+        sweep: bool = False,
+    ) -> Child:
+        """Start `argv` on pipes. It is ended if this process is killed.
+
+        `stderr` is given its standard error. With `share_stderr`, it writes to this process's.
+        """

@@ -1,14 +1,32 @@
 """Looking at files that may be missing, odd or unreadable, none of which is an error here."""
 
 import os
+import pwd
 from collections.abc import Iterable
 from pathlib import Path
+
+from cauce.core.environment import Environment
 
 MAX_READ_BYTES = 1024 * 1024
 
 
 def resolved(path: Path) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+    return Path(os.path.realpath(path))
+
+
+def with_home(written: str | Path, environ: Environment) -> Path:
+    """A leading `~` or `~user` is replaced, as a shell with that environment would do."""
+    first, _, rest = str(written).partition("/")
+    if not first.startswith("~"):
+        return Path(written)
+    try:
+        if first == "~":
+            home = environ.get("HOME") or pwd.getpwuid(os.getuid()).pw_dir
+        else:
+            home = pwd.getpwnam(first[1:]).pw_dir
+    except (KeyError, ValueError):
+        return Path(written)
+    return Path(home, rest.lstrip("/"))
 
 
 def is_among(path: Path, others: Iterable[Path]) -> bool:

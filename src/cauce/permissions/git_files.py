@@ -1,12 +1,12 @@
 """The files outside `.git` that git runs, or reads its settings from."""
 
-import os
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from cauce.permissions.files import is_among, resolved, small_text
+from cauce.core.environment import Environment
+from cauce.permissions.files import is_among, resolved, small_text, with_home
 from cauce.permissions.scripts import is_run_by
 
 _HEAD = re.compile(r"ref:|[0-9a-fA-F]{40}")
@@ -27,28 +27,32 @@ def is_in_git_folder(path: Path, top: Path) -> bool:
     return any(_HEAD.match(small_text(folder / "HEAD")) for folder in folders)
 
 
-def run_by_git(path: Path) -> bool:
+def run_by_git(path: Path, environ: Environment) -> bool:
     """Whether it is a hook or a config, or is run by one, for a repository that holds it."""
     checkouts = [folder for folder in path.parents if (folder / ".git").exists()]
-    return any(_run_in(checkout, path) for checkout in checkouts or [path.parent])
+    return any(_run_in(checkout, path, environ) for checkout in checkouts or [path.parent])
 
 
-def _run_in(checkout: Path, path: Path) -> bool:
+def _run_in(checkout: Path, path: Path, environ: Environment) -> bool:
     own, shared = _git_folders(checkout)
-    configs = [*_user_configs(), resolved(shared / "config"), resolved(own / "config.worktree")]
+    configs = [
+        *_user_configs(environ),
+        resolved(shared / "config"),
+        resolved(own / "config.worktree"),
+    ]
     hook_folders, commands = [resolved(shared / "hooks")], []
-    for config, key, value in _settings(configs):
+    for config, key, value in _settings(configs, environ):
         if key == "hookspath":
-            hook_folders.append(_place(value, checkout))
+            hook_folders.append(_place(value, checkout, environ))
         elif key == "path":
-            configs.append(_place(value, config.parent))
+            configs.append(_place(value, config.parent, environ))
         elif key not in _NO_COMMANDS:
             commands.append(value.replace('"', ""))
     # A hook is often a link to a script in the repository, or calls one.
     hooks = [hook for each in hook_folders for hook in each.glob("*") if hook.suffix != ".sample"]
     if is_among(path, [*configs, *map(resolved, hooks)]) or is_among(path.parent, hook_folders):
         return True
-    return is_run_by(path, "\n".join([*commands, *map(small_text, hooks)]), checkout)
+    return is_run_by(path, "\n".join([*commands, *map(small_text, hooks)]), checkout, environ)
 
 
 def _git_folders(checkout: Path) -> tuple[Path, Path]:
@@ -59,16 +63,13 @@ def _git_folders(checkout: Path) -> tuple[Path, Path]:
     return own, own / small_text(own / "commondir").strip()
 
 
-def _user_configs() -> list[Path]:
-    folder = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
-    return [
-        resolved(Path("/etc/gitconfig")),
-        resolved(Path("~/.gitconfig")),
-        resolved(folder / "git/config"),
-    ]
+def _user_configs(environ: Environment) -> list[Path]:
+    folder = environ.get("XDG_CONFIG_HOME") or "~/.config"
+    names = ["/etc/gitconfig", "~/.gitconfig", f"{folder}/git/config"]
+    return [resolved(with_home(name, environ)) for name in names]
 
 
-def _settings(configs: list[Path]) -> Iterator[tuple[Path, str, str]]:
+def _settings(configs: list[Path], environ: Environment) -> Iterator[tuple[Path, str, str]]:
     """Each file, key and value, with those of included files whatever their condition."""
     waiting, seen = list(configs), set()
     while waiting:
@@ -78,10 +79,10 @@ def _settings(configs: list[Path]) -> Iterator[tuple[Path, str, str]]:
         seen.add(resolved(config))
         for key, value in _SETTING.findall(small_text(config).replace("\0", "")):
             if key.lower() == "path":
-                waiting.append(_place(value, config.parent))
+                waiting.append(_place(value, config.parent, environ))
             yield config, key.lower(), value
 
 
-def _place(value: str, folder: Path) -> Path:
+def _place(value: str, folder: Path, environ: Environment) -> Path:
     written = re.split(r"\s[#;]", value)[0].strip().strip('"')
-    return resolved(Path(written) if written.startswith("~") else folder / written)
+    return resolved(folder / with_home(written, environ))

@@ -1,44 +1,104 @@
-"""Rules on a command, a read or a write. Claude Code's tools and cauce's own all come here."""
+"""The ruling on an action. An agent CLI's tools and cauce's own all come here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+from cauce.core.environment import Environment
 from cauce.core.grants import Grant
 from cauce.core.rules import Boundary, Ruling
+from cauce.permissions.actions import (
+    Action,
+    Fetch,
+    ReadPath,
+    RunCommand,
+    SendPath,
+    UseTool,
+    WritePath,
+)
+from cauce.permissions.files import with_home
 from cauce.permissions.tool_rules import ToolRules
 from cauce.permissions.trusted import why_trusted
 
 
 @dataclass(frozen=True)
 class Judge:
-    """One model's rules, in one folder. All paths arrive with their links resolved."""
+    """One model's rules in one folder. It is a value, which a session's tools share.
+
+    `resolve` and `ruling` look at the disk, so they are called off the event loop.
+    """
 
     rules: ToolRules
     boundary: Boundary
     workdir: Path
+    environ: Environment = field(repr=False, compare=False)
+    """The service's. It says where the home folder, commands and other programs' settings are."""
 
-    def command(self, line: str) -> Ruling:
-        verdict = self.rules.judge_command(line)
+    def resolve(self, written: str | Path) -> Path:
+        """Where a path leads. Raises `OSError`, `ValueError` or `RuntimeError` if nowhere."""
+        return (self.workdir / with_home(written, self.environ)).resolve()
+
+    def ruling(self, action: Action) -> Ruling:
+        match action:
+            case RunCommand():
+                return self._on_command(action)
+            case ReadPath():
+                return self._on_read(action)
+            case WritePath():
+                return self._on_write(action)
+            case SendPath():
+                return self._on_send(action)
+            case Fetch():
+                return self._on_fetch(action)
+            case UseTool():
+                return self._on_use(action)
+
+    def refusal(self, action: Action) -> str:
+        """What the model reads after a verdict of `deny`."""
+        return self.rules.refusal(action.tool)
+
+    def _on_command(self, action: RunCommand) -> Ruling:
+        verdict = self.rules.judge_command(action.line)
         if verdict != "ask":
             return Ruling(verdict)
-        return Ruling(verdict, self.rules.command_grants(line))
+        return Ruling(verdict, self.rules.command_grants(action.line))
 
-    def read(self, tool: str, path: Path, called: str) -> Ruling:
-        """`tool` is the name in the rules, and `called` the one that the model used."""
+    def _on_read(self, action: ReadPath) -> Ruling:
+        tool, path = action.tool, action.path
         verdict = self.rules.judge_file(tool, path, self.workdir, self.boundary)
         outside = not path.is_relative_to(self.workdir)
         if outside or self.rules.has_narrower_rule(tool, path, self.workdir):
             return Ruling(verdict)
-        return Ruling(verdict, (Grant("tool", called),))
+        return Ruling(verdict, (Grant("tool", action.called),))
 
-    def write(self, tool: str, path: Path) -> Ruling:
+    def _on_write(self, action: WritePath) -> Ruling:
+        tool, path = action.tool, action.path
         verdict = self.rules.judge_file(tool, path, self.workdir, self.boundary)
         if verdict == "deny":
             return Ruling(verdict)
-        if reason := why_trusted(path, self.workdir, self.boundary):
+        if reason := why_trusted(path, self.workdir, self.boundary, self.environ):
             return Ruling("ask", reason=reason)
         if not path.is_relative_to(self.workdir):
             return Ruling(verdict)
         if self.rules.has_narrower_rule(tool, path, self.workdir):
             return Ruling(verdict, (Grant("file", str(path.relative_to(self.workdir))),))
         return Ruling(verdict, (Grant("edits"),))
+
+    def _on_send(self, action: SendPath) -> Ruling:
+        if self.boundary.protects(action.path) or not action.path.is_relative_to(self.workdir):
+            return Ruling("deny")
+        return Ruling(self.rules.judge(action.tool), (Grant("tool", action.tool),))
+
+    def _on_fetch(self, action: Fetch) -> Ruling:
+        tool, domain = action.tool, f"domain:{action.host}"
+        verdict = self.rules.judge(tool, lambda pattern: fnmatchcase(domain, pattern))
+        if any(fnmatchcase(domain, pattern) for pattern in self.rules.asking_patterns(tool)):
+            return Ruling(verdict, (Grant("tool", f"{tool}({domain})"),))
+        return Ruling(verdict, (Grant("tool", tool),))
+
+    def _on_use(self, action: UseTool) -> Ruling:
+        asking = self.rules.asking_patterns(action.tool)
+        if any(asking):
+            return Ruling("ask")  # Any pattern may be the one that matches, so nothing is granted.
+        verdict = "ask" if asking else self.rules.judge(action.tool)
+        return Ruling(verdict, (Grant("tool", action.tool),))

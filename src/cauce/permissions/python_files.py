@@ -74,15 +74,16 @@ def _names_imported_by(module: Path) -> set[str]:
 
 
 @lru_cache(maxsize=4096)
-def _imports(file: Path, changed_at: int) -> set[str]:
+def _imports(file: Path, changed_at: int) -> frozenset[str]:
+    """`changed_at` is there for the cache."""
     try:
         tree = ast.parse(small_text(file))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()
+        return frozenset()
     names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             names.append(node.module)
-    return {name.partition(".")[0] for name in names}
+    return frozenset(name.partition(".")[0] for name in names)

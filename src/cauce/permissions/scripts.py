@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cauce.permissions.files import is_among, resolved, small_text
+from cauce.core.environment import Environment
+from cauce.permissions.files import is_among, resolved, small_text, with_home
 from cauce.permissions.python_files import is_importable_by
 
 MAX_SCRIPTS = 200
@@ -32,9 +33,9 @@ _WORD = re.compile(r""""([^"\0]+)"|'([^'\0]+)'|([^\s\0"'<>=]+)""")
 _RELATIVE_IMPORT = re.compile(r"""["'](\.{1,2}/[^"'\0\n]+)["']""")
 
 
-def is_run_by(path: Path, commands: str, folder: Path) -> bool:
+def is_run_by(path: Path, commands: str, folder: Path, environ: Environment) -> bool:
     """Whether shell `commands` that start in `folder` may run the file."""
-    waiting = list(_named(commands, folder))
+    waiting = list(_named(commands, folder, environ))
     seen: set[Path] = set()
     while waiting and len(seen) < MAX_SCRIPTS:
         script = waiting.pop()
@@ -49,11 +50,11 @@ def is_run_by(path: Path, commands: str, folder: Path) -> bool:
         elif path.suffix in _SCRIPTS and script.suffix in _SCRIPTS and path.parent == script.parent:
             return True  # Scripts load their neighbours in more ways than can be read here.
         else:
-            waiting += _loaded_by(script, folder)
+            waiting += _loaded_by(script, folder, environ)
     return any(is_importable_by(path, folder / name) for name in _python_modules(commands))
 
 
-def _loaded_by(script: Path, folder: Path) -> Iterator[Path]:
+def _loaded_by(script: Path, folder: Path, environ: Environment) -> Iterator[Path]:
     text = small_text(script)
     if script.suffix in _JAVASCRIPT:
         endings = ["", *_JAVASCRIPT, "/index.js", "/index.ts"]
@@ -61,10 +62,10 @@ def _loaded_by(script: Path, folder: Path) -> Iterator[Path]:
             yield from (resolved(script.parent / f"{name}{ending}") for ending in endings)
     elif script.suffix in _SCRIPTS or text.startswith("#!"):
         for start in {folder, script.parent}:
-            yield from _named(text, start)
+            yield from _named(text, start, environ)
 
 
-def _named(commands: str, folder: Path) -> Iterator[Path]:
+def _named(commands: str, folder: Path, environ: Environment) -> Iterator[Path]:
     """Each word, taken as a path. `echo README.md` names none."""
     for command in _BETWEEN_COMMANDS.split(_FOLDER_PREFIX.sub("", _COMMENT.sub("", commands))):
         words = ["".join(forms) for forms in _WORD.findall(command)]
@@ -72,7 +73,7 @@ def _named(commands: str, folder: Path) -> Iterator[Path]:
             continue
         for word in words:
             for name in {word, *word.split(), *_MANIFESTS.get(word, ())}:
-                yield resolved(folder / os.path.expanduser(name))  # noqa: PTH111
+                yield resolved(folder / with_home(name, environ))
 
 
 def _python_modules(commands: str) -> list[str]:

@@ -6,7 +6,7 @@ shorthand. Where several rules match a call, the most specific decides, and of e
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,8 @@ _RULE = re.compile(r"([\w.-]+)(?:\((.+)\))?", re.DOTALL)
 
 
 class Rule(NamedTuple):
+    """One item of a list, for one tool. A shorthand such as `read_file` gives several."""
+
     tool: str
     pattern: str
     """Empty for the whole tool."""
@@ -50,30 +52,40 @@ def delegate_name(agent: str) -> str:
 
 
 class ToolRules:
+    """The rules of one model. It is a value, and knows no folder: see `Judge` for that."""
+
     def __init__(self, settings: ModelSettings) -> None:
         allowed, asking = settings.allowed_tools or [], settings.ask_tools or []
         if settings.allowed_tools is None and settings.ask_tools is None:
-            allowed = ["read_file"] if settings.working_dir else []
-            asking = [*(["write_file", "bash"] if settings.working_dir else []), *_added(settings)]
+            asking = list(_added(settings))
+            if settings.working_dir:
+                allowed, asking = ["read_file"], ["write_file", "bash", *asking]
         own = _own_names(settings)
-        self.rules = [
+        self._rules = [
             # Naming a delegate grants it: its own rules guard what it does.
             *_read(settings.delegates, "allow", "delegates", own),
             *_read(allowed, "allow", "allowed_tools", own),
             *_read(asking, "ask", "ask_tools", own),
         ]
-        granted = {rule.tool for rule in self.rules}
-        for rule in [each for each in self.rules if each.pattern and each.verdict == "ask"]:
+        granted = {rule.tool for rule in self._rules}
+        for rule in [each for each in self._rules if each.pattern and each.verdict == "ask"]:
             # `Edit(docs/**)` guards those files, whichever tool reaches for them.
             siblings = next((group for group in (READERS, WRITERS) if rule.tool in group), ())
-            self.rules += [rule._replace(tool=tool) for tool in siblings if tool in granted]
-        self.tools = list(dict.fromkeys(rule.tool for rule in self.rules))
-        self._bash = [rule for rule in self.rules if rule.tool == "Bash"]
+            self._rules += [rule._replace(tool=tool) for tool in siblings if tool in granted]
+        self.tools = list(dict.fromkeys(rule.tool for rule in self._rules))
+        self._bash = [rule for rule in self._rules if rule.tool == "Bash"]
         self._bash_guards = [r for r in self._bash if r.pattern and r.verdict == "ask"]
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)
+
+    def asking_patterns(self, tool: str) -> list[str]:
+        """Those of the rules that ask for the tool. An empty one stands for the whole tool."""
+        return [rule.pattern for rule in self._rules if (rule.tool, rule.verdict) == (tool, "ask")]
 
     def refusal(self, tool: str) -> str:
         """What the model reads after a verdict of `deny`."""
-        granted = ", ".join(dict.fromkeys(r.written for r in self.rules if r.tool == tool))
+        granted = ", ".join(dict.fromkeys(r.written for r in self._rules if r.tool == tool))
         refusal = f"This agent's rules do not permit this call. Granted: {granted or 'none'}."
         if tool == "Bash":
             refusal += " Use plain words and quotes: no $(...), {a,b}, variables or redirections."
@@ -83,7 +95,7 @@ class ToolRules:
         """The verdict on a call, given which patterns it matches."""
         return _decide(
             rule
-            for rule in self.rules
+            for rule in self._rules
             # `mcp__server` stands for all of that server's tools.
             if (tool == rule.tool or tool.startswith(f"{rule.tool}__"))
             and (not rule.pattern or matches(rule.pattern))
@@ -96,7 +108,9 @@ class ToolRules:
             verdict = self.judge("Bash")
             return "ask" if verdict == "allow" and self._bash_guards else verdict
         verdicts = {self._judge_one(command) for command in commands}
-        return "deny" if "deny" in verdicts else "ask" if "ask" in verdicts else "allow"
+        if "deny" in verdicts:
+            return "deny"
+        return "ask" if "ask" in verdicts else "allow"
 
     def command_grants(self, line: str) -> tuple[Grant, ...]:
         """What it takes to run a line unasked: a grant for each of its commands that asks."""
@@ -113,7 +127,7 @@ class ToolRules:
 
     def has_narrower_rule(self, tool: str, path: Path, workdir: Path) -> bool:
         """Whether a rule asks for this path, and not for all of the folder."""
-        asking = [rule.pattern for rule in self.rules if (rule.tool, rule.verdict) == (tool, "ask")]
+        asking = self.asking_patterns(tool)
         return any(covers(each, path, workdir) for each in asking if not _is_whole_folder(each))
 
     def _judge_one(self, command: Command) -> Verdict:
@@ -182,10 +196,13 @@ def _is_whole_folder(pattern: str) -> bool:
 
 
 def _decide(rules: Iterable[Rule]) -> Verdict:
-    best = max(
-        rules, key=lambda r: (len(r.tool + r.pattern.rstrip(" :*")), r.verdict), default=None
-    )
+    best = max(rules, key=_precedence, default=None)
     return best.verdict if best else "deny"
+
+
+def _precedence(rule: Rule) -> tuple[int, bool]:
+    """The longer rule is the more specific. Of equals, the one that asks wins."""
+    return len(rule.tool + rule.pattern.rstrip(" :*")), rule.verdict == "ask"
 
 
 def _runs(pattern: str, command: Command) -> bool:

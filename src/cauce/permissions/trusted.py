@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from cauce.core.environment import Environment
 from cauce.core.rules import Boundary, is_within
-from cauce.permissions.files import is_among, resolved, small_text
+from cauce.permissions.files import is_among, resolved, small_text, with_home
 from cauce.permissions.git_files import is_in_git_folder, run_by_git
 from cauce.permissions.python_files import is_imported
 from cauce.permissions.scripts import is_run_by
@@ -42,7 +43,7 @@ _BY_NAME = {
 _CLI_FILES = (".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
 
 
-def why_trusted(path: Path, workdir: Path, boundary: Boundary) -> str | None:
+def why_trusted(path: Path, workdir: Path, boundary: Boundary, environ: Environment) -> str | None:
     """A sentence for the prompt, or None for an ordinary file."""
     # The working directory may itself lie below one of these names.
     top = workdir if path.is_relative_to(workdir) else Path(path.anchor)
@@ -51,19 +52,20 @@ def why_trusted(path: Path, workdir: Path, boundary: Boundary) -> str | None:
         links = [workdir / name for name in known if (workdir / name).is_symlink()]
         if names & known or is_within(path, map(resolved, links)):
             return reason
-    if is_in_git_folder(path, top) or run_by_git(path):
+    if is_in_git_folder(path, top) or run_by_git(path, environ):
         return GIT
     if is_among(path, boundary.config_files) or _is_env_of_a_config(path):
         return CONFIG
     if is_imported(path, boundary.modules):
         return CODE
-    if any(is_run_by(path, command, folder) for folder, command in boundary.server_commands):
-        return SERVER
+    for folder, command in boundary.server_commands:
+        if is_run_by(path, command, folder, environ):
+            return SERVER
     if _is_in_state(path, workdir, boundary.state_dir):
         return STATE
-    if _is_used_by_cli(path, workdir) or is_within(path, _cli_homes()):
+    if _is_used_by_cli(path, workdir, environ) or is_within(path, _cli_homes(environ)):
         return AGENT_CLI
-    if is_among(path.parent, _command_folders()):
+    if is_among(path.parent, _command_folders(environ)):
         return SHELL
     return None
 
@@ -82,7 +84,7 @@ def _is_in_state(path: Path, workdir: Path, state_dir: Path | None) -> bool:
     return is_within(path, [state_dir])
 
 
-def _is_used_by_cli(path: Path, workdir: Path) -> bool:
+def _is_used_by_cli(path: Path, workdir: Path, environ: Environment) -> bool:
     """Claude Code's settings for a project, and what their hooks and servers run."""
     repository = next((each for each in workdir.parents if (each / ".git").exists()), workdir)
     for folder in {workdir, repository}:
@@ -91,7 +93,7 @@ def _is_used_by_cli(path: Path, workdir: Path) -> bool:
         for file in files:
             with suppress(ValueError, RecursionError):
                 commands += _strings(json.loads(small_text(file)))
-        if is_among(path, files) or is_run_by(path, "\n".join(commands), folder):
+        if is_among(path, files) or is_run_by(path, "\n".join(commands), folder, environ):
             return True
     return False
 
@@ -107,10 +109,11 @@ def _strings(value: object) -> Iterator[str]:
         yield from _strings([each for key, each in value.items() if key != "permissions"])
 
 
-def _cli_homes() -> list[Path]:
-    home = os.environ.get("CLAUDE_CONFIG_DIR")
-    return [resolved(Path(home))] if home else []
+def _cli_homes(environ: Environment) -> list[Path]:
+    home = environ.get("CLAUDE_CONFIG_DIR")
+    return [resolved(with_home(home, environ))] if home else []
 
 
-def _command_folders() -> list[Path]:
-    return [resolved(Path(folder)) for folder in os.get_exec_path() if Path(folder).is_absolute()]
+def _command_folders(environ: Environment) -> list[Path]:
+    folders = map(Path, os.get_exec_path(environ))
+    return [resolved(folder) for folder in folders if folder.is_absolute()]

@@ -1,7 +1,7 @@
 """The two things that end a turn from outside: its deadline, and a person's stop."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from typing import Any, Literal, Self, TypeVar
 
 T = TypeVar("T")
@@ -10,12 +10,17 @@ Reason = Literal["timeout", "cancelled"]
 
 
 class TurnInterrupted(Exception):
+    """Raised where a turn waits, once it has been stopped or its time is up."""
+
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
 
 
 class Deadline:
-    """Bounds single waits and never spans a `yield`, so a generator's consumer is not cancelled.
+    """A time limit that can be paused, or cut short by `stop`. Whoever runs the turn owns it.
+
+    Its clock runs inside a `with` block. It bounds one wait at a time and never spans a `yield`,
+    so a generator's consumer is not cancelled.
 
     It works as `asyncio.timeout` does, with one timer for the turn in place of one for each delta.
     """
@@ -51,11 +56,19 @@ class Deadline:
                 self._cancelled = self._waiter.cancel()
 
     def check(self) -> None:
+        """Raise `TurnInterrupted` if it is stopped or the time is up."""
+        if self._timer and self._timer.when() <= self._loop.time():
+            self.stop("timeout")
         if self._reason:
             raise TurnInterrupted(self._reason)
 
     async def within(self, work: Awaitable[T]) -> T:
-        """Await `work`, or cancel it and raise `TurnInterrupted`. Call `check` first."""
+        """Await `work`, or cancel it and raise `TurnInterrupted`, at once if it is too late."""
+        try:
+            self.check()
+        except TurnInterrupted:
+            _discard(work)
+            raise
         self._waiter = task = asyncio.current_task()
         assert task is not None
         try:
@@ -69,3 +82,10 @@ class Deadline:
             if self._cancelled:
                 self._cancelled = False
                 task.uncancel()
+
+
+def _discard(work: Awaitable[Any]) -> None:
+    if isinstance(work, asyncio.Future):
+        work.cancel()
+    elif isinstance(work, Coroutine):
+        work.close()

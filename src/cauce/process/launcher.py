@@ -1,47 +1,31 @@
-"""Running a command to its end, bounded in time and output, with nothing left running after it."""
+"""The one place where cauce starts a process."""
 
 import asyncio
 import os
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Any, TypeVar
 
-from cauce.core.processes import Completed
-from cauce.process import orphans
-from cauce.waiting import is_set_within
+from cauce.core.processes import Child, Completed
+from cauce.process import child, orphans
+from cauce.process.capture import Capture
+from cauce.process.group import ProcessGroup
 
 GRACE_SECONDS = 1.0
 
-
-class _Capture(asyncio.SubprocessProtocol):
-    """Tells an exit from the closing of the pipes, which a background child can hold open."""
-
-    def __init__(self, cap: int) -> None:
-        self._cap = cap
-        self.output = {1: bytearray(), 2: bytearray()}
-        self.dropped = 0
-        self.exited = asyncio.Event()
-        self.drained = asyncio.Event()
-
-    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        assert isinstance(data, bytes)
-        kept = self.output[fd]
-        kept += data
-        if (extra := len(kept) - self._cap) > 0:
-            del kept[:extra]
-            self.dropped += extra
-
-    def process_exited(self) -> None:
-        self.exited.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set()
+G = TypeVar("G", bound=ProcessGroup)
 
 
 class PlainLauncher:
-    """A `Launcher` whose programs run with all the rights of this process."""
+    """A `Launcher` whose programs run with all the rights of this process. A service owns one.
+
+    `owner` begins the mark of each program, by which the next service finds what this one left.
+    """
 
     def __init__(self, owner: str | None = None) -> None:
         self.owner = owner or orphans.new_owner()
@@ -58,105 +42,135 @@ class PlainLauncher:
         tether: bool = True,
         sweep: bool = False,
     ) -> Completed:
-        """Run `argv` with no input and no terminal.
-
-        Its process group is ended when it exits, times out or is cancelled. With `tether`, that
-        also happens when this process is killed. With `sweep`, on Linux, any daemon that it
-        started ends with it. Raises `OSError` if it cannot be started.
-        """
         async with AsyncExitStack() as stack:
             if sweep:
-                mark = orphans.new_mark(self.owner)
-                env = {**env, orphans.MARK: mark}
-                stack.push_async_callback(asyncio.to_thread, orphans.sweep, mark)
-            before_exec = await stack.enter_async_context(_watcher()) if tether else None
-            start = asyncio.get_running_loop().subprocess_exec(
-                lambda: _Capture(max_output),
-                *argv,
-                stdin=DEVNULL,
-                stdout=PIPE,
-                stderr=STDOUT if merge_stderr else PIPE,
+                env = self._marked(env, stack)
+            watcher = await stack.enter_async_context(_watching(0)) if tether else None
+            capture = await _spawn(
+                partial(Capture, max_output),
+                argv,
+                watcher,
                 cwd=cwd,
                 env=env,
-                start_new_session=True,
-                preexec_fn=before_exec,
+                stdin=DEVNULL,
+                stderr=STDOUT if merge_stderr else PIPE,
             )
-            transport, capture = await _finish_starting(asyncio.create_task(start))
             try:
-                in_time = await is_set_within(capture.exited, timeout)
+                in_time = await capture.exits_within(timeout)
             finally:
-                await _end_group(transport, capture)
-        returncode = transport.get_returncode()
-        assert returncode is not None
-        stdout, stderr = map(bytes, capture.output.values())
-        return Completed(returncode, stdout, stderr, not in_time, capture.dropped)
+                await capture.end(GRACE_SECONDS)
+        return capture.completed(timed_out=not in_time)
+
+    async def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path | None,
+        env: Mapping[str, str],
+        stderr: Callable[[bytes], object] | None = None,
+        share_stderr: bool = False,
+        sweep: bool = False,
+    ) -> Child:
+        stack = AsyncExitStack()
+        try:
+            if sweep:
+                env = self._marked(env, stack)
+            watcher = await stack.enter_async_context(_watching(child.TERM_GRACE_SECS))
+            return await _spawn(
+                partial(child.PipedChild, stderr, watcher.dismiss, stack.aclose),
+                argv,
+                watcher,
+                cwd=cwd,
+                env=env,
+                stdin=PIPE,
+                stderr=None if share_stderr else PIPE,
+            )
+        except BaseException:
+            await stack.aclose()
+            raise
+
+    def _marked(self, env: Mapping[str, str], stack: AsyncExitStack) -> Mapping[str, str]:
+        """`env` with a new mark. Whatever carries the mark is killed when `stack` unwinds."""
+        mark = orphans.new_mark(self.owner)
+        stack.push_async_callback(asyncio.to_thread, orphans.sweep, mark)
+        return {**env, orphans.MARK: mark}
 
 
-async def _finish_starting(
-    starting: asyncio.Task[tuple[asyncio.SubprocessTransport, _Capture]],
-) -> tuple[asyncio.SubprocessTransport, _Capture]:
-    """Wait for a command to start. If cancelled, still wait, and then end its process group.
+@dataclass(frozen=True)
+class _Watcher:
+    """A shell that ends a program's process group if this process dies. It lives as long as that.
 
-    Cancelled in the middle of a start, asyncio would kill the command but not its children.
+    It reads the group's id from a pipe, and then waits for the pipe to close.
     """
-    try:
-        return await asyncio.shield(starting)
-    except asyncio.CancelledError:
-        while not starting.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([starting])
-        if not starting.cancelled() and starting.exception() is None:
-            await _end_group(*starting.result())
-        raise
+
+    shell: asyncio.subprocess.Process
+    pipe: int
+
+    def send_group_id(self) -> None:
+        """Called by the program between fork and exec, so it is watched before it can act."""
+        os.write(self.pipe, b"%d\n" % os.getpid())
+
+    def dismiss(self) -> None:
+        # `Process.kill` polls first, and would take an exit status that asyncio waits for.
+        if self.shell.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.shell.pid, signal.SIGKILL)
 
 
 @asynccontextmanager
-async def _watcher() -> AsyncIterator[Callable[[], None]]:
-    """Start a shell that kills a command's process group if this process dies.
-
-    The shell reads the group's id from a pipe, then waits for the pipe to close. What is yielded
-    sends that id, and must be called in the command's own process, between fork and exec. So the
-    command is watched before it can do anything.
-    """
+async def _watching(grace_secs: float) -> AsyncIterator[_Watcher]:
+    """With `grace_secs`, the group gets SIGTERM that long before SIGKILL."""
+    steps = ["read group || exit", "read _"]
+    if grace_secs:
+        steps += ['kill -s TERM -- "-$group" || exit', f"sleep {grace_secs:g}"]
+    steps.append('kill -s KILL -- "-$group"')
     read_end, write_end = os.pipe()
-
-    def send_group_id() -> None:
-        os.write(write_end, b"%d\n" % os.getpid())
-
     try:
         shell = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", 'read group || exit; read _; kill -s KILL -- "-$group"'),
+            *("/bin/sh", "-c", "; ".join(steps)),
             stdin=read_end,
             stdout=DEVNULL,
             stderr=DEVNULL,
             env={},
             start_new_session=True,
         )
+        watcher = _Watcher(shell, write_end)
         try:
-            yield send_group_id
+            yield watcher
         finally:
-            with suppress(ProcessLookupError):
-                shell.kill()
+            watcher.dismiss()
             await shell.wait()
     finally:
         os.close(read_end)
         os.close(write_end)
 
 
-async def _end_group(transport: asyncio.SubprocessTransport, capture: _Capture) -> None:
+async def _spawn(
+    protocol: Callable[[], G], argv: Sequence[str], watcher: _Watcher | None, **options: Any
+) -> G:
+    """Start a program in a session of its own, so that Ctrl-C in a terminal reaches cauce alone.
+
+    If cancelled, it still waits for the start, and then ends the group. Left to itself, asyncio
+    would kill the program but not its children.
+    """
+    starting = asyncio.create_task(
+        asyncio.get_running_loop().subprocess_exec(
+            protocol,
+            *argv,
+            stdout=PIPE,
+            start_new_session=True,
+            preexec_fn=watcher.send_group_id if watcher else None,
+            **options,
+        )
+    )
     try:
-        # SIGTERM first: git removes its lock files on it.
-        _signal_group(transport.get_pid(), signal.SIGTERM)
-        await is_set_within(capture.drained, GRACE_SECONDS)
-    finally:
-        _signal_group(transport.get_pid(), signal.SIGKILL)
-        try:
-            await capture.exited.wait()
-        finally:
-            transport.close()
-
-
-def _signal_group(group: int, number: signal.Signals) -> None:
-    # macOS refuses with EPERM when only zombies are left.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
+        _, group = await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        while not starting.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([starting])
+        if not starting.cancelled() and starting.exception() is None:
+            _, group = starting.result()
+            await group.end(GRACE_SECONDS)
+        raise
+    return group

@@ -1,11 +1,12 @@
-"""Sessions made ahead, each with its folder and its process, for conversations yet to begin."""
+"""Sessions and processes made ahead, for conversations and requests yet to come."""
 
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
 
 from cauce.core.errors import CauceError
-from cauce.core.session import Session
+from cauce.core.state import State
 from cauce.waiting import is_set_within
 
 log = logging.getLogger(__name__)
@@ -16,15 +17,28 @@ REFILL_AFTER_SECS = 0.25
 _LONGEST_PAUSE_SECS = 300.0
 
 
-class Spares:
-    def __init__(self, count: int, make: Callable[[], Session]) -> None:
+class Spare(Protocol):
+    """What can be made ahead, such as a `Session`."""
+
+    async def prepare(self, state: State) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+S = TypeVar("S", bound=Spare)
+
+
+class Spares(Generic[S]):
+    """Keeps `count` spares ready while `run` runs. It owns each one until that is taken."""
+
+    def __init__(self, count: int, make: Callable[[], S]) -> None:
         self._count = count
         self._make = make
-        self._ready: list[Session] = []
-        self._making: Session | None = None
+        self._ready: list[S] = []
+        self._making: S | None = None
         self._taken = asyncio.Event()
 
-    def take(self) -> Session | None:
+    def take(self) -> S | None:
         """One that is still starting is better than none: its first turn waits for it."""
         self._taken.set()
         if self._ready:
@@ -33,6 +47,7 @@ class Spares:
         return spare
 
     async def run(self) -> None:
+        """Until cancelled, which closes the spares that are left."""
         pause = 1.0
         try:
             while True:
@@ -48,12 +63,12 @@ class Spares:
                 if await is_set_within(self._taken, CHECK_SECS):
                     await asyncio.sleep(REFILL_AFTER_SECS)
         finally:
-            for spare in filter(None, [*self._ready, self._making]):
+            while spare := self.take():
                 await spare.close()
 
     async def _fill(self) -> None:
         for spare in list(self._ready):
-            if spare in self._ready:
+            if spare in self._ready:  # It may have been taken meanwhile.
                 await spare.prepare({})  # Replaces what has died or gone out of date.
         while len(self._ready) < self._count and not self._taken.is_set():
             self._making = spare = self._making or self._make()

@@ -11,7 +11,7 @@ A = TypeVar("A", bound=msgspec.Struct)
 
 
 class Arguments(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
+    """Base of a tool's arguments."""
 
 
 def spec_of(name: str, description: str, arguments: type[msgspec.Struct]) -> ToolSpec:
@@ -19,7 +19,10 @@ def spec_of(name: str, description: str, arguments: type[msgspec.Struct]) -> Too
     _, definitions = msgspec.json.schema_components([arguments])
     schema: dict[str, Any] = definitions.pop(arguments.__name__)
     del schema["title"]
-    return ToolSpec(name, description, schema | ({"$defs": definitions} if definitions else {}))
+    schema.pop("description", None)  # The class's docstring is not for the model.
+    if definitions:
+        schema["$defs"] = definitions
+    return ToolSpec(name, description, schema)
 
 
 def read_arguments(call: ToolCall, arguments: type[A]) -> A:

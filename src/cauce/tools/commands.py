@@ -12,6 +12,7 @@ from cauce.core.requests import ask_to_run
 from cauce.core.settings import doc
 from cauce.core.shortening import without_cut_line
 from cauce.core.tools import Tool, ToolError
+from cauce.permissions.actions import RunCommand
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
 
@@ -22,16 +23,22 @@ _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_PAGER": "c
 
 
 class _Bash(Arguments):
+    """The arguments of `bash`."""
+
     command: str
     timeout_secs: _Seconds = 120
 
 
 class _Git(Arguments):
+    """The arguments of `git`."""
+
     args: Annotated[list[str], Meta(min_length=1), doc('Such as ["commit", "-m", "Fix it"].')]
     timeout_secs: _Seconds = 120
 
 
 class Bash(Tool):
+    """The `bash` tool of one model in one folder."""
+
     spec = spec_of(
         "bash",
         "Run a shell command in the working directory. Each call gets a new shell with no input, "
@@ -52,8 +59,8 @@ class Bash(Tool):
         line, _, _ = self.command(call)
         if "\0" in line:
             raise ToolError("A command cannot hold a NUL character.")
-        ruling = self._context.judge.command(line)
-        if not self._context.asks("Bash", ruling):
+        ruling = self._context.permit(RunCommand(line))
+        if ruling.verdict == "allow":
             return None
         return ask_to_run(call.id, call.name, line, ruling)
 
@@ -81,9 +88,11 @@ class Bash(Tool):
 
 
 class Git(Bash):
+    """The `git` tool, which is judged as the command line that it amounts to."""
+
     spec = spec_of("git", "Run git in the working directory, with no shell.", _Git)
 
     def command(self, call: ToolCall) -> tuple[str, list[str], float]:
         args = read_arguments(call, _Git)
-        argv = ["git", *args.args[args.args[0] == "git" :]]
+        argv = args.args if args.args[0] == "git" else ["git", *args.args]
         return shlex.join(argv), argv, args.timeout_secs

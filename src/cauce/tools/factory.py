@@ -34,19 +34,22 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelTools:
-    """What one model may use, under its own rules."""
+    """What one model may use, under its own rules. It is a value, which an agent holds."""
 
     rules: ToolRules
     boundary: Boundary
+    environ: Environment
     env: dict[str, str]
+    """The part of `environ` that a command gets."""
     launcher: Launcher
     added: list[Tool]
     """Python functions and MCP tools, which are the same in every folder."""
 
     def at(self, workdir: Path) -> list[Tool]:
-        context = ToolContext(Judge(self.rules, self.boundary, workdir), self.env, self.launcher)
+        judge = Judge(self.rules, self.boundary, workdir, self.environ)
+        context = ToolContext(judge, self.env, self.launcher)
         granted = self.rules.tools
-        shell = [rule.written.lower() for rule in self.rules.rules if rule.tool == "Bash"]
+        shell = [rule.written.lower() for rule in self.rules if rule.tool == "Bash"]
         built_in: list[tuple[Tool, bool]] = [
             (ReadFile(context), any(name in granted for name in READERS)),
             (WriteFile(context), any(name in granted for name in WRITERS)),
@@ -58,7 +61,10 @@ class ModelTools:
 
 
 class ToolFactory:
-    """Makes the tools of an agent's models, which share an MCP server if they set it up alike."""
+    """Makes the tools of an agent's models, which share an MCP server if they set it up alike.
+
+    Whoever starts the agent owns it.
+    """
 
     def __init__(
         self,
@@ -92,7 +98,7 @@ class ToolFactory:
         for name, server in settings.mcp_servers.items():
             tools = await self._server(name, server, env).tools(rules)
             added += self._granted(f"mcp__{name}", tools)
-        return ModelTools(rules, self._boundary, env, self._launcher, added)
+        return ModelTools(rules, self._boundary, self._environ, env, self._launcher, added)
 
     def _server(self, name: str, settings: McpServerSettings, env: dict[str, str]) -> "McpServer":
         if not find_spec("mcp"):
@@ -103,7 +109,7 @@ class ToolFactory:
         if key not in self._servers:
             try:
                 self._servers[key] = McpServer(
-                    name, settings, env, self._folder, self._scanner, self._environ
+                    name, settings, env, self._folder, self._scanner, self._environ, self._launcher
                 )
             except ConfigError as error:
                 raise error.under("mcp_servers", name) from None

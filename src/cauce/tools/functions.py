@@ -1,6 +1,5 @@
 """A plain typed Python function as a tool. Its docstring is what the model is told."""
 
-import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, get_type_hints
@@ -12,10 +11,13 @@ from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
 from cauce.core.rules import Verdict
 from cauce.core.tools import Tool
+from cauce.threads import on_daemon_thread
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 
 
 class FunctionTool(Tool):
+    """A user's function. One instance serves all the conversations of a model."""
+
     def __init__(self, name: str, function: Callable[..., Any], verdict: Verdict) -> None:
         self.verdict = verdict
         self._function = function
@@ -34,12 +36,10 @@ class FunctionTool(Tool):
         if inspect.iscoroutinefunction(self._function):
             result = await self._function(**values)
         else:
-            result = await asyncio.to_thread(self._function, **values)
-        yield (
-            result
-            if isinstance(result, str)
-            else msgspec.json.encode(result, enc_hook=str).decode()
-        )
+            result = await on_daemon_thread(lambda: self._function(**values))
+        if not isinstance(result, str):
+            result = msgspec.json.encode(result, enc_hook=str).decode()
+        yield result
 
 
 def _arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
@@ -48,5 +48,8 @@ def _arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
     for name, each in inspect.signature(function).parameters.items():
         if name not in hints or each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
             raise TypeError(f"`{name}` must be a named parameter with a type")
-        fields.append((name, hints[name], *([] if each.default is each.empty else [each.default])))
+        if each.default is each.empty:
+            fields.append((name, hints[name]))
+        else:
+            fields.append((name, hints[name], each.default))
     return msgspec.defstruct("ToolArguments", fields, bases=(Arguments,), kw_only=True)

@@ -5,25 +5,26 @@ import hashlib
 import logging
 import re
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters
-from mcp.client.stdio import stdio_client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CONNECTION_CLOSED, CallToolResult
 
 from cauce.core.environment import Environment, secret
 from cauce.core.errors import StartError, first_cause
 from cauce.core.messages import ToolCall
+from cauce.core.processes import Launcher
 from cauce.core.rules import Verdict
 from cauce.core.settings import McpServerSettings
 from cauce.core.tools import Tool, ToolError, ToolSpec
 from cauce.output.scanner import Scanner
 from cauce.permissions.tool_rules import ToolRules
-from cauce.tools.stderr_log import logged_stderr
+from cauce.tools.mcp_stdio import EXIT_SECS, stdio_transport
+from cauce.tools.stderr_log import StderrLog
 from cauce.waiting import wait_for
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ _NAME_CHARS = 64  # The most that OpenAI takes.
 
 
 class McpServer:
+    """The connection to one server, made when needed. A `ToolFactory` owns it."""
+
     def __init__(
         self,
         name: str,
@@ -42,10 +45,13 @@ class McpServer:
         folder: Path,
         scanner: Scanner,
         environ: Environment,
+        launcher: Launcher,
     ) -> None:
         self._name = name
         self._settings = settings
-        self._env = env | {n: environ[n] for n in settings.pass_env if n in environ}
+        passed = {name: environ[name] for name in settings.pass_env if name in environ}
+        self._env = env | passed | settings.env
+        self._launcher = launcher
         self._folder = folder
         self._scanner = scanner
         self._token = settings.token_env and secret(environ, settings.token_env, "token_env")
@@ -105,27 +111,33 @@ class McpServer:
 
     async def _hold(self, ready: asyncio.Future[Client]) -> None:
         """The library's connection must be opened and closed by one task."""
-        settings = self._settings
         async with AsyncExitStack() as stack:
-            if settings.url:
-                headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
-                http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
-                await stack.enter_async_context(http)
-                client = Client(streamable_http_client(settings.url, http_client=http))
+            if url := self._settings.url:
+                client = await self._over_http(url, stack)
             else:
-                program = StdioServerParameters(
-                    command=str(settings.command),
-                    args=settings.args,
-                    env=self._env | settings.env,
-                    cwd=self._folder,
-                )
-                stderr = await stack.enter_async_context(logged_stderr(self._name, self._scanner))
-                client = Client(stdio_client(program, stderr))
+                client = await self._over_stdio(stack)
             ready.set_result(await stack.enter_async_context(client))
             await asyncio.Event().wait()
 
+    async def _over_http(self, url: str, stack: AsyncExitStack) -> Client:
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
+        await stack.enter_async_context(http)
+        return Client(streamable_http_client(url, http_client=http))
+
+    async def _over_stdio(self, stack: AsyncExitStack) -> Client:
+        stderr = stack.enter_context(closing(StderrLog(self._name, self._scanner)))
+        argv = [str(self._settings.command), *self._settings.args]
+        server = await self._launcher.start(
+            argv, cwd=self._folder, env=self._env, stderr=stderr.write, sweep=True
+        )
+        stack.push_async_callback(server.end, EXIT_SECS)
+        return Client(stdio_transport(self._name, server))
+
 
 class _McpTool(Tool):
+    """One tool of a server, under a name that every model API takes."""
+
     def __init__(self, server: McpServer, name: str, spec: ToolSpec, verdict: Verdict) -> None:
         self._server, self._name = server, name
         self.spec, self.verdict = spec, verdict

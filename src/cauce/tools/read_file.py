@@ -17,6 +17,7 @@ from cauce.core.rules import Ruling
 from cauce.core.settings import doc
 from cauce.core.shortening import start_of
 from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
+from cauce.permissions.actions import ReadPath
 from cauce.permissions.tool_rules import covers
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
@@ -28,6 +29,8 @@ _SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
 
 
 class _Read(Arguments):
+    """The arguments of `read_file`."""
+
     path: Annotated[str, doc("A file or a folder, relative to the working directory.")] = "."
     offset: Annotated[int, Meta(ge=0, le=10**9), doc("The first line to give, from 1.")] = 1
     limit: Annotated[int, Meta(ge=1, le=10**9), doc("The most lines to give.")] = 2000
@@ -36,6 +39,8 @@ class _Read(Arguments):
 
 
 class ReadFile(Tool):
+    """The `read_file` tool of one model in one folder."""
+
     spec = spec_of("read_file", "Read a text file, list a folder, or search in files.", _Read)
     native_too = True
 
@@ -44,10 +49,15 @@ class ReadFile(Tool):
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         args = read_arguments(call, _Read)
-        path = self._context.reach(args.path)
-        tool = "Grep" if args.pattern else "Glob" if os.path.isdir(path) else "Read"  # noqa: PTH112
-        ruling = self._context.judge.read(tool, path, call.name)
-        if not self._context.asks(tool, ruling):
+        path = self._context.resolve(args.path)
+        if args.pattern:
+            action = ReadPath("Grep", path, call.name)
+        elif os.path.isdir(path):  # noqa: PTH112
+            action = ReadPath("Glob", path, call.name)
+        else:
+            action = ReadPath("Read", path, call.name)
+        ruling = self._context.permit(action)
+        if ruling.verdict == "allow":
             return None
         return ask_to_use(call.id, call.name, call.arguments | {"reaches": str(path)}, ruling)
 
@@ -55,7 +65,7 @@ class ReadFile(Tool):
         yield await asyncio.to_thread(self._read, read_arguments(call, _Read))
 
     def _read(self, args: _Read) -> str:
-        path = self._context.reach(args.path)
+        path = self._context.resolve(args.path)
         lines: Iterable[str]
         if args.pattern:
             lines = self._search(path, args)
@@ -64,7 +74,7 @@ class ReadFile(Tool):
         elif args.glob:
             lines = (f"{file.relative_to(path)}\n" for file in self._walk(path, args.glob))
         else:
-            lines = sorted(f"{each.name}{'/' * each.is_dir()}\n" for each in path.iterdir())
+            lines = sorted(map(_entry, path.iterdir()))
         return _window(lines, max(args.offset, 1), args.limit)
 
     def _search(self, top: Path, args: _Read) -> Iterator[str]:
@@ -75,7 +85,7 @@ class ReadFile(Tool):
         except re2.error:
             raise ToolError("`pattern` is not a regular expression in RE2's syntax.") from None
         top.stat()
-        granted = self._context.judge.read("Grep", top, self.spec.name)
+        granted = self._context.ruling(ReadPath("Grep", top, self.spec.name))
         for file in self._walk(top, args.glob) if top.is_dir() else [top]:
             try:
                 text = text_of(file)
@@ -88,8 +98,8 @@ class ReadFile(Tool):
                         yield f"{name}:{number}: {start_of(line, _MATCH_CHARS)}\n"
 
     def _may_search(self, file: Path, granted: Ruling) -> bool:
-        """Leave to search a folder does not cover a file that a narrower rule asks for."""
-        ruling = self._context.judge.read("Grep", file, self.spec.name)
+        """Permission to search a folder does not cover a file that a narrower rule asks for."""
+        ruling = self._context.ruling(ReadPath("Grep", file, self.spec.name))
         return ruling.verdict == "allow" or ruling == granted
 
     def _walk(self, top: Path, glob: str) -> Iterator[Path]:
@@ -111,6 +121,10 @@ def text_of(path: Path, errors: str = "replace") -> str:
     if b"\0" in (data := path.read_bytes()):
         raise ToolError(f"{path} is not a text file.")
     return data.decode(errors=errors)
+
+
+def _entry(path: Path) -> str:
+    return f"{path.name}/\n" if path.is_dir() else f"{path.name}\n"
 
 
 def _window(lines: Iterable[str], offset: int, limit: int) -> str:

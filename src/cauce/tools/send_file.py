@@ -8,36 +8,48 @@ from typing import Annotated
 from cauce.core.channel import MAX_FILE_BYTES
 from cauce.core.events import ApprovalRequest, FileSent
 from cauce.core.messages import ToolCall
+from cauce.core.requests import ask_to_use
+from cauce.core.rules import Ruling
 from cauce.core.settings import doc
 from cauce.core.tools import Tool, ToolError
+from cauce.permissions.actions import SendPath
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
 
 
 class _Send(Arguments):
+    """The arguments of `send_file`."""
+
     path: Annotated[str, doc("Relative to the working directory.")]
 
 
 class SendFile(Tool):
+    """The `send_file` tool of one model in one folder."""
+
     spec = spec_of("send_file", "Send a file of the working directory to the user.", _Send)
 
     def __init__(self, context: ToolContext) -> None:
         self._context = context
-        self.verdict = context.judge.rules.judge("send_file")
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
-        self._find(call)
-        return super().review(call)
+        _, ruling = self._find(call)
+        if ruling.verdict == "allow":
+            return None
+        return ask_to_use(call.id, call.name, call.arguments, ruling)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[FileSent, None]:
         """The room's answer to the file is the result."""
-        path = self._find(call)
-        yield FileSent(path.name, await asyncio.to_thread(path.read_bytes))
+        yield await asyncio.to_thread(self._read, call)
 
-    def _find(self, call: ToolCall) -> Path:
-        path = self._context.reach(read_arguments(call, _Send).path)
-        if self._context.judge.boundary.judge_path(path, self._context.workdir, "allow") != "allow":
+    def _read(self, call: ToolCall) -> FileSent:
+        path, _ = self._find(call)
+        return FileSent(path.name, path.read_bytes())
+
+    def _find(self, call: ToolCall) -> tuple[Path, Ruling]:
+        path = self._context.resolve(read_arguments(call, _Send).path)
+        ruling = self._context.ruling(SendPath(path))
+        if ruling.verdict == "deny":
             raise ToolError("Only a file of the working directory can be sent.")
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(f"That is not a file of at most {MAX_FILE_BYTES >> 20} MiB.")
-        return path
+        return path, ruling

@@ -10,12 +10,15 @@ from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_to_change, ask_to_replace, edited
 from cauce.core.settings import doc
 from cauce.core.tools import Tool, ToolError
+from cauce.permissions.actions import WritePath
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
 from cauce.tools.read_file import text_of
 
 
 class _Write(Arguments):
+    """The arguments of `write_file`."""
+
     path: Annotated[str, doc("Relative to the working directory.")]
     content: Annotated[str | None, doc("The whole new text of the file.")] = None
     old_text: Annotated[str, doc("Or, to edit: exact text that occurs once in the file.")] = ""
@@ -24,6 +27,8 @@ class _Write(Arguments):
 
 
 class WriteFile(Tool):
+    """The `write_file` tool of one model in one folder."""
+
     spec = spec_of("write_file", "Create or overwrite a text file, or edit one.", _Write)
     native_too = True
 
@@ -32,9 +37,9 @@ class WriteFile(Tool):
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         args = read_arguments(call, _Write)
-        path, tool = self._context.reach(args.path), "Edit" if args.old_text else "Write"
-        ruling, workdir = self._context.judge.write(tool, path), self._context.workdir
-        if not self._context.asks(tool, ruling):
+        path, workdir = self._context.resolve(args.path), self._context.workdir
+        ruling = self._context.permit(WritePath("Edit" if args.old_text else "Write", path))
+        if ruling.verdict == "allow":
             return None
         if args.old_text and not path.is_relative_to(workdir):
             # Whether the text is in that file is not yet for the model to know.
@@ -47,7 +52,7 @@ class WriteFile(Tool):
         yield await asyncio.to_thread(self._write, read_arguments(call, _Write))
 
     def _write(self, args: _Write) -> str:
-        path = self._context.reach(args.path)
+        path = self._context.resolve(args.path)
         if path.exists() and not path.is_file():
             raise ToolError(f"{path} is not a regular file.")
         data = _new_text(path, args).encode(errors="surrogateescape")

@@ -15,7 +15,7 @@ from cauce.core.events import Question, Retract
 from cauce.core.provider import SessionSpec
 from cauce.core.rules import Boundary
 from cauce.permissions.tool_rules import CLAUDE_TOOLS
-from cauce.providers.claude_code import watch
+from cauce.providers.claude_code import live
 from tests.support.claude import CLAUDE, fake_claude
 from tests.support.script import Call, Cut, Fail, Hold
 from tests.support.sessions import Talk, only, shown
@@ -225,8 +225,8 @@ async def test_a_killed_parent_leaves_no_process(claude_env, model, work):
 
 
 async def test_a_silent_process_is_ended(claude, tmp_path, work, monkeypatch):
-    monkeypatch.setattr(watch, "SILENCE_SECS", 1.0)
-    monkeypatch.setattr(watch, "INTERRUPT_GRACE_SECS", 0.1)
+    monkeypatch.setattr(live, "SILENCE_SECS", 1.0)
+    monkeypatch.setattr(live, "INTERRUPT_GRACE_SECS", 0.1)
     mute = fake_claude(tmp_path, "open('pid', 'w').write(str(os.getpid())); time.sleep(300)")
     assert "silent" in (await claude(binary=mute).say("hi")).error
     assert not running(await pid_in(work / "pid"))

@@ -71,7 +71,7 @@ async def test_only_a_failure_to_start_raises(tmp_path):
 
 
 async def test_cancelling_kills_a_process_that_ignores_sigterm(tmp_path, monkeypatch):
-    monkeypatch.setattr("cauce.providers.claude_code.child.TERM_GRACE_SECS", 0.1)
+    monkeypatch.setattr("cauce.process.child.TERM_GRACE_SECS", 0.1)
     body = "signal.signal(15, signal.SIG_IGN); open('pid', 'w').write(str(os.getpid()))\n"
     binary = fake_claude(tmp_path, body + "time.sleep(300)")
     task = asyncio.create_task(events_of(binary=binary, workdir=tmp_path))

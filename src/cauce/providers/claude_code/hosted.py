@@ -19,6 +19,7 @@ def cli_name(tool: str) -> str:
 
 
 def servers_of(tools: Tools | None) -> dict[str, dict[str, ToolSpec]]:
+    """The tools by server, and by their name in it."""
     servers: dict[str, dict[str, ToolSpec]] = {}
     for spec in tools.specs if tools else []:
         _, server, name = cli_name(spec.name).split("__", 2)
@@ -26,7 +27,9 @@ def servers_of(tools: Tools | None) -> dict[str, dict[str, ToolSpec]]:
     return servers
 
 
-class Hosted:
+class HostedTools:
+    """Answers the CLI's MCP messages, and runs each call in a task. A `LiveProcess` owns it."""
+
     def __init__(
         self,
         tools: Tools | None,
@@ -38,11 +41,19 @@ class Hosted:
         self._respond = respond
         self._emit = emit
         self._calls: set[asyncio.Task[None]] = set()
-        self.open_requests: set[str] = set()
+        self._open_requests: set[str] = set()
 
     @property
     def busy(self) -> bool:
         return bool(self._calls)
+
+    @property
+    def waiting(self) -> bool:
+        """Whether a person is being asked."""
+        return bool(self._open_requests)
+
+    def settle(self, request_id: str) -> None:
+        self._open_requests.discard(request_id)
 
     def feed(self, control_id: str, request: Json) -> None:
         server, message = wire.text(request, "server_name"), wire.table(request, "message")
@@ -66,7 +77,10 @@ class Hosted:
                 ]
                 reply({"tools": listed})
             case "tools/call" if spec := offered.get(wire.text(params, "name")):
-                call = ToolCall(uuid.uuid4().hex, spec.name, wire.table(params, "arguments"))
+                call_id = wire.text(wire.table(params, "_meta"), "claudecode/toolUseId")
+                call = ToolCall(
+                    call_id or uuid.uuid4().hex, spec.name, wire.table(params, "arguments")
+                )
                 self._calls.add(task := asyncio.create_task(self._run(call, reply)))
                 task.add_done_callback(self._calls.discard)
             case _:
@@ -76,7 +90,7 @@ class Hosted:
         for task in self._calls:
             task.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
-        self.open_requests.clear()
+        self._open_requests.clear()
 
     async def _run(self, call: ToolCall, reply: Callable[[Json], None]) -> None:
         assert self._tools
@@ -87,7 +101,7 @@ class Hosted:
                     reply({"content": content, "isError": step.is_error})
                     continue
                 if isinstance(step, ApprovalRequest | Question):
-                    self.open_requests.add(step.id)
+                    self._open_requests.add(step.id)
                 elif isinstance(step, RequestWithdrawn):
-                    self.open_requests.discard(step.id)
+                    self.settle(step.id)
                 self._emit(step)

@@ -1,27 +1,31 @@
-"""Questions to the installed CLI about itself."""
+"""The installed CLI: starting it, and asking it about itself."""
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from cauce.core import wire
 from cauce.core.environment import Environment
 from cauce.core.errors import StartError
+from cauce.core.processes import Child, Launcher
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
-from cauce.providers.claude_code.child import INSTALL, Child
+from cauce.process.launcher import PlainLauncher
 from cauce.providers.claude_code.environment import API_KEY, cli_env
 
 OLDEST = (2, 1, 248)
 """Earlier versions ignore `client_composed`, and would run a chat message as a slash command."""
 
 _ANSWER_SECS = 30
+_INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
 
 
-async def check_version(binary: str, env: Mapping[str, str]) -> str:
-    found = re.search(rb"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", await _ask([binary, "--version"], env))
+async def check_version(launcher: Launcher, binary: str, env: Mapping[str, str]) -> str:
+    output = await _output_of(launcher, [binary, "--version"], env)
+    found = re.search(rb"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", output)
     if not found:
-        raise StartError(f"`{binary} --version` gave no version. {INSTALL}")
+        raise StartError(f"`{binary} --version` gave no version. {_INSTALL}")
     if tuple(map(int, found.groups())) < OLDEST:
         raise StartError(
             f"Claude Code {found[0].decode()} is too old to keep chat text from running as "
@@ -30,18 +34,39 @@ async def check_version(binary: str, env: Mapping[str, str]) -> str:
     return found[0].decode()
 
 
-async def logged_in(environ: Environment, binary: str = "claude") -> bool:
+async def logged_in(
+    environ: Environment, binary: str = "claude", launcher: Launcher | None = None
+) -> bool:
     """Whether the CLI says that it has a login. An API key alone is not one."""
     env = cli_env(ModelSettings(), Boundary(withheld=frozenset({API_KEY})), environ)
     try:
-        status = wire.decode(await _ask([binary, "auth", "status"], env))
+        status = wire.decode(
+            await _output_of(launcher or PlainLauncher(), [binary, "auth", "status"], env)
+        )
     except StartError:
         return False
     return bool(status and status.get("loggedIn"))
 
 
-async def _ask(argv: list[str], env: Mapping[str, str]) -> bytes:
-    child = await Child.spawn(argv, None, env)
+async def start_cli(
+    launcher: Launcher,
+    argv: Sequence[str],
+    cwd: Path | None,
+    env: Mapping[str, str],
+    stderr: Callable[[bytes], object] | None = None,
+    sweep: bool = False,
+) -> Child:
+    """Raises `StartError`, with the remedy, if it cannot be started."""
+    if cwd is not None and not cwd.is_dir():
+        raise StartError(f"cannot start in {cwd}: there is no such folder.")
+    try:
+        return await launcher.start(argv, cwd=cwd, env=env, stderr=stderr, sweep=sweep)
+    except OSError as error:
+        raise StartError(f"cannot start {argv[0]}: {error.strerror}. {_INSTALL}") from error
+
+
+async def _output_of(launcher: Launcher, argv: list[str], env: Mapping[str, str]) -> bytes:
+    child = await start_cli(launcher, argv, None, env)
     child.close_stdin()
     lines = []
     try:
@@ -51,5 +76,5 @@ async def _ask(argv: list[str], env: Mapping[str, str]) -> bytes:
     except TimeoutError:
         raise StartError(f"`{' '.join(argv)}` gave no answer in {_ANSWER_SECS} s.") from None
     finally:
-        await child.end()
+        await child.end(grace_secs=0)
     return b"\n".join(lines)

@@ -9,16 +9,21 @@ import msgspec
 
 from cauce.config.files import read_text
 from cauce.core.errors import ConfigError, StartError
+from cauce.core.processes import Launcher
 from cauce.core.tools import Tools
 from cauce.providers.claude_code.hosted import servers_of
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
 
+_IMPORT = re.compile(r"^@([\w./-]{1,200}\.md)\s*$", re.MULTILINE)
 _PROJECT_FILES = ("CLAUDE.md", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
 
 
 @dataclass(frozen=True)
 class Launch:
+    """All that a process is started from. It is a value: equal ones give the same process."""
+
+    launcher: Launcher
     model: str
     settings: ClaudeCodeSettings
     permissions: Permissions
@@ -28,16 +33,23 @@ class Launch:
     persist: bool = True
 
     @property
+    def workdir(self) -> Path:
+        return self.permissions.workdir
+
+    @property
+    def built_in_tools(self) -> list[str]:
+        return self.permissions.built_in_tools
+
+    @property
     def acts_unasked(self) -> bool:
-        rules = self.permissions.judge.rules.rules
-        return self.settings.trust_project or any(rule.verdict == "allow" for rule in rules)
+        return self.settings.trust_project or self.permissions.allows_any_call
 
     def stamp(self) -> object:
         """Differs once a process started earlier would not be the same as one started now."""
         binary = shutil.which(self.settings.binary, path=self.env.get("PATH"))
         files = [Path(binary)] if binary else []
         if self.settings.trust_project:
-            files += [self.permissions.workdir / name for name in _PROJECT_FILES]
+            files += [self.workdir / name for name in _PROJECT_FILES]
         return [file.stat().st_mtime_ns for file in files if file.exists()], self._project_notes()
 
     def argv(self, session_id: str, resume: bool, scratch: Path) -> list[str]:
@@ -51,7 +63,7 @@ class Launch:
             # Without this, a resumed session ignores a changed system prompt.
             *("--system-prompt-snapshot", "off"),
             *("--resume" if resume else "--session-id", session_id),
-            f"--tools={','.join(self.permissions.built_in_tools)}",
+            f"--tools={','.join(self.built_in_tools)}",
             *self._thinking(),
         ]
         if settings.trust_project:
@@ -93,8 +105,7 @@ class Launch:
         """The repository's CLAUDE.md, which the CLI loads only along with its hooks."""
         if self.settings.trust_project or not self.settings.working_dir:
             return []
-        workdir = self.permissions.workdir
-        folders = [workdir, *workdir.parents]
+        folders = [self.workdir, *self.workdir.parents]
         top = next((at for at, folder in enumerate(folders) if (folder / ".git").exists()), 0)
         notes = []
         for folder in reversed(folders[: top + 1]):
@@ -107,13 +118,14 @@ class Launch:
             return []
         # A link or an import in an untrusted repository could point at any file.
         file = file.resolve()
-        if not file.is_relative_to(repository) or self.permissions.judge.boundary.protects(file):
+        if not file.is_relative_to(repository) or self.permissions.protects(file):
             return []
         try:
             text = read_text(file)
         except ConfigError as error:
             raise StartError(error.problem) from None
         notes = [f"# Instructions from {file}\n\n{text}"]
-        for name in re.findall(r"^@([\w./-]{1,200}\.md)\s*$", text, re.MULTILINE) * imports:
-            notes += self._note(file.parent / name, repository, imports=False)
+        if imports:
+            for name in _IMPORT.findall(text):
+                notes += self._note(file.parent / name, repository, imports=False)
         return notes

@@ -3,54 +3,71 @@
 import asyncio
 import tempfile
 import uuid
+from collections import deque
 from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
 from cauce.core import wire
 from cauce.core.errors import StartError
 from cauce.core.events import Final, SessionEvent, Usage
+from cauce.core.processes import Child
 from cauce.core.session import Answer
 from cauce.core.wire import Json
-from cauce.providers.claude_code import watch
-from cauce.providers.claude_code.child import Child
+from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
-from cauce.providers.claude_code.hosted import Hosted
+from cauce.providers.claude_code.hosted import HostedTools
+from cauce.providers.claude_code.installed import start_cli
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.turn import TurnReader
-from cauce.providers.claude_code.watch import Cause, Watch
 from cauce.waiting import is_set_within
 
-_READY_SECS = 60.0
+SILENCE_SECS = 360.0
+"""The CLI sits out a stalled API stream for 300 s before it retries. A tool beats every 30 s."""
+INTERRUPT_GRACE_SECS = 3.0
+UNBEGUN_GRACE_SECS = 0.5
+"""How long a process that has taken no message gets to exit. It has no tool to end."""
+READY_SECS = 60.0
+
+Cause = Literal["timeout", "cancelled", "silence"]
 
 
 class LiveProcess:
+    """One `claude` process and the Claude session in it. The provider's `Pool` owns it."""
+
     def __init__(
         self,
         launch: Launch,
-        resume: str | None,
+        session_id: str,
+        blank: bool,
         child: Child,
         scratch: tempfile.TemporaryDirectory[str],
     ) -> None:
         self.launch = launch
-        self.session_id = resume or ""
-        self.blank = not resume
+        self.session_id = session_id
+        self.blank = blank
         """It holds nobody's history, and has been sent no message."""
         self.began = False
         """The CLI has taken a message, so its session exists."""
         self._stamp = launch.stamp()
         self._child = child
         self._scratch = scratch
-        self._now = asyncio.get_running_loop().time
-        self._control = Control(launch.permissions, self._send)
-        self._hosted = Hosted(launch.tools, self._control.succeed, self._emit)
-        self._watch: Watch | None = None
-        self._backlog: list[SessionEvent] = []
+        self._control = Control(launch.permissions, self._send, self._emit)
+        self._hosted = HostedTools(launch.tools, self._control.succeed, self._emit)
+        self._ready = asyncio.Event()
         self._idling: asyncio.Task[None] | None = None
         self._ended = False
+        self._closing = asyncio.Lock()
+        # Of the running turn:
+        self._deadline: Deadline | None = None
+        self._cause: Cause | None = None
+        """Why cauce has interrupted it."""
+        self._backlog: deque[SessionEvent] = deque()
+        """Events that come from no line of the CLI's."""
 
     @classmethod
     async def start(cls, launch: Launch, resume: str | None) -> Self:
@@ -58,41 +75,31 @@ class LiveProcess:
         scratch = tempfile.TemporaryDirectory(prefix="cauce-")
         try:
             argv = launch.argv(session_id, bool(resume), Path(scratch.name))
-            child = await Child.spawn(argv, launch.permissions.workdir, launch.env, sweep=True)
+            child = await start_cli(launch.launcher, argv, launch.workdir, launch.env, sweep=True)
         except BaseException:
             scratch.cleanup()
             raise
-        process = cls(launch, resume, child, scratch)
-        process.session_id = session_id
-        return process
+        return cls(launch, session_id, not resume, child, scratch)
 
     @property
     def alive(self) -> bool:
         return not self._ended and self._child.exit_code is None
 
-    @property
-    def outdated(self) -> bool:
-        return self._stamp != self.launch.stamp()
+    def suits(self, launch: Launch, resume: str | None) -> bool:
+        """Whether it can stand in for a process that would be started with these."""
+        right_session = self.session_id == resume if resume else self.blank
+        if not (right_session and self.alive and self.launch == launch):
+            return False
+        return self.began or self._stamp == launch.stamp()
 
-    async def warm_up(self) -> None:
-        """Returns once the CLI is ready. Until its first turn, its requests are still answered."""
-        ready = asyncio.Event()
+    def initialize(self) -> None:
+        """Have the CLI load now. Until its first turn, a task answers its requests."""
+        self._request("ready", "initialize")
+        self._idling = asyncio.create_task(self._idle())
 
-        async def idle() -> None:
-            try:
-                while (line := await self._child.line()) is not None:
-                    data = wire.decode(line) or {}
-                    if data.get("type") == "control_response":
-                        ready.set()
-                    self._serve(data, refuse=True)
-            finally:
-                ready.set()
-
-        self._send(
-            {"type": "control_request", "request_id": "ready", "request": {"subtype": "initialize"}}
-        )
-        self._idling = asyncio.create_task(idle())
-        if not await is_set_within(ready, _READY_SECS):
+    async def wait_until_ready(self) -> None:
+        """After `initialize`. It also returns when a turn takes the process."""
+        if not await is_set_within(self._ready, READY_SECS):
             await self.close()
         if not self.alive:
             raise StartError(f"Claude Code did not start. {self._child.stderr_tail}")
@@ -104,44 +111,32 @@ class LiveProcess:
 
         With no content, the CLI is told to compact its session.
         """
-        message_id = str(uuid.uuid4())
-        reader = TurnReader(message_id)
-        meter = Meter(self.launch.settings.price, spent_before, budgeted)
-        self._watch = clock = Watch(self._now(), self.launch.settings.timeout)
-        self._control.begin_turn()
-        self.blank = False
-        # `client_composed` keeps the CLI from reading `@path` and running `/command`.
-        message = {"role": "user", "content": "/compact" if content is None else content}
-        composed = content is not None
-        self._send(
-            {"type": "user", "uuid": message_id, "client_composed": composed, "message": message}
-        )
+        settings = self.launch.settings
+        meter = Meter(settings.price, spent_before, budgeted)
+        self._deadline = deadline = Deadline(settings.timeout)
+        reader = self._begin_turn(content)
         try:
             await self._stop_idling()
-            while reader.result is None and not self._child.spent and not self._missing(reader):
-                while self._backlog:
-                    yield self._backlog.pop(0)
-                if (line := self._child.take()) is None:
-                    await self._child.wait(clock.seconds_left(self._now()))
-                elif data := wire.decode(line):
-                    for event in reader.feed(data):
-                        yield (
-                            await meter.count(event, reader.model)
-                            if type(event) is Usage
-                            else event
-                        )
-                    self._backlog += self._serve(data, refuse=clock.cause is not None)
-                    self.began |= reader.init is not None
-                if not self._keep_time(clock, heard=line is not None):
-                    break
-            await self._hosted.cancel()
+            with suppress(TurnInterrupted), deadline:
+                async with aclosing(self._follow(reader, meter, deadline)) as events:
+                    async for event in events:
+                        yield event
+            if not self._is_over(reader):
+                self.interrupt("timeout")  # Unless it was interrupted for another cause.
+                # A CLI that has taken no message has nothing to wind up, and may be hung.
+                grace_secs = INTERRUPT_GRACE_SECS if self.began else 0
+                with suppress(TurnInterrupted), Deadline(grace_secs) as grace:
+                    async with aclosing(self._follow(reader, meter, grace)) as events:
+                        async for event in events:
+                            yield event
+            await self._end_calls()
             while self._backlog:
-                yield self._backlog.pop(0)
-            final = self._final(reader, clock.cause)
+                yield self._backlog.popleft()
+            final = self._final(reader, self._cause)
         finally:
-            self._watch = None
-            await self._hosted.cancel()
-            if reader.result is None or clock.cause in ("timeout", "silence"):
+            self._deadline = None
+            await self._end_calls()
+            if reader.result is None or self._cause in ("timeout", "silence"):
                 await self.close()
         rest, final = meter.settle(final)
         if rest != Usage():
@@ -149,67 +144,116 @@ class LiveProcess:
         yield final
 
     def answer(self, answer: Answer) -> None:
-        if self._watch:
-            self._backlog += self._control.answer(answer)
-            self._hosted.open_requests.discard(answer.request_id)
-            self._watch.pause(self._now(), self._waiting)
-            self._child.nudge()
+        if self._deadline:
+            self._control.answer(answer)
+            self._hosted.settle(answer.request_id)
+            self._deadline.pause(self._waiting)
+            self._child.wake()
 
     def interrupt(self, cause: Cause = "cancelled") -> None:
-        if self._watch and not self._watch.cause:
-            self._watch.interrupted(self._now(), cause)
-            request = {"subtype": "interrupt"}
-            self._send({"type": "control_request", "request_id": "stop", "request": request})
-            self._child.nudge()
+        if self._deadline and not self._cause:
+            self._cause = cause
+            self._deadline.stop()
+            self._control.refuse()
+            self._request("stop", "interrupt")
 
     async def close(self) -> None:
-        if not self._ended:
+        async with self._closing:
+            if self._ended:
+                return
             self._ended = True
             try:
-                await self._child.end()
-                await self._stop_idling()
+                await self._child.end(None if self.began else UNBEGUN_GRACE_SECS)
             finally:
                 self._scratch.cleanup()
+                await self._stop_idling()
+
+    def _begin_turn(self, content: list[Json] | None) -> TurnReader:
+        self.blank, self._cause = False, None
+        self._control.begin_turn()
+        message_id = str(uuid.uuid4())
+        message = {"role": "user", "content": "/compact" if content is None else content}
+        # `client_composed` keeps the CLI from reading `@path` and running `/command`.
+        composed = content is not None
+        self._send(
+            {"type": "user", "uuid": message_id, "client_composed": composed, "message": message}
+        )
+        return TurnReader(message_id)
+
+    async def _follow(
+        self, reader: TurnReader, meter: Meter, deadline: Deadline
+    ) -> AsyncGenerator[SessionEvent, None]:
+        """The turn's events, until it is over. Raises `TurnInterrupted` at the deadline."""
+        while not self._is_over(reader):
+            deadline.check()
+            deadline.pause(self._waiting and not self._cause)
+            if self._backlog:
+                yield self._backlog.popleft()
+            elif (line := self._child.take()) is None:
+                await self._wait_for_news(deadline)
+            elif data := wire.decode(line):
+                events = reader.feed(data)
+                self.began |= reader.init is not None
+                for event in events:
+                    if type(event) is Usage:
+                        event = await meter.count(event, reader.model)
+                    yield event
+                self._serve(data)
+
+    async def _wait_for_news(self, deadline: Deadline) -> None:
+        silence_is_expected = self._waiting or self._hosted.busy
+        heard = await deadline.within(self._child.wait(SILENCE_SECS))
+        if not heard and not silence_is_expected:
+            self.interrupt("silence")
+
+    def _is_over(self, reader: TurnReader) -> bool:
+        return reader.result is not None or self._child.finished or bool(self._missing(reader))
+
+    async def _end_calls(self) -> None:
+        await self._hosted.cancel()
+        await self._control.end_turn()
+
+    async def _idle(self) -> None:
+        while (line := await self._child.line()) is not None:
+            data = wire.decode(line) or {}
+            if data.get("type") == "control_response":
+                self._ready.set()
+            self._serve(data)
+        self._ready.set()
 
     async def _stop_idling(self) -> None:
+        self._ready.set()
         idling, self._idling = self._idling, None
         if idling:
             idling.cancel()
             await asyncio.wait([idling])
 
-    def _serve(self, data: Json, refuse: bool) -> list[SessionEvent]:
+    def _serve(self, data: Json) -> None:
         if data.get("type") not in ("control_request", "control_cancel_request"):
-            return []
-        if (request := wire.table(data, "request")).get("subtype") != "mcp_message":
-            return self._control.feed(data, refuse)
-        self._hosted.feed(wire.text(data, "request_id"), request)
-        return []
-
-    def _keep_time(self, clock: Watch, heard: bool) -> bool:
-        """Returns false once an interrupt has gone unanswered for too long."""
-        now = self._now()
-        if heard or self._hosted.busy:
-            clock.heard(now)
-        clock.pause(now, self._waiting)
-        if cause := clock.due(now):
-            self.interrupt(cause)
-        return not clock.given_up(now)
+            return
+        request = wire.table(data, "request")
+        if request.get("subtype") == "mcp_message":
+            self._hosted.feed(wire.text(data, "request_id"), request)
+        else:
+            self._control.feed(data)
 
     @property
     def _waiting(self) -> bool:
-        return self._control.waiting or bool(self._hosted.open_requests)
+        """Whether a person is being asked. The timeout does not count that time."""
+        return self._control.waiting or self._hosted.waiting
 
     def _emit(self, event: SessionEvent) -> None:
         self._backlog.append(event)
-        self._child.nudge()
+        self._child.wake()
 
     def _missing(self, reader: TurnReader) -> list[str]:
         """Tools that were granted and that this version of the CLI passed over in silence."""
         if reader.init is None or not isinstance(offered := reader.init.get("tools"), list):
             return []
         # The CLI lists `Agent` under its former name.
-        wanted = self.launch.permissions.built_in_tools
-        return [t for t in wanted if t not in offered and not (t == "Agent" and "Task" in offered)]
+        if "Task" in offered:
+            offered = [*offered, "Agent"]
+        return [tool for tool in self.launch.built_in_tools if tool not in offered]
 
     def _final(self, reader: TurnReader, cause: Cause | None) -> Final:
         metadata: dict[str, Any] = {"session_id": self.session_id}
@@ -220,7 +264,7 @@ class LiveProcess:
         if missing := self._missing(reader):
             error = f"This Claude Code has no tool {', '.join(missing)}. Remove it from the config."
         elif cause == "silence":
-            error = f"Claude Code was silent for {watch.SILENCE_SECS:g} s and was ended. Try again."
+            error = f"Claude Code was silent for {SILENCE_SECS:g} s and was ended. Try again."
         elif cause or reader.result is not None:
             return reader.final(metadata, cause)
         else:
@@ -229,6 +273,10 @@ class LiveProcess:
                 f"{self._child.stderr_tail or 'Try again.'}"
             )
         return replace(reader.final(metadata, "error", error), fault=None if missing else "down")
+
+    def _request(self, request_id: str, subtype: str) -> None:
+        request = {"subtype": subtype}
+        self._send({"type": "control_request", "request_id": request_id, "request": request})
 
     def _send(self, line: Json) -> None:
         self._child.write(wire.encode(line))

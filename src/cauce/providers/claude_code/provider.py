@@ -1,8 +1,7 @@
 """The `claude-code` provider."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from cauce.core.events import (
     StreamEvent,
     Usage,
 )
-from cauce.core.messages import Message, Part, PreExecutedToolCall, TextPart, ToolCall, flatten
+from cauce.core.messages import PreExecutedToolCall, flatten
 from cauce.core.provider import (
     CompletionRequest,
     CompletionResult,
@@ -31,42 +30,49 @@ from cauce.core.provider import (
 )
 from cauce.core.session import NOBODY, Answer, Session
 from cauce.core.settings import WORKTREE
-from cauce.core.tools import Tools, ToolSpec
+from cauce.core.tools import Tools
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
+from cauce.process.launcher import PlainLauncher
+from cauce.process.pool import Pool
 from cauce.providers.claude_code.environment import cli_env, payer
+from cauce.providers.claude_code.history import content_blocks
 from cauce.providers.claude_code.hosted import cli_name
 from cauce.providers.claude_code.installed import check_version, logged_in
 from cauce.providers.claude_code.launch import Launch
+from cauce.providers.claude_code.lease import Lease
 from cauce.providers.claude_code.live import LiveProcess
 from cauce.providers.claude_code.permissions import Permissions
-from cauce.providers.claude_code.pool import Pool
-from cauce.providers.claude_code.session import ClaudeSession, content_blocks
+from cauce.providers.claude_code.session import ClaudeSession
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
-
-_REFILL_AFTER_SECS = 0.25
+from cauce.providers.claude_code.stateless import CallersTools, RequestLeases
 
 
 class ClaudeCode(Provider):
+    """Runs the user's own `claude` program. Whoever built it owns it, and closes it."""
+
     settings_type = ClaudeCodeSettings
     supports_streaming = True
     supports_streaming_tool_events = True
 
     def __init__(self, spec: ProviderSpec[ClaudeCodeSettings]) -> None:
-        self._spec = spec
+        self._model = spec.model
         self._settings = spec.settings
+        self._boundary = spec.boundary
+        self._environ = spec.environ
+        self._launcher = spec.launcher or PlainLauncher()
         self._rules = ToolRules(spec.settings)
         self._system_prompt = system_prompt(spec.settings)
         self._version: str | None = None
-        self._pool = Pool(pool := spec.settings.pool)
-        self._blanks: list[LiveProcess] = []
-        self._refilling: asyncio.Task[None] | None = None
-        self.linger_secs = pool.idle_timeout
-        self.spares_wanted = min(1 if pool.warm is None else pool.warm, pool.max)
+        limits = spec.settings.pool
+        self._pool: Pool[LiveProcess] = Pool(limits.max, limits.idle_timeout)
+        self.linger_secs = limits.idle_timeout
+        self.spares_wanted = min(1 if limits.warm is None else limits.warm, limits.max)
+        self._requests = RequestLeases(self._pool, min(limits.warm or 0, limits.max))
 
     async def __aenter__(self) -> Self:
         if self._settings.pool.warm:
-            self._refill(await self._stateless(CompletionRequest(messages=[])), 0)
+            self._requests.expect(await self._launch_for(CompletionRequest(messages=[])))
         return self
 
     @property
@@ -74,42 +80,43 @@ class ClaudeCode(Provider):
         return self._pool.counts
 
     async def start(self) -> str:
-        env = cli_env(self._settings, self._spec.boundary, self._spec.environ)
-        self._version = self._version or await check_version(self._settings.binary, env)
-        return payer(self._settings, env, self._spec.environ)
+        env = cli_env(self._settings, self._boundary, self._environ)
+        self._version = self._version or await check_version(
+            self._launcher, self._settings.binary, env
+        )
+        return payer(self._settings, env, self._environ)
 
     async def complete(self, request: CompletionRequest) -> CompletionResult:
         return await collect(self.stream(request))
 
     async def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
         """A process for this request alone. The CLI has no setting for `temperature`."""
-        theirs = _CallersTools(request.tools)
-        process = await self._process_for(await self._stateless(request, theirs))
+        theirs = CallersTools(request.tools)
+        launch = await self._launch_for(request, theirs)
         content = content_blocks([flatten(request.messages, None)], request.messages)
-        try:
-            async with aclosing(process.ask(content)) as events:
-                async for event in events:
-                    if isinstance(event, ApprovalRequest | Question):
-                        process.answer(Answer(event.id, False, NOBODY))
-                    elif isinstance(event, Final):
-                        await process.close()
-                        yield theirs.hand_over(event)
-                    elif isinstance(event, PreExecutedToolCall) and theirs.claim(event):
-                        yield theirs.calls[-1]
-                    elif isinstance(event, RequestWithdrawn):
-                        if theirs.calls:
-                            process.interrupt()
-                    elif not isinstance(event, Checkpoint | FileSent) and not theirs.calls:
-                        yield event
-        finally:
-            try:
-                await process.close()
-            finally:
-                self._pool.give_back(process)
+        async with (
+            self._requests.process(launch) as process,
+            aclosing(process.ask(content)) as events,
+        ):
+            async for event in events:
+                if isinstance(event, ApprovalRequest | Question):
+                    process.answer(Answer(event.id, False, NOBODY))
+                elif isinstance(event, Final):
+                    await process.close()
+                    yield theirs.hand_over(event)
+                elif isinstance(event, PreExecutedToolCall) and theirs.claim(event):
+                    yield theirs.calls[-1]
+                elif isinstance(event, RequestWithdrawn):
+                    if theirs.calls:
+                        process.interrupt()
+                elif not isinstance(event, Checkpoint | FileSent) and not theirs.calls:
+                    yield event
 
     async def check(self) -> str:
         pays = await self.start()
-        if "own login" in pays and not await logged_in(self._spec.environ, self._settings.binary):
+        if "own login" in pays and not await logged_in(
+            self._environ, self._settings.binary, self._launcher
+        ):
             raise StartError(
                 "Claude Code is not logged in. Run `claude auth login`, or set `api_key_env`."
             )
@@ -119,15 +126,13 @@ class ClaudeCode(Provider):
         return usage  # The CLI reports its own cost.
 
     def open_session(self, spec: SessionSpec) -> Session:
-        return ClaudeSession(self._pool, partial(self._launch, spec))
+        return ClaudeSession(Lease(self._pool), partial(self._launch, spec))
 
     async def close(self) -> None:
-        if self._refilling:
-            self._refilling.cancel()
-            await asyncio.wait([self._refilling])
+        await self._requests.close()
         await self._pool.close()
 
-    async def _stateless(self, request: CompletionRequest, tools: Tools | None = None) -> Launch:
+    async def _launch_for(self, request: CompletionRequest, tools: Tools | None = None) -> Launch:
         if self._settings.working_dir == WORKTREE:
             raise ConfigError("a worktree needs a conversation. Name a folder.", ("working_dir",))
         folder = Path(self._settings.working_dir or ".")
@@ -140,63 +145,16 @@ class ClaudeCode(Provider):
             env=launch.env | limit if request.max_tokens else launch.env,
         )
 
-    async def _process_for(self, launch: Launch) -> LiveProcess:
-        """Blank processes are made like the last request's, as the next is probably alike."""
-        process = None
-        while self._blanks and process is None:
-            blank = self._blanks.pop(0)
-            if blank.launch == launch and not blank.outdated and self._pool.take(blank):
-                process = blank
-            else:
-                await self._pool.end(blank)
-        process = process or await self._pool.start(launch, None)
-        if self._settings.pool.warm and not launch.tools:
-            self._refill(launch, _REFILL_AFTER_SECS)
-        return process
-
-    def _refill(self, launch: Launch, after: float) -> None:
-        async def refill() -> None:
-            await asyncio.sleep(after)
-            with suppress(StartError):  # The next request will say what is wrong.
-                while len(self._blanks) < self.spares_wanted and self._pool.has_room:
-                    self._blanks.append(blank := await self._pool.start(launch, None))
-                    self._pool.give_back(blank)
-                    await blank.warm_up()
-
-        if self._refilling is None or self._refilling.done():
-            self._refilling = asyncio.create_task(refill())
-
     async def _launch(self, spec: SessionSpec) -> Launch:
         await self.start()
-        hosted = frozenset(cli_name(tool.name) for tool in (spec.tools.specs if spec.tools else []))
+        judge = Judge(self._rules, self._boundary, spec.workdir.resolve(), self._environ)
+        hosted = spec.tools.specs if spec.tools else []
         return Launch(
-            self._spec.model,
+            self._launcher,
+            self._model,
             self._settings,
-            Permissions(Judge(self._rules, self._spec.boundary, spec.workdir.resolve()), hosted),
-            cli_env(self._settings, self._spec.boundary, self._spec.environ),
+            Permissions(judge, frozenset(cli_name(tool.name) for tool in hosted)),
+            cli_env(self._settings, self._boundary, self._environ),
             self._system_prompt,
             spec.tools,
         )
-
-
-class _CallersTools:
-    """The tools of a request. The caller runs them, so the first call ends the CLI's turn."""
-
-    def __init__(self, specs: list[ToolSpec]) -> None:
-        self.specs = specs
-        self.calls: list[ToolCall] = []
-
-    def claim(self, call: PreExecutedToolCall) -> bool:
-        if ours := any(call.name == spec.name for spec in self.specs):
-            self.calls.append(ToolCall(call.id, call.name, call.arguments))
-        return ours
-
-    async def run(self, call: ToolCall) -> AsyncGenerator[RequestWithdrawn, None]:
-        yield RequestWithdrawn(call.id)
-
-    def hand_over(self, final: Final) -> Final:
-        if not self.calls:
-            return final
-        parts: list[Part] = [*([TextPart(final.content)] if final.content else []), *self.calls]
-        messages = [Message("assistant", parts)]
-        return Final(final.content, "tool_calls", final.usage, None, final.metadata, messages)

@@ -6,10 +6,15 @@ import io
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
-from cauce.providers.claude_code.child import Child
+from cauce.core.processes import Child
+from cauce.process.launcher import PlainLauncher
+from cauce.providers.claude_code.installed import start_cli
 from cauce.providers.claude_code.stream_events import ClaudeEvent, ErrorEvent, EventReader
+from cauce.threads import on_daemon_thread
 
 Prompt = str | bytes | IO[bytes] | None
 Sink = IO[Any] | Callable[[bytes], object] | None
@@ -32,7 +37,10 @@ async def stream_claude(
     to start raises (`StartError`). Leaving the block sends SIGTERM, then SIGKILL.
     """
     argv = [os.fspath(binary), "-p", "--output-format", "stream-json", "--verbose", *args]
-    child = await Child.spawn(argv, workdir, {**os.environ, **(env or {})}, _writer(stderr))
+    cwd = None if workdir is None else Path(workdir)
+    child = await start_cli(
+        PlainLauncher(), argv, cwd, {**os.environ, **(env or {})}, _writer(stderr)
+    )
     feeding = asyncio.create_task(_feed(child, prompt))
     try:
         async with aclosing(_events(child, feeding)) as events:
@@ -61,7 +69,8 @@ async def _feed(child: Child, prompt: Prompt) -> None:
         if isinstance(prompt, str | bytes):
             child.write(prompt.encode(errors="replace") if isinstance(prompt, str) else prompt)
         elif prompt is not None:
-            while await child.drain() and (chunk := await asyncio.to_thread(prompt.read, 1 << 16)):
+            read = partial(prompt.read, 1 << 16)
+            while await child.drain() and (chunk := await on_daemon_thread(read)):
                 child.write(chunk)
     except Exception:
         await child.end()  # Half a prompt must not be acted on.

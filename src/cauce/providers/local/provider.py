@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from importlib.util import find_spec
@@ -14,24 +13,29 @@ from cauce.config.files import system_prompt
 from cauce.core.errors import StartError, missing_extra
 from cauce.core.events import Final, StreamEvent, TextDelta, Usage
 from cauce.core.messages import retell_message
+from cauce.core.processes import Child
 from cauce.core.provider import CompletionRequest, CompletionResult, Provider, ProviderSpec, collect
 from cauce.core.settings import Count, ModelSettings, Temperature, doc
+from cauce.process.launcher import PlainLauncher
 from cauce.providers.local import worker
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STOP_SECONDS = 1.0
-_MAX_LINE_BYTES = 16 * 1024 * 1024
 _DIED = "the embedded model's process ended, perhaps for lack of memory. Try a smaller model."
 
 _events: msgspec.json.Decoder[StreamEvent] = msgspec.json.Decoder(StreamEvent)
 
 
 class LocalSettings(ModelSettings, frozen=True, kw_only=True):
+    """The keys of `model_config` that only the embedded model has."""
+
     max_tokens: Annotated[Count, doc("The longest answer, in tokens.")] = 1024
     temperature: Annotated[Temperature, doc("0 always picks the likeliest token.")] = 0.3
 
 
 class Local(Provider):
+    """A model in a process of its own. Whoever built it owns it, and closes it."""
+
     settings_type = LocalSettings
     supports_streaming = True
 
@@ -41,11 +45,12 @@ class Local(Provider):
         self._environ = spec.environ
         self._withheld = spec.boundary.withheld
         self._system_prompt = system_prompt(spec.settings)
-        self._process: Process | None = None
-        self._turn = asyncio.Lock()
+        self._launcher = spec.launcher or PlainLauncher()
+        self._process: Child | None = None
+        self._one_at_a_time = asyncio.Lock()
 
     async def start(self) -> str | None:
-        async with self._turn:
+        async with self._one_at_a_time:
             await self._loaded()
         if self._settings.allowed_tools or self._settings.ask_tools:
             return "the embedded model uses no tools; `allowed_tools` and `ask_tools` do nothing."
@@ -78,9 +83,7 @@ class Local(Provider):
     async def close(self) -> None:
         process, self._process = self._process, None
         if process:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+            await process.end(grace_secs=0)
 
     def _job(self, request: CompletionRequest) -> worker.Job:
         settings = self._settings
@@ -94,9 +97,9 @@ class Local(Provider):
     async def _generate(self, job: worker.Job, events: asyncio.Queue[StreamEvent | None]) -> Final:
         if not job.messages:
             return Final(finish_reason="error", error="the request has no message. Add one.")
-        async with self._turn:
+        async with self._one_at_a_time:
             process = await self._loaded()
-            _send(process, msgspec.json.encode(job))
+            process.write(msgspec.json.encode(job) + b"\n")
             said: list[str] = []
             try:
                 while not isinstance(event := await _receive(process), Final):
@@ -106,39 +109,38 @@ class Local(Provider):
             except asyncio.CancelledError:
                 await self._stop(process)
                 raise
-            if process.stdout and process.stdout.at_eof():
+            if process.finished:
                 await self.close()
             return msgspec.structs.replace(
                 event, content="".join(said), metadata={"model": self._model}
             )
 
-    async def _stop(self, process: Process) -> None:
+    async def _stop(self, process: Child) -> None:
         """The worker stops at its next token. If it is still reading the prompt, it is killed."""
         stopped = False
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(STOP_SECONDS):
-                    _send(process, b"")
+                    process.write(b"\n")
                     while not stopped:
                         stopped = isinstance(await _receive(process), Final)
         finally:
             if not stopped:
                 await self.close()
 
-    async def _loaded(self) -> Process:
-        if self._process and self._process.returncode is None:
+    async def _loaded(self) -> Child:
+        if self._process and self._process.exit_code is None:
             return self._process
+        await self.close()
         if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
             raise missing_extra("local", "The embedded model")
         env = {name: value for name, value in self._environ.items() if name not in self._withheld}
-        # -P keeps the current folder's modules out. In its own session, it never sees Ctrl-C.
-        self._process = process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", worker.__name__, self._model),
-            stdin=PIPE,
-            stdout=PIPE,
+        self._process = process = await self._launcher.start(
+            [sys.executable, "-P", "-m", worker.__name__, self._model],  # -P: no local modules.
+            cwd=None,
             env={"HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"} | env,
-            limit=_MAX_LINE_BYTES,
-            start_new_session=True,
+            share_stderr=True,  # A download shows its progress there.
+            sweep=True,
         )
         try:
             loaded = await _receive(process)
@@ -150,14 +152,8 @@ class Local(Provider):
         return process
 
 
-def _send(process: Process, line: bytes) -> None:
-    assert process.stdin
-    process.stdin.write(line + b"\n")
-
-
-async def _receive(process: Process) -> StreamEvent:
-    assert process.stdout
-    line = await process.stdout.readline()
-    if not line.endswith(b"\n"):
+async def _receive(process: Child) -> StreamEvent:
+    try:
+        return _events.decode(await process.line() or b"")
+    except msgspec.DecodeError:  # It ended before a line, or in the middle of one.
         return Final(finish_reason="error", error=_DIED)
-    return _events.decode(line)

@@ -1,0 +1,86 @@
+"""What a Claude session holds of a conversation, and what it must be told of the rest.
+
+The CLI keeps its own copy of the conversation. That copy lacks the turns that another model took,
+and the end of a turn in which the CLI was killed. Those are retold from cauce's record.
+"""
+
+import base64
+from typing import NamedTuple
+
+from cauce.core.messages import ImagePart, Message, flatten
+from cauce.core.session import PastTurn, Turn
+from cauce.core.state import State, TextKey
+from cauce.core.wire import Json
+
+SESSION = TextKey("claude_session")
+SEEN = TextKey("claude_seen")
+"""The last turn that the Claude session took. Later ones were another model's."""
+IN_DOUBT = TextKey("claude_in_doubt")
+"""The first turn that the Claude session may not hold whole. Empty once a turn has finished."""
+
+
+class Attempt(NamedTuple):
+    """One way to give the CLI a turn."""
+
+    resume: str | None
+    """The Claude session to go on with. None for a new one."""
+    missed: list[PastTurn]
+    """The turns to retell."""
+
+
+def session_to_resume(state: State) -> str | None:
+    return SESSION.read(state) if SEEN.read(state) else None
+
+
+def attempts(turn: Turn) -> list[Attempt]:
+    """The best comes first. A new session is the last resort, since an old one can be gone."""
+    anew = Attempt(None, turn.history)
+    ids = [past.id for past in turn.history]
+    seen, in_doubt = SEEN.read(turn.state), IN_DOUBT.read(turn.state)
+    if not seen or seen not in ids:
+        return [anew]
+    first_missed = ids.index(seen) + 1
+    if in_doubt in ids:
+        first_missed = min(first_missed, ids.index(in_doubt))
+    return [Attempt(SESSION.read(turn.state), turn.history[first_missed:]), anew]
+
+
+def taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
+    """The entries to store when the CLI has taken the turn."""
+    if turn.compact:  # Nothing is retold with the command to compact.
+        return {} if attempt.missed else SEEN.entry(turn.id)
+    first_told = attempt.missed[0].id if attempt.missed else turn.id
+    return SEEN.entry(turn.id) | IN_DOUBT.entry(first_told)
+
+
+def finished(turn: Turn) -> dict[str, str]:
+    """The entries to store when the CLI has finished the turn, and so holds all of it."""
+    return {} if turn.compact else IN_DOUBT.entry("")
+
+
+def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
+    """The entries that undo `taken`, since another model may take the turn."""
+    before = turn.state if attempt.resume else {}
+    return SEEN.entry(SEEN.read(before)) | IN_DOUBT.entry(IN_DOUBT.read(before))
+
+
+def content_of(message: Message, missed: list[PastTurn]) -> list[Json]:
+    earlier = flatten([each for past in missed for each in past.messages])
+    if earlier:
+        earlier = (
+            "Earlier turns of this conversation, which you have not seen, or only in part:\n\n"
+            f"<history>\n{earlier}\n</history>\n\nThe new message follows."
+        )
+    return content_blocks([earlier, message.text], [message])
+
+
+def content_blocks(texts: list[str], messages: list[Message]) -> list[Json]:
+    """The images of `messages`, then `texts`."""
+    sources = [
+        {"type": "base64", "media_type": p.media_type, "data": base64.b64encode(p.data).decode()}
+        for message in messages
+        for p in message.parts
+        if isinstance(p, ImagePart)
+    ]
+    images: list[Json] = [{"type": "image", "source": source} for source in sources]
+    return images + [{"type": "text", "text": text} for text in texts if text.strip()]

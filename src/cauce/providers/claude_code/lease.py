@@ -1,0 +1,66 @@
+"""The one process of the pool that is kept for a conversation, or for a request."""
+
+import asyncio
+from functools import partial
+
+from cauce.process.pool import Pool
+from cauce.providers.claude_code.launch import Launch
+from cauce.providers.claude_code.live import LiveProcess
+
+
+class Lease:
+    """Holds at most one process, and replaces it when it no longer suits. A session owns it.
+
+    `resume` is the Claude session that the process must hold, or None for a blank process. Every
+    method is safe to cancel: a process is at all times in the pool, which ends it at the latest.
+    """
+
+    def __init__(self, pool: Pool[LiveProcess]) -> None:
+        self._pool = pool
+        self._changing = asyncio.Lock()
+        self.process: LiveProcess | None = None
+
+    def would_wait(self, launch: Launch, resume: str | None) -> bool:
+        return self._pool.saturated and not self._suitable(launch, resume)
+
+    async def acquire(self, launch: Launch, resume: str | None) -> LiveProcess:
+        """A process that is held as busy, until `release`."""
+        async with self._changing:
+            process = self._suitable(launch, resume)
+            if process and self._pool.take(process):
+                return process
+            await self._end()
+            return await self._start(launch, resume)
+
+    def release(self, process: LiveProcess) -> None:
+        self._pool.give_back(process)
+
+    async def warm_up(self, launch: Launch, resume: str | None) -> None:
+        """A blank process takes only a free place. A resumed one may displace an idle one."""
+        async with self._changing:
+            if self._suitable(launch, resume):
+                return
+            await self._end()
+            if self._pool.saturated or not (resume or self._pool.has_room):
+                return
+            process = await self._start(launch, resume)
+            self.release(process)
+            process.initialize()
+        await process.wait_until_ready()
+
+    async def close(self) -> None:
+        async with self._changing:
+            await self._end()
+
+    def _suitable(self, launch: Launch, resume: str | None) -> LiveProcess | None:
+        process = self.process
+        return process if process and process.suits(launch, resume) else None
+
+    async def _start(self, launch: Launch, resume: str | None) -> LiveProcess:
+        self.process = await self._pool.start(partial(LiveProcess.start, launch, resume))
+        return self.process
+
+    async def _end(self) -> None:
+        process, self.process = self.process, None
+        if process:
+            await self._pool.end(process)

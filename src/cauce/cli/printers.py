@@ -1,6 +1,7 @@
 """What `cauce run` prints for a pipe. It passes the output policy like any other reply."""
 
 import sys
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -8,36 +9,46 @@ import msgspec
 from cauce.cli.setup import tell
 from cauce.core.events import Final, Notice, Retract, SessionEvent, TextDelta, Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
+from cauce.delivery.pacing import paced, print_paced
 from cauce.output.gate import Gate
+from cauce.output.pacing import size_of
 from cauce.output.policy import OutputPolicy
 from cauce.output.shown import Shown, Status, Unsaid, Words
 from cauce.output.wording import inert
 
 
 class Printer(Protocol):
+    """Writes one turn's events, in order. `cauce run` owns it."""
+
     async def print(self, event: SessionEvent) -> None: ...
 
 
 class TextPrinter:
-    """The closing answer on standard output; tool lines and failures on standard error."""
+    """The closing answer on standard output; tool lines and failures on standard error.
+
+    `cauce run` owns it, for one turn.
+    """
 
     def __init__(self, policy: OutputPolicy) -> None:
-        self._gate = Gate(policy, "narration")
+        self._gate = Gate(paced(policy), "narration")
 
     async def print(self, event: SessionEvent) -> None:
         if isinstance(event, TextDelta | Retract):
             return
         shown = await self._gate.take([event])
         if answer := "".join(each.text for each in shown if isinstance(each, Words)):
-            print(inert(answer), flush=True)
+            await print_paced(answer)
         for each in shown:
             if isinstance(each, Status):
                 tell(inert(each.text))
 
 
 class JsonPrinter:
+    """A JSON object for each event, a line each. `cauce run --json` owns it, for one turn."""
+
     def __init__(self, policy: OutputPolicy) -> None:
-        self._policy = policy
+        self._policy = policy = paced(policy)
+        self._pacer = policy.pacer
         self._answer = Gate(policy, "paragraph")
         self._reasoning = Gate(policy, "paragraph", kind="reasoning")
         self._narration: list[str] = []
@@ -45,41 +56,57 @@ class JsonPrinter:
 
     async def print(self, event: SessionEvent) -> None:
         if isinstance(event, TextDelta):
-            self._thoughts(await self._reasoning.take([TextDelta(event.reasoning)]))
+            await self._write_reasoning(await self._reasoning.take([TextDelta(event.reasoning)]))
             if event.text:
-                self._thoughts(await self._reasoning.pause())
-            self._words(await self._answer.take([event]))
+                await self._write_reasoning(await self._reasoning.pause())
+            await self._write_answer(await self._answer.take([event]))
         elif isinstance(event, Retract):
-            self._thoughts(await self._reasoning.take([Retract(event.reasoning_chars)]))
-            self._words(await self._answer.take([event]))
+            retract = Retract(event.reasoning_chars)
+            await self._write_reasoning(await self._reasoning.take([retract]))
+            await self._write_answer(await self._answer.take([event]))
         elif isinstance(event, Usage):
             _write(_plain(event))
         elif isinstance(event, PreExecutedToolResult):
-            _write(_plain(event) | {"content": await self._policy.line(event.content, "tool")})
+            content = await self._policy.line(event.content, "tool")
+            _write(_plain(event) | {"content": content})
         elif isinstance(event, PreExecutedToolCall | Notice | Final):
-            self._thoughts(await self._reasoning.pause())
-            self._words(shown := await self._answer.take([event]))
-            self._closing, self._narration = "".join(self._narration) or self._closing, []
-            self._break(event, next((each.text for each in shown if isinstance(each, Status)), ""))
+            await self._write_reasoning(await self._reasoning.pause())
+            shown = await self._answer.take([event])
+            await self._write_answer(shown)
+            self._closing = "".join(self._narration) or self._closing
+            self._narration = []
+            # It is empty if the hook cancelled the line.
+            status = next((each.text for each in shown if isinstance(each, Status)), "")
+            if isinstance(event, Final):
+                _write(self._final_line(event, status))
+            elif isinstance(event, Notice):
+                _write({"type": "notice", "text": status})
+            else:
+                call_line = partial(self._call_line, event, status)
+                _write(await self._pacer.run(size_of(event), call_line))
 
-    def _break(self, event: PreExecutedToolCall | Notice | Final, status: str) -> None:
-        """`status` is empty if the hook cancelled the line."""
-        if isinstance(event, Final):
-            usage = {"input": event.usage.input, "output": event.usage.output}
-            line = {"type": "final", "content": self._closing if event.content else ""}
-            error = {"error": status.removeprefix("⚠ ")} if event.error else {}
-            _write({**line, "finish_reason": event.finish_reason, "usage": usage, **error})
-        elif isinstance(event, Notice):
-            _write({"type": "notice", "text": status})
-        else:
-            # The hook has seen only the line, so where there is a hook the arguments stay out.
-            arguments = {} if self._policy.hook else self._policy.redact_data(event.arguments)
-            _write(
-                self._policy.redact_data(_plain(event)) | {"arguments": arguments, "text": status}
-            )
+    def _final_line(self, final: Final, status: str) -> dict[str, Any]:
+        line = {
+            "type": "final",
+            "content": self._closing if final.content else "",
+            "finish_reason": final.finish_reason,
+            "usage": {"input": final.usage.input, "output": final.usage.output},
+        }
+        if final.error:
+            line["error"] = status.removeprefix("⚠ ")
+        return line
 
-    def _words(self, shown: list[Shown]) -> None:
+    def _call_line(self, call: PreExecutedToolCall, status: str) -> dict[str, Any]:
+        redact = self._policy.redact_data
+        line: dict[str, Any] = redact(_plain(call) | {"arguments": {}})
+        # The hook has seen only the status, so where there is a hook the arguments stay out.
+        if not self._policy.hook:
+            line["arguments"] = redact(call.arguments)
+        return line | {"text": status}
+
+    async def _write_answer(self, shown: list[Shown]) -> None:
         for each in shown:
+            await self._pacer.before(0)
             if isinstance(each, Words):
                 self._narration.append(each.text)
                 _write({"type": "text_delta", "text": each.text})
@@ -87,8 +114,9 @@ class JsonPrinter:
                 self._narration = ["".join(self._narration)[: -each.chars]]
                 _write({"type": "retract", "chars": each.chars})
 
-    def _thoughts(self, shown: list[Shown]) -> None:
+    async def _write_reasoning(self, shown: list[Shown]) -> None:
         for each in shown:
+            await self._pacer.before(0)
             if isinstance(each, Words):
                 _write({"type": "text_delta", "text": "", "reasoning": each.text})
             elif isinstance(each, Unsaid):

@@ -22,6 +22,7 @@ from cauce.core.events import (
     TextDelta,
 )
 from cauce.core.messages import PreExecutedToolCall
+from cauce.delivery.pacing import paced
 from cauce.output.passage import Passage
 from cauce.output.policy import OutputPolicy, Withheld
 from cauce.output.scanner import MASK
@@ -30,6 +31,8 @@ T = TypeVar("T")
 
 
 class StandIns:
+    """The texts that stand for a worker's secrets in history. The worker owns it."""
+
     def __init__(self, secrets: list[str], key: bytes) -> None:
         self._pairs = [
             (secret, f"[secret {hmac.new(key, secret.encode(), 'sha256').hexdigest()[:10]}]")
@@ -43,7 +46,7 @@ class StandIns:
         return cast(T, _swapped(value, [(secret, MASK) for secret, _ in self._pairs]))
 
     def restore(self, value: T) -> T:
-        return cast(T, _swapped(value, [pair[::-1] for pair in self._pairs]))
+        return cast(T, _swapped(value, [(stand_in, secret) for secret, stand_in in self._pairs]))
 
 
 def _swapped(value: Any, pairs: list[tuple[str, str]]) -> Any:
@@ -60,11 +63,13 @@ def _swapped(value: Any, pairs: list[tuple[str, str]]) -> Any:
 
 
 class TurnMask:
-    _shown: Retract
+    """Masks one turn's events before they leave the worker. The hosted turn owns it."""
 
     def __init__(self, policy: OutputPolicy, stand_ins: StandIns) -> None:
-        self._policy = policy
+        self._policy = paced(policy)
         self._stand_ins = stand_ins
+        self._shown = Retract(0)
+        """What would withdraw all that has been given out of this narration."""
         self._begin("", "")
 
     async def take(self, event: SessionEvent) -> list[SessionEvent]:
@@ -72,15 +77,13 @@ class TurnMask:
             case TextDelta():
                 reasoning = await self._reasoning.add(event.reasoning)
                 if event.text and self._reasoning.length:
-                    reasoning += await self._reasoning.finish(True, False)
+                    reasoning += await self._reasoning.finish(more_may_follow=True, cut_short=False)
                 return self._delta(await self._text.add(event.text), reasoning)
             case Retract():
-                shown, self._shown = self._shown, Retract(0)
-                text = await self._text.withdraw(event.chars)
-                return [
-                    shown,
-                    *self._delta(text, await self._reasoning.withdraw(event.reasoning_chars)),
-                ]
+                await self._text.withdraw(event.chars)
+                await self._reasoning.withdraw(event.reasoning_chars)
+                everything, self._shown = self._shown, Retract(0)
+                return [everything, *self._delta(self._text.shown, self._reasoning.shown)]
             case Checkpoint():
                 return [self._stand_ins.hide(event)]
             case FileSent():
@@ -90,29 +93,33 @@ class TurnMask:
                     return await self.take(Notice(f"⚠ {refusal}"))
                 return [FileSent(file.name, file.data, event.id, file.altered)]
             case PreExecutedToolCall() | Notice() | ApprovalRequest() | Final():
-                last = isinstance(event, Final)
-                ending = (not last, isinstance(event, Final) and event.finish_reason != "stop")
-                held = self._delta(
-                    await self._text.finish(*ending), await self._reasoning.finish(*ending)
-                )
-                if not isinstance(event, ApprovalRequest):
-                    self._begin(self._text.context, self._reasoning.context)
-                if isinstance(event, Final):
-                    event = replace(event, messages=self._stand_ins.hide(event.record))
-                return [*held, self._stand_ins.mask(event)]
+                return await self._end_narration(event)
         return [self._stand_ins.mask(event)]
+
+    async def _end_narration(self, event: SessionEvent) -> list[SessionEvent]:
+        """What was held back, and then the event."""
+        more_may_follow = not isinstance(event, Final)
+        cut_short = isinstance(event, Final) and event.finish_reason != "stop"
+        text = await self._text.finish(more_may_follow, cut_short)
+        reasoning = await self._reasoning.finish(more_may_follow, cut_short)
+        held = self._delta(text, reasoning)
+        if not isinstance(event, ApprovalRequest):
+            self._begin(self._text.context, self._reasoning.context)
+        if isinstance(event, Final):
+            event = replace(event, messages=self._stand_ins.hide(event.record))
+        return [*held, self._stand_ins.mask(event)]
 
     def _begin(self, text_before: str, reasoning_before: str) -> None:
         self._text = Passage(self._policy, "answer", text_before, by_paragraph=False)
         self._reasoning = Passage(self._policy, "reasoning", reasoning_before, by_paragraph=False)
         self._shown = Retract(0)
-        """What would withdraw all that has been given since."""
 
     def _delta(self, text: str, reasoning: str) -> list[SessionEvent]:
         shown = self._shown
         self._shown = Retract(shown.chars + len(text), shown.reasoning_chars + len(reasoning))
-        return [
-            each
-            for each in (TextDelta(reasoning=reasoning), TextDelta(text))
-            if each != TextDelta()
-        ]
+        deltas: list[SessionEvent] = []
+        if reasoning:
+            deltas.append(TextDelta(reasoning=reasoning))
+        if text:
+            deltas.append(TextDelta(text))
+        return deltas

@@ -74,6 +74,8 @@ class Notice(Tagged, frozen=True, tag="notice"):
 
 
 class Final(Tagged, frozen=True, tag="final"):
+    """The last event of a stream or a turn: how it ended, and what to remember of it."""
+
     content: str = ""
     """The closing answer, without the narration before tool calls. Partial after a failure."""
     finish_reason: FinishReason = "stop"
@@ -109,6 +111,8 @@ class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
 
 
 class Option(msgspec.Struct, frozen=True):
+    """One of the answers that a `Question` offers."""
+
     label: str
     description: str = ""
 

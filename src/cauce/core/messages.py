@@ -17,10 +17,14 @@ class Tagged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_
 
 
 class TextPart(Tagged, frozen=True, tag="text"):
+    """Text in a message."""
+
     text: str
 
 
 class ImagePart(Tagged, frozen=True, tag="image"):
+    """An image in a message, as the bytes of its file."""
+
     media_type: str
     data: bytes
 
@@ -53,6 +57,8 @@ class PreExecutedToolCall(Tagged, frozen=True, tag="pre_executed_tool_call"):
 
 
 class PreExecutedToolResult(Tagged, frozen=True, tag="pre_executed_tool_result"):
+    """What came of the `PreExecutedToolCall` with the same id."""
+
     id: str
     content: str
     is_error: bool = False
@@ -77,6 +83,8 @@ Part = (
 
 
 class Message(msgspec.Struct, frozen=True):
+    """One entry of a conversation's history."""
+
     role: Literal["user", "assistant"]
     content: str | list[Part]
 

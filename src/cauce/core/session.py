@@ -9,25 +9,11 @@ from typing import Protocol
 
 import msgspec
 
-from cauce.core.events import Final, SessionEvent
-from cauce.core.messages import Message, PreExecutedToolCall, TextPart
+from cauce.core.events import SessionEvent
+from cauce.core.messages import Message
 from cauce.core.settings import BudgetSettings
 
 NOBODY = "Nobody is there to ask, so the answer is no."
-
-# Keys of a conversation's state that both sides know.
-MODEL = "model"
-WORKDIR = "workdir"
-WORKER = "worker"
-GRANTS = "grants"
-LEARNT = "learnt"
-UNTOLD = "untold"
-"""What cauce has to tell the model with the next message."""
-SUMMARY = "summary"
-PORTABLE = (MODEL, GRANTS, LEARNT, UNTOLD, SUMMARY)
-"""Keys that begin so still hold on another machine."""
-MAY_HAVE_ACTED = "may_have_acted"
-"""The id of a turn in which something may run that no event announces first."""
 
 
 class File(msgspec.Struct, frozen=True):
@@ -79,12 +65,6 @@ class Answer(msgspec.Struct, frozen=True):
     allowed: bool
     text: str = ""
     """The answer to a question, the reason for a denial or a file's fate. The model reads it."""
-
-
-def cut_short(calls: list[PreExecutedToolCall], error: str) -> Final:
-    """The end of a turn that will not be run again. The model learns what may have run."""
-    note = TextPart("[This turn was interrupted. Any call above may or may not have run.]")
-    return Final("", "error", error=error, messages=[Message("assistant", [*calls, note])])
 
 
 class Session(Protocol):

@@ -18,6 +18,7 @@ import msgspec
 
 from cauce.core.channel import Address, Draft, Post
 from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, StoreError
+from cauce.delivery.pacing import LoopPacer
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.output.transcript import Page
 
@@ -68,6 +69,9 @@ class Delivery:
         self._outbox = outbox
         self._now = asyncio.get_running_loop().time
         self._slots = [self._slot(msgspec.json.decode(each, type=_Record), True) for each in stored]
+        self._settled: list[Page] = []
+        """The first pages, as far as they are complete and written. A draft starts below them."""
+        self._pacer = LoopPacer()
         self._sent_at = self.called_at = -float("inf")
         self._stores_edits = False
         self._asking = False
@@ -76,6 +80,10 @@ class Delivery:
     @property
     def pages(self) -> list[Page]:
         return [slot.record.page for slot in self._slots]
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._slots)
 
     @property
     def _open(self) -> _Slot | None:
@@ -127,7 +135,9 @@ class Delivery:
         Messages from before a restart are kept until the `last_word`, to be written over.
         """
         wrote = False
-        for place, page in enumerate(pages):
+        if pages[: len(self._settled)] != self._settled:
+            self._settled = []
+        for place, page in enumerate(pages[len(self._settled) :], len(self._settled)):
             if place == len(self._slots):
                 await asyncio.sleep(
                     max(self._sent_at + self._channel.settings.message_delay - self._now(), 0)
@@ -138,7 +148,11 @@ class Delivery:
             if slot.record.page != page or not slot.record.written or stale:
                 await self._write(place, page)
                 wrote = True
+            if page.complete and place == len(self._settled):
+                self._settled.append(page)
+            await self._pacer.before(len(page.text))
         while len(self._slots) > len(pages) and (last_word or not self._slots[-1].inherited):
+            await self._pacer.before(0)
             await self._discard(len(self._slots) - 1)
         return wrote
 

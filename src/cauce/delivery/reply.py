@@ -1,27 +1,33 @@
 """One turn's events on their way to a room: the gate, then a transcript, then delivery.
 
 `add` never waits. A task of the reply's own writes at the channel's cadence, so a slow channel
-never slows the model.
+never slows the model. Masking and layout are done in slices, so a long answer never slows another
+conversation.
 """
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cauce.core.channel import Address
 from cauce.core.errors import ChannelError, RateLimited
 from cauce.core.events import FileSent, Notice, Request, SessionEvent, TextDelta, Usage
 from cauce.delivery.outbox import Delivery, Outbox
+from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.output import wording
 from cauce.output.gate import Gate, Unit
 from cauce.output.policy import OutputPolicy, Withheld
+from cauce.output.shown import Shown
 from cauce.output.transcript import Page, Transcript, prompt_pages
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.waiting import is_set_within
+
+T = TypeVar("T")
 
 LONG_TURN_SECS = 30.0
 UPLOAD_TRIES = 8
@@ -54,22 +60,23 @@ class Reply:
         """`stored` is the outbox of an earlier try. `streams` is false if the model cannot."""
         self.channel = channel = limited.channel
         self._limited = limited
-        self._policy = policy
+        self._policy = policy = paced(policy)
+        self._pacer = policy.pacer
         self._address = address
-        self._mode = channel.stream_mode if streams or channel.stream_mode != "partial" else "off"
+        self._mode = channel.stream_mode
+        if self._mode == "partial" and not streams:
+            self._mode = "off"
         self._unit = channel.message_unit if self._mode == "multi_message" else None
-        hooked: Unit = "reply" if self._mode == "off" else self._unit or "paragraph"
-        self._gate = Gate(
-            policy, hooked, channel.settings.show_reasoning, steps=channel.shows_steps
-        )
+        self._gate = self._new_gate()
         self._fits = partial(channel.fits, address)
-        self._transcript = Transcript(self._fits, self._unit)
+        self._transcript = Transcript(self._fits, self._pacer, self._unit)
         self._above: list[Page] = []
-        self._pending: list[SessionEvent] = []
+        self._pending: deque[SessionEvent] = deque()
         self._through = self._shown_before = 0
         self._sealed = False
         self._news = asyncio.Event()
         self._composing = asyncio.Lock()
+        self._composer: asyncio.Task[Any] | None = None
         self._writing = asyncio.Lock()
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
@@ -106,13 +113,17 @@ class Reply:
     @asynccontextmanager
     async def live(self) -> AsyncIterator[None]:
         """Draft while the block runs. Once it has called `seal`, deliver everything."""
-        async with asyncio.TaskGroup() as tasks:
-            typing = tasks.create_task(self._keep_typing())
-            drafting = tasks.create_task(self._keep_drafting())
-            yield
-            typing.cancel()
-            await self.deliver()
-            drafting.cancel()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                typing = tasks.create_task(self._keep_typing())
+                drafting = tasks.create_task(self._keep_drafting())
+                yield
+                typing.cancel()
+                await self.deliver()
+                drafting.cancel()
+        except asyncio.CancelledError:
+            await self._abandon()
+            raise
         await self._typing(False)
         if written := self._delivery.first_written_at:
             self._limited.monitor.first_text(self.channel.name, written - self._began)
@@ -146,8 +157,11 @@ class Reply:
     async def keep_stored(self, note: str, everything: bool) -> None:
         """Go on below an earlier process's messages: all, or those up to its last prompt."""
         pages, cleared = self._delivery.pages, await self._policy.line(note)
-        kept = max((at + 1 for at, p in enumerate(pages) if everything or p.through), default=0)
-        self._shown_before = 0 if everything else max((p.through for p in pages), default=0)
+        if everything:
+            kept, self._shown_before = len(pages), 0
+        else:
+            kept = max((number for number, page in enumerate(pages, 1) if page.through), default=0)
+            self._shown_before = max((page.through for page in pages), default=0)
         self._above = [
             page.noted(cleared, self._fits) if page.choices or not page.complete else page
             for page in pages[:kept]
@@ -162,7 +176,8 @@ class Reply:
             await self._settle()
             text, choices = await self._policy.prompt(request)
             first = len(self._above)
-            self._above += prompt_pages(text, choices, max(self._through, request.seq), self._fits)
+            through = max(self._through, request.seq)
+            self._above += await prompt_pages(text, choices, through, self._fits, self._pacer)
             places = range(first, len(self._above))
         await self._typing(False)
         try:
@@ -223,23 +238,65 @@ class Reply:
         """The one that is under way, and any that follow."""
         self._uploads.stop()
 
+    async def _abandon(self) -> None:
+        """End the work on a long text, so that no task outlives a cancelled turn."""
+        if self._composer and self._composer.cancel():
+            await asyncio.wait([self._composer])
+            # What follows the lost text could be the second half of a secret.
+            self._pending.clear()
+            self._gate = self._new_gate()
+            self._transcript = Transcript(self._fits, self._pacer, self._unit)
+
+    def _new_gate(self) -> Gate:
+        hook_unit: Unit = "reply" if self._mode == "off" else self._unit or "paragraph"
+        show_reasoning = self.channel.settings.show_reasoning
+        return Gate(self._policy, hook_unit, show_reasoning, steps=self.channel.shows_steps)
+
     async def _append(self, text: str) -> None:
         if line := await self._policy.line(text):
             self._above.append(Page(line))
 
-    async def _compose(self) -> None:
-        events, self._pending = self._pending, []
-        self._through = max(self._through, events[-1].seq if events else 0)
-        for shown in await self._gate.take(events):
-            self._transcript.add(shown)
+    async def _uninterrupted(self, compose: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Work on the gate and the transcript. Call it with `_composing` held.
+
+        Stopped at one of its pauses, that work would lose text, and with it the first half of a
+        secret. So if the caller is cancelled it runs on, and the next caller waits for it.
+        """
+        if self._composer and not self._composer.done():
+            await asyncio.shield(self._composer)
+        self._pacer.restart()
+        self._composer = composer = asyncio.create_task(compose())
+        return await asyncio.shield(composer)
 
     async def _settle(self) -> None:
         """What there is becomes complete. Later events go in a new message."""
-        await self._compose()
-        for shown in await self._gate.pause():
-            self._transcript.add(shown)
-        self._above += self._transcript.pages(complete=True)
-        self._transcript = Transcript(self._fits, self._unit)
+        await self._uninterrupted(self._complete_pages)
+
+    async def _complete_pages(self) -> None:
+        await self._take_pending()
+        await self._transcribe(await self._gate.pause())
+        pages = await self._transcript.pages(complete=True)
+        self._above += pages
+        self._transcript = Transcript(self._fits, self._pacer, self._unit)
+
+    async def _draft_pages(self) -> list[Page]:
+        await self._take_pending()
+        if self._delivery.worn_out:
+            await self._transcript.roll()
+        pages = await self._transcript.pages(complete=False)
+        return self._above + pages
+
+    async def _take_pending(self) -> None:
+        """Only what has come by now, or a quick model would keep a draft from ever being shown."""
+        events, self._pending = self._pending, deque()
+        if events:
+            self._through = max(self._through, events[-1].seq)
+        # Each is let go of as it is read. Freeing millions at once would hold the loop.
+        await self._transcribe(await self._gate.take(events.popleft() for _ in range(len(events))))
+
+    async def _transcribe(self, shown: list[Shown]) -> None:
+        for each in shown:
+            await self._transcript.add(each)
 
     async def _keep_drafting(self) -> None:
         while True:
@@ -257,7 +314,7 @@ class Reply:
                 await asyncio.sleep(
                     self.channel.edit_interval(self._address) - max(self._now() - due, 0)
                 )
-            elif self._delivery.pages:
+            elif self._delivery.has_begun:
                 await asyncio.sleep(_LOOK_AGAIN_SECS)
 
     async def _draft(self) -> bool:
@@ -265,12 +322,10 @@ class Reply:
             async with self._composing:
                 if self._sealed:
                     return False
-                pages = list(self._above)
-                if self._mode != "off":
-                    await self._compose()
-                    if self._delivery.worn_out:
-                        self._transcript.roll()
-                    pages += self._transcript.pages(complete=False)
+                if self._mode == "off":
+                    pages = list(self._above)
+                else:
+                    pages = await self._uninterrupted(self._draft_pages)
             return await self._delivery.show(pages)
 
     async def _keep_typing(self) -> None:

@@ -1,14 +1,21 @@
 """Code fences: finding the open one, closing it, and quoting text so that it stays text."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+MAX_REOPENED_MARKS = 200
+"""A longer fence is not opened again in the next message, where it would leave no room."""
+
+_MARKS = re.compile("```|~~~")
 _FENCE = re.compile(r"((?:[ >]|[-*+] |\d{1,9}[.)] ){0,40})(`{3,}|~{3,})(.*)")
 _LIST_MARKER = re.compile(r"[^ >]")
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 class Fence(NamedTuple):
+    """The line that opened a code block."""
+
     indent: str
     marks: str
     info: str
@@ -20,6 +27,8 @@ class Fence(NamedTuple):
     @property
     def opener(self) -> str:
         """The line that opens the block again, at the top of another message."""
+        if len(self.marks) > MAX_REOPENED_MARKS:
+            return ""
         indent, width = self.indent, len(self.indent)
         if width > 3 and ">" not in indent:
             # Only inside a list can a fence stand this far in.
@@ -74,11 +83,28 @@ class Paragraphs:
 
 
 def open_fence(text: str) -> Fence | None:
-    fence = None
-    if "```" in text or "~~~" in text:
-        for line in text.removesuffix("\n").split("\n"):
-            fence = after_line(fence, line)
+    """The fence that is open at the end of `text`."""
+    fence, at = None, 0
+    if "```" not in text and "~~~" not in text:
+        return None
+    while at < len(text):
+        if fence is None or ">" not in fence.indent:  # Then only a line with marks can matter.
+            if not (marks := _MARKS.search(text, at)):
+                break
+            at = max(text.rfind("\n", at, marks.start()) + 1, at)
+        end = text.find("\n", at)
+        if end < 0:
+            end = len(text)
+        fence, at = after_line(fence, text[at:end]), end + 1
     return fence
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Those that a line feed ends, one at a time: a list of millions is slow to make."""
+    at = 0
+    while (end := text.find("\n", at)) >= 0:
+        yield text[at:end]
+        at = end + 1
 
 
 def closing(text: str) -> str:
@@ -95,7 +121,8 @@ def code_block(text: str, language: str = "") -> str:
 
 def code_span(text: str) -> str:
     """For text of one line."""
-    marks, gap = _ticks(text, 1), " " * ("`" in text)
+    marks = _ticks(text, 1)
+    gap = " " if "`" in text else ""
     return f"{marks}{gap}{text}{gap}{marks}"
 
 

@@ -1,8 +1,9 @@
 """A turn's events in; what may be shown of them out."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, islice
 from typing import Literal
 
 from cauce.core.channel import Cleared
@@ -10,36 +11,25 @@ from cauce.core.events import Final, Notice, Retract, SessionEvent, TextDelta
 from cauce.core.hook import Kind
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.output import wording
-from cauce.output.fences import closing, code_block
-from cauce.output.passage import Passage
+from cauce.output.fences import code_block
+from cauce.output.narration import Narration
+from cauce.output.pacing import size_of
 from cauce.output.policy import OutputPolicy
-from cauce.output.shown import Shown, Status, Unsaid, Words
+from cauce.output.shown import Shown, Status, Words
 from cauce.output.transcript import Transcript
 
 Unit = Literal["paragraph", "narration", "reply"]
 """What the hook is given at a time."""
 
-
-@dataclass
-class _Stretch:
-    """Text or reasoning, up to a change from one to the other."""
-
-    passage: Passage
-    kind: Kind
-    lead: str
-    shown: list[str] = field(default_factory=list)
-    finished: bool = False
-
-    def render(self, text: str) -> str:
-        quoted = self.kind == "reasoning"
-        if text and not self.shown:
-            self.shown.append(self.lead + "> " * quoted)
-            return self.shown[0] + self.render(text)
-        self.shown += [text := text.replace("\n", "\n> ") if quoted else text] if text else []
-        return text
+_DELTAS_AT_ONCE = 1000
 
 
 class Gate:
+    """Passes one turn's events through the hook and redaction. A `Reply` or a printer owns it.
+
+    Its methods pause as the policy's pacer says. One call must end before the next begins.
+    """
+
     def __init__(
         self,
         policy: OutputPolicy,
@@ -49,114 +39,86 @@ class Gate:
         steps: bool = False,
     ) -> None:
         """`kind` is what the hook is told that the text is."""
-        self._kind = kind
         self._steps = steps
         self._policy = policy
-        self._unit = unit
+        self._pacer = policy.pacer
         self._show_reasoning = show_reasoning
-        self._stretches: list[_Stretch] = []
-        self._context: dict[Kind, str] = {"answer": "", "reasoning": ""}
-        self._waiting: list[SessionEvent] = []
         self._out: list[Shown] = []
+        self._narration = Narration(policy, kind, unit == "paragraph", self._out)
         self._heard = 0
-        self._whole = unit == "reply" and policy.hook is not None
-        if self._whole:
-            self._raw = Gate(OutputPolicy(None), "narration", show_reasoning)
+        """How much text has come in deltas. With none, the `Final` gives the answer."""
+        self._hooks_whole_reply = unit == "reply" and policy.hook is not None
+        if self._hooks_whole_reply:
+            self._waiting: list[SessionEvent] = []
+            self._raw = Gate(OutputPolicy(None, pacer=policy.pacer), "narration", show_reasoning)
             self._unhooked = Gate(replace(policy, hook=None), "narration", show_reasoning)
 
     async def take(self, events: Iterable[SessionEvent]) -> list[Shown]:
-        if self._whole:
-            self._waiting += events
+        if self._hooks_whole_reply:
+            events = iter(events)
+            while batch := list(islice(events, _DELTAS_AT_ONCE)):
+                await self._pacer.before(len(batch))
+                self._waiting += batch
             return []
-        for kind, run in groupby(events, _kind_of):
+        for kind, run in groupby(events, _delta_kind):
             if kind is None:
                 for event in run:
+                    await self._pacer.before(0)
                     await self._event(event)
             else:
-                await self._deltas([each for each in run if isinstance(each, TextDelta)])
+                while batch := list(islice(run, _DELTAS_AT_ONCE)):
+                    await self._pacer.before(len(batch))
+                    await self._deltas([each for each in batch if isinstance(each, TextDelta)])
         return self._drain()
 
     async def pause(self) -> list[Shown]:
         """All that was held back, because a prompt or the end of the reply comes next."""
-        if self._whole:
+        if self._hooks_whole_reply:
             return await self._as_one_unit()
-        await self._end_narration(more_may_follow=True)
+        await self._narration.end(more_may_follow=True)
         return self._drain()
 
     async def _deltas(self, deltas: list[TextDelta]) -> None:
         if self._show_reasoning:
-            await self._add("reasoning", "".join([each.reasoning for each in deltas]))
-        await self._add("answer", "".join([each.text for each in deltas]))
+            await self._narration.add("reasoning", "".join([each.reasoning for each in deltas]))
+        await self._add_answer("".join([each.text for each in deltas]))
 
     async def _event(self, event: SessionEvent) -> None:
         match event:
             case Retract():
-                await self._withdraw(event)
+                reasoning_chars = event.reasoning_chars if self._show_reasoning else 0
+                self._heard -= await self._narration.withdraw(event.chars, reasoning_chars)
             case PreExecutedToolCall():
-                await self._end_narration(more_may_follow=True)
-                line = wording.tool_line(event, self._policy.redact_data)
-                detail = f"\n{wording.step(event, self._policy.redact_data)}" if self._steps else ""
-                await self._status(line + detail, "tool")
+                await self._narration.end(more_may_follow=True)
+                line = await self._describe(wording.tool_line, event)
+                if self._steps:
+                    line += f"\n{await self._describe(wording.step, event)}"
+                await self._status(line, "tool")
             case PreExecutedToolResult() if self._steps:
-                await self._end_narration(more_may_follow=True)
-                await self._status(wording.step(event, self._policy.redact_data), "tool")
+                await self._narration.end(more_may_follow=True)
+                await self._status(await self._describe(wording.step, event), "tool")
             case Notice():
-                await self._end_narration(more_may_follow=True)
+                await self._narration.end(more_may_follow=True)
                 await self._status(event.text, "notice")
             case Final():
                 if not self._heard:
-                    await self._add("answer", event.content)
-                await self._end_narration(cut_short=event.finish_reason != "stop")
+                    await self._add_answer(event.content)
+                await self._narration.end(cut_short=event.finish_reason != "stop")
                 if ending := wording.ending(event):
                     await self._ending(ending)
                 if self._steps and event.usage.input:
                     await self._status(code_block(wording.spend(event.usage), "usage"), "notice")
 
-    async def _add(self, kind: Kind, text: str) -> None:
-        if not text:
-            return
-        self._heard += len(text) * (kind == "answer")
-        last = self._stretches[-1] if self._stretches else None
-        if last is None or last.finished or last.kind != kind:
-            await self._finish(more_may_follow=True)
-            earlier = [each.passage for each in self._stretches if each.kind == kind]
-            before = earlier[-1].context if earlier else self._context[kind]
-            above = "".join(last.shown) if last else ""
-            lead = closing(above) + "\n\n" if any(each.shown for each in self._stretches) else ""
-            told = self._kind if kind == "answer" else kind
-            last = _Stretch(
-                Passage(self._policy, told, before, self._unit == "paragraph"), kind, lead
-            )
-            self._stretches.append(last)
-        self._say(last.render(await last.passage.add(text)))
+    async def _describe(
+        self, describe: Callable[..., str], event: PreExecutedToolCall | PreExecutedToolResult
+    ) -> str:
+        """A tool's arguments and its result are masked whole, and may be megabytes long."""
+        work = partial(describe, event, self._policy.redact_data)
+        return await self._pacer.run(size_of(event), work)
 
-    async def _finish(self, more_may_follow: bool = False, cut_short: bool = False) -> None:
-        if self._stretches and not (last := self._stretches[-1]).finished:
-            last.finished = True
-            self._say(last.render(await last.passage.finish(more_may_follow, cut_short)))
-
-    async def _end_narration(self, more_may_follow: bool = False, cut_short: bool = False) -> None:
-        await self._finish(more_may_follow, cut_short)
-        self._context |= {each.kind: each.passage.context for each in self._stretches}
-        self._stretches = []
-
-    async def _withdraw(self, retract: Retract) -> None:
-        owed = {
-            "answer": retract.chars,
-            "reasoning": retract.reasoning_chars * self._show_reasoning,
-        }
-        while self._stretches and owed[(last := self._stretches[-1]).kind]:
-            kind, old = last.kind, "".join(last.shown)
-            chars = min(owed[kind], last.passage.length)
-            owed[kind] -= chars
-            self._heard -= chars * (kind == "answer")
-            last.shown, last.finished = [], False
-            new = last.render(await last.passage.withdraw(chars))
-            if not last.passage.length:
-                self._stretches.pop()
-            same = len(new) if old.startswith(new) else 0
-            self._out += [Unsaid(len(old) - same)] * (len(old) > same)
-            self._say(new[same:])
+    async def _add_answer(self, text: str) -> None:
+        self._heard += len(text)
+        await self._narration.add("answer", text)
 
     async def _status(self, text: str, kind: Kind) -> None:
         if line := await self._policy.line(text, kind):
@@ -169,23 +131,23 @@ class Gate:
 
     async def _as_one_unit(self) -> list[Shown]:
         events, self._waiting = self._waiting, []
-        transcript = Transcript(lambda text: True)
+        transcript = Transcript(lambda text: True, self._pacer)
         for each in await self._raw.take(events) + await self._raw.pause():
-            transcript.add(each)
-        raw = "".join(page.text for page in transcript.pages(complete=True))
+            await transcript.add(each)
+        raw = "".join(page.text for page in await transcript.pages(complete=True))
         shown = await self._unhooked.take(events) + await self._unhooked.pause()
         if not raw or (passed := await self._policy.consult(raw, "answer")) == raw:
             return shown
-        return [Words(self._policy.redact(passed))] if passed else []
-
-    def _say(self, text: str) -> None:
-        self._out += [Words(Cleared(text))] if text else []
+        return [Words(await self._policy.redact_paced(passed))] if passed else []
 
     def _drain(self) -> list[Shown]:
-        shown, self._out = self._out, []
+        shown = list(self._out)
+        self._out.clear()
         return shown
 
 
-def _kind_of(event: SessionEvent) -> bool | None:
-    """Deltas of one kind that stand together are scanned together."""
-    return bool(event.text) if type(event) is TextDelta else None
+def _delta_kind(event: SessionEvent) -> Kind | None:
+    """None if it is no delta. Deltas of one kind that stand together are scanned together."""
+    if type(event) is not TextDelta:
+        return None
+    return "answer" if event.text else "reasoning"

@@ -4,23 +4,21 @@ from html import escape
 
 from markdown_it.token import Token
 
-from cauce.output.markdown import by_block, is_plain, parse
+from cauce.output.block_renderer import BlockRenderer
 
 _RENAMED = {"s": "del"}
 
 
 def render_html(text: str) -> str:
-    html = "".join(_render_blocks(text))
+    html = "".join(html_blocks(text))
     # Clients put margins around a paragraph.
     alone = html.startswith("<p>") and html.find("</p>") == len(html) - 4
     return html[3:-4] if alone else html
 
 
-@by_block
-def _render_blocks(block: str) -> str:
-    if is_plain(block):
-        return f"<p>{escape(block, quote=False)}</p>"
-    return "".join(map(_render, parse(block)))
+@BlockRenderer
+def html_blocks(tokens: list[Token]) -> str:
+    return "".join(map(_render, tokens))
 
 
 def _render(token: Token) -> str:

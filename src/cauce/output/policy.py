@@ -5,6 +5,7 @@ import mimetypes
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from cauce.core.channel import Choice, Cleared, ClearedFile
@@ -14,7 +15,10 @@ from cauce.core.hook import Kind, SendContext
 from cauce.output import prompts
 from cauce.output.alterations import altered_lines, masked_by_line
 from cauce.output.data import masked_data
+from cauce.output.fences import MAX_REOPENED_MARKS
 from cauce.output.learnt import Learnt
+from cauce.output.paced_redactor import PacedRedactor
+from cauce.output.pacing import MAX_INLINE_CHARS, Pacer
 from cauce.output.redactor import Redactor
 from cauce.output.scanner import MASK, Scanner, Span, masked
 
@@ -34,10 +38,13 @@ InThread = Callable[[Callable[[str], list[Span]], str], Awaitable[list[Span]]]
 
 @dataclass(frozen=True)
 class OutputPolicy:
+    """What may be shown, and where. The service has one, and each reply a copy of its own."""
+
     scanner: Scanner | None
     hook: Hook | None = None
     context: SendContext = field(default_factory=SendContext)
     count_masks: Callable[[int], None] = lambda count: None
+    pacer: Pacer = field(default_factory=Pacer)
 
     def at(self, channel: str, agent: str, room: str, thread: str) -> "OutputPolicy":
         return replace(self, context=SendContext("answer", channel, agent, room, thread))
@@ -58,6 +65,15 @@ class OutputPolicy:
             redactor = Redactor(self.scanner)
             return Cleared(redactor.feed(text) + redactor.finish(cut_short=True))
         return Cleared(self.counted(text, self.scanner.mask(text)))
+
+    async def redact_paced(self, text: str) -> Cleared:
+        """`redact`, for a text that may be too long to scan at once."""
+        if self.scanner is None or len(text) <= MAX_INLINE_CHARS:
+            await self.pacer.before(len(text))
+            return self.redact(text)
+        redactor = PacedRedactor(self.scanner, self.pacer)
+        shown = await redactor.feed(sound(text)) + await redactor.finish()
+        return Cleared(self.counted(text, shown))
 
     def redact_data(self, value: Any) -> Any:
         """JSON's types."""
@@ -84,21 +100,25 @@ class OutputPolicy:
 
     async def line(self, text: str, kind: Kind = "notice") -> Cleared:
         """Empty if the hook cancels it."""
-        return self.redact(await self.consult(text, kind) or "")
+        return await self.redact_paced(await self.consult(text, kind) or "")
 
     async def prompt(self, request: Request) -> tuple[Cleared, tuple[Choice, ...]]:
         """The hook may cancel a prompt, and cannot rewrite it. Raises `Withheld`."""
         if isinstance(request, ApprovalRequest):
             if len(request.detail) > MAX_PROMPT_CHARS:
                 raise Withheld(f"A request of over {MAX_PROMPT_CHARS:,} characters was denied.")
-            raw = prompts.approval_text(request, None)
-            text = Cleared(self.counted(raw, prompts.approval_text(request, self.scanner)))
+            if "`" * MAX_REOPENED_MARKS in request.detail:
+                raise Withheld("A request was denied, as no code block could hold its backticks.")
+            size, write = len(request.detail), partial(prompts.approval_text, request)
+            raw = await self.pacer.run(size, partial(write, None))
+            shown = await self.pacer.run(size, partial(write, self.scanner))
+            text = Cleared(self.counted(raw, shown))
             choices = [Choice(prompts.YES, Cleared("Allow once"), "✅")]
             if request.grants:
                 choices.append(Choice(prompts.ALWAYS, Cleared("Allow for this conversation"), "♾️"))
             choices.append(Choice(prompts.NO, Cleared("Deny"), "❌"))
         else:
-            text = self.redact(raw := prompts.question_text(request))
+            text = await self.redact_paced(raw := prompts.question_text(request))
             choices = [
                 Choice(str(number), self.redact(option.label), f"{number}\ufe0f\u20e3")
                 for number, option in enumerate(request.options[:9], 1)

@@ -4,6 +4,7 @@ It holds back the word that is being written, and more only while the scanner is
 inside a quoted password or a private key. Each character is scanned a bounded number of times.
 """
 
+import copy
 import re
 
 from cauce.output import secret_rules as rules
@@ -47,16 +48,31 @@ class Redactor:
     def context(self) -> str:
         return self._before + self._released
 
+    @property
+    def backlog(self) -> int:
+        """How many characters the next scan must read, besides new text and the usual context."""
+        context = len(self._before) + len(self._released)
+        return len(self._held) + self._unread_chars + max(context - 2 * self._reach, 0)
+
+    def copy(self) -> "Redactor":
+        """One that goes on from the same place, by itself."""
+        twin = copy.copy(self)
+        twin._unread = list(self._unread)
+        return twin
+
+    def would_scan(self, text: str) -> bool:
+        """Whether `feed` would do more than put this text by."""
+        return self._is_scan_due(text) and _LAST_BREAK.match(text) is not None
+
     def feed(self, text: str) -> str:
         """What may be shown now."""
         found = _LAST_BREAK.match(text)
-        self._unread_chars += len(text)
-        is_long_hold = len(self._held) > _LONG_HOLD_CHARS
-        if not found or (is_long_hold and self._unread_chars < len(self._held) // 4):
+        if not found or not self._is_scan_due(text):
             self._unread.append(text)
+            self._unread_chars += len(text)
             return ""
         words = "".join([self._held, *self._unread, found[0]])
-        self._unread, self._unread_chars = [text[found.end() :]], 0
+        self._unread, self._unread_chars = [text[found.end() :]], len(text) - found.end()
         spans, undecided = self._scan(words)
         end = self._scanner.begun(words, 1, self._phrases)
         end = _settled(words, spans, min([end, *(each.start for each in undecided)]))
@@ -80,6 +96,10 @@ class Redactor:
         self._released = (self._released + text[:end])[-MAX_CONTEXT_CHARS:]
         self._before = self._before[-MAX_CONTEXT_CHARS:]
         return masked(text[:end], [span for span in spans if span.start < end])
+
+    def _is_scan_due(self, text: str) -> bool:
+        held = len(self._held)
+        return held <= _LONG_HOLD_CHARS or self._unread_chars + len(text) >= held // 4
 
     def _safe_end(self, text: str, undecided: list[Undecided]) -> int:
         """How much may be shown of a text that was cut short."""

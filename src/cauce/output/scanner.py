@@ -23,6 +23,7 @@ from cauce.output.scanning.spans import (
     Unescaped,
     View,
     compiled,
+    occurs,
     places,
 )
 from cauce.output.scanning.values import Reader
@@ -136,7 +137,7 @@ class Scanner:
         yield from self._configured(text)
         if self._learnt:
             yield from self._learnt.find(text)
-        has_foreign_name = not text.isascii() and names.IN_OTHER_SCRIPTS.search(text)
+        has_foreign_name = not text.isascii() and occurs(names.IN_OTHER_SCRIPTS, text)
         if has_foreign_name or any(places(_ANY_SIGN, text)):
             yield from _by_rule(Reader(text, start), is_view)
 

@@ -1,26 +1,23 @@
 """What the output policy lets through, on its way to a transcript."""
 
-from dataclasses import dataclass
+import msgspec
 
 from cauce.core.channel import Cleared
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(msgspec.Struct, frozen=True, gc=False):
     """More narration."""
 
     text: Cleared
 
 
-@dataclass(frozen=True)
-class Unsaid:
+class Unsaid(msgspec.Struct, frozen=True, gc=False):
     """The last `chars` characters of `Words` are withdrawn."""
 
     chars: int
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(msgspec.Struct, frozen=True, gc=False):
     """A line of its own: a tool ran, or cauce has something to say."""
 
     text: Cleared

@@ -5,14 +5,22 @@ last cut interrupted opened again, and the one that this cut interrupts closed.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from cauce.core.channel import Cleared
-from cauce.output.fences import after_line, closing
+from cauce.output.fences import after_line, closing, lines_of
+from cauce.output.pacing import Pacer
 
 Fits = Callable[[Cleared], bool]
 
+MAX_INLINE_PAGE_CHARS = 32_000
+"""A longer text is searched for fences and seams on a thread. Few messages hold as much."""
+_MAX_BLANK_CHARS = 32_000
+"""Blank space at the ends of a message is not sent, so no platform's limit would bound it."""
 _FIRST_TRY = 2048
 _LIKELY_TO_FIT = 32_000
+_LONGEST_GRAPHEME = 1000
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 
 
 def framed(opener: str, piece: str) -> Cleared:
@@ -20,26 +28,38 @@ def framed(opener: str, piece: str) -> Cleared:
     return Cleared(text + closing(text))
 
 
-def cut(text: str, start: int, opener: str, fits: Fits) -> int:
-    """The end of the message that begins at `start`. Costs the same however much text follows."""
+async def cut(text: str, start: int, opener: str, fits: Fits, pacer: Pacer, likely: int = 0) -> int:
+    """The end of the message that begins at `start`. Costs the same however much text follows.
 
-    def fits_to(end: int) -> bool:
-        return fits(framed(opener, text[start:end]))
+    `likely` is the length of the message before, if that was full. It saves most of the search.
+    """
 
-    if len(text) - start <= _LIKELY_TO_FIT and fits_to(len(text)):
+    async def fits_to(end: int) -> bool:
+        frame = partial(framed, opener, text[start:end])
+        page = await pacer.run(end - start, frame, MAX_INLINE_PAGE_CHARS)
+        return end - start - len(page) <= _MAX_BLANK_CHARS and fits(page)
+
+    if not likely and len(text) - start <= _LIKELY_TO_FIT and await fits_to(len(text)):
         return len(text)
-    good, reach = start, _FIRST_TRY
-    while fits_to(bad := min(start + reach, len(text))):
+    if likely:
+        good, reach, step, precision = start, likely, likely // 16 + 1, 16
+    else:
+        good, reach, step, precision = start, _FIRST_TRY, _FIRST_TRY, 64
+    while await fits_to(bad := min(start + reach, len(text))):
         if bad == len(text):
             return bad
-        good, reach = bad, reach * 2
-    while bad - good > 1 + (good - start) // 64:
+        good, reach, step = bad, reach + step, step * 2
+    while bad - good > 1 + (good - start) // precision:
         middle = (good + bad) // 2
-        good, bad = (middle, bad) if fits_to(middle) else (good, middle)
+        if await fits_to(middle):
+            good = middle
+        else:
+            bad = middle
     # A shorter text can render longer, as when a cut leaves markup unpaired.
     while good > start + 1:
-        end = start + seam(opener, text[start:good], text[good])
-        if fits_to(end):
+        find_seam = partial(seam, opener, text[start:good], text[good])
+        end = start + await pacer.run(good - start, find_seam, MAX_INLINE_PAGE_CHARS)
+        if await fits_to(end):
             return end
         good = start + (end - start) * 7 // 8
     return start + 1
@@ -49,7 +69,7 @@ def seam(opener: str, piece: str, following: str) -> int:
     """The best place to end in the second half of `piece`: a paragraph, a line or a word."""
     paragraph = line_end = at = 0
     fence = after_line(None, opener.rstrip("\n"))
-    for line in piece.split("\n")[:-1]:
+    for line in lines_of(piece):
         at += len(line) + 1
         before, fence = fence, after_line(fence, line)
         if fence is None and not line.strip():
@@ -60,9 +80,19 @@ def seam(opener: str, piece: str, following: str) -> int:
     for end in (paragraph, line_end):
         if end > half:
             return end
-    # A space can carry a combining mark, so words too are found among graphemes.
+    return _last_word_start(piece + following, half) or len(piece)
+
+
+def _last_word_start(text: str, earliest: int) -> int:
+    """After `earliest`; or else where the last grapheme starts."""
     import regex
 
-    starts = [each.start() for each in regex.finditer(r"\X", piece + following)]
-    words = (end for end in reversed(starts) if end > half and piece[end - 1] in " \t")
-    return next(words, starts[-1] or len(piece))
+    # A space can carry a combining mark, and then no word starts after it.
+    for space in regex.finditer(r"(?r)[ \t]", text, pos=earliest, endpos=len(text) - 1):
+        if regex.fullmatch(r"\X", text[space.start() : space.end() + 1]) is None:
+            return space.end()
+    window = max(len(text) - _LONGEST_GRAPHEME, 0)
+    before = text[:window]
+    window -= (len(before) - len(before.rstrip(_FLAG_LETTERS))) % 2  # A flag is a pair of them.
+    graphemes: list[str] = regex.findall(r"\X", text[window:])
+    return len(text) - len(graphemes[-1]) if len(graphemes) > 1 else 0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from markdown_it.token import Token
 
-from cauce.output.markdown import by_block, is_plain, parse
+from cauce.output.block_renderer import BlockRenderer
 
 _STYLES = {
     "strong": "bold",
@@ -17,6 +17,8 @@ _STYLES |= {f"h{level}": "bold" for level in range(1, 7)}
 
 
 class Mark(NamedTuple):
+    """A range of a text, and the style that it is shown in."""
+
     style: str
     start: int
     end: int
@@ -25,13 +27,15 @@ class Mark(NamedTuple):
 
 
 class Styled(NamedTuple):
+    """A text without markup, and the ranges of it that have a style."""
+
     text: str
     marks: list[Mark]
 
 
 def render_styled(text: str) -> Styled:
     texts, marks, at = [], [], 0
-    for block in _render_blocks(text):
+    for block in styled_blocks(text):
         if block.text:
             texts.append(block.text)
             marks += [
@@ -41,17 +45,17 @@ def render_styled(text: str) -> Styled:
     return Styled("\n\n".join(texts), marks)
 
 
-@by_block
-def _render_blocks(block: str) -> Styled:
-    if is_plain(block):
-        return Styled(block, [])
+@BlockRenderer
+def styled_blocks(tokens: list[Token]) -> Styled:
     writer = _Writer()
-    for token in parse(block):
+    for token in tokens:
         writer.take(token)
     return Styled("".join(writer.pieces), writer.marks)
 
 
 class _Writer:
+    """Turns the tokens of one block into text and marks."""
+
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.marks: list[Mark] = []

@@ -4,15 +4,19 @@ Only the last message is ever measured again, so the cost of an update does not 
 length of the reply.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeVar
 
 import msgspec
 
 from cauce.core.channel import Choice, Cleared
 from cauce.output.fences import Paragraphs, closing, open_fence
+from cauce.output.pacing import Pacer, slices
 from cauce.output.shown import Shown, Status, Unsaid, Words
-from cauce.output.split import Fits, cut, framed, seam
+from cauce.output.split import MAX_INLINE_PAGE_CHARS, Fits, cut, framed, seam
+
+T = TypeVar("T")
 
 _UNMEASURED_CHARS = 500
 _OUTCOME_CHARS = 200
@@ -39,111 +43,168 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
         return Page(text if fits(text) else self.text, through=self.through)
 
 
-def prompt_pages(
-    text: Cleared, choices: tuple[Choice, ...], through: int, fits: Fits
+async def prompt_pages(
+    text: Cleared, choices: tuple[Choice, ...], through: int, fits: Fits, pacer: Pacer
 ) -> list[Page]:
     """With room left for the outcome."""
-    transcript = Transcript(lambda page: fits(Cleared(f"{page}\n\n{'x' * _OUTCOME_CHARS}")))
-    transcript.add(Words(text))
-    *earlier, last = transcript.pages(complete=True)
+    transcript = Transcript(lambda page: fits(Cleared(f"{page}\n\n{'x' * _OUTCOME_CHARS}")), pacer)
+    await transcript.add(Words(text))
+    *earlier, last = await transcript.pages(complete=True)
     return [*earlier, Page(last.text, choices=choices, through=through)]
 
 
-@dataclass(frozen=True)
-class _Full:
+class _FullMessage(msgspec.Struct, frozen=True, gc=False):
+    """What a complete message was made of, in case the model withdraws it."""
+
     opener: str
     source: str
     visible: bool
 
 
 class Transcript:
-    def __init__(self, fits: Fits, unit: Literal["paragraph", "narration"] | None = None) -> None:
+    """Lays out what the gate lets through. A `Reply` owns one for each stretch between prompts.
+
+    Its methods pause as they work. One call must end before the next begins.
+    """
+
+    def __init__(
+        self, fits: Fits, pacer: Pacer, unit: Literal["paragraph", "narration"] | None = None
+    ) -> None:
         """With a `unit`, each is a message of its own, given only once it is complete."""
         self._fits = fits
+        self._pacer = pacer
         self._unit = unit
-        self._full: list[_Full] = []
+        self._full: list[_FullMessage] = []
         self._pages: list[Page] = []
         self._opener = ""
         self._tail: list[str] = []
+        """The text that is in no complete message yet."""
+        self._closed_pieces = 0
+        """No code block is open after this many pieces of the tail. Zero if that is not known."""
         self._last: type[Shown] | None = None
         self._measured = 0
 
-    def add(self, shown: Shown) -> None:
+    async def add(self, shown: Shown) -> None:
+        await self._pacer.before(0)
         if isinstance(shown, Unsaid):
-            self._withdraw(shown.chars)
+            await self._withdraw(shown.chars)
             return
         if self._unit and self._last is not type(shown):
-            self._lay_out(complete=True)
+            await self._lay_out(complete=True)
         elif self._last is Status:
             self._tail.append("\n" if isinstance(shown, Status) else "\n\n")
         elif self._last is Words and isinstance(shown, Status):
-            above = self._opener + "".join(self._tail)
-            gap = "\n\n"[len(above[-2:]) - len(above[-2:].rstrip("\n")) :]
-            self._tail.append(f"{closer}\n\n" if (closer := closing(above)) else gap)
+            await self._end_words()
         self._tail.append(shown.text)
         self._last = type(shown)
 
-    def pages(self, complete: bool) -> list[Page]:
+    async def pages(self, complete: bool) -> list[Page]:
         """Every message of the reply. `complete` says that nothing more will be added."""
-        self._lay_out(complete or (self._unit is not None and self._last is Status))
-        if self._unit or not self._tail[0].strip():
-            return list(self._pages)
-        text = framed(self._opener, self._tail[0])
-        closer = len(closing((self._opener + self._tail[0]).rstrip()))
-        return [*self._pages, Page(text, False, closer)]
-
-    def roll(self) -> None:
-        """End the open message, at a good place. The reply goes on in another."""
-        self._lay_out(complete=False)
+        await self._lay_out(complete or (self._unit is not None and self._last is Status))
         text = self._tail[0]
-        end = seam(self._opener, text, " ") if text else 0
-        if self._fits(framed(self._opener, text[:end])):
-            self._set_aside(text[:end])
-            self._tail = [text[end:]]
+        if self._unit or not text.strip():
+            return list(self._pages)
+        draft = await self._measure(text, partial(_draft_page, self._opener, text))
+        return [*self._pages, draft]
 
-    def _lay_out(self, complete: bool) -> None:
+    async def roll(self) -> None:
+        """End the open message, at a good place. The reply goes on in another."""
+        await self._lay_out(complete=False)
+        if not (text := self._tail[0]):
+            return
+        end = await self._measure(text, partial(seam, self._opener, text, " "))
+        await self._pacer.before(end)
+        if self._fits(framed(self._opener, text[:end])):
+            await self._set_aside(text[:end])
+            self._restart_tail(text[end:])
+
+    async def _end_words(self) -> None:
+        """Close any code block and leave a blank line, so that a status line stands apart."""
+        above = "".join(self._tail[self._closed_pieces :])
+        if not self._closed_pieces:
+            above = self._opener + above
+        if closer := await self._measure(above, partial(closing, above)):
+            self._tail.append(f"{closer}\n\n")
+        elif not above.endswith("\n\n"):
+            self._tail.append("\n" if above.endswith("\n") else "\n\n")
+        self._closed_pieces = len(self._tail)
+
+    async def _lay_out(self, complete: bool) -> None:
         text = "".join(self._tail)
         if self._unit == "paragraph" and self._last is Words and "\n" in text:
-            paragraphs = Paragraphs(self._opener)
-            for paragraph in paragraphs.feed(text):
-                self._set_aside(self._overflow(paragraph))
-            text = paragraphs.flush()
+            text = await self._set_paragraphs_aside(text)
         if complete or not self._unit or abs(len(text) - self._measured) > _UNMEASURED_CHARS:
-            text = self._overflow(text)
+            text = await self._overflow(text)
             self._measured = len(text)
         if complete:
-            self._set_aside(text)
+            await self._set_aside(text)
             self._opener = text = ""
-        self._tail = [text]
+        self._restart_tail(text)
 
-    def _overflow(self, text: str) -> str:
+    async def _set_paragraphs_aside(self, text: str) -> str:
+        """Returns the paragraph that is still being written."""
+        paragraphs = Paragraphs(self._opener)
+        for piece in slices(text):
+            await self._pacer.before(len(piece))
+            for paragraph in paragraphs.feed(piece):
+                await self._set_aside(await self._overflow(paragraph))
+        return paragraphs.flush()
+
+    async def _overflow(self, text: str) -> str:
         """Sets full messages aside, and returns the rest."""
-        start = 0
-        while (end := cut(text, start, self._opener, self._fits)) < len(text):
-            self._set_aside(text[start:end])
-            start = end
+        start = likely = 0
+        while True:
+            end = await cut(text, start, self._opener, self._fits, self._pacer, likely)
+            if end == len(text):
+                break
+            await self._set_aside(text[start:end])
+            start, likely = end, end - start
         return text[start:]
 
-    def _set_aside(self, source: str) -> None:
+    async def _set_aside(self, source: str) -> None:
         if not source:
             return
-        fence = open_fence(self._opener + source)
-        only_closes = self._opener and not fence and not source.strip(" \n>`~")
-        self._full.append(
-            full := _Full(self._opener, source, bool(source.strip() and not only_closes))
-        )
-        if full.visible:
-            self._pages.append(Page(framed(self._opener, source)))
-        self._opener = fence.opener if fence else ""
+        page, opener = await self._measure(source, partial(_full_page, self._opener, source))
+        self._full.append(_FullMessage(self._opener, source, visible=page is not None))
+        if page:
+            self._pages.append(page)
+        self._opener = opener
 
-    def _withdraw(self, chars: int) -> None:
-        pieces = ["".join(self._tail)]
-        held = len(pieces[0])
-        while held < chars and self._full:
-            full = self._full.pop()
-            if full.visible:
-                self._pages.pop()
-            self._opener = full.opener
-            pieces.append(full.source)
-            held += len(full.source)
-        self._tail = ["".join(reversed(pieces))[: max(held - chars, 0)]]
+    async def _withdraw(self, chars: int) -> None:
+        while chars and (self._tail or self._full):
+            await self._pacer.before(0)
+            if not self._tail:
+                self._reopen_last_message()
+            piece = self._tail.pop()
+            if len(self._tail) < self._closed_pieces:
+                self._closed_pieces = 0
+            if len(piece) > chars:
+                self._tail.append(piece[:-chars])
+            chars = max(chars - len(piece), 0)
+
+    def _reopen_last_message(self) -> None:
+        full = self._full.pop()
+        if full.visible:
+            self._pages.pop()
+        self._opener = full.opener
+        self._restart_tail(full.source)
+
+    def _restart_tail(self, text: str) -> None:
+        self._tail, self._closed_pieces = [text], 0
+
+    async def _measure(self, text: str, work: Callable[[], T]) -> T:
+        """Do work whose cost follows the length of `text`."""
+        return await self._pacer.run(len(text), work, MAX_INLINE_PAGE_CHARS)
+
+
+def _draft_page(opener: str, source: str) -> Page:
+    closer = closing((opener + source).rstrip())
+    return Page(framed(opener, source), complete=False, closer=len(closer))
+
+
+def _full_page(opener: str, source: str) -> tuple[Page | None, str]:
+    """The page, unless it would show nothing; and what the next one must open with."""
+    fence = open_fence(opener + source)
+    only_closes = opener and not fence and not source.strip(" \n>`~")
+    page = Page(framed(opener, source)) if source.strip() and not only_closes else None
+    return page, fence.opener if fence else ""

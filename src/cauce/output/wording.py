@@ -9,6 +9,7 @@ from typing import Any
 from cauce.core.channel import ClearedFile
 from cauce.core.events import Final, Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
+from cauce.core.shortening import start_of
 from cauce.output.alterations import line_numbers
 from cauce.output.fences import code_block, code_span, literal
 
@@ -16,6 +17,8 @@ _TELLING_ARGUMENTS = ("command", "args", "pattern", "file_path", "path", "url", 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SUBJECT_CHARS = 100
 _STEP_CHARS = 4000
+_MASKED_CHARS = 64 * 1024
+"""Of each string in a call or a result. Far more than is shown, even once it is masked."""
 _ERROR_START_CHARS, _ERROR_END_CHARS = 600, 2400
 _ENDINGS = {
     "cancelled": "⏹ Stopped.",
@@ -39,21 +42,46 @@ def abridged(text: str) -> str:
 
 def tool_line(call: PreExecutedToolCall, redact: Callable[[Any], Any]) -> str:
     """Redacted before it is shortened: half a secret would no longer be recognised."""
-    subject = " ".join(redact(_subject(redact(call.arguments))).split())
+    arguments, _ = _shortened(call.arguments)
+    words = redact(_subject(redact(arguments))).split(maxsplit=_SUBJECT_CHARS)
+    subject = " ".join(words)
     if len(subject) > _SUBJECT_CHARS:
         subject = subject[:_SUBJECT_CHARS] + "…"
-    return f"🔧 {literal(redact(call.name))} {subject and code_span(subject)}".rstrip()
+    line = f"🔧 {literal(redact(call.name))}"
+    return f"{line} {code_span(subject)}" if subject else line.rstrip()
 
 
 def step(event: PreExecutedToolCall | PreExecutedToolResult, redact: Callable[[Any], Any]) -> str:
     """A code block whose language says which part it is, and of which call."""
     if isinstance(event, PreExecutedToolCall):
-        part, text = "input", json.dumps(redact(event.arguments), indent=2, ensure_ascii=False)
+        arguments, extra = _shortened(event.arguments)
+        part, text = "input", json.dumps(redact(arguments), indent=2, ensure_ascii=False)
     else:
-        part, text = "failure" if event.is_error else "output", redact(event.content).rstrip()
-    if (extra := len(text) - _STEP_CHARS) > 0:
+        content, extra = _shortened(event.content)
+        part, text = "failure" if event.is_error else "output", redact(content).rstrip()
+    extra += max(len(text) - _STEP_CHARS, 0)
+    if extra:
         text = f"{text[:_STEP_CHARS]}\n… and {extra:,} more characters"
     return code_block(text, f"{part}.{zlib.crc32(event.id.encode()):x}")
+
+
+def _shortened(data: Any) -> tuple[Any, int]:
+    """JSON data with only the start of each very long string, and how much was left out."""
+    left_out = 0
+
+    def shorten(value: Any) -> Any:
+        nonlocal left_out
+        if isinstance(value, dict):
+            return {key: shorten(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [shorten(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        start = start_of(value, _MASKED_CHARS)
+        left_out += len(value) - len(start)
+        return start
+
+    return shorten(data), left_out
 
 
 def altered(file: ClearedFile) -> str:
@@ -67,7 +95,7 @@ def altered(file: ClearedFile) -> str:
 
 
 def turns(count: int) -> str:
-    return f"{count} turn{'s' * (count != 1)}"
+    return "1 turn" if count == 1 else f"{count} turns"
 
 
 def duration(seconds: float) -> str:
@@ -78,7 +106,8 @@ def duration(seconds: float) -> str:
 
 
 def spend(usage: Usage) -> str:
-    cost = f"${usage.cost_usd:.{2 if usage.cost_usd >= 1 else 4}f}"
+    decimals = 2 if usage.cost_usd >= 1 else 4
+    cost = f"${usage.cost_usd:.{decimals}f}"
     if usage.unpriced:
         cost = f"{cost} and more at an unknown price" if usage.cost_usd else "cost unknown"
     return f"{usage.input:,} tokens in, {usage.output:,} out, {cost}"

@@ -20,9 +20,6 @@ def new_owner() -> str:
     return secrets.token_hex(8)
 
 
-OWNER = new_owner()
-
-
 def new_mark(owner: str) -> str:
     return owner + secrets.token_hex(8)
 

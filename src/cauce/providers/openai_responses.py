@@ -30,7 +30,7 @@ class ResponsesReader(Reader):
         match wire.text(event, "type").removeprefix("response."):
             case "output_text.delta" | "refusal.delta":
                 if "message" not in self._streamed:
-                    self.part_from_last()
+                    self.begin_block()
                     self._streamed.add("message")
                 self.say(wire.text(event, "delta"))
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
@@ -75,7 +75,7 @@ class ResponsesReader(Reader):
             call = self.call(wire.text(item, "call_id"), wire.text(item, "name"), arguments)
             item["call_id"] = call.id
         elif kind == "message" and kind not in self._streamed:
-            self.part_from_last()
+            self.begin_block()
             for part in wire.tables(item, "content"):
                 self.say(wire.text(part, "text") or wire.text(part, "refusal"))
         elif kind == "reasoning" and kind not in self._streamed:

@@ -8,7 +8,7 @@ import msgspec
 from cauce.core import wire
 from cauce.core.channel import Address, Attachment, Post
 from cauce.core.wire import Json
-from cauce.output.html import render_html
+from cauce.output.html import html_blocks, render_html
 
 # An event may take 65,536 bytes. Encryption adds a third, and nio first escapes all but ASCII.
 _PLAIN_BYTES = 60_000
@@ -24,7 +24,9 @@ def message(post: Post) -> Json:
 
 def edit(event_id: str, post: Post) -> Json:
     """The outer text is only for clients that know no edits. Whole, it would halve the room."""
-    fallback = post.text[:_FALLBACK_CHARS] + "…" * (len(post.text) > _FALLBACK_CHARS)
+    fallback = post.text[:_FALLBACK_CHARS]
+    if len(post.text) > _FALLBACK_CHARS:
+        fallback += "…"
     return {
         **_text(f"* {fallback}"),
         "m.new_content": _body(post),
@@ -44,7 +46,7 @@ def in_thread(content: Json, address: Address) -> Json:
 
 
 def fits(post: Post, encrypted: bool) -> bool:
-    if len(post.text) > _PLAIN_BYTES // 2:
+    if len(post.text) > _PLAIN_BYTES // 2 or not html_blocks.is_affordable(post.text):
         return False
     content = edit("$" * 255, post)
     if encrypted:

@@ -4,13 +4,13 @@ Text goes with a list of entities and no markup, so nothing in it can be misread
 """
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 
 from cauce.core import wire
 from cauce.core.channel import Attachment
 from cauce.core.wire import Json
 from cauce.output.dialect import JOINER
-from cauce.output.styled import Mark, render_styled
+from cauce.output.styled import Mark, render_styled, styled_blocks
 
 MAX_UNITS = 4096
 MAX_ENTITIES = 100  # Later ones are ignored.
@@ -26,11 +26,7 @@ def rendered(source: str, plain: bool = False) -> Json:
         text, marks = source, []
     # Telegram finds @names by itself, outside code, and there is no switch for that.
     code = [mark for mark in marks if mark.style in ("code", "pre")]
-    breaks = [
-        found.end()
-        for found in _MENTION.finditer(text)
-        if not any(mark.start <= found.start() < mark.end for mark in code)
-    ]
+    breaks = [found.end() for found in _MENTION.finditer(text) if not _is_in(code, found.start())]
     wider = sorted(
         [*(at - 1 for at in breaks), *(found.start() for found in _ASTRAL.finditer(text))]
     )
@@ -40,8 +36,7 @@ def rendered(source: str, plain: bool = False) -> Json:
             mark.start + bisect_left(wider, mark.start),
             mark.end + bisect_left(wider, mark.end),
         )
-        for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end))
-        if not _is_inner_quote(mark, marks)
+        for mark in _without_inner_quotes(sorted(marks, key=lambda mark: (mark.start, -mark.end)))
     ]
     pieces = [text[a:z] for a, z in zip([0, *breaks], [*breaks, len(text)], strict=True)]
     return {"text": JOINER.join(pieces), "entities": entities}
@@ -49,7 +44,7 @@ def rendered(source: str, plain: bool = False) -> Json:
 
 def fits(source: str) -> bool:
     """As rendered, and as the plain text that is sent if that is refused."""
-    if len(source) > MAX_UNITS:
+    if len(source) > MAX_UNITS or not styled_blocks.is_affordable(source):
         return False
     return all(
         len(each["text"].encode("utf-16-le")) <= 2 * MAX_UNITS
@@ -58,10 +53,22 @@ def fits(source: str) -> bool:
     )
 
 
-def _is_inner_quote(mark: Mark, marks: list[Mark]) -> bool:
-    """Quotes cannot be nested. An outer one is closed, and so listed, later."""
-    later = marks[marks.index(mark) + 1 :] if mark.style == "quote" else []
-    return any(other.style == "quote" and other.start <= mark.start for other in later)
+def _is_in(marks: list[Mark], at: int) -> bool:
+    """The marks are in order, and do not overlap."""
+    index = bisect_right(marks, at, key=lambda mark: mark.start)
+    return index > 0 and at < marks[index - 1].end
+
+
+def _without_inner_quotes(marks: list[Mark]) -> list[Mark]:
+    """Quotes cannot be nested. The marks are in order, with outer ones first."""
+    kept, quoted_to = [], 0
+    for mark in marks:
+        if mark.style == "quote":
+            if mark.start < quoted_to:
+                continue
+            quoted_to = mark.end
+        kept.append(mark)
+    return kept
 
 
 def _entity(mark: Mark, start: int, end: int) -> Json:

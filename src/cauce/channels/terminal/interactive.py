@@ -10,10 +10,8 @@ from prompt_toolkit.input.typeahead import clear_typeahead
 from rich.console import Console
 
 from cauce.channels.terminal.channel import Printed, Terminal
-from cauce.channels.terminal.screen import Screen, ScreenDraft
+from cauce.channels.terminal.screen import Screen, ScreenDraft, fits
 from cauce.core.channel import Address, Cleared, Draft, Post
-
-_PAGE_CHARS = 6000  # Bounds the cost of one redraw.
 
 
 class InteractiveTerminal(Terminal):
@@ -43,10 +41,10 @@ class InteractiveTerminal(Terminal):
         return line.encode(errors="replace").decode()
 
     def fits(self, address: Address, text: Cleared) -> bool:
-        return len(text) <= _PAGE_CHARS
+        return fits(text)
 
     async def send(self, post: Post) -> str:
-        self._screen.print(post.text)
+        await self._screen.print(post.text)
         return post.key
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:

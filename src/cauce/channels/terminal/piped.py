@@ -7,14 +7,14 @@ from concurrent.futures import Future
 
 from cauce.channels.terminal.channel import Printed, Terminal
 from cauce.core.channel import Address, Cleared, Draft, Post
-from cauce.output.wording import inert
+from cauce.delivery.pacing import print_paced
 
 
 class _Line(Printed):
     """A draft that is printed once, when it is finished. The reply that opened it owns it."""
 
     async def finish(self, post: Post) -> None:
-        print(inert(post.text), flush=True)
+        await print_paced(post.text)
 
 
 class PipedTerminal(Terminal):

@@ -8,6 +8,7 @@ from pathlib import Path
 from aiohttp import web
 from msgspec.structs import replace
 
+from cauce.channels.web import tree
 from cauce.channels.web.board import Board, Status, Unlisted
 from cauce.channels.web.guard import Guard
 from cauce.channels.web.routes import application
@@ -28,8 +29,6 @@ from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, StoreError, Unreachable
 from cauce.store.database import Database
 from cauce.store.web import WebMessage, WebStore
-
-_PAGE_CHARS = 100_000
 
 
 class Web(Channel):
@@ -81,7 +80,7 @@ class Web(Channel):
             await runner.cleanup()
 
     def fits(self, address: Address, text: Cleared) -> bool:
-        return len(text) <= _PAGE_CHARS
+        return tree.fits(text)
 
     async def send(self, post: Post) -> str:
         return await self.ask(post, [])

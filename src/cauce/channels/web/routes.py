@@ -78,9 +78,8 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
             await response.prepare(request)
             while True:
                 watcher.news.clear()
-                await response.write(
-                    wire.encode({"working": board.working, "messages": list(watcher.take())})
-                )
+                messages = await watcher.take()
+                await response.write(wire.encode({"working": board.working, "messages": messages}))
                 await is_set_within(watcher.news, HEARTBEAT_SECS)
         except ConnectionError:
             return response

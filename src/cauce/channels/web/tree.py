@@ -4,17 +4,16 @@ from typing import Any
 
 from markdown_it.token import Token
 
-from cauce.output.markdown import by_block, is_plain, parse
+from cauce.output.block_renderer import BlockRenderer
+
+MAX_CHARS = 100_000
 
 Node = Any
 """A string, or `[tag, attributes, *children]`."""
 
 
-@by_block
-def blocks(block: str) -> list[Node]:
-    if is_plain(block):
-        return [["p", {}, block]]
-    return _nodes(parse(block))
+def fits(text: str) -> bool:
+    return len(text) <= MAX_CHARS and blocks.is_affordable(text)
 
 
 def _nodes(tokens: list[Token]) -> list[Node]:
@@ -32,6 +31,14 @@ def _nodes(tokens: list[Token]) -> list[Node]:
             kept = {
                 key: token.attrs[key] for key in ("href", "title", "start") if key in token.attrs
             }
-            stack[-1].append(node := [token.tag, kept, *filter(None, [token.content])])
-            stack += [node] * token.nesting
+            node: list[Node] = [token.tag, kept]
+            if token.content:
+                node.append(token.content)
+            stack[-1].append(node)
+            if token.nesting > 0:
+                stack.append(node)
     return stack[0]
+
+
+blocks = BlockRenderer(_nodes)
+"""Gives the nodes of each block of a text."""

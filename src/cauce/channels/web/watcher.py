@@ -1,11 +1,13 @@
 """One open page. It is sent the latest state of what changed, never a queue of edits."""
 
 import asyncio
-from collections.abc import Iterator
+
+import msgspec
 
 from cauce.channels.web.tree import Node, blocks
 from cauce.core.sequences import common_start
 from cauce.core.wire import Json
+from cauce.delivery.pacing import LoopPacer
 from cauce.store.web import WebMessage
 
 
@@ -26,10 +28,15 @@ class Watcher:
         """What has changed while they were being read is newer."""
         self._changed = {each.id: each for each in stored} | self._changed
 
-    def take(self) -> Iterator[Json]:
+    async def take(self) -> list[msgspec.Raw]:
+        """The changes, as JSON. A page that has just opened may need hundreds rendered."""
         changed, self._changed = self._changed, {}
+        changes, pacer = [], LoopPacer()
         for message_id, message in changed.items():
-            yield self._change(message) if message else {"id": message_id, "deleted": True}
+            await pacer.before(len(message.text) if message else 0)
+            change = self._change(message) if message else {"id": message_id, "deleted": True}
+            changes.append(msgspec.Raw(msgspec.json.encode(change)))
+        return changes
 
     def _change(self, message: WebMessage) -> Json:
         """Of a growing message, only the blocks from the first that differs."""

@@ -3,7 +3,7 @@
 import html
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -32,6 +32,12 @@ _MARKUP = re.compile(
     r"|</?[a-z]{1,6}>|&#?\w{2,8};)"
 )
 
+_MARKUP_SIGN = re.compile(rf"[{re.escape(_ASCII_SIGNS)}{_INVISIBLE}]")
+
+_WINDOW_CHARS = 64 * 1024
+"""One call of `re` keeps every other thread waiting, so a long text is searched in windows."""
+
+_ESCAPE_SIGN = re.compile(r"[\\\x1b^]")
 _ESCAPE = re.compile(rf"""{ANSI_COLOUR}|\\{{1,4}}([nrt"])""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"'}
 
@@ -84,6 +90,37 @@ def which_match(patterns: tuple[str, ...], text: str) -> list[int]:
     return sorted(_compiled_set(patterns).Match(text.encode("ascii", "replace")) or [])
 
 
+def occurs(pattern: re.Pattern[str], text: str) -> bool:
+    """For a pattern whose matches are no longer than `CONTEXT_CHARS`."""
+    return any(
+        pattern.search(text, at, at + _WINDOW_CHARS + CONTEXT_CHARS)
+        for at in range(0, len(text), _WINDOW_CHARS)
+    )
+
+
+def _substitute(
+    pattern: re.Pattern[str],
+    sign: re.Pattern[str],
+    replace: Callable[[re.Match[str]], str],
+    text: str,
+) -> str:
+    """`pattern.sub`, for a pattern whose every match begins with the one character `sign`."""
+    if len(text) <= _WINDOW_CHARS:
+        return pattern.sub(replace, text)
+    pieces = []
+    copied = at = 0
+    while at < len(text):
+        if not (found := sign.search(text, at, at + _WINDOW_CHARS)):
+            at += _WINDOW_CHARS
+        elif match := pattern.match(text, found.start()):
+            pieces.append(text[copied : match.start()] + replace(match))
+            copied = at = match.end()
+        else:
+            at = found.end()
+    pieces.append(text[copied:])
+    return "".join(pieces)
+
+
 class View:
     """A text with some parts replaced by shorter ones, and the way back to places in the source."""
 
@@ -113,7 +150,7 @@ class Rendered(View):
     def __init__(self, source: str) -> None:
         super().__init__(source)
         if not source.isascii() or any(sign in source for sign in _ASCII_SIGNS):
-            self.text = _MARKUP.sub(self._drop, source)
+            self.text = _substitute(_MARKUP, _MARKUP_SIGN, self._drop, source)
 
     def _drop(self, found: re.Match[str]) -> str:
         return self._replace(found, html.unescape(found[0]) if found[0][0] == "&" else "")
@@ -125,7 +162,7 @@ class Unescaped(View):
     def __init__(self, source: str) -> None:
         super().__init__(source)
         if "\\" in source or "\x1b" in source or "^[" in source:
-            self.text = _ESCAPE.sub(self._unescape, source)
+            self.text = _substitute(_ESCAPE, _ESCAPE_SIGN, self._unescape, source)
 
     def _unescape(self, found: re.Match[str]) -> str:
         return self._replace(found, _ESCAPED.get(found[1], ""))

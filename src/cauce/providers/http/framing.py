@@ -4,8 +4,14 @@ from cauce.core.lines import MAX_LINE_BYTES, Lines, LineTooLong
 
 
 class JsonLines:
+    """Each line that is not blank is a payload. A `Reader` owns it."""
+
     def __init__(self) -> None:
         self._lines = Lines()
+
+    @property
+    def backlog(self) -> int:
+        return self._lines.backlog
 
     def feed(self, data: bytes) -> list[bytes]:
         return [line for line in self._lines.feed(data) if line.strip()]
@@ -15,13 +21,20 @@ class JsonLines:
 
 
 class ServerSentEvents:
-    """The `data` of each event. Every API repeats the event's name inside it."""
+    """The `data` of each event. Every API repeats the event's name inside it.
+
+    A `Reader` owns it.
+    """
 
     def __init__(self) -> None:
         self._lines = Lines()
         self._data: list[bytes] = []
         self._size = 0
         self._after_cr = False
+
+    @property
+    def backlog(self) -> int:
+        return self._lines.backlog + self._size
 
     def feed(self, data: bytes) -> list[bytes]:
         if data and (self._after_cr or b"\r" in data):

@@ -14,6 +14,8 @@ from cauce.providers.http.framing import JsonLines, ServerSentEvents
 
 
 class Reader(ABC):
+    """Reads one response. The provider makes one for each try of a request."""
+
     framing: ClassVar[type[JsonLines | ServerSentEvents]] = ServerSentEvents
 
     def __init__(self, origin: str = "") -> None:
@@ -24,6 +26,7 @@ class Reader(ABC):
         self._reasoned = 0
         self.parts: list[Part] = []
         self.calls: list[ToolCall] = []
+        self._call_ids: set[str] = set()
         self.native: list[Json] = []
         """What the API wants back with this message, in its own form."""
         self.usage = Usage()
@@ -39,6 +42,11 @@ class Reader(ABC):
     @property
     def sse(self) -> bool:
         return self.framing is ServerSentEvents
+
+    @property
+    def backlog(self) -> int:
+        """The bytes of a payload that is not whole yet. They are all read when it is."""
+        return self._framer.backlog
 
     @abstractmethod
     def read_event(self, event: Json) -> None: ...
@@ -88,8 +96,8 @@ class Reader(ABC):
             self._reasoned += len(text)
             self._out.append(TextDelta(reasoning=text))
 
-    def part_from_last(self) -> None:
-        """A new block of text begins."""
+    def begin_block(self) -> None:
+        """Leave a blank line after any text so far."""
         if self._said and not self._said[-1].endswith("\n"):
             self.say("\n\n")
 
@@ -100,8 +108,9 @@ class Reader(ABC):
         return text
 
     def call(self, call_id: str, name: str, arguments: object) -> ToolCall:
-        if not call_id or any(call_id == each.id for each in self.calls):
+        if not call_id or call_id in self._call_ids:
             call_id = f"call_{secrets.token_hex(8)}"
+        self._call_ids.add(call_id)
         if isinstance(arguments, str):
             arguments = wire.decode(arguments.strip().encode() or b"{}")
         if isinstance(arguments, dict):
@@ -128,11 +137,15 @@ class Reader(ABC):
         """Calls count only in an answer that is whole. Some servers end those with `stop`."""
         text = "".join(self._said)
         reason = "error" if self.failure or self.reason is None else self.reason
-        parts = [*self.parts, *([TextPart(text)] if text else [])]
+        parts = list(self.parts)
+        if text:
+            parts.append(TextPart(text))
         if reason == "stop":
             parts += self.calls
-            reason = "tool_calls" if self.calls else reason
-            parts += [Opaque(self._origin, self.native)] if parts and self.native else []
+            if self.calls:
+                reason = "tool_calls"
+            if parts and self.native:
+                parts.append(Opaque(self._origin, self.native))
         messages = [Message("assistant", parts)] if parts else []
         return Final(text, reason, self.usage, None, self.metadata, messages)
 

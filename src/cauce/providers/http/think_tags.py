@@ -7,9 +7,13 @@ from cauce.providers.http.reader import Reader
 _TAGS = ("<think>", "</think>", "<thinking>", "</thinking>")
 _TOKEN = re.compile(r"(</?think(?:ing)?>|`+|\n\n)")
 _UNFINISHED = re.compile(r"(?:<[/a-z]{0,9}|`{1,40}|\n)\Z")
+_SLICE_CHARS = 16_000
+"""One call of `re` keeps every other thread waiting."""
 
 
 class ThinkTags:
+    """Tells a reader which text is reasoning and which is the answer. That reader owns it."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._held = ""
@@ -20,6 +24,19 @@ class ThinkTags:
         self._spoken = False
 
     def feed(self, text: str) -> None:
+        if len(text) <= _SLICE_CHARS:
+            self._feed_slice(text)
+            return
+        for at in range(0, len(text), _SLICE_CHARS):
+            self._feed_slice(text[at : at + _SLICE_CHARS])
+
+    def finish(self) -> None:
+        self._pass(self._held)
+        self._held = ""
+        if self._inside and self._spoken:  # Prose that only mentioned the tag.
+            self._reader.say("".join(self._inside))
+
+    def _feed_slice(self, text: str) -> None:
         text, self._held = self._held + text, ""
         if "<" not in text and "`" not in text and not self._code:
             self._pass(text)
@@ -29,25 +46,25 @@ class ThinkTags:
             text, self._held = text[: found.start()], found[0]
         if self._held == "\n" and text.endswith("\n"):
             text, self._held = text + "\n", ""
+        run: list[str] = []  # Passed on as one, or each backtick would be an event of its own.
         for token in _TOKEN.split(text):
-            self._take(token)
+            if token in _TAGS and not self._code:
+                self._pass("".join(run))
+                self._tag(token)
+                run = []
+            else:
+                self._track_code(token)
+                run.append(token)
+        self._pass("".join(run))
 
-    def finish(self) -> None:
-        self._take(self._held)
-        self._held = ""
-        if self._inside and self._spoken:  # Prose that only mentioned the tag.
-            self._reader.say("".join(self._inside))
-
-    def _take(self, token: str) -> None:
-        if token in _TAGS and not self._code:
-            self._tag(token)
-            return
+    def _track_code(self, token: str) -> None:
         if self._inside is None and token.startswith("`"):
-            closes = len(token) == len(self._code) or len(token) > len(self._code) > 2
-            self._code = "" if closes else self._code or token
+            if not self._code:
+                self._code = token
+            elif len(token) == len(self._code) or len(token) > len(self._code) > 2:
+                self._code = ""
         elif token == "\n\n" and len(self._code) < 3:
             self._code = ""
-        self._pass(token)
 
     def _tag(self, tag: str) -> None:
         if not tag.startswith("</"):

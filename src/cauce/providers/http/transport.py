@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Self
 
 import aiohttp
@@ -16,6 +17,7 @@ from cauce.core.lines import MAX_LINE_BYTES
 from cauce.network import Connections
 from cauce.providers.http.failure import Failure, read_failure
 from cauce.providers.http.reader import Reader
+from cauce.threads import on_daemon_thread
 from cauce.waiting import wait_for
 
 CONNECT_SECS = 15.0
@@ -25,9 +27,15 @@ TRAILER_SECS = 2.0
 """For the usage that follows a finish reason, from a server that then neither ends nor closes."""
 _EOF_SECS = 0.05
 _EAGER_READS = 30  # The first words are never held up.
+_SLICE_BYTES = 16 * 1024
+"""Of a burst, so much is decoded and passed on before other tasks have their turn."""
+_MAX_INLINE_BYTES = 64 * 1024
+"""A longer payload is decoded on a thread."""
 
 
 class Transport:
+    """The connections to one API. A provider owns it, and closes it."""
+
     def __init__(self, url: str, gather_secs: float, environ: Environment) -> None:
         self._gather_secs = gather_secs
         """With hundreds of streams open, up to five times as long."""
@@ -52,26 +60,26 @@ class Transport:
                 response = await self._connections.session.post(
                     self._url, data=body, headers=headers, timeout=limits, allow_redirects=False
                 )
-            async with response, _Idle(response, seconds) as idle:
+            async with response, _IdleTimeout(response, seconds) as idle:
                 if response.status != 200:
                     raise await _refusal(response)
                 if response.content_type == "text/html":
                     raise Failure("answered with a web page", "Check `base_url`.", retry=False)
                 if not streamed or (response.content_type == "application/json" and reader.sse):
-                    yield reader.feed_whole(
-                        await wait_for(_read(response, MAX_LINE_BYTES), seconds)
-                    )
+                    body = await wait_for(_read(response, MAX_LINE_BYTES), seconds)
+                    yield await _decode(len(body), partial(reader.feed_whole, body))
                 reads = 0
                 while streamed and not reader.ended and (data := await idle.read(reader)):
-                    yield _merged(reader.feed(data)) if self._gather_secs else reader.feed(data)
-                    if (
-                        (reads := reads + 1) > _EAGER_READS
-                        and self._gather_secs
-                        and not reader.reason
-                    ):
-                        await _let_gather(
-                            response, self._gather_secs * min(1 + self._open / 100, 5)
-                        )
+                    for at in range(0, len(data), _SLICE_BYTES):
+                        if at:
+                            await asyncio.sleep(0)
+                        feed = partial(reader.feed, data[at : at + _SLICE_BYTES])
+                        events = await _decode(reader.backlog, feed)
+                        yield _merged(events) if self._gather_secs else events
+                    reads += 1
+                    if reads > _EAGER_READS and self._gather_secs and not reader.reason:
+                        crowding = min(1 + self._open / 100, 5)
+                        await _let_gather(response, self._gather_secs * crowding)
                 if not response.content.at_eof():
                     with suppress(TimeoutError):  # Only a finished connection is used again.
                         await wait_for(response.content.wait_eof(), _EOF_SECS)
@@ -82,7 +90,7 @@ class Transport:
                 reader.fail(_broken(error, seconds))
         finally:
             self._open -= 1
-        yield reader.close()
+        yield await _decode(reader.backlog, reader.close)
 
     async def get(self, url: str, headers: Mapping[str, str]) -> wire.Json:
         try:
@@ -96,6 +104,10 @@ class Transport:
 
     async def close(self) -> None:
         await self._connections.close()
+
+
+async def _decode(size: int, read: Callable[[], list[StreamEvent]]) -> list[StreamEvent]:
+    return read() if size <= _MAX_INLINE_BYTES else await on_daemon_thread(read)
 
 
 def _merged(events: list[StreamEvent]) -> list[StreamEvent]:
@@ -113,8 +125,11 @@ async def _let_gather(response: aiohttp.ClientResponse, seconds: float) -> None:
             socket.resume_reading()
 
 
-class _Idle:
-    """Ends a read that waits too long. aiohttp's own limit sets a new timer for every packet."""
+class _IdleTimeout:
+    """Ends a read that waits too long. One exchange owns it.
+
+    aiohttp's own limit sets a new timer for every packet.
+    """
 
     def __init__(self, response: aiohttp.ClientResponse, seconds: float) -> None:
         self._content = response.content
@@ -159,7 +174,8 @@ async def _refusal(response: aiohttp.ClientResponse) -> Failure:
     # Gemini wraps its error in an array.
     body = wire.decode(data.strip().removeprefix(b"[").removesuffix(b"]"))
     if body is None:
-        body = {"error": data.decode(errors="replace") * (response.content_type == "text/plain")}
+        is_text = response.content_type == "text/plain"
+        body = {"error": data.decode(errors="replace") if is_text else ""}
     failure = read_failure(body, response.status)
     failure.retry_after = _asked_wait(response.headers)
     if (told := response.headers.get("x-should-retry")) in ("true", "false"):

@@ -130,6 +130,7 @@ def send(**line):
 
 for line in map(json.loads, sys.stdin):
     if line["type"] == "user":
+        send(type="system", subtype="init")
         open("began", "w").close()
     elif line["type"] == "control_response":
         with open("response.json", "w") as file:

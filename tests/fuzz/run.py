@@ -42,7 +42,8 @@ SHELL = [
 GROWTH = 4
 MAX_COST_GROWTH = 2 * GROWTH
 """Halfway, as a ratio, from linear to quadratic."""
-PAGE_CHARS = 300
+PAGE_CHARS = 500
+"""Small, so that there are many cuts, but with room to open and close the longest fence."""
 
 
 def check_renderers(text):

@@ -8,6 +8,8 @@ Kind = Literal["answer", "reasoning", "tool", "notice", "approval", "file"]
 
 @dataclass(frozen=True)
 class SendContext:
+    """What the `on_message_sending` hook is told of the text that it is given."""
+
     kind: Kind = "answer"
     channel: str = ""
     agent: str = ""

@@ -29,6 +29,8 @@ class ToolError(CauceError):
 
 
 class Tool(ABC):
+    """Something that a model can call. The session that offers it owns it."""
+
     spec: ToolSpec
     verdict: Verdict = "ask"
     native_too: bool = False

@@ -49,6 +49,8 @@ _EVALUATING = {"compgen", "export", "kill", "printf", "shift", "test", "wait"}
 
 
 class Word(NamedTuple):
+    """One word of a command."""
+
     text: str
     """Without its quotes."""
     glob: str = ""

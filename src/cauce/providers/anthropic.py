@@ -34,6 +34,8 @@ _DISCARDED = {
 
 
 class AnthropicSettings(HttpSettings, frozen=True, kw_only=True):
+    """The `model_config` of an `anthropic` model."""
+
     vendor: ClassVar[str] = "anthropic"
     api_version: Annotated[str, doc("The `anthropic-version` header.")] = "2023-06-01"
     prompt_caching: Annotated[bool, doc("Mark the prompt for Anthropic's cache.")] = True
@@ -43,6 +45,8 @@ class AnthropicSettings(HttpSettings, frozen=True, kw_only=True):
 
 
 class AnthropicReader(Reader):
+    """Reads one response of the Messages API. Its request owns it."""
+
     def __init__(self, origin: str = "") -> None:
         super().__init__(origin)
         self._open: dict[int, tuple[Json, dict[str, list[str]]]] = {}
@@ -138,6 +142,8 @@ def _server_result(block: Json) -> PreExecutedToolResult:
 
 
 class Anthropic(HttpProvider[AnthropicSettings]):
+    """The provider for Anthropic's Messages API."""
+
     settings_type = AnthropicSettings
     reader = AnthropicReader
     path = "/v1/messages"

@@ -19,11 +19,15 @@ from cauce.providers.http.think_tags import ThinkTags
 
 
 class OllamaSettings(HttpSettings, frozen=True, kw_only=True):
+    """The `model_config` of an `ollama` model."""
+
     vendor: ClassVar[str] = "ollama"
     num_ctx: Annotated[Count, doc("The context, in tokens. More takes more memory.")] = 16384
 
 
 class OllamaReader(Reader):
+    """Reads one response of `/api/chat`. Its request owns it."""
+
     framing = JsonLines
 
     def __init__(self, origin: str = "") -> None:
@@ -58,6 +62,8 @@ class OllamaReader(Reader):
 
 
 class Ollama(HttpProvider[OllamaSettings]):
+    """The provider for Ollama's own API."""
+
     settings_type = OllamaSettings
     reader = OllamaReader
     path = "/api/chat"
@@ -88,9 +94,9 @@ class Ollama(HttpProvider[OllamaSettings]):
         return f"http://{host}" if has_port else f"http://{host}:11434"
 
     def body(self, request: CompletionRequest, streamed: bool) -> Json:
-        messages = [{"role": "system", "content": request.system_prompt}] * bool(
-            request.system_prompt
-        )
+        messages: list[Json] = []
+        if request.system_prompt:
+            messages.append({"role": "system", "content": request.system_prompt})
         for entry in entries(request.messages, self.origin(request), bool(request.tools)):
             messages += _messages(entry)
         options = {
@@ -132,4 +138,6 @@ def _messages(entry: Entry) -> list[Json]:
             {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
             for call in entry.calls
         ]
-    return messages + [message] * bool(entry.text or entry.images or entry.calls)
+    if entry.text or entry.images or entry.calls:
+        messages.append(message)
+    return messages

@@ -20,6 +20,8 @@ from cauce.providers.http.think_tags import ThinkTags
 
 
 class ChatSettings(HttpSettings, frozen=True, kw_only=True):
+    """The `model_config` of a model behind the Chat Completions API."""
+
     vendor: ClassVar[str] = "openai"
     stream_usage: Annotated[bool, doc("Ask for token counts. Some servers refuse.")] = True
     max_tokens_field: Annotated[
@@ -30,6 +32,8 @@ class ChatSettings(HttpSettings, frozen=True, kw_only=True):
 
 @dataclass
 class _Call:
+    """A tool call whose pieces are still arriving."""
+
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -56,6 +60,8 @@ def _only_text(event: Json) -> str:
 
 
 class ChatReader(Reader):
+    """Reads one response of the Chat Completions API. Its request owns it."""
+
     def __init__(self, origin: str = "") -> None:
         super().__init__(origin)
         self._tags = ThinkTags(self)
@@ -153,6 +159,8 @@ class ChatReader(Reader):
 
 
 class OpenAIChat(HttpProvider[ChatSettings]):
+    """The provider for OpenAI's Chat Completions API, and for servers that copy it."""
+
     settings_type = ChatSettings
     reader = ChatReader
     path = "/chat/completions"
@@ -161,9 +169,9 @@ class OpenAIChat(HttpProvider[ChatSettings]):
     supports_streaming_tool_events = False  # A call is known to be whole only at the end.
 
     def body(self, request: CompletionRequest, streamed: bool) -> Json:
-        messages = [{"role": "system", "content": request.system_prompt}] * bool(
-            request.system_prompt
-        )
+        messages: list[Json] = []
+        if request.system_prompt:
+            messages.append({"role": "system", "content": request.system_prompt})
         for entry in entries(request.messages, self.origin(request), bool(request.tools)):
             messages += _messages(entry)
         # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
@@ -198,4 +206,6 @@ def _messages(entry: Entry) -> list[Json]:
         extra = {"extra_content": extras[call.id]} if call.id in extras else {}
         sent = {"id": call.id, "type": "function", "function": function, **extra}
         message.setdefault("tool_calls", []).append(sent)
-    return messages + [message] * bool(message["content"] or entry.calls)
+    if message["content"] or entry.calls:
+        messages.append(message)
+    return messages

@@ -16,10 +16,14 @@ from cauce.providers.http.settings import HttpSettings
 
 
 class ResponsesSettings(HttpSettings, frozen=True, kw_only=True):
+    """The `model_config` of a model behind the Responses API."""
+
     vendor: ClassVar[str] = "openai"
 
 
 class ResponsesReader(Reader):
+    """Reads one response of the Responses API. Its request owns it."""
+
     def __init__(self, origin: str = "") -> None:
         super().__init__(origin)
         self._streamed: set[str] = set()
@@ -85,6 +89,8 @@ class ResponsesReader(Reader):
 
 
 class OpenAIResponses(HttpProvider[ResponsesSettings]):
+    """The provider for OpenAI's Responses API."""
+
     settings_type = ResponsesSettings
     reader = ResponsesReader
     path = "/responses"

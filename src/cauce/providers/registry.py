@@ -35,6 +35,8 @@ ALIASES = {
 
 
 class Registry:
+    """The providers that can be built, by name. Whoever builds models with it owns it."""
+
     def __init__(self) -> None:
         self._factories: dict[str, Factory | str] = {}
         self._entry_points: str | None = None

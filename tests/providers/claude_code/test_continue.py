@@ -16,18 +16,18 @@ RULES = {"allowed_tools": ["Bash(echo:*)"], "ask_tools": ["bash"], "pool": {"war
 
 async def test_continue_gives_it_what_the_person_saw_and_only_once(serving_in, model, launched):
     model.will("Hello.").will(shell("claude-code", "echo forty two | tr -d ' '"))
-    model.will("It says that the ans", Hold()).will("Going on.").will("Fine.")
+    model.will("It says that the answer ", Hold()).will("Going on.").will("Fine.")
     rules = RULES | {"allowed_tools": ["bash"], "ask_tools": []}
     async with serving_in(room := MemoryChannel(), "claude-code", **rules):
         await room.talk("first words")
         await room.say("go")
-        await room.shows("that the ans")
+        await room.shows("that the answer")
     async with serving_in(room, "claude-code", **rules):
         await room.shows("Interrupted")
         assert await room.talk("continue") == "Going on."
         await room.talk("and then?")
     retold = model.seen[3].history.partition("<history>")[2]
-    assert "It says that the ans" in retold and "fortytwo" in retold
+    assert "It says that the answer" in retold and "fortytwo" in retold
     assert "first words" not in retold and launched[-1].resumed
     assert model.seen[4].history.count("<history>") == 1
 

@@ -10,6 +10,8 @@ from cauce.prices import priced
 
 
 class Meter:
+    """Counts the cost of one turn. That turn's `LiveProcess.ask` owns it."""
+
     def __init__(self, price: PriceSettings | None, spent_before: float, budgeted: bool) -> None:
         self._price = price
         self._budgeted = budgeted

@@ -16,6 +16,8 @@ Change = TextDelta | Retract
 
 @dataclass
 class _Block:
+    """One block of text or reasoning, as far as it has been streamed."""
+
     kind: str
     message: str
     index: int
@@ -33,6 +35,8 @@ class _Block:
 
 
 class Narration:
+    """The text and reasoning of one turn, each piece given once. Its reader owns it."""
+
     def __init__(self, between_blocks: str) -> None:
         self._between = between_blocks
         self._blocks: list[_Block] = []

@@ -8,6 +8,8 @@ from cauce.core.settings import VENDOR_KEYS, Count, Duration, ModelSettings, Pro
 
 
 class PoolSettings(Settings, frozen=True, kw_only=True):
+    """The `pool` key: how many `claude` processes are kept, and for how long."""
+
     warm: Annotated[
         Annotated[int, Meta(ge=0)] | None,
         doc("Blank processes kept ready. Default: 1 in `serve` and `chat`."),
@@ -17,6 +19,8 @@ class PoolSettings(Settings, frozen=True, kw_only=True):
 
 
 class ClaudeCodeSettings(ModelSettings, frozen=True, kw_only=True):
+    """The `model_config` of a `claude-code` model."""
+
     binary: Annotated[Program, doc("The CLI: a name on PATH, or a path.")] = "claude"
     system_prompt_mode: Annotated[
         Literal["append", "replace"], doc("Add to Claude Code's own prompt, or replace it.")

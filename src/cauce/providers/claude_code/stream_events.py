@@ -22,6 +22,8 @@ class ClaudeEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class SystemEvent(ClaudeEvent):
+    """The CLI's word on its session, such as that it has begun."""
+
     type: Literal["system"] = "system"
     subtype: str
     session_id: str
@@ -30,6 +32,8 @@ class SystemEvent(ClaudeEvent):
 
 @dataclass(frozen=True, kw_only=True)
 class ResultEvent(ClaudeEvent):
+    """The end of a run."""
+
     type: Literal["result"] = "result"
     subtype: str
     session_id: str
@@ -40,6 +44,8 @@ class ResultEvent(ClaudeEvent):
 
 @dataclass(frozen=True, kw_only=True)
 class TextDeltaEvent(ClaudeEvent):
+    """More of the answer."""
+
     type: Literal["text_delta"] = "text_delta"
     text: str
 
@@ -54,6 +60,8 @@ class RetractEvent(ClaudeEvent):
 
 @dataclass(frozen=True, kw_only=True)
 class ToolUseEvent(ClaudeEvent):
+    """A call of a tool, with its whole input."""
+
     type: Literal["tool_use"] = "tool_use"
     tool_use_id: str
     tool_name: str
@@ -62,6 +70,8 @@ class ToolUseEvent(ClaudeEvent):
 
 @dataclass(frozen=True, kw_only=True)
 class ToolResultEvent(ClaudeEvent):
+    """What a call gave."""
+
     type: Literal["tool_result"] = "tool_result"
     tool_result_id: str
     is_error: bool
@@ -70,12 +80,16 @@ class ToolResultEvent(ClaudeEvent):
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorEvent(ClaudeEvent):
+    """Why a run failed."""
+
     type: Literal["error"] = "error"
     error: str
     exit_code: int | None = None
 
 
 class EventReader:
+    """Turns the CLI's lines into `ClaudeEvent`s. The stream that it reads owns it."""
+
     def __init__(self) -> None:
         self._narration = Narration(between_blocks="")
         self._abandoned = ""

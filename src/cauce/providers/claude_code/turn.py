@@ -26,6 +26,8 @@ _TOO_LONG = "The conversation is too long for the model. Shorten the message, or
 
 
 class TurnReader:
+    """Reads the lines of one turn. The `LiveProcess` makes one for each message."""
+
     def __init__(self, message_id: str) -> None:
         self._message_id = message_id
         self._narration = Narration(between_blocks="\n\n")

@@ -28,6 +28,8 @@ _STATUS_OF = {
 
 @dataclass
 class Failure(Exception):
+    """Why a request to a model API failed, and whether to try it again."""
+
     cause: str
     remedy: str = "Try again in a moment."
     fault: Fault | None = "down"

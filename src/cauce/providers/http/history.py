@@ -13,6 +13,8 @@ _SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet, OpenAI's 
 
 
 class Entry(NamedTuple):
+    """One message of the history, sorted into the parts that every dialect needs."""
+
     role: str
     text: str
     images: list[ImagePart]

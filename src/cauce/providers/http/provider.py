@@ -37,6 +37,8 @@ MAX_PAUSES = 10
 
 
 class HttpProvider(Provider, Generic[S]):
+    """A model API over HTTP. A dialect adds its request body and its `Reader`."""
+
     reader: ClassVar[type[Reader]]
     path: ClassVar[str]
     list_path: ClassVar[str] = "/models"

@@ -8,6 +8,8 @@ from cauce.core.settings import Count, Duration, ModelSettings, Temperature, Url
 
 
 class HttpSettings(ModelSettings, frozen=True, kw_only=True):
+    """The keys of `model_config` that every model API has."""
+
     base_url: Annotated[Url | None, doc("As the vendor's SDK takes it.")] = None
     timeout_secs: Annotated[Duration, doc("For a whole request that is not streamed.")] = 300.0
     max_tokens: Annotated[Count | None, doc("The longest answer, in tokens.")] = None

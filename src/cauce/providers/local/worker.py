@@ -30,6 +30,8 @@ _FINISH: dict[str, FinishReason] = {"stop": "stop", "length": "max_tokens"}
 
 
 class Job(msgspec.Struct, frozen=True):
+    """One request, as the provider sends it to this process."""
+
     system_prompt: str | None
     messages: list[tuple[str, str]]
     """Role and text."""
@@ -38,6 +40,8 @@ class Job(msgspec.Struct, frozen=True):
 
 
 class Model:
+    """The loaded weights. This process holds one for as long as it lives."""
+
     def __init__(self, name: str) -> None:
         folder = find_weights(name)
         os.dup2(sys.stdout.fileno(), sys.stderr.fileno())

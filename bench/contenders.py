@@ -21,6 +21,7 @@ from tests.support.nats import PASSWORDS, Nats
 from tests.support.waiting import free_port, until
 
 PEERS = platformdirs.user_cache_path("cauce") / "bench-peers"
+TICKING_CAUCE = [sys.executable, "-P", Path(__file__).with_name("ticker.py")]
 REQUIREMENTS = {
     "nanobot": ["nanobot-ai==0.3.5", "matrix-nio[e2e]", "aiohttp", "mistune", "nh3"],
     "sdks": ["claude-agent-sdk==0.2.205", "openai==3.76.1", "anthropic==2.25.0"],
@@ -57,7 +58,7 @@ class Running:
         return int((self._proc / "status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
 
     async def ask(self, *words):
-        """For a process that runs `bench/clients.py`."""
+        """For a process that runs `bench/clients.py` or `bench/ticker.py`."""
         self.process.stdin.write(" ".join(map(str, words)).encode() + b"\n")
         answer = await self.process.stdout.readline()
         assert answer, (self.folder / "log").read_text()
@@ -116,13 +117,13 @@ def agent_of(model, name="openai/m", **more):
     return {"name": "a", "model": name, "model_config": settings | {"working_dir": "home"}, **more}
 
 
-def cauce(model, rooms=1, agent=None, **config):
+def cauce(model, rooms=1, agent=None, command=CAUCE, mode="partial", **config):
     def prepare(folder, url):
         channel = {"type": "matrix", "homeserver": url, "user_id": BOT, "token_env": "TOKEN"}
-        channel |= {"allow_from": PERSON, "max_messages_per_minute": 1_000_000}
+        channel |= {"allow_from": PERSON, "max_messages_per_minute": 1_000_000, "stream_mode": mode}
         write_config(folder, agents=[agent or agent_of(model)], channels=[channel], **config)
 
-    return _in_rooms(rooms, [*CAUCE, "serve"], prepare, TOKEN=KEY, **api_env(model), **PASSWORDS)
+    return _in_rooms(rooms, [*command, "serve"], prepare, TOKEN=KEY, **api_env(model), **PASSWORDS)
 
 
 @asynccontextmanager

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import aiohttp
 
 from bench import contenders
-from bench.contenders import agent_of, cauce, client, nanobot, sdk_client, started
+from bench.contenders import TICKING_CAUCE, agent_of, cauce, client, nanobot, sdk_client, started
+from tests.support.long_answers import MODES
 from tests.support.waiting import free_port
 
 QUIET_SECS = 1.5
@@ -186,6 +187,34 @@ async def growth(model):
     ]
 
 
+async def stalls(model, words=1_200_000, chars=300_000):
+    """That many words are a little over 10 MB."""
+
+    async def served(mode, words):
+        async with cauce(model.url, command=TICKING_CAUCE, mode=mode) as ours:
+            await ours.turn(0)
+            await ours.ask("reset")
+            cpu = await cpu_of(ours, ours.turn(0, words))
+            return await ours.ask("longest"), cpu
+
+    async def costly():
+        argv = [sys.executable, "-m", "bench.stalls", str(chars), ".", "matrix"]
+        process = await asyncio.create_subprocess_exec(*argv, stdout=asyncio.subprocess.PIPE)
+        lines, _ = await process.communicate()
+        return max(float(line.split()[0]) for line in lines.splitlines())
+
+    rows, cpu = [], {}
+    for mode in MODES:
+        hold, cpu[mode] = await served(mode, words)
+        rows.append(Row(f"Longest hold of the loop by 10 MB, `{mode}`", "ms", [hold], most=50))
+    _, tenth = await served("partial", words // 10)
+    return [
+        *rows,
+        Row("Longest hold by 300 kB of the costliest kinds", "ms", [await costly()], most=50),
+        Row("CPU for an answer of 10 MB", "s", [cpu["partial"]], "one of 1 MB", [tenth], 12),
+    ]
+
+
 async def endurance(model, rooms=50):
     async def twenty_turns(room):
         for _ in range(20):
@@ -258,4 +287,4 @@ async def cluster(model):
     ]
 
 
-ALL = [claude, matrix, decoding, starting, crowd, growth, endurance, cluster]
+ALL = [claude, matrix, decoding, starting, crowd, growth, stalls, endurance, cluster]

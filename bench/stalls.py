@@ -9,19 +9,11 @@ import gc
 import itertools
 import re
 import sys
-from time import perf_counter, process_time
+from time import process_time
 from typing import NamedTuple
 
-from cauce.core.events import Final
-from cauce.delivery.rate_limits import RateLimitedChannel
-from cauce.delivery.reply import Reply
-from cauce.output.policy import OutputPolicy
-from cauce.output.scanner import Scanner
-from tests.support.long_answers import ANSWERS, MODES, PLATFORMS, PlatformRoom
-from tests.support.memory_channel import HERE
-
-TICK_SECS = 0.001
-EVENTS_PER_READ = 200
+from bench.ticker import Ticker
+from tests.support.long_answers import ANSWERS, MODES, PLATFORMS, PlatformRoom, deliver
 
 
 class Cost(NamedTuple):
@@ -31,46 +23,12 @@ class Cost(NamedTuple):
     cpu_secs: float
 
 
-class Ticker:
-    """A timer that notes the longest wait between two of its ticks.
-
-    A wait counts only as far as the process was running, so a busy machine adds nothing to it.
-    """
-
-    def __init__(self):
-        self.longest = 0.0
-        self._wall, self._cpu = perf_counter(), process_time()
-        self._tick()
-
-    def stop(self):
-        self._timer.cancel()
-        self._note()
-
-    def _note(self):
-        wall, cpu = perf_counter(), process_time()
-        self.longest = max(self.longest, min(wall - self._wall, cpu - self._cpu))
-        self._wall, self._cpu = wall, cpu
-
-    def _tick(self):
-        self._note()
-        self._timer = asyncio.get_running_loop().call_later(TICK_SECS, self._tick)
-
-
 async def cost_of(answer, chars, platform, mode):
-    """The model is instant: its events come as fast as the loop takes them."""
-    events = list(ANSWERS[answer](chars))[::-1]
-    limited = RateLimitedChannel(PlatformRoom(platform, mode))
+    events, room = list(ANSWERS[answer](chars)), PlatformRoom(platform, mode)
     gc.collect()
     gc.freeze()  # The collector is not to walk the script, which a real process would not hold.
     began, ticker = process_time(), Ticker()
-    reply = Reply(limited, OutputPolicy(Scanner()), HERE)
-    async with reply.live():
-        while events:
-            reply.add(events.pop())
-            if len(events) % EVENTS_PER_READ == 0:
-                await asyncio.sleep(0)
-        reply.add(Final())
-        await reply.seal()
+    await deliver(events, room)
     ticker.stop()
     cost = Cost(ticker.longest * 1000, process_time() - began)
     gc.unfreeze()

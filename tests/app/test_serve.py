@@ -168,6 +168,27 @@ async def test_healthz_tells_of_an_upload_that_keeps_failing(
         assert await health(port) == (200, None)
 
 
+async def test_healthz_tells_of_nats_and_an_empty_server_needs_no_restart(
+    configure, telegram, model, cluster, nats
+):
+    await cluster.worker()
+    model.will("Answered.")
+    agent, port = agent_entry("openai/m") | {"runs_on": "build"}, free_port()
+
+    async def reports(*expected):
+        return await health(port) == expected
+
+    path = configure(agent, monitoring={"port": port}, cluster=nats.settings("gateway"))
+    async with cauce.serve(path):
+        await until(lambda: reports(200, None))
+        await nats.fail("emptied")
+        await until(lambda: reports(503, ["NATS cannot be used"]))
+        await nats.recover()
+        await until(lambda: reports(200, None))
+        await telegram.say("go")
+        await sent(telegram, "Answered.")
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux limits another process")
 async def test_with_a_disk_that_takes_no_more_healthz_says_so_and_stop_works(
     configure, telegram, model, api_env, tmp_path, work

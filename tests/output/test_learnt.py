@@ -9,6 +9,7 @@ from cauce.output.redactor import Redactor
 from cauce.output.scanner import MASK, Scanner, Span
 from tests.support.samples import leaks
 from tests.support.secret_shapes import ALNUM, password
+from tests.support.work import calls_of
 
 SECRET = password(random.Random(1))
 
@@ -117,16 +118,9 @@ def test_a_long_value_is_masked_across_two_narrations():
 
 
 def test_a_scan_does_not_go_through_the_values():
-    looked_at = []
+    def work(count):
+        scanner = Scanner().knowing(Learnt(f"{SECRET}-{number:04}" for number in range(count)))
+        assert scanner.mask(f"Something like {SECRET}-0001") == f"Something like {MASK}"
+        return calls_of(scanner.mask, f"Something like {SECRET}-0002")
 
-    class Counting(list):
-        def __getitem__(self, index):
-            looked_at.append(index)
-            return super().__getitem__(index)
-
-    learnt = Learnt(f"{SECRET}-{number:04}" for number in range(MAX_VALUES))
-    learnt._sorted = Counting(learnt._sorted)
-    assert (
-        Scanner().knowing(learnt).mask(f"Something like {SECRET}-1234") == f"Something like {MASK}"
-    )
-    assert len(looked_at) < 20
+    assert work(MAX_VALUES) < work(3) + 20

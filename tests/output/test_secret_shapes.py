@@ -196,7 +196,7 @@ def test_prose_about_secrets_lags_by_at_most_the_current_word():
     "unit", ["password=", 'password="', f"token={SECRET}", "pw ", "user,password\n", "a,token,"]
 )
 def test_repeated_names_take_linear_work(unit, monkeypatch):
-    read, word_at = [], values.Reader._word_at
+    read, word_at = [], values.Reader.word_at
 
     def counted(reader, at, most):
         read.append(len(word := word_at(reader, at, most)) + 1)
@@ -206,7 +206,7 @@ def test_repeated_names_take_linear_work(unit, monkeypatch):
         read.clear()
         return len(SCANNER.find(f"password: {SECRET} {unit * count}")) + sum(read)
 
-    monkeypatch.setattr(values.Reader, "_word_at", counted)
+    monkeypatch.setattr(values.Reader, "word_at", counted)
     assert work(2000) < 2.2 * work(1000)
 
 

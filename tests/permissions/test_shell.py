@@ -3,8 +3,11 @@
 import random
 import subprocess
 
+import pytest
+
 from cauce.permissions.shell import MAX_BARS, MAX_CHARS, simple_commands
 from tests.support.waiting import program
+from tests.support.work import calls_of
 
 PIECES = [
     *(" ", " ", " ", " ", "a", "a", "b", "-x", "1", "é", "=", "x=1", ".", "%", "^", "@", ":"),
@@ -53,3 +56,13 @@ def test_a_long_list_is_read_and_a_longer_line_is_not():
     assert len(simple_commands(" && ".join(["ls"] * 1500))) == 1500
     assert simple_commands("ls " + "a" * MAX_CHARS) is None
     assert simple_commands("ls" + " | ls" * (MAX_BARS + 1)) is None
+
+
+@pytest.mark.parametrize("piece", [";if ", "&&]&&", "export ?2>&1"])
+def test_a_line_that_the_parser_would_read_over_and_over_is_given_up(piece):
+    def work(count):
+        line = "a" + piece * count + "||="
+        assert simple_commands(line + " ") is None
+        return calls_of(simple_commands, line)
+
+    assert work(800) < 5 * work(200)

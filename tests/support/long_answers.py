@@ -1,5 +1,6 @@
 """Answers that are costly to mask, cut or render, and a room for each platform's markup."""
 
+import asyncio
 import inspect
 import io
 import json
@@ -16,13 +17,18 @@ from cauce.channels.terminal import screen
 from cauce.channels.web import tree
 from cauce.core import wire
 from cauce.core.channel import Post
-from cauce.core.events import Retract, TextDelta
+from cauce.core.events import Final, Retract, TextDelta
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.delivery.pacing import print_paced
+from cauce.delivery.rate_limits import RateLimitedChannel
+from cauce.delivery.reply import Reply
+from cauce.output.policy import OutputPolicy
+from cauce.output.scanner import Scanner
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.samples import ALNUM
 
 MODES = ("off", "partial", "multi_message")
+EVENTS_PER_READ = 200
 
 
 def numbered(pattern, size):
@@ -141,3 +147,16 @@ class PlatformRoom(MemoryChannel):
             await rendering
         self.messages[message_id] = post.text
         return message_id
+
+
+async def deliver(events, room):
+    """The model is instant: its events come as fast as the loop takes them. Empties `events`."""
+    events.reverse()
+    reply = Reply(RateLimitedChannel(room), OutputPolicy(Scanner()), HERE)
+    async with reply.live():
+        while events:
+            reply.add(events.pop())
+            if len(events) % EVENTS_PER_READ == 0:
+                await asyncio.sleep(0)
+        reply.add(Final())
+        await reply.seal()

@@ -16,7 +16,7 @@ from cauce.output.markdown import Meter, TooCostly, parse, parse_metered, readin
 
 T = TypeVar("T")
 
-MAX_MESSAGE_COST = 25_000
+MAX_MESSAGE_COST = 20_000
 """In the units of `markdown.Meter`."""
 _SHORT_BLOCK_CHARS = 2000
 _KEPT_SHORT_COST = 1_000_000

@@ -40,7 +40,7 @@ def rewrite(
             written.append(
                 line.replace(fence.marks, "```", 1).replace(fence.info, code(fence.info), 1)
             )
-        elif before and before.marks in line:
+        elif before and before.marks in line and not line.strip(" \t\r>`~"):
             written.append(f"{before.indent}```")
         else:
             written += [f"{before.indent}```"] if before else []

@@ -11,7 +11,7 @@ from cauce.output.pacing import slices
 from cauce.output.passage import Passage, PassageRecord
 from cauce.output.policy import OutputPolicy
 from cauce.output.shown import Shown, Unsaid, Words
-from cauce.output.split import MAX_INLINE_PAGE_CHARS
+from cauce.output.split import search_page
 
 
 class _Section(msgspec.Struct, frozen=True, gc=False):
@@ -126,8 +126,7 @@ class Narration:
         above = last.section.render(last.record.shown, is_start=True)
         if not above and not last.section.lead:
             return ""
-        find_closer = partial(closing, above)
-        return await self._policy.pacer.run(len(above), find_closer, MAX_INLINE_PAGE_CHARS) + "\n\n"
+        return await search_page(above, partial(closing, above), self._policy.pacer) + "\n\n"
 
     def _say(self, text: str) -> None:
         if text:

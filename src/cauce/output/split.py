@@ -6,15 +6,20 @@ last cut interrupted opened again, and the one that this cut interrupts closed.
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from cauce.core.channel import Cleared
 from cauce.output.fences import after_line, closing, lines_of
 from cauce.output.pacing import Pacer
 
+T = TypeVar("T")
+
 Fits = Callable[[Cleared], bool]
 
-MAX_INLINE_PAGE_CHARS = 32_000
+_MAX_INLINE_PAGE_CHARS = 36_000
 """A longer text is searched for fences and seams on a thread. Few messages hold as much."""
+_LINE_CHARS = 4
+"""What each line counts for in that, besides its text."""
 _MAX_BLANK_CHARS = 32_000
 """Blank space at the ends of a message is not sent, so no platform's limit would bound it."""
 _FIRST_TRY = 2048
@@ -28,6 +33,12 @@ def framed(opener: str, piece: str) -> Cleared:
     return Cleared(text + closing(text))
 
 
+async def search_page(text: str, search: Callable[[], T], pacer: Pacer) -> T:
+    """Do work that goes through the lines of `text`."""
+    lines = text.count("\n", 0, _MAX_INLINE_PAGE_CHARS)
+    return await pacer.run(len(text) + _LINE_CHARS * lines, search, _MAX_INLINE_PAGE_CHARS)
+
+
 async def cut(text: str, start: int, opener: str, fits: Fits, pacer: Pacer, likely: int = 0) -> int:
     """The end of the message that begins at `start`. Costs the same however much text follows.
 
@@ -35,8 +46,8 @@ async def cut(text: str, start: int, opener: str, fits: Fits, pacer: Pacer, like
     """
 
     async def fits_to(end: int) -> bool:
-        frame = partial(framed, opener, text[start:end])
-        page = await pacer.run(end - start, frame, MAX_INLINE_PAGE_CHARS)
+        piece = text[start:end]
+        page = await search_page(piece, partial(framed, opener, piece), pacer)
         return end - start - len(page) <= _MAX_BLANK_CHARS and fits(page)
 
     if not likely and len(text) - start <= _LIKELY_TO_FIT and await fits_to(len(text)):
@@ -57,8 +68,8 @@ async def cut(text: str, start: int, opener: str, fits: Fits, pacer: Pacer, like
             bad = middle
     # A shorter text can render longer, as when a cut leaves markup unpaired.
     while good > start + 1:
-        find_seam = partial(seam, opener, text[start:good], text[good])
-        end = start + await pacer.run(good - start, find_seam, MAX_INLINE_PAGE_CHARS)
+        piece = text[start:good]
+        end = start + await search_page(piece, partial(seam, opener, piece, text[good]), pacer)
         if await fits_to(end):
             return end
         good = start + (end - start) * 7 // 8

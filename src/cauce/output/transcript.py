@@ -4,9 +4,8 @@ Only the last message is ever measured again, so the cost of an update does not 
 length of the reply.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
@@ -14,9 +13,7 @@ from cauce.core.channel import Choice, Cleared
 from cauce.output.fences import Paragraphs, closing, open_fence
 from cauce.output.pacing import Pacer, slices
 from cauce.output.shown import Shown, Status, Unsaid, Words
-from cauce.output.split import MAX_INLINE_PAGE_CHARS, Fits, cut, framed, seam
-
-T = TypeVar("T")
+from cauce.output.split import Fits, cut, framed, seam, search_page
 
 _UNMEASURED_CHARS = 500
 _OUTCOME_CHARS = 200
@@ -104,7 +101,7 @@ class Transcript:
         text = self._tail[0]
         if self._unit or not text.strip():
             return list(self._pages)
-        draft = await self._measure(text, partial(_draft_page, self._opener, text))
+        draft = await search_page(text, partial(_draft_page, self._opener, text), self._pacer)
         return [*self._pages, draft]
 
     async def roll(self) -> None:
@@ -112,7 +109,7 @@ class Transcript:
         await self._lay_out(complete=False)
         if not (text := self._tail[0]):
             return
-        end = await self._measure(text, partial(seam, self._opener, text, " "))
+        end = await search_page(text, partial(seam, self._opener, text, " "), self._pacer)
         await self._pacer.before(end)
         if self._fits(framed(self._opener, text[:end])):
             await self._set_aside(text[:end])
@@ -123,7 +120,7 @@ class Transcript:
         above = "".join(self._tail[self._closed_pieces :])
         if not self._closed_pieces:
             above = self._opener + above
-        if closer := await self._measure(above, partial(closing, above)):
+        if closer := await search_page(above, partial(closing, above), self._pacer):
             self._tail.append(f"{closer}\n\n")
         elif not above.endswith("\n\n"):
             self._tail.append("\n" if above.endswith("\n") else "\n\n")
@@ -164,7 +161,9 @@ class Transcript:
     async def _set_aside(self, source: str) -> None:
         if not source:
             return
-        page, opener = await self._measure(source, partial(_full_page, self._opener, source))
+        page, opener = await search_page(
+            source, partial(_full_page, self._opener, source), self._pacer
+        )
         self._full.append(_FullMessage(self._opener, source, visible=page is not None))
         if page:
             self._pages.append(page)
@@ -191,10 +190,6 @@ class Transcript:
 
     def _restart_tail(self, text: str) -> None:
         self._tail, self._closed_pieces = [text], 0
-
-    async def _measure(self, text: str, work: Callable[[], T]) -> T:
-        """Do work whose cost follows the length of `text`."""
-        return await self._pacer.run(len(text), work, MAX_INLINE_PAGE_CHARS)
 
 
 def _draft_page(opener: str, source: str) -> Page:

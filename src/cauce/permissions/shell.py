@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 MAX_CHARS = 10_000
 MAX_BARS = 200
 """The parser's time can grow with the square of a line's length, above all in a pipeline."""
+_CHUNK_BYTES = 64
+_MAX_READINGS = 20
+"""The parser reads a sound line up to three times over, and some broken ones a thousand times."""
 
 _GROUPS = {"program", "list", "pipeline", "redirected_statement"}
 _COMMANDS = {"command", "declaration_command"}
@@ -108,16 +111,24 @@ def canonical_text(command: Command) -> str:
 
 
 def _parse(source: bytes) -> "Node | None":
-    """Gives up at the first error, since recovering from one can take seconds."""
+    """Gives up at the first error, or after too much reading. Recovery can take seconds."""
     from tree_sitter import Parser
 
+    reads_left = _MAX_READINGS * (len(source) // _CHUNK_BYTES + 10)
+
+    def read(at: int, point: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        return source[at : at + _CHUNK_BYTES] if reads_left > 0 else b""
+
+    def give_up(at: int, has_error: bool) -> bool:
+        return has_error or reads_left <= 0
+
     try:
-        tree = Parser(_bash()).parse(
-            lambda at, point: source[at:], progress_callback=lambda at, has_error: has_error
-        )
+        root = Parser(_bash()).parse(read, progress_callback=give_up).root_node
     except ValueError:
         return None
-    return None if tree.root_node.has_error else tree.root_node
+    return None if root.has_error or reads_left <= 0 else root
 
 
 @cache

@@ -71,8 +71,8 @@ async def test_silence_ends_a_stream_and_activity_does_not(api_env, model, monke
 
 
 def test_a_long_retry_after_is_capped():
-    assert http._pause(Failure("", retry_after=3600), 1) == http.LONGEST_WAIT_SECS
-    assert transport._asked_wait({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 3600
+    assert http.pause_after(Failure("", retry_after=3600), 1) == http.LONGEST_WAIT_SECS
+    assert transport.asked_wait({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 3600
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from cauce.output.scanning.values import Reader
 _MAX_URL_CHARS = 4096
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A password comes after `lead`, which follows directly on `sign`."""
 
     sign: str
@@ -37,14 +37,14 @@ _LOGINS = "(?:docker|podman|helm|oc|az|cf|buildah|skopeo)(?: registry)? login"
 _CONNECTS = r"getConnection|_connect|\bPDO|mysqli"
 
 
-def _option(programs: str, option: str, setting: Setting = Setting.BARE) -> Place:
-    return Place(rf"\b(?:{programs})\b", rf"""{_ARGUMENTS}[\s"']{option}""", setting)
+def _option(programs: str, option: str, setting: Setting = Setting.BARE) -> Position:
+    return Position(rf"\b(?:{programs})\b", rf"""{_ARGUMENTS}[\s"']{option}""", setting)
 
 
-_PLACES = [
+_POSITIONS = [
     # Options. One that is named for a password, such as `--password`, needs no entry.
     _option("curl", rf"(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user){_THEN}{_USER}:", Setting.DATA),
-    Place(r"\bhttps? ", rf"{_ARGUMENTS}(?<= )(?:-a|--auth){_THEN}{_USER}:", Setting.DATA),
+    Position(r"\bhttps? ", rf"{_ARGUMENTS}(?<= )(?:-a|--auth){_THEN}{_USER}:", Setting.DATA),
     _option("(?:mysql|mariadb)[a-z-]*|7z[az]?|unrar|rar", "-p", Setting.DATA),
     _option(f"sshpass|mongo[a-z]*|mysql|cqlsh|useradd|usermod|{_LOGINS}", f"-p{_THEN}"),
     _option("(?:redis|valkey|keydb)-(?:cli|benchmark)", f"-a{_THEN}"),
@@ -57,52 +57,56 @@ _PLACES = [
     _option("smbclient|rpcclient", rf"(?:-U|--user){_THEN}{_USER}%", Setting.DATA),
     _option("lftp", rf"-u {_USER},", Setting.DATA),
     _option("gh secret set", "-b "),
-    Place(r" (?:-u|--user|--creds|--(?:src|dest)-creds)[ =]", f"{_USER}:", Setting.NEARBY),
+    Position(r" (?:-u|--user|--creds|--(?:src|dest)-creds)[ =]", f"{_USER}:", Setting.NEARBY),
     _option("w?x?freerdp", "/p:"),
     _option("sudo -S", "<<< ", Setting.NEARBY),
     _option("net use", r"/user:\S+ ", Setting.NEARBY),
     _option("(?i:acl setuser)", ">"),
     # Arguments.
-    Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+ {_ARGUMENT} ", Setting.NEARBY),
-    Place(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{2}} "),
-    Place(r"\b(?:add_user|change_password|authenticate_user|wpa_passphrase)", f" {_ARGUMENT} "),
-    Place(r"\bmc (?:alias set|config host add)", f"(?: {_ARGUMENT}){{3}} "),
-    Place(r"\bvault (?:login|operator unseal)", " ", Setting.NEARBY),
-    Place(r"\bnet user|\bAUTH\b", rf'"? {_ARGUMENT} ', Setting.NEARBY),
-    Place(r"\bConvertTo-SecureString", "(?: -String)? "),
-    Place(r"\b(?:sqlplus|expdp|impdp|rman target|jdbc:oracle:\w+)", r"(?: -\w+)*[ :]\w+/"),
-    Place(r"snmp-server community|\br[ow]community", " "),
+    Position(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+ {_ARGUMENT} ", Setting.NEARBY),
+    Position(r"\bhtpasswd\b", rf"(?: -\w+(?: \d+)?)+(?: {_ARGUMENT}){{2}} "),
+    Position(r"\b(?:add_user|change_password|authenticate_user|wpa_passphrase)", f" {_ARGUMENT} "),
+    Position(r"\bmc (?:alias set|config host add)", f"(?: {_ARGUMENT}){{3}} "),
+    Position(r"\bvault (?:login|operator unseal)", " ", Setting.NEARBY),
+    Position(r"\bnet user|\bAUTH\b", rf'"? {_ARGUMENT} ', Setting.NEARBY),
+    Position(r"\bConvertTo-SecureString", "(?: -String)? "),
+    Position(r"\b(?:sqlplus|expdp|impdp|rman target|jdbc:oracle:\w+)", r"(?: -\w+)*[ :]\w+/"),
+    Position(r"snmp-server community|\br[ow]community", " "),
     # SQL. In small letters, "identified by" is also English.
-    Place(r"\bIDENTIFIED (?:WITH \w+ )?(?:BY|AS)", r"(?: PASSWORD)? ", Setting.DATA),
-    Place(r"\bidentified (?:with \w+ )?by", " (?!`)", Setting.NEARBY),
-    Place(r"(?i:\b(?:with|encrypted|login|(?:user|role) \w+) password)", " (?=')", Setting.DATA),
+    Position(r"\bIDENTIFIED (?:WITH \w+ )?(?:BY|AS)", r"(?: PASSWORD)? ", Setting.DATA),
+    Position(r"\bidentified (?:with \w+ )?by", " (?!`)", Setting.NEARBY),
+    Position(r"(?i:\b(?:with|encrypted|login|(?:user|role) \w+) password)", " (?=')", Setting.DATA),
     # Calls: `setPassword("S")`, `auth=("me", "S")`, `getConnection(url, "me", "S")`.
-    Place(r"(?:\bset_?|\bwith)[pP]assword\(", _QUOTE_FOLLOWS),
-    Place(
+    Position(r"(?:\bset_?|\bwith)[pP]assword\(", _QUOTE_FOLLOWS),
+    Position(
         rf"(?i:auth(?:enticate|entication)?|credentials?|login|{_CONNECTS})(?: ?[=:] ?[(\[]|\()",
         _ARGUMENT_IN_CODE + _QUOTE_FOLLOWS,
         Setting.NEARBY,
     ),
-    Place(rf"(?i:{_CONNECTS})\(", f"(?:{_ARGUMENT_IN_CODE}){{2}}{_QUOTE_FOLLOWS}", Setting.NEARBY),
-    Place(r"\bjwt\.(?:sign|verify|encode|decode)\(", rf"[^\n]*?, {_QUOTE_FOLLOWS}", Setting.NEARBY),
+    Position(
+        rf"(?i:{_CONNECTS})\(", f"(?:{_ARGUMENT_IN_CODE}){{2}}{_QUOTE_FOLLOWS}", Setting.NEARBY
+    ),
+    Position(
+        r"\bjwt\.(?:sign|verify|encode|decode)\(", rf"[^\n]*?, {_QUOTE_FOLLOWS}", Setting.NEARBY
+    ),
     # A user and a password in a sentence, or in a line of Postfix's sasl_passwd.
-    Place(
+    Position(
         r"(?i:\b(?:log|sign) ?in(?: with| as|:))", r" [\w.@-]+(?: / | and |[:/])", Setting.NEARBY
     ),
-    Place(r"\]:(?:25|465|587)\s", r"\s*[\w.@+-]+:"),
+    Position(r"\]:(?:25|465|587)\s", r"\s*[\w.@+-]+:"),
     # A plain `key` is mostly a map's. Its value must have both cases, as a hash or an id has not.
-    Place(
+    Position(
         r"""(?:^|\n|  |\t|["'])[Kk]ey["']?(?: = |: ?|=)""",
         r"""(?=["']?(?=[^\s"']*[a-z])(?=[^\s"']*[A-Z])[A-Za-z0-9+/]{12})""",
         Setting.NEARBY,
     ),
     # A line of .pgpass: host, port, database, user.
-    Place(r"[\w*]:(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*|\*):(?:[A-Za-z_][\w.@-]*|\*):", ""),
+    Position(r"[\w*]:(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*|\*):(?:[A-Za-z_][\w.@-]*|\*):", ""),
     # A hash in /etc/shadow or .htpasswd.
-    Place(r"\w:\$(?:[156y]|2[aby]|apr1|argon2id?)\$", "", Setting.NEARBY),
+    Position(r"\w:\$(?:[156y]|2[aby]|apr1|argon2id?)\$", "", Setting.NEARBY),
 ]
-_SIGNS = tuple(place.sign for place in _PLACES)
-_LEADS = [re.compile(place.lead) for place in _PLACES]
+_SIGNS = tuple(each.sign for each in _POSITIONS)
+_LEADS = [re.compile(each.lead) for each in _POSITIONS]
 
 _AUTHORITY = r":(?://|\\/\\/)[^\s/:@]*[:@]"
 _GO_DSN = r"@(?:tcp|unix)\("
@@ -144,10 +148,10 @@ def find_by_position(reader: Reader) -> Iterator[Finding]:
     for _, end in places(_VALUE, text):
         yield from _named_afterwards(reader, end)
     for index in which_match(_SIGNS, text):
-        place, lead = _PLACES[index], _LEADS[index]
-        for _, end in places(place.sign, text):
+        position, lead = _POSITIONS[index], _LEADS[index]
+        for _, end in places(position.sign, text):
             if found := lead.match(text, end, end + MAX_GAP_CHARS):
-                yield from reader.value(found.end(), Holds.PASSWORD, place.setting)
+                yield from reader.value(found.end(), Holds.PASSWORD, position.setting)
 
 
 def _in_url(text: str, start: int, end: int) -> Iterator[Finding]:

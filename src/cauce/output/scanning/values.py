@@ -83,14 +83,14 @@ class Reader:
         is_command = quote == "`" and " " in value
         if not is_command and is_secret(value, holds, setting, name):
             yield Span(start, end, "value")
-        is_one_word = end - start < len(self._word_at(start, JUDGED_CHARS))
-        if is_one_word and not _TIDY_END.match(self._word_at(end + len(quote), 40)):
+        is_one_word = end - start < len(self.word_at(start, JUDGED_CHARS))
+        if is_one_word and not _TIDY_END.match(self.word_at(end + len(quote), 40)):
             # The quotes are characters of a generated password.
             yield from self.word(at, holds, Setting.NEARBY)
 
     def word(self, at: int, holds: Holds, setting: Setting, name: str = "") -> Iterator[Span]:
         """The value with no quotes that begins at `at`, if it is a secret."""
-        word = self._word_at(at, JUDGED_CHARS)
+        word = self.word_at(at, JUDGED_CHARS)
         value = _first_field(word)
         if setting is Setting.NEARBY and _is_other_name(word):
             return
@@ -99,7 +99,7 @@ class Reader:
         end = at + len(value)
         if len(word) == JUDGED_CHARS and len(value) > JUDGED_CHARS - 40:
             if at not in self._long_word:
-                whole = _first_field(self._word_at(at, len(self.text)))
+                whole = _first_field(self.word_at(at, len(self.text)))
                 self._long_word = range(at, at + len(whole))
             end = self._long_word.stop
         yield Span(at, end, "value")
@@ -109,13 +109,13 @@ class Reader:
         words = self.text[max(start, self.start) : end + _PLAIN_WORD_CHARS].split()
         return any(map(_is_odd, words))
 
-    def _word_at(self, at: int, most: int) -> str:
+    def word_at(self, at: int, most: int) -> str:
         found = _WORD.match(self.text, at, at + most)
         return found[0] if found else ""
 
     def _is_one_word(self, start: int, quote: str) -> bool:
         """A quotation in a sentence is not held back until it closes."""
-        word = self._word_at(start, JUDGED_CHARS)
+        word = self.word_at(start, JUDGED_CHARS)
         return quote in word or len(word) == JUDGED_CHARS or start + len(word) == len(self.text)
 
     def _closing(self, start: int, quote: str) -> int | None:
@@ -131,7 +131,7 @@ class Reader:
             elif not _is_escaped(line, at, quote) and (
                 _AFTER_QUOTE.match(self.text, start + after) or _is_name(line[:at])
             ):
-                return start + at + _unescaped_rest(self._word_at(start + at, JUDGED_CHARS), quote)
+                return start + at + _unescaped_rest(self.word_at(start + at, JUDGED_CHARS), quote)
             at = line.find(quote, after)
         return None
 
@@ -139,7 +139,7 @@ class Reader:
         text = self.text
         rest = text[start : start + MAX_QUOTED_CHARS]
         if len(rest) < MAX_QUOTED_CHARS and "\n" not in rest:
-            first_word = self._word_at(start, JUDGED_CHARS)
+            first_word = self.word_at(start, JUDGED_CHARS)
             yield Undecided(start, likely=bool(first_word.strip(_TRAILING)))
         first = next(self.word(start, holds, setting, name), None)
         if not first:

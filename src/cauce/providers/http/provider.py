@@ -142,7 +142,7 @@ class HttpProvider(Provider, Generic[S]):
             for event in reader.retraction():
                 yield event
             log.info("%s", self._explain(failure, key))
-            await asyncio.sleep(_pause(failure, failures))
+            await asyncio.sleep(pause_after(failure, failures))
         final = replace(final, usage=usage, messages=earlier + final.messages)
         yield self._failed(final, failure, key) if failure else final
 
@@ -182,7 +182,8 @@ class HttpProvider(Provider, Generic[S]):
         return f"The API for {self.model} {cause}. {remedy}"
 
 
-def _pause(failure: Failure, failures: int) -> float:
+def pause_after(failure: Failure, failures: int) -> float:
+    """The seconds to wait before the next try."""
     backoff: float = FIRST_RETRY_SECS * 2 ** (failures - 1) * random.uniform(0.75, 1)
     asked = failure.retry_after
     return min(asked if asked is not None and asked > 0 else backoff, LONGEST_WAIT_SECS)

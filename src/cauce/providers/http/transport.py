@@ -177,13 +177,13 @@ async def _refusal(response: aiohttp.ClientResponse) -> Failure:
         is_text = response.content_type == "text/plain"
         body = {"error": data.decode(errors="replace") if is_text else ""}
     failure = read_failure(body, response.status)
-    failure.retry_after = _asked_wait(response.headers)
+    failure.retry_after = asked_wait(response.headers)
     if (told := response.headers.get("x-should-retry")) in ("true", "false"):
         failure.retry = told == "true"
     return failure
 
 
-def _asked_wait(headers: Mapping[str, str]) -> float | None:
+def asked_wait(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):

@@ -1,0 +1,64 @@
+"""No answer stalls another conversation. Work is counted in calls; `make bench` times it."""
+
+import itertools
+
+import pytest
+
+from cauce.delivery.pacing import LoopPacer
+from tests.support.long_answers import ANSWERS, MODES, PLATFORMS, PlatformRoom, deliver
+from tests.support.work import Work
+
+CHARS = 15_000
+MAX_HOLD = 150_000
+"""Calls between two polls of the event loop."""
+
+_CHAT_PLATFORMS = [name for name in PLATFORMS if name != "terminal"]
+CASES = [
+    *zip(ANSWERS, itertools.cycle(_CHAT_PLATFORMS), itertools.cycle([*MODES, "off"])),
+    ("table rules", "matrix", "partial"),
+    ("steps", "matrix", "off"),
+]
+
+
+@pytest.fixture
+def work_of(monkeypatch):
+    async def count(answer, chars, platform, mode):
+        work = Work()
+
+        async def in_thread(pacer, job):
+            with work.off_the_loop():
+                return job()
+
+        monkeypatch.setattr(LoopPacer, "in_thread", in_thread)
+        events = list(ANSWERS[answer](chars))
+        with work.counting():
+            await deliver(events, PlatformRoom(platform, mode))
+        return work
+
+    return count
+
+
+@pytest.mark.parametrize(("answer", "platform", "mode"), CASES)
+async def test_work_comes_in_slices_and_grows_in_line(answer, platform, mode, work_of):
+    await deliver(list(ANSWERS[answer](3000)), PlatformRoom(platform, mode))  # Imports.
+    short = await work_of(answer, CHARS, platform, mode)
+    long = await work_of(answer, 3 * CHARS, platform, mode)
+    print(
+        "FIG",
+        answer,
+        platform,
+        mode,
+        long.longest_hold,
+        long.total,
+        round(long.total / short.total, 1),
+    )
+    assert long.longest_hold < MAX_HOLD
+    assert long.total < 5 * short.total
+
+
+async def test_without_pauses_the_count_shows_a_stall(work_of, monkeypatch):
+    async def no_pause(pacer):
+        pass
+
+    monkeypatch.setattr(LoopPacer, "pause", no_pause)
+    assert (await work_of("list", CHARS, "matrix", "off")).longest_hold > MAX_HOLD

@@ -120,7 +120,8 @@ def agent_of(model, name="openai/m", **more):
 def cauce(model, rooms=1, agent=None, command=CAUCE, mode="partial", **config):
     def prepare(folder, url):
         channel = {"type": "matrix", "homeserver": url, "user_id": BOT, "token_env": "TOKEN"}
-        channel |= {"allow_from": PERSON, "max_messages_per_minute": 1_000_000, "stream_mode": mode}
+        channel |= {"allow_from": PERSON, "max_messages_per_minute": 1_000_000}
+        channel |= {"stream_mode": mode, "multi_message_delay_ms": 0}
         write_config(folder, agents=[agent or agent_of(model)], channels=[channel], **config)
 
     return _in_rooms(rooms, [*command, "serve"], prepare, TOKEN=KEY, **api_env(model), **PASSWORDS)

@@ -146,3 +146,8 @@ def test_a_secret_in_a_tools_arguments_is_read_with_its_neighbours(arguments):
         return json.loads(json.dumps(arguments, ensure_ascii=False).replace("§", value))
 
     assert OutputPolicy(Scanner()).redact_data(holding(secrets()["assigned"][1])) == holding(MASK)
+
+
+@pytest.mark.parametrize("dialect", [discord, slack])
+def test_a_line_that_leaves_a_quoted_code_block_is_not_taken_for_its_end(dialect):
+    assert "kept" in dialect.render("> ```\n> code\nkept ```")

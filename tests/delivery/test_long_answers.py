@@ -41,17 +41,9 @@ def work_of(monkeypatch):
 @pytest.mark.parametrize(("answer", "platform", "mode"), CASES)
 async def test_work_comes_in_slices_and_grows_in_line(answer, platform, mode, work_of):
     await deliver(list(ANSWERS[answer](3000)), PlatformRoom(platform, mode))  # Imports.
-    short = await work_of(answer, CHARS, platform, mode)
-    long = await work_of(answer, 3 * CHARS, platform, mode)
-    print(
-        "FIG",
-        answer,
-        platform,
-        mode,
-        long.longest_hold,
-        long.total,
-        round(long.total / short.total, 1),
-    )
+    chars = 70_000 if answer == "blank lines" else CHARS  # Fewer are never cut.
+    short = await work_of(answer, chars, platform, mode)
+    long = await work_of(answer, 3 * chars, platform, mode)
     assert long.longest_hold < MAX_HOLD
     assert long.total < 5 * short.total
 

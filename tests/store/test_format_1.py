@@ -27,6 +27,7 @@ import aiohttp
 import msgspec
 import pytest
 
+from cauce.cli import history
 from cauce.core import events
 from cauce.core.messages import (
     ImagePart,
@@ -378,6 +379,20 @@ async def test_export_gives_every_turn_and_masks_the_password(run):
         {"role": "user", "content": [{"type": "text", "text": "About apples"}]},
         {"role": "assistant", "content": [{"type": "text", "text": "Apples are red."}]},
     ]
+
+
+async def test_export_reads_the_approvals_once(old_store, tmp_path, monkeypatch, capsys):
+    asked, query = [], Database.query
+
+    def noting(db, sql, *values):
+        asked.append(sql)
+        return query(db, sql, *values)
+
+    monkeypatch.setattr(Database, "query", noting)
+    await history.export(tmp_path / "cauce.yaml", None, redact=True)
+    exported = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert sum(bool(each["approvals"]) for each in exported) > 1
+    assert sum("FROM approvals" in sql for sql in asked) == 1
 
 
 async def test_approvals_prints_who_allowed_what(run):

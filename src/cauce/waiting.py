@@ -39,3 +39,15 @@ async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
         for task in left:
             task.cancel()
         _, left = await asyncio.wait(left, timeout=_CANCEL_AGAIN_SECS)
+
+
+async def wait_out(task: asyncio.Task[Any]) -> None:
+    """Wait until it is done. A cancellation of the wait is raised only then."""
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation

@@ -15,6 +15,7 @@ import cauce
 from cauce.plugin import Unreachable
 from tests.support.agents import agent_entry
 from tests.support.command import service, write_config
+from tests.support.nats import SLEEPER
 from tests.support.platforms.telegram import Telegram
 from tests.support.samples import leaks, secrets
 from tests.support.script import Call, Fail, Hold
@@ -209,3 +210,47 @@ async def test_with_a_disk_that_takes_no_more_healthz_says_so_and_stop_works(
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, limits)
         await sent(telegram, "I wait.")
         assert await health(port) == (200, None)
+
+
+async def test_a_stop_reaches_its_worker_after_a_restart(
+    configure, telegram, model, cluster, nats, work
+):
+    await cluster.worker(allowed_tools="bash")
+    model.will(SLEEPER)
+    agent = agent_entry("openai/m") | {"runs_on": "build"}
+    path = configure(agent, cluster=nats.settings("gateway"))
+    async with cauce.serve(path):
+        await telegram.say("go")
+        pid = await pid_in(work / "pid")
+        await nats.fail("gone")
+        await telegram.say("/stop")
+        await sent(telegram, "Stopped")
+    await nats.recover()
+    async with cauce.serve(path):
+        await until(lambda: not running(pid))
+
+
+async def test_cancelled_again_and_again_it_still_leaves_nothing(configure, telegram):
+    path, before = configure(agent_entry("claude-code")), process_state()
+    ready = asyncio.Event()
+
+    async def serve():
+        async with cauce.serve(path) as running_service:
+            ready.set()
+            await running_service.wait()
+
+    task = asyncio.create_task(serve())
+    await ready.wait()
+    while task.cancel():
+        await asyncio.sleep(0)
+    assert task.cancelled() and not cauces_tasks() and process_state() == before
+
+
+async def test_healthz_tells_of_a_channel_that_could_not_start(configure, telegram, tmp_path):
+    path, port = configure(), free_port()
+    channels = [telegram.config, {"type": "discord", "token_env": "UNSET_TOKEN"}]
+    write_config(
+        tmp_path, agents=[agent_entry("openai/m")], channels=channels, monitoring={"port": port}
+    )
+    async with cauce.serve(path):
+        assert await health(port) == (503, ["1 of the channels could not start; see the log"])

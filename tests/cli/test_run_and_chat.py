@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+from tests.support.agents import agent_entry
 from tests.support.claude import CLAUDE
 from tests.support.command import cauce, write_config
 from tests.support.model_server import KEY
@@ -63,3 +64,12 @@ async def test_with_no_config_a_logged_in_claude_is_taken(model, tmp_path):
     model.will("Hello.")
     ran = await cauce(tmp_path, "run", "hi", env=env)
     assert ran.out == "Hello.\n" and "Using claude-code" in ran.err
+
+
+async def test_a_key_that_a_hooks_module_loads_is_used(model, api_env, tmp_path, work):
+    loading = f"import os\nos.environ['FROM_VAULT'] = {api_env['ANTHROPIC_API_KEY']!r}\n"
+    (tmp_path / "hooks.py").write_text(f"{loading}def check(text, context): return text\n")
+    agent = agent_entry("sonnet", api_key_env="FROM_VAULT")
+    write_config(tmp_path, agents=[agent], output={"on_message_sending": "hooks:check"})
+    model.will("Done.")
+    assert (await cauce(tmp_path, "run", "go", env=api_env)).out == "Done.\n"

@@ -144,3 +144,20 @@ async def test_a_gateway_that_ends_in_mid_turn_leaves_no_task(cluster, nats, mod
             await nats.fail(how)
     worker.kill()
     assert not tasks_of("nats", "cauce")
+
+
+async def test_a_rejoined_turn_that_is_stopped_without_nats_keeps_what_it_showed(
+    cluster, nats, model, work
+):
+    await cluster.worker(allowed_tools="bash")
+    model.will("Sleeping.", SLEEPER).will("Awake.")
+    async with cluster.gateway(room := MemoryChannel()):
+        await room.say("go")
+        pid = await pid_in(work / "pid")
+        await room.shows("sleep 300")
+    await nats.fail("gone")
+    async with cluster.gateway(room):
+        await room.talk("/stop")
+        assert "Sleeping." in room.texts[0] and "sleep 300" in room.texts[0]
+        await nats.recover()
+        await until(lambda: not running(pid))

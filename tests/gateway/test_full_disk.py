@@ -39,6 +39,7 @@ async def test_each_page_of_an_answer_comes_once(serving_in, model):
             hold.go.set()
             await room.shows("w299")
         await gateway.db.flushed()
+        assert await gateway.db.query("PRAGMA integrity_check") == [("ok",)]
         await room.talk("next")
     async with serving_in(room):
         assert "2 turns" in await room.talk("/status")

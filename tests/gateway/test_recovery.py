@@ -8,8 +8,9 @@ import pytest
 
 from cauce.core.channel import Press
 from cauce.gateway.recovery import Action, Facts, TurnRow, next_action
+from tests.support.command import cauce
 from tests.support.memory_channel import MemoryChannel
-from tests.support.script import Call, Hold
+from tests.support.script import Call, Fail, Hold
 from tests.support.waiting import pid_in, until
 
 
@@ -223,3 +224,37 @@ def test_no_facts_lead_to_running_again_what_may_have_acted():
     ):
         action = next_action(Facts(turn, stored, True, remote, tries, old))
         assert action not in (Action.ANSWER, Action.RERUN, Action.SKIP)
+
+
+async def test_a_rerun_that_is_stopped_at_once_leaves_the_half_answer(serving_in, model):
+    model.will("The half answer ", Hold()).will(again := Hold()).will("Going on.")
+    async with serving_in(room := MemoryChannel()):
+        await room.say("go")
+        await room.shows("The half answer")
+    async with serving_in(room):
+        await again.reached.wait()
+        await room.talk("/stop")
+        assert await room.talk("continue") == "Going on."
+    assert "The half answer" in room.texts[0] and "Stopped" in room.texts[-2]
+    assert "The half answer" in model.seen[-1].history
+
+
+async def test_an_interrupted_turn_keeps_its_cost_and_the_model_that_ran_it(
+    serving_in, model, work, tmp_path
+):
+    def first_is_down(seen):
+        sleeper = Call("bash", {"command": "echo $$ > pid; exec sleep 300"})
+        return [Fail(503)] if seen.body["model"] == "m" else [sleeper]
+
+    model.otherwise = first_is_down
+    settings = {"fallback": "openai/spare", "allowed_tools": "bash", "max_retries": 0}
+    async with serving_in(room := MemoryChannel(), **settings) as gateway:
+        await room.say("go")
+        await pid_in(work / "pid")
+        [(conversation,)] = await gateway.db.query("SELECT id FROM conversations")
+    unended = await cauce(tmp_path, "history", "show", conversation)
+    assert "not ended" in unended.out and "sleep 300" in unended.out
+    async with serving_in(room, **settings):
+        await room.shows("Interrupted")
+    ended = await cauce(tmp_path, "history", "show", conversation)
+    assert "openai/spare: Interrupted" in ended.out and "11 tokens in" in ended.out

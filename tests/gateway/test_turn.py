@@ -150,6 +150,21 @@ async def test_stop_frees_a_room_whose_answer_cannot_be_delivered(serving_in, mo
         await until(lambda: not room.faults.__length_hint__())
         assert "The rest of that answer was not sent" in await room.talk("/stop")
         assert await room.talk("next") == "Next."
+    assert "saw none of it" in model.seen[-1].history
+
+
+async def test_stop_cuts_off_an_answer_of_many_messages_and_the_model_is_told(serving_in, model):
+    model.will("".join(f"Part {number}.\n\n" for number in range(500))).will("Next.")
+    room = MemoryChannel(stream_mode="multi_message", multi_message_delay_ms=20)
+    async with serving_in(room):
+        await room.say("go")
+        await room.shows("Part 1.")
+        before = len(room.texts)
+        await room.talk("/stop")
+        *parts, notice = room.texts
+        await room.talk("continue")
+    assert "not sent" in notice and len(parts) < before + 50
+    assert f"being sent, after: {parts[-1]}" in model.seen[-1].history
 
 
 async def test_a_session_that_ignores_a_stop_is_abandoned(serving_in, monkeypatch):

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from cauce.output.learnt import MAX_VALUE_CHARS, MAX_VALUES, Learnt
+from cauce.output.learnt import MAX_VALUE_CHARS, MAX_VALUES, Learnt, values_shown_in
 from cauce.output.redactor import Redactor
 from cauce.output.scanner import MASK, Scanner, Span
 from tests.support.samples import leaks
@@ -124,3 +124,9 @@ def test_a_scan_does_not_go_through_the_values():
         return calls_of(scanner.mask, f"Something like {SECRET}-0002")
 
     assert work(MAX_VALUES) < work(3) + 20
+
+
+def test_no_more_values_are_handed_over_than_can_be_kept():
+    text = "".join(f"password = {SECRET}{number:04}\n" for number in range(MAX_VALUES + 50))
+    values = values_shown_in(text)
+    assert (len(values), values[0]) == (MAX_VALUES, f"{SECRET}0050")

@@ -5,6 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cauce.core.events import Final, TextDelta
+from cauce.output.gate import Gate
+from cauce.output.policy import OutputPolicy
 from cauce.output.redactor import Redactor
 from cauce.output.scanner import MASK, Scanner
 from cauce.output.secret_rules import FORMATS
@@ -158,3 +161,16 @@ def test_an_ordinary_last_word_before_a_tool_call_stands(word):
 def test_a_configured_secret_is_found_as_cauce_would_quote_it():
     scanner = Scanner([secret := 'it\'s "mine" 9'])
     assert all("mine" not in scanner.mask(form(secret)) for form in (shlex.quote, json.dumps))
+
+
+@pytest.mark.parametrize("way", ["answer", "notice"])
+async def test_a_pattern_of_several_words_is_not_cut_by_a_slice(way):
+    policy = OutputPolicy(Scanner(patterns=[r"\d{4} \d{4} \d{4}"]))
+    for offset in range(20):
+        text = "é" * offset + " word" * 596 + " 4111 2222 3333 end."
+        if way == "notice":
+            shown = await policy.redact_paced(text)
+        else:
+            events = [TextDelta(text), Final()]
+            shown = "".join(each.text for each in await Gate(policy, "paragraph").take(events))
+        assert shown.endswith(f" word {MASK} end.")

@@ -134,7 +134,7 @@ class _LoopTurn:
                 else:
                     final = Final(finish_reason="error", error="The model's stream had no end.")
             self._accept(final)
-            if counted == Usage() != final.usage:
+            if counted == Usage() and final.usage != Usage():
                 self._usage += (usage := await self._provider.price(final.usage))
                 yield usage
             if final.fault == "context" and not final.record:

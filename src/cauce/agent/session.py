@@ -34,7 +34,9 @@ class AgentSession:
         self._starting: Deadline | None = None
         """Of the latest turn, until its model has it. None before the first."""
         self._warming: Deadline | None = None
+        """Ends the wait of `prepare` for its model, when a turn or `close` comes first."""
         self._provisional: Checkout | None = None
+        """A folder that was made ahead. It is removed unless a turn adopts it."""
         self._preparing = asyncio.Lock()
         self._wanted = 0
         """How many wait for `prepare` to make way."""
@@ -91,7 +93,7 @@ class AgentSession:
 
     async def close(self) -> None:
         async with self._ahead_of_prepare():
-            await self._let_go()
+            await self._release()
             for delegate in self._delegates:
                 await delegate.close()
 
@@ -119,7 +121,7 @@ class AgentSession:
     async def _check_out(self, state: State) -> Checkout:
         self._workspace.refuse_if_elsewhere(state)
         if self._provisional and not await self._workspace.still_suits(self._provisional, state):
-            await self._let_go()
+            await self._release()
         checkout = await self._workspace.acquire(
             self._provisional.state if self._provisional else state
         )
@@ -127,7 +129,7 @@ class AgentSession:
             self._provisional = checkout
         return checkout
 
-    async def _let_go(self) -> None:
+    async def _release(self) -> None:
         """End the models' processes, and remove a folder that no conversation has adopted."""
         sessions, self._models = self._models, {}
         for session in sessions.values():

@@ -23,9 +23,11 @@ from cauce.core.processes import Launcher
 from cauce.core.rules import Boundary
 from cauce.core.session import Host
 from cauce.core.settings import WORKTREE, BudgetSettings, ModelSettings
+from cauce.core.state import STOP_OWED
 from cauce.process import orphans
 from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
+from cauce.store.conversations import Conversations
 from cauce.tools.factory import ToolFactory
 from cauce.workspace.folder import Folder
 from cauce.workspace.workspace import Workspace
@@ -104,6 +106,17 @@ class Agents:
             with self._config.blame("agents", entry.index, "model_config"):
                 self.started[entry.name] = await self._start(entry, delegates)
         return self.started[entry.name]
+
+    async def repeat_stops(self, conversations: Conversations) -> None:
+        """Those that an earlier process still owed to workers."""
+        if self.nats is None:
+            return
+        from cauce.cluster.remote import RemoteAgent
+
+        for agent in self.started.values():
+            if isinstance(agent, RemoteAgent):
+                for state in await conversations.states_with(STOP_OWED, agent.name):
+                    agent.repeat_stop(state)
 
     def keep_spares(self) -> None:
         async def end(task: asyncio.Task[None]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from cauce.app.agents import Agents
 from cauce.app.lock import only_service
@@ -23,7 +23,9 @@ from cauce.gateway.gateway import Gateway
 from cauce.output.policy import OutputPolicy
 from cauce.process.launcher import PlainLauncher
 from cauce.store.accounts import Accounts
+from cauce.store.conversations import Conversations
 from cauce.store.database import Database
+from cauce.waiting import wait_out
 
 log = logging.getLogger(__name__)
 
@@ -93,10 +95,29 @@ async def serve(path: str | Path) -> AsyncIterator[Service]:
     """
     config = read_config(Path(path))
     policy = output_policy(config)
-    with masked_log(policy.redact) as errors:
-        async with running(config, policy, errors) as service:
-            await service.started()
-            yield service
+    started: asyncio.Future[Service] = asyncio.get_running_loop().create_future()
+    block_ended = asyncio.Event()
+
+    async def run() -> None:
+        with masked_log(policy.redact) as errors:
+            async with running(config, policy, errors) as service:
+                await service.started()
+                started.set_result(service)
+                await block_ended.wait()
+
+    # A task of its own is cancelled only once, so nothing that the caller does cuts its end short.
+    task = asyncio.create_task(run())
+    try:
+        either: list[asyncio.Future[Any]] = [task, started]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            task.result()
+        yield started.result()
+        block_ended.set()
+        await asyncio.shield(task)
+    finally:
+        task.cancel()
+        await wait_out(task)
 
 
 @asynccontextmanager
@@ -112,7 +133,8 @@ async def running(
         db = await stack.enter_async_context(Database(config.state_dir))
         agents = Agents(config, stack, folder, launcher=launcher)
         gateways: list[Gateway] = []
-        monitor = await _monitor(config, Health(db, agents, gateways), stack)
+        health = Health(db, agents, gateways)
+        monitor = await _monitor(config, health, stack)
         policy = replace(policy, count_masks=monitor.masked)
         status = Status(config, agents, gateways, Accounts(db), errors)
         for channel, agent in await _channels_with_agents(config, agents):
@@ -120,6 +142,8 @@ async def running(
             gateways.append(gateway)
             if isinstance(channel, KeepsOwnMessages):
                 channel.attach(db, status, gateway.rooms_elsewhere)
+        health.left_out = len(config.channels) - len(gateways)
+        await agents.repeat_stops(Conversations(db))
         agents.keep_spares()
         service = Service(gateways, config.settings.shutdown_grace)
         stack.push_async_callback(service.close)

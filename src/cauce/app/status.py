@@ -27,10 +27,14 @@ class Health:
     db: Database
     agents: Agents
     gateways: Sequence[Gateway]
+    left_out: int = 0
+    """How many channels could not be started."""
 
     async def __call__(self) -> Json:
         channels = {gateway.channel.name: gateway.connected for gateway in self.gateways}
         problems = [f"{name} is not connected" for name, up in channels.items() if not up]
+        if self.left_out:
+            problems.append(f"{self.left_out} of the channels could not start; see the log")
         for gateway in self.gateways:
             if gateway.is_failing:
                 problems.append(f"calls to {gateway.channel.name} keep failing")

@@ -20,9 +20,13 @@ def tell(line: str) -> None:
 
 
 def _adopt_config(path: Path, channels: bool = True) -> Config:
-    """A command owns its process, so the `.env` is exported: plugins and hooks read it there."""
+    """A command owns its process, so the `.env` is exported: plugins and hooks read it there.
+
+    A hook's module may add to it, as one that loads keys from a vault does.
+    """
     config = read_config(path, channels)
     os.environ.update(config.environ)
+    config.environ = os.environ
     return config
 
 

@@ -6,13 +6,13 @@ from contextlib import aclosing
 
 from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.link import Link
-from cauce.cluster.messages import Diff, Prepare, Release
-from cauce.cluster.remote_turn import WORKER_SESSION, RemoteTurn
+from cauce.cluster.messages import Diff, Interrupt, Prepare, Release
+from cauce.cluster.remote_turn import WORKER_SESSION, WORKER_TURN, RemoteTurn
 from cauce.core.errors import CauceError
 from cauce.core.events import SessionEvent
 from cauce.core.session import Answer, Changes, Session, Turn
 from cauce.core.settings import BudgetSettings
-from cauce.core.state import WORKER, State, WorktreeRecord
+from cauce.core.state import STOP_OWED, WORKER, State, WorktreeRecord
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,14 @@ class RemoteAgent:
 
     def elsewhere(self, state: State) -> str | None:
         return None  # Its worker can tell, and refuses the turn.
+
+    def repeat_stop(self, state: State) -> None:
+        """Go on with a stop that an earlier process could not get through to the worker."""
+        _, _, life = WORKER_TURN.read(state).partition(" ")
+        order = Interrupt(
+            STOP_OWED.read(state), agent=self.name, session=WORKER_SESSION.read(state)
+        )
+        self.link.tasks.spawn(self._dispatcher.insist(WORKER.read(state), life, order))
 
     async def changes(self, state: State, since: float) -> Changes:
         worker = WORKER.read(state)

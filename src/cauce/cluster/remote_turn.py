@@ -6,7 +6,8 @@ It is placed on a worker, started there, and followed through the stream. Three 
   the first has refused it.
 - Every wait ends soon after `stop`, whether or not NATS or the worker answers.
 - If the gateway ends a turn without the worker's `Final`, the worker is told to stop it as soon as
-  it can be reached. Only a gateway that shuts down leaves it running, for the next to rejoin.
+  it can be reached, by the next gateway if need be. Only a gateway that shuts down leaves it
+  running, for the next to rejoin.
 """
 
 import asyncio
@@ -28,7 +29,7 @@ from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.messages import Message, TextPart
 from cauce.core.progress import Progress
 from cauce.core.session import Answer, Turn
-from cauce.core.state import MAY_HAVE_ACTED, PORTABLE, WORKER, TextKey
+from cauce.core.state import MAY_HAVE_ACTED, PORTABLE, STOP_OWED, WORKER, TextKey
 from cauce.process.deadline import Deadline, TurnInterrupted
 
 T = TypeVar("T")
@@ -117,11 +118,13 @@ class RemoteTurn:
                         yield event
         except TurnInterrupted:
             if self._interruption and not self._interruption.done():
+                yield Checkpoint(STOP_OWED.entry(self._turn.id))
                 yield Notice(_NOT_TOLD)
             yield self._progress.cut_short(None, "cancelled")
         except (CutShort, EventsLost) as error:
             if self._may_be_running:
                 self._interrupt_worker()
+                yield Checkpoint(STOP_OWED.entry(self._turn.id))
             yield self._progress.cut_short(str(error))
         finally:
             await self._leave()
@@ -182,7 +185,7 @@ class RemoteTurn:
         self._worker, self._life = presence.worker, presence.life
         state |= WORKER.entry(self._worker) | WORKER_SESSION.entry(self._session)
         state |= WORKER_TURN.entry(f"{self._turn.id} {self._life}")
-        state |= MAY_HAVE_ACTED.entry(self._turn.id)
+        state |= MAY_HAVE_ACTED.entry(self._turn.id) | STOP_OWED.entry("")
         self._turn = replace(self._turn, message=message, state=self._turn.state | state)
         return [*events, Checkpoint(state)]
 

@@ -39,9 +39,9 @@ class Step(msgspec.Struct):
 class Progress:
     """Follows the events of one turn. Whoever reads those events owns it."""
 
-    def __init__(self, steps: Iterable[Step] = ()) -> None:
+    def __init__(self, steps: Iterable[Step] = (), spent: Usage | None = None) -> None:
         self.steps = list(steps)
-        self.spent = Usage()
+        self.spent = spent or Usage()
         self.repeated_failures = 0
         """How many of the latest results in a row are failures of one and the same call."""
         self._said: list[str] = []
@@ -49,6 +49,11 @@ class Progress:
         self._asked: dict[str, Step] = {}
         self._last_failure: object = None
         self._chars = self._reasoning_chars = 0
+
+    @property
+    def is_empty(self) -> bool:
+        """Nothing has been said or called."""
+        return not self.steps and not any(self._said)
 
     @property
     def retraction(self) -> Retract:

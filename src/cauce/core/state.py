@@ -56,6 +56,8 @@ FALLBACK_MODEL = TextKey("fallback_model")
 WORKDIR = TextKey("workdir")
 WORKTREE_REPOSITORY = TextKey("worktree_repo")
 WORKER = TextKey("worker")
+STOP_OWED = TextKey("stop_owed")
+"""The id of a stopped turn whose worker may not have heard of it."""
 OPEN_WITH = TextKey("open_with")
 """The command that opens the session in a terminal."""
 UNTOLD = TextKey("untold")

@@ -76,6 +76,8 @@ class Delivery:
         self._stores_edits = False
         self._asking = False
         self.first_written_at: float | None = None
+        self.last_arrived = ""
+        self.on_new_message: Callable[[], None] | None = None
 
     @property
     def pages(self) -> list[Page]:
@@ -96,14 +98,14 @@ class Delivery:
         return bool(self._open and self._open.record.id)
 
     @property
-    def worn_out(self) -> bool:
+    def needs_new_message(self) -> bool:
         """The open draft has taken all the edits that it should."""
         if (slot := self._open) is None or not self._channel.remote:
             return False
         age, lifetime = self._now() - slot.opened_at, slot.draft.lifetime_secs
-        return (slot.edits >= MAX_EDITS and bool(slot.record.id)) or bool(
-            lifetime and age >= lifetime
-        )
+        if lifetime and age >= lifetime:
+            return True
+        return slot.edits >= MAX_EDITS and bool(slot.record.id)
 
     @property
     def due_in(self) -> float | None:
@@ -129,16 +131,18 @@ class Delivery:
         record = self._slots[place].record
         return None if record.refused else record.id or record.key
 
-    async def show(self, pages: list[Page], last_word: bool = False) -> bool:
+    async def show(self, pages: list[Page], sealed: bool = False) -> bool:
         """Returns whether anything was written. Raises `RateLimited` if a draft had to be skipped.
 
-        Messages from before a restart are kept until the `last_word`, to be written over.
+        Messages from before a restart are kept until the pages are `sealed`, to be written over.
         """
         wrote = False
         if pages[: len(self._settled)] != self._settled:
             self._settled = []
         for place, page in enumerate(pages[len(self._settled) :], len(self._settled)):
             if place == len(self._slots):
+                if self.on_new_message:
+                    self.on_new_message()
                 await asyncio.sleep(
                     max(self._sent_at + self._channel.settings.message_delay - self._now(), 0)
                 )
@@ -151,7 +155,7 @@ class Delivery:
             if page.complete and place == len(self._settled):
                 self._settled.append(page)
             await self._pacer.before(len(page.text))
-        while len(self._slots) > len(pages) and (last_word or not self._slots[-1].inherited):
+        while len(self._slots) > len(pages) and (sealed or not self._slots[-1].inherited):
             await self._pacer.before(0)
             await self._discard(len(self._slots) - 1)
         return wrote
@@ -195,7 +199,7 @@ class Delivery:
                 await self._limited.retry(
                     self._address.room, partial(self._timed, self._call(slot)), may_skip
                 )
-                record.refused = False
+                record.refused, self.last_arrived = False, record.page.text
             except RateLimited:
                 raise
             except ChannelError as error:

@@ -82,6 +82,7 @@ class Reply:
         self._began = self._now()
         self._typing_shown = False
         self._delivery = Delivery(limited, address, outbox, stored)
+        self._stored_pages = self._delivery.pages
         self._working = asyncio.Event()
         self._working.set()
         self._uploads = Deadline(None)
@@ -96,6 +97,14 @@ class Reply:
     def written(self) -> str:
         """The text of its messages so far, those of an earlier try included."""
         return "\n\n".join(page.text for page in self._delivery.pages)
+
+    @property
+    def last_arrived(self) -> str:
+        """The text of the last message that the platform has taken."""
+        return self._delivery.last_arrived
+
+    def before_each_message(self, callback: Callable[[], None]) -> None:
+        self._delivery.on_new_message = callback
 
     def store_every_edit(self) -> None:
         """The turn can no longer be run again, so a restart must know what the room shows."""
@@ -156,7 +165,7 @@ class Reply:
 
     async def keep_stored(self, note: str, everything: bool) -> None:
         """Go on below an earlier process's messages: all, or those up to its last prompt."""
-        pages, cleared = self._delivery.pages, await self._policy.line(note)
+        pages, cleared = self._stored_pages, await self._policy.line(note)
         if everything:
             kept, self._shown_before = len(pages), 0
         else:
@@ -281,7 +290,7 @@ class Reply:
 
     async def _draft_pages(self) -> list[Page]:
         await self._take_pending()
-        if self._delivery.worn_out:
+        if self._delivery.needs_new_message:
             await self._transcript.roll()
         pages = await self._transcript.pages(complete=False)
         return self._above + pages

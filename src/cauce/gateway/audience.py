@@ -46,6 +46,7 @@ class RoomAudience:
         self._tasks: list[asyncio.Task[None]] = []
         self._has_notice = False
         self._start_reply()
+        record.shown_before_restart = self.shown
 
     @property
     def shown(self) -> str:
@@ -81,6 +82,8 @@ class RoomAudience:
         self.approvals.end()
         self._files.put_nowait(None)
         await asyncio.wait(self._tasks)
+        if self._record.is_behind and final.finish_reason != "stop":
+            await self.reply.keep_stored(INTERRUPTED, everything=True)
         self.reply.add(final)
         if final.finish_reason == "stop" and not final.record and not self._has_notice:
             self.reply.add(Notice("The model gave an empty answer."))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from functools import partial
 from typing import Self
 
 from cauce.core.channel import Address
@@ -17,6 +18,7 @@ from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
 from cauce.store.conversations import Conversations, StoredConversation, StoredTurn
 from cauce.store.database import Database
+from cauce.threads import on_daemon_thread
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +97,7 @@ class Conversation:
 
     async def learn_secrets(self, result: str) -> None:
         """Stored before the turn reads on, so that a restart forgets none that may be repeated."""
-        if self.learnt.add(await asyncio.to_thread(values_shown_in, result)):
+        if self.learnt.add(await on_daemon_thread(partial(values_shown_in, result))):
             await self.remember(LEARNT.entry(self.learnt.values))
 
     def prepare_soon(self) -> None:

@@ -25,7 +25,7 @@ from cauce.waiting import ends_within
 log = logging.getLogger(__name__)
 
 _AFTER_REFUSAL_SECS = 120.0  # Discord resets a token that logs in 1,000 times in a day.
-_LAST_WORDS_SECS = 5.0
+_CLOSING_SECS = 5.0
 _SHUTTING_DOWN = "Interrupted, because cauce is shutting down. Say “continue” once it is back."
 
 
@@ -87,7 +87,7 @@ class Gateway:
             while self._tasks:  # A library may swallow a cancellation.
                 for task in self._tasks:
                     task.cancel()
-                await asyncio.wait(self._tasks, timeout=_LAST_WORDS_SECS)
+                await asyncio.wait(self._tasks, timeout=_CLOSING_SECS)
             await self.channel.close()
 
     async def drain(self, grace: float) -> None:
@@ -101,7 +101,7 @@ class Gateway:
             return
         for room in filter(_has_acted, list(self._rooms.values())):
             await room.stop_because(_SHUTTING_DOWN)
-        await self._quiet(_LAST_WORDS_SECS, _has_acted)
+        await self._quiet(_CLOSING_SECS, _has_acted)
 
     async def rooms_elsewhere(self) -> set[str]:
         """Those whose latest conversation belongs to a folder in which the agent does not work."""
@@ -119,7 +119,7 @@ class Gateway:
         return sender.casefold() in self._allowed
 
     async def receive(self, message: Incoming) -> None:
-        if await self._steers(message) or not message.addressed:
+        if await self._took_as_stop_or_answer(message) or not message.addressed:
             return
         if not self.admits(message.sender):
             log.warning(
@@ -175,7 +175,7 @@ class Gateway:
             if job.message.address.room not in unlisted:
                 self._room(job.message.address).put(job)
 
-    async def _steers(self, message: Incoming) -> bool:
+    async def _took_as_stop_or_answer(self, message: Incoming) -> bool:
         """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""
         room = self._rooms.get(message.address)
         if room is None or not room.stoppable:

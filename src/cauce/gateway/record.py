@@ -56,17 +56,18 @@ class TurnRecord:
     """Keeps one turn's rows in the store up to date. Its `ActiveTurn` owns it."""
 
     def __init__(
-        self, conversation: Conversation, turn: Turn, model: str, steps: Sequence[Step] = ()
+        self, conversation: Conversation, turn: Turn, model: str, stored: Progress | None = None
     ) -> None:
-        """`steps` are those that an earlier process stored."""
+        """`stored` is what an earlier process stored of this turn."""
+        self._stored = stored or Progress()
         self.conversation = conversation
         self.session = conversation.session
         self.turn = turn
         self.progress = Progress()
-        self.acted = bool(steps) or MAY_HAVE_ACTED.read(conversation.state) == turn.id
+        self.acted = bool(self._stored.steps) or MAY_HAVE_ACTED.read(conversation.state) == turn.id
         self.ended = False
+        self.shown_before_restart = ""
         self._model = model
-        self._earlier = Progress(steps)
         self._agent = conversation.agent
         self._store = Conversations(conversation.db)
         self._accounts = Accounts(conversation.db)
@@ -96,14 +97,22 @@ class TurnRecord:
         return cls(conversation, turn, conversation.model)
 
     @classmethod
-    def reopen(cls, conversation: Conversation, stored: StoredTurn) -> Self:
+    async def reopen(cls, conversation: Conversation, stored: StoredTurn) -> Self:
         """The record of a turn that an earlier process began."""
         history = [past for past in conversation.history if past.id != stored.id]
         compact = not stored.message.content
         turn = Turn(
             stored.id, stored.message, history, dict(conversation.state), compact, rejoin=True
         )
-        return cls(conversation, turn, stored.model, stored.steps)
+        model, spent = await Accounts(conversation.db).spent_on(conversation.id, stored.id)
+        return cls(conversation, turn, model or stored.model, Progress(stored.steps, spent))
+
+    @property
+    def is_behind(self) -> bool:
+        """A turn that is rejoined or run again has not come as far as it had before the restart."""
+        if self.shown_before_restart and self.progress.is_empty:
+            return True
+        return len(self._stored.steps) > len(self.progress.steps)
 
     @property
     def steps(self) -> list[Step]:
@@ -145,11 +154,13 @@ class TurnRecord:
     ) -> Final:
         return self._furthest.cut_short(error, reason, shown)
 
-    def with_stored_steps(self, final: Final) -> Final:
-        """A session that was lost before it could replay its events knows less than the store."""
-        if self._furthest is self._earlier:
-            return replace(final, messages=self.cut_short(None).messages)
-        return final
+    def completed(self, final: Final) -> Final:
+        """A session that ends while it `is_behind` knows less than the store and the room do."""
+        if not self.is_behind or final.finish_reason == "stop":
+            return final
+        earlier = self.cut_short(None, shown=self.shown_before_restart)
+        usage = earlier.usage if final.usage == Usage() else final.usage
+        return replace(final, messages=earlier.messages, usage=usage)
 
     async def end(self, final: Final, also: Change | None = None) -> None:
         """Only the first end that is stored counts."""
@@ -183,9 +194,8 @@ class TurnRecord:
 
     @property
     def _furthest(self) -> Progress:
-        """A rejoined turn's events come again from the first, and may end short of the store."""
-        if len(self._earlier.steps) > len(self.progress.steps):
-            return self._earlier
+        if self.is_behind or (self.turn.rejoin and self.progress.is_empty):
+            return self._stored
         return self.progress
 
     @property

@@ -31,10 +31,12 @@ log = logging.getLogger(__name__)
 
 ABANDON_SECS = 30.0
 """How long after `/stop` a message may still hold its room, whatever it is waiting for."""
+MAX_MESSAGES_AFTER_STOP = 5
+_QUOTED_CHARS = 300
 
 _ABANDONED = "⏹ Stopped. The rest of that answer was not sent."
 _NO_SLOT = "⏳ Too many turns are running. This one starts when another ends."
-_RERUN = "↻ cauce restarted in the middle of an answer, so that answer is written anew."
+_RERUN = "↻ cauce restarted in the middle of an answer, so that answer is begun anew."
 _HAS_ACTED = "Interrupted by a restart, and not run again, as a tool may have run."
 _SET_ASIDE = f"Set aside: this message was interrupted {MAX_TRIES} times. /retry tries again."
 _ENDED = "⚠ Interrupted by a restart. Say “continue” to go on."
@@ -56,6 +58,7 @@ class Responder:
         self._job = job
         self._audience: RoomAudience | None = None
         self._abandon: asyncio.Timeout | None = None
+        self._messages_after_stop = 0
 
     @property
     def approvals(self) -> Approvals | None:
@@ -69,6 +72,8 @@ class Responder:
     def abandon_soon(self) -> None:
         if self._abandon and self._abandon.when() is None:
             self._abandon.reschedule(asyncio.get_running_loop().time() + ABANDON_SECS)
+            if self._audience:
+                self._audience.reply.before_each_message(self._count_message_after_stop)
 
     async def run(self) -> None:
         try:
@@ -76,12 +81,29 @@ class Responder:
                 await self._respond_or_say_why_not()
         except TimeoutError:
             self._room.remark(_ABANDONED)
+            await self._tell_model_what_arrived()
         except _LeftForNextStart:
             return
         finally:
             self._abandon = None
             self.turn.close()
         await self._context.inbox.done(self._job)
+
+    def _count_message_after_stop(self) -> None:
+        self._messages_after_stop += 1
+        is_one_too_many = self._messages_after_stop == MAX_MESSAGES_AFTER_STOP + 1
+        if is_one_too_many and self._abandon and not self._abandon.expired():
+            self._abandon.reschedule(asyncio.get_running_loop().time())
+
+    async def _tell_model_what_arrived(self) -> None:
+        """The history holds the whole answer, of which the person has only the start."""
+        if self._audience is None:
+            return
+        note = "The user stopped your last answer while it was being sent, and saw none of it."
+        if seen := self._audience.reply.last_arrived[-_QUOTED_CHARS:]:
+            note = f"The user stopped your last answer while it was being sent, after: {seen}"
+        conversation = await self._room.conversation()
+        await conversation.tell_model(note)
 
     async def _respond_or_say_why_not(self) -> None:
         try:
@@ -200,7 +222,7 @@ class Responder:
             return None
         conversation = await self._room.conversation()
         stored = conversation.unended.get(self._job.turn)
-        return TurnRecord.reopen(conversation, stored) if stored else None
+        return await TurnRecord.reopen(conversation, stored) if stored else None
 
     async def _facts(self, record: TurnRecord | None) -> Facts:
         job, context = self._job, self._context
@@ -228,7 +250,7 @@ class Responder:
 
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
-        if self._job.slots:
+        if self._job.slots and not self.turn.stopped:
             await self._interject(_RERUN)
         await self._answer()
 

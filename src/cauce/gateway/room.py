@@ -17,7 +17,10 @@ from cauce.waiting import is_set_within
 
 log = logging.getLogger(__name__)
 
-_STORE_IS_FULL = "⚠ cauce cannot write to its store. This waits until it can, or until /stop."
+_STORE_IS_FULL = (
+    "⚠ cauce cannot write to its store. This waits until it can, or until /stop. "
+    "A restart before then would lose it."
+)
 _QUEUED = "⏳ Queued. /stop ends the running turn."
 
 

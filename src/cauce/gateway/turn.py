@@ -22,7 +22,7 @@ from cauce.core import monitor
 from cauce.core.errors import CauceError, StoreUnavailable, first_cause
 from cauce.core.events import Final, Request, SessionEvent, TextDelta
 from cauce.core.progress import BUG, ensure_final
-from cauce.core.session import Answer
+from cauce.core.session import Answer, Turn
 from cauce.gateway.answers import Verdict
 from cauce.gateway.record import TurnRecord
 from cauce.process.deadline import Deadline, TurnInterrupted
@@ -206,32 +206,36 @@ class ActiveTurn:
     async def _run_session(self, record: TurnRecord, audience: Audience) -> Final:
         await self.wait_for_store()
         turn = await record.with_allowance()
-        if not turn.rejoin and (exhausted := await record.over_budget()):
+        if turn.rejoin:  # It is running already, so even a stopped one is followed to its end.
+            if self.stopped:
+                await record.session.interrupt()
+        elif exhausted := await record.over_budget():
             await self.stop(exhausted)
-        final = Final(finish_reason="cancelled")
-        if turn.rejoin and self.stopped:
-            await record.session.interrupt()
-        if turn.rejoin or not self.stopped:
-            self._move_to(RUNNING)
-            events = ensure_final(record.session.run(turn), record.progress)
-            try:
-                async with asyncio.timeout(None) as self._grace, aclosing(events):
-                    async for event in events:
-                        if type(event) is Final:
-                            final = record.with_stored_steps(event)
-                        elif type(event) is TextDelta:
-                            record.progress.note(event)
-                            await audience.show(event)
-                        else:
-                            await self._take(event, record, audience)
-            except TimeoutError:
-                log.warning("a session did not end its turn when it was stopped")
-                final = record.cut_short(None, "cancelled")
-            finally:
-                self._grace = None
+        if self.stopped and not turn.rejoin:
+            final = Final(finish_reason="cancelled")
+        else:
+            final = await self._read_events(turn, record, audience)
         if self._stop_reason and final.finish_reason == "cancelled":
-            return replace(final, finish_reason="error", error=self._stop_reason)
-        return final
+            final = replace(final, finish_reason="error", error=self._stop_reason)
+        return record.completed(final)
+
+    async def _read_events(self, turn: Turn, record: TurnRecord, audience: Audience) -> Final:
+        self._move_to(RUNNING)
+        events = ensure_final(record.session.run(turn), record.progress)
+        try:
+            async with asyncio.timeout(None) as self._grace, aclosing(events):
+                while type(event := await anext(events)) is not Final:
+                    if type(event) is TextDelta:
+                        record.progress.note(event)
+                        await audience.show(event)
+                    else:
+                        await self._take(event, record, audience)
+                return event
+        except TimeoutError:
+            log.warning("a session did not end its turn when it was stopped")
+            return record.cut_short(None, "cancelled")
+        finally:
+            self._grace = None
 
     async def _take(self, event: SessionEvent, record: TurnRecord, audience: Audience) -> None:
         """The session is not read on until this returns, so a tool waits for it."""

@@ -89,7 +89,7 @@ class Learnt:
         return ""
 
     def _add(self, value: str) -> bool:
-        if value in self._by_age or len(value) > MAX_VALUE_CHARS or not _LONG_WORD.fullmatch(value):
+        if value in self._by_age or not _can_be_kept(value):
             return False
         if self.full:
             self._forget(next(iter(self._by_age)))
@@ -108,13 +108,20 @@ class Learnt:
 
 
 def values_shown_in(text: str) -> list[str]:
-    """Those under a secret's name that may be learnt, in each form that they could take."""
+    """Those under a secret's name that may be learnt, in each form that they could take.
+
+    Of more than `Learnt` would keep, only the last are given.
+    """
     text = re.sub(ANSI_COLOUR, "", text)
     values: list[str] = []
     for start, end, kind in Scanner().find(text):
         if kind == "value" and end - start <= MAX_VALUE_CHARS:
             values += filter(_may_be_hidden, _unescaped_forms(text[start:end]))
-    return values
+    return list(filter(_can_be_kept, dict.fromkeys(values)))[-MAX_VALUES:]
+
+
+def _can_be_kept(value: str) -> bool:
+    return len(value) <= MAX_VALUE_CHARS and bool(_LONG_WORD.fullmatch(value))
 
 
 def _unescaped_forms(value: str) -> list[str]:

@@ -7,7 +7,6 @@ import msgspec
 from cauce.core.channel import Cleared
 from cauce.core.hook import Kind
 from cauce.output.fences import closing
-from cauce.output.pacing import slices
 from cauce.output.passage import Passage, PassageRecord
 from cauce.output.policy import OutputPolicy
 from cauce.output.shown import Shown, Unsaid, Words
@@ -64,7 +63,7 @@ class Narration:
             await self._finish(more_may_follow=True, cut_short=False)
             self._section = _Section(kind, await self._lead())
             self._passage = self._new_passage(self._context[kind])
-        for piece in slices(text):
+        for piece in await self._policy.slices(text):
             is_start = not self._passage.has_shown
             self._say(self._section.render(await self._passage.add(piece), is_start))
 

@@ -1,11 +1,20 @@
 """Redacts a text of any length without holding the event loop."""
 
 import copy
+from collections.abc import Iterator
 from functools import partial
 
-from cauce.output.pacing import Pacer, slices
+from cauce.output.pacing import SLICE_CHARS, Pacer, slices
 from cauce.output.redactor import Redactor
 from cauce.output.scanner import Scanner
+
+
+async def slices_to_redact(text: str, scanner: Scanner | None, pacer: Pacer) -> Iterator[str]:
+    """A redactor holds back one word, so no slice ends inside a pattern's match of several."""
+    if len(text) <= SLICE_CHARS or scanner is None or not scanner.has_patterns:
+        return slices(text)
+    matches = await pacer.run(len(text), partial(scanner.pattern_matches, text))
+    return slices(text, unbroken=matches)
 
 
 class PacedRedactor:
@@ -17,6 +26,7 @@ class PacedRedactor:
 
     def __init__(self, scanner: Scanner, pacer: Pacer, before: str = "") -> None:
         self._redactor = Redactor(scanner, before)
+        self._scanner = scanner
         self._pacer = pacer
 
     @property
@@ -35,7 +45,7 @@ class PacedRedactor:
     async def feed(self, text: str) -> str:
         """What may be shown now."""
         redactor, shown = self._redactor, []
-        for piece in slices(text):
+        for piece in await slices_to_redact(text, self._scanner, self._pacer):
             chars = len(piece)
             if redactor.would_scan(piece):
                 chars += redactor.backlog

@@ -4,7 +4,7 @@ Work is counted in characters, so no clock is read. What cannot be sliced withou
 result, such as the scan of one enormous word, is done on a thread.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -54,11 +54,19 @@ class Pacer:
         return work()
 
 
-def slices(text: str, size: int = SLICE_CHARS) -> Iterator[str]:
-    """The text in pieces of about `size`. A carriage return stays with its line feed."""
-    start = 0
+def slices(
+    text: str, size: int = SLICE_CHARS, unbroken: Sequence[tuple[int, int]] = ()
+) -> Iterator[str]:
+    """The text in pieces of about `size`. A carriage return stays with its line feed.
+
+    No piece ends inside one of the `unbroken` ranges, which are sorted.
+    """
+    start = passed = 0
     while start < len(text):
         end = start + size
+        while passed < len(unbroken) and unbroken[passed][0] < end:
+            end = max(end, unbroken[passed][1])
+            passed += 1
         if text.startswith("\r\n", end - 1):
             end += 1
         yield text[start:end]

@@ -7,7 +7,7 @@ import msgspec
 from cauce.core.hook import Kind
 from cauce.output.fences import Paragraphs
 from cauce.output.paced_redactor import PacedRedactor
-from cauce.output.pacing import SLICE_CHARS, slices
+from cauce.output.pacing import SLICE_CHARS
 from cauce.output.policy import OutputPolicy, sound
 
 
@@ -88,7 +88,7 @@ class Passage:
         if self._policy.hook and not self._by_paragraph:
             self._paragraphs.hold(text)
             return ""
-        for piece in slices(text):
+        for piece in await self._policy.slices(text):
             if not self._policy.hook:
                 await self._add_unit(piece, piece)
                 continue
@@ -165,7 +165,7 @@ class Passage:
         )
 
     async def _redact(self, text: str) -> None:
-        for piece in map(sound, slices(text)):
+        for piece in map(sound, await self._policy.slices(text)):
             if self._redactor:
                 self._show(self._policy.counted(piece, await self._redactor.feed(piece)))
             else:

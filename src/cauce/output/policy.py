@@ -3,7 +3,7 @@
 import codecs
 import mimetypes
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from cauce.output.alterations import altered_lines, masked_by_line
 from cauce.output.data import masked_data
 from cauce.output.fences import MAX_REOPENED_MARKS
 from cauce.output.learnt import Learnt
-from cauce.output.paced_redactor import PacedRedactor
+from cauce.output.paced_redactor import PacedRedactor, slices_to_redact
 from cauce.output.pacing import MAX_INLINE_CHARS, Pacer
 from cauce.output.redactor import Redactor
 from cauce.output.scanner import MASK, Scanner, Span, masked
@@ -74,6 +74,10 @@ class OutputPolicy:
         redactor = PacedRedactor(self.scanner, self.pacer)
         shown = await redactor.feed(sound(text)) + await redactor.finish()
         return Cleared(self.counted(text, shown))
+
+    async def slices(self, text: str) -> Iterator[str]:
+        """The text in pieces that may be redacted one after the other."""
+        return await slices_to_redact(text, self.scanner, self.pacer)
 
     def redact_data(self, value: Any) -> Any:
         """JSON's types."""

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -36,6 +37,7 @@ __all__ = ["LEAST_SECRET_CHARS", "MASK", "Kind", "Scanner", "Span", "masked"]
 MASK = "[redacted]"
 LEAST_SECRET_CHARS = 4
 _LONG_LINE_CHARS = 16
+_REST_OF_WORD = re.compile(r"\S{0,200}+\s")
 
 # Most prose has none of these, and is done with after one pass.
 _ANY_SIGN = "|".join(
@@ -78,6 +80,19 @@ class Scanner:
         view = copy.copy(self)
         view._learnt = learnt
         return view
+
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self._patterns)
+
+    def pattern_matches(self, text: str) -> list[tuple[int, int]]:
+        """Where each match of a configured pattern starts, and where the word after it does."""
+        matches = []
+        for pattern in self._patterns:
+            for found in compiled(pattern).finditer(text):
+                rest = _REST_OF_WORD.match(text, found.end())
+                matches.append((found.start(), rest.end() if rest else found.end()))
+        return sorted(matches)
 
     def find(self, text: str) -> list[Span]:
         """In order of their starts. They may overlap."""

@@ -15,6 +15,7 @@ from cauce.core.processes import Child, Completed
 from cauce.process import child, orphans
 from cauce.process.capture import Capture
 from cauce.process.group import ProcessGroup
+from cauce.waiting import wait_out
 
 GRACE_SECONDS = 1.0
 
@@ -166,9 +167,8 @@ async def _spawn(
     try:
         _, group = await asyncio.shield(starting)
     except asyncio.CancelledError:
-        while not starting.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([starting])
+        with suppress(asyncio.CancelledError):
+            await wait_out(starting)
         if not starting.cancelled() and starting.exception() is None:
             _, group = starting.result()
             await group.end(GRACE_SECONDS)

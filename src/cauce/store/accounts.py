@@ -59,6 +59,13 @@ class Accounts:
         sums = f"SELECT {_SUMS} FROM spend WHERE conversation = ?"
         return Usage(*(await self._db.query(sums, (conversation,)))[0])
 
+    async def spent_on(self, conversation: str, turn: str) -> tuple[str | None, Usage]:
+        """The last model that spent anything in a turn, and what all of them spent."""
+        # SQLite takes `model` from the row that has the maximum.
+        sums = f"SELECT max(seq), model, {_SUMS} FROM spend WHERE conversation = ? AND turn = ?"
+        [(_, model, *counts)] = await self._db.query(sums, (conversation, turn))
+        return model, Usage(*counts)
+
     async def by_day(self, days: int) -> list[tuple[str, str, str, Usage]]:
         """Day, agent, model and spend."""
         rows = await self._db.query(

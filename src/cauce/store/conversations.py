@@ -13,7 +13,7 @@ from cauce.core.channel import Address
 from cauce.core.events import Final
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Step
-from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY
+from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY, TextKey
 from cauce.store.database import Change, Database, statement
 
 _TITLE_CHARS = 500
@@ -111,6 +111,14 @@ class Conversations:
             room: WORKDIR.entry(folder) | WORKTREE_REPOSITORY.entry(repository)
             for room, folder, repository in rows
         }
+
+    async def states_with(self, key: TextKey, agent: str) -> list[dict[str, str]]:
+        """Of the agent's conversations, the state of each that has a value for `key`."""
+        rows = await self._db.query(
+            "SELECT state FROM conversations WHERE agent = ? AND json_extract(state, ?) != ''",
+            (agent, f"$.{key.name}"),
+        )
+        return [json.decode(state) for (state,) in rows]
 
     async def save_state(self, conversation: StoredConversation) -> None:
         sql = "UPDATE conversations SET state = ? WHERE id = ?"

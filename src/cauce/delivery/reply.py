@@ -8,10 +8,10 @@ conversation.
 import asyncio
 import uuid
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cauce.core.channel import Address
 from cauce.core.errors import ChannelError, RateLimited
@@ -26,8 +26,6 @@ from cauce.output.shown import Shown
 from cauce.output.transcript import Page, Transcript, prompt_pages
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.waiting import is_set_within
-
-T = TypeVar("T")
 
 LONG_TURN_SECS = 30.0
 UPLOAD_TRIES = 8
@@ -76,7 +74,7 @@ class Reply:
         self._sealed = False
         self._news = asyncio.Event()
         self._composing = asyncio.Lock()
-        self._composer: asyncio.Task[Any] | None = None
+        self._settling: asyncio.Task[None] | None = None
         self._writing = asyncio.Lock()
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
@@ -249,12 +247,15 @@ class Reply:
 
     async def _abandon(self) -> None:
         """End the work on a long text, so that no task outlives a cancelled turn."""
-        if self._composer and self._composer.cancel():
-            await asyncio.wait([self._composer])
-            # What follows the lost text could be the second half of a secret.
-            self._pending.clear()
-            self._gate = self._new_gate()
-            self._transcript = Transcript(self._fits, self._pacer, self._unit)
+        if self._settling and self._settling.cancel():
+            await asyncio.wait([self._settling])
+            self._drop_unfinished_text()
+
+    def _drop_unfinished_text(self) -> None:
+        """Some was lost to a cancellation, and what follows it could be half of a secret."""
+        self._pending.clear()
+        self._gate = self._new_gate()
+        self._transcript = Transcript(self._fits, self._pacer, self._unit)
 
     def _new_gate(self) -> Gate:
         hook_unit: Unit = "reply" if self._mode == "off" else self._unit or "paragraph"
@@ -265,21 +266,21 @@ class Reply:
         if line := await self._policy.line(text):
             self._above.append(Page(line))
 
-    async def _uninterrupted(self, compose: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Work on the gate and the transcript. Call it with `_composing` held.
+    async def _settle(self) -> None:
+        """What there is becomes complete. Later events go in a new message.
 
         Stopped at one of its pauses, that work would lose text, and with it the first half of a
         secret. So if the caller is cancelled it runs on, and the next caller waits for it.
         """
-        if self._composer and not self._composer.done():
-            await asyncio.shield(self._composer)
-        self._pacer.restart()
-        self._composer = composer = asyncio.create_task(compose())
-        return await asyncio.shield(composer)
+        await self._take_over_composing()
+        self._settling = asyncio.create_task(self._complete_pages())
+        await asyncio.shield(self._settling)
 
-    async def _settle(self) -> None:
-        """What there is becomes complete. Later events go in a new message."""
-        await self._uninterrupted(self._complete_pages)
+    async def _take_over_composing(self) -> None:
+        """Call it with `_composing` held, before any work on the gate or the transcript."""
+        if self._settling and not self._settling.done():
+            await asyncio.shield(self._settling)
+        self._pacer.restart()
 
     async def _complete_pages(self) -> None:
         await self._take_pending()
@@ -289,10 +290,15 @@ class Reply:
         self._transcript = Transcript(self._fits, self._pacer, self._unit)
 
     async def _draft_pages(self) -> list[Page]:
-        await self._take_pending()
-        if self._delivery.needs_new_message:
-            await self._transcript.roll()
-        pages = await self._transcript.pages(complete=False)
+        await self._take_over_composing()
+        try:
+            await self._take_pending()
+            if self._delivery.needs_new_message:
+                await self._transcript.roll()
+            pages = await self._transcript.pages(complete=False)
+        except asyncio.CancelledError:
+            self._drop_unfinished_text()
+            raise
         return self._above + pages
 
     async def _take_pending(self) -> None:
@@ -334,7 +340,7 @@ class Reply:
                 if self._mode == "off":
                     pages = list(self._above)
                 else:
-                    pages = await self._uninterrupted(self._draft_pages)
+                    pages = await self._draft_pages()
             return await self._delivery.show(pages)
 
     async def _keep_typing(self) -> None:

@@ -7,11 +7,13 @@ known and stored, and `done` once the reply is delivered. Of a done one, only th
 import asyncio
 import sqlite3
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec import json
 
 from cauce.core.channel import Incoming
+from cauce.core.errors import StoreUnavailable
 from cauce.store.database import Change, Database, statement
 
 REMEMBERED_SECS = 7 * 24 * 3600
@@ -44,19 +46,22 @@ class StoredInbox:
     async def add(self, message: Incoming, done: bool = False) -> Job | None:
         """None if it has been here before."""
         identity = self._identity(message)
-        insert = statement(
+        sql = (
             "INSERT OR IGNORE INTO inbox (channel, room, id, received, message)"
-            " VALUES (?, ?, ?, ?, ?)",
-            *identity,
-            time.time(),
-            None if done else json.encode(message),
+            " VALUES (?, ?, ?, ?, ?)"
         )
+        values = (*identity, time.time(), None if done else json.encode(message))
         async with self._adding:
+            if not self._db.failure:
+                with suppress(StoreUnavailable):
+                    is_new = await self._db.query(f"{sql} RETURNING 1", values)
+                    return Job(message) if is_new else None
+            # The disk is full, so the message is held with the other writes.
             if self._db.holds(("inbox", identity)):
                 return None
             if await self._db.query(f"SELECT 1 FROM inbox WHERE {_THE_MESSAGE}", identity):
                 return None
-            await self._db.write(insert, ("inbox", identity))
+            await self._db.write(statement(sql, *values), ("inbox", identity))
         return Job(message)
 
     async def unfinished(self) -> list[Job]:

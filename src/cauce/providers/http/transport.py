@@ -73,8 +73,11 @@ class Transport:
                     for at in range(0, len(data), _SLICE_BYTES):
                         if at:
                             await asyncio.sleep(0)
-                        feed = partial(reader.feed, data[at : at + _SLICE_BYTES])
-                        events = await _decode(reader.backlog, feed)
+                        piece = data[at : at + _SLICE_BYTES]
+                        if reader.backlog <= _MAX_INLINE_BYTES:
+                            events = reader.feed(piece)
+                        else:
+                            events = await on_daemon_thread(partial(reader.feed, piece))
                         yield _merged(events) if self._gather_secs else events
                     reads += 1
                     if reads > _EAGER_READS and self._gather_secs and not reader.reason:

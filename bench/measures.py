@@ -20,6 +20,7 @@ from tests.support.waiting import free_port
 
 QUIET_SECS = 1.5
 """Between samples, so that what one contender still does, such as a refill, is over."""
+WORDS_IN_1_MB, WORDS_IN_10_MB = 136_500, 1_209_000
 
 
 class Row(NamedTuple):
@@ -187,9 +188,7 @@ async def growth(model):
     ]
 
 
-async def stalls(model, words=1_200_000, chars=300_000):
-    """That many words are a little over 10 MB."""
-
+async def stalls(model, chars=300_000):
     async def served(mode, words):
         async with cauce(model.url, command=TICKING_CAUCE, mode=mode) as ours:
             await ours.turn(0)
@@ -205,9 +204,9 @@ async def stalls(model, words=1_200_000, chars=300_000):
 
     rows, cpu = [], {}
     for mode in MODES:
-        hold, cpu[mode] = await served(mode, words)
+        hold, cpu[mode] = await served(mode, WORDS_IN_10_MB)
         rows.append(Row(f"Longest hold of the loop by 10 MB, `{mode}`", "ms", [hold], most=50))
-    _, tenth = await served("partial", words // 10)
+    _, tenth = await served("partial", WORDS_IN_1_MB)
     return [
         *rows,
         Row("Longest hold by 300 kB of the costliest kinds", "ms", [await costly()], most=50),

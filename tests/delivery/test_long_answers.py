@@ -5,6 +5,9 @@ import itertools
 import pytest
 
 from cauce.delivery.pacing import LoopPacer
+from cauce.output.pacing import Pacer
+from cauce.output.shown import Status
+from cauce.output.transcript import Transcript
 from tests.support.long_answers import ANSWERS, MODES, PLATFORMS, PlatformRoom, deliver
 from tests.support.work import Work
 
@@ -54,3 +57,13 @@ async def test_without_pauses_the_count_shows_a_stall(work_of, monkeypatch):
 
     monkeypatch.setattr(LoopPacer, "pause", no_pause)
     assert (await work_of("list", CHARS, "matrix", "off")).longest_hold > MAX_HOLD
+
+
+async def test_a_transcript_is_laid_out_as_it_grows_though_nobody_asks():
+    measured, lines = [], [f"Step {number} {'.' * 90}" for number in range(6000)]
+    transcript = Transcript(lambda text: measured.append(text) or len(text) <= 4000, Pacer())
+    for line in lines:
+        await transcript.add(Status(line))
+    assert measured
+    pages = await transcript.pages(complete=True)
+    assert [line for page in pages for line in page.text.splitlines()] == lines

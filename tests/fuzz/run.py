@@ -124,7 +124,8 @@ def fuzz_once(rng, target, longest, cost_of, floor):
     closing = random_text(rng, some, 0, 1)
 
     def cost_at(chars):
-        count = chars // len(piece + closing) - rng.randrange(4)  # So that no cache has seen it.
+        pairs = chars // len(piece + closing) // 2  # Or quotes would pair up at one size only.
+        count = 2 * (pairs - rng.randrange(4))  # So that no cache has seen it.
         return cost_of(target.check, start + piece * count + end + closing * count)
 
     text = random_text(rng, some, 0, 300)

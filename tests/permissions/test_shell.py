@@ -58,7 +58,7 @@ def test_a_long_list_is_read_and_a_longer_line_is_not():
     assert simple_commands("ls" + " | ls" * (MAX_BARS + 1)) is None
 
 
-@pytest.mark.parametrize("piece", [";if ", "&&]&&", "export ?2>&1"])
+@pytest.mark.parametrize("piece", [";if ", "&&]&&", "export ?2>&1", ";[[é"])
 def test_a_line_that_the_parser_would_read_over_and_over_is_given_up(piece):
     def work(count):
         line = "a" + piece * count + "||="
@@ -66,3 +66,8 @@ def test_a_line_that_the_parser_would_read_over_and_over_is_given_up(piece):
         return calls_of(simple_commands, line)
 
     assert work(800) < 5 * work(200)
+
+
+def test_giving_up_in_the_middle_of_a_character_does_not_crash_the_parser():
+    for count in range(1200, 1260):
+        assert simple_commands("printf *[[éé" + ";[[é" * count + "=" * count) is None

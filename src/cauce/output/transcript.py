@@ -17,6 +17,8 @@ from cauce.output.split import Fits, cut, framed, seam, search_page
 
 _UNMEASURED_CHARS = 500
 _OUTCOME_CHARS = 200
+_LAY_OUT_AFTER_CHARS = 250_000
+"""Even if no draft asks for it, since joining a far longer tail would hold the event loop."""
 
 
 class Page(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -80,6 +82,8 @@ class Transcript:
         """No code block is open after this many pieces of the tail. Zero if that is not known."""
         self._last: type[Shown] | None = None
         self._measured = 0
+        self._added = 0
+        """Characters since the tail was last laid out."""
 
     async def add(self, shown: Shown) -> None:
         await self._pacer.before(0)
@@ -94,6 +98,9 @@ class Transcript:
             await self._end_words()
         self._tail.append(shown.text)
         self._last = type(shown)
+        self._added += len(shown.text)
+        if self._added > max(_LAY_OUT_AFTER_CHARS, len(self._tail[0])):
+            await self._lay_out(complete=False)
 
     async def pages(self, complete: bool) -> list[Page]:
         """Every message of the reply. `complete` says that nothing more will be added."""
@@ -127,7 +134,7 @@ class Transcript:
         self._closed_pieces = len(self._tail)
 
     async def _lay_out(self, complete: bool) -> None:
-        text = "".join(self._tail)
+        text, self._added = "".join(self._tail), 0
         if self._unit == "paragraph" and self._last is Words and "\n" in text:
             text = await self._set_paragraphs_aside(text)
         if complete or not self._unit or abs(len(text) - self._measured) > _UNMEASURED_CHARS:

@@ -119,7 +119,8 @@ def _parse(source: bytes) -> "Node | None":
     def read(at: int, point: object) -> bytes:
         nonlocal reads_left
         reads_left -= 1
-        return source[at : at + _CHUNK_BYTES] if reads_left > 0 else b""
+        # Never an early end: one in the middle of a character crashes the parser.
+        return source[at : at + _CHUNK_BYTES]
 
     def give_up(at: int, has_error: bool) -> bool:
         return has_error or reads_left <= 0
@@ -128,7 +129,7 @@ def _parse(source: bytes) -> "Node | None":
         root = Parser(_bash()).parse(read, progress_callback=give_up).root_node
     except ValueError:
         return None
-    return None if root.has_error or reads_left <= 0 else root
+    return None if root.has_error else root
 
 
 @cache

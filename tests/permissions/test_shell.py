@@ -71,3 +71,9 @@ def test_a_line_that_the_parser_would_read_over_and_over_is_given_up(piece):
 def test_giving_up_in_the_middle_of_a_character_does_not_crash_the_parser():
     for count in range(1200, 1260):
         assert simple_commands("printf *[[éé" + ";[[é" * count + "=" * count) is None
+
+
+@pytest.mark.parametrize("start", ["2>&1#", "a\\ #"])
+def test_what_only_looks_like_a_comment_is_not_given_to_the_parser(start):
+    simple_commands("ls # A first parse loads the grammar.")
+    assert calls_of(simple_commands, start + "2>&1  `" * 1000) < 20

@@ -31,13 +31,14 @@ _BETWEEN_WORDS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
 _BETWEEN_COMMANDS = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n)*+")
 _BARE = r"[\w@%+=:,./~^*?{}\[\]-]+"
 _IN_DOUBLE_QUOTES = r'(?:[^"$`\\]|\\[^\n])*+'
+_COMMENT = r"(?<![^ \t\n;|&])(?<!\\[ \t;|&])#[^\n]*"  # Inside a word, `#` begins none.
 _PIECE = re.compile(
     rf"""(?P<bare>{_BARE})|\\(?P<escaped>[^\n])|'(?P<single>[^']*)'"""
     rf'|"(?P<double>{_IN_DOUBLE_QUOTES})"'
 )
 # Nothing else could pass, so nothing else is given to the parser.
 _PLAIN_LINE = re.compile(
-    rf"""(?:{_BARE}|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}"|[ \t\n;|]|&&|(?<=2)>&1|#[^\n]*)*+""",
+    rf"""(?:{_BARE}|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}"|[ \t\n;|]|&&|(?<=2)>&1|{_COMMENT})*+""",
     re.DOTALL,
 )
 # Words that only say how to run the command that follows them.

@@ -15,7 +15,7 @@ from cauce.cluster.connection import PASSING, RETRY_SECS
 from cauce.cluster.link import Link
 from cauce.cluster.messages import BATCH_ID, Batch
 from cauce.core.errors import CauceError
-from cauce.core.events import ApprovalRequest, Question, RequestWithdrawn, SessionEvent
+from cauce.core.events import Request, RequestWithdrawn, SessionEvent
 
 
 class EventsLost(CauceError):
@@ -26,6 +26,33 @@ class EventsLost(CauceError):
             "Some of this turn's events expired, or NATS lost them, before they were read. "
             "A tool may have run, so the turn is not run again."
         )
+
+
+class OpenRequests:
+    """Keeps a gateway that is catching up from asking what was answered. A `Feed` owns it."""
+
+    def __init__(self) -> None:
+        self._held: list[SessionEvent] = []
+
+    def without_answered(self, events: list[SessionEvent], backlog: bool) -> list[SessionEvent]:
+        """A request, and all that follows it, waits until it is known to be still open."""
+        held = self._held
+        for event in events:
+            if isinstance(event, RequestWithdrawn) and (request := self._request(event.id)):
+                held.remove(request)
+            else:
+                held.append(event)
+        end = len(held)
+        if backlog:
+            end = next((at for at, each in enumerate(held) if isinstance(each, Request)), end)
+        self._held = held[end:]
+        return held[:end]
+
+    def _request(self, request_id: str) -> Request | None:
+        for event in self._held:
+            if isinstance(event, Request) and event.id == request_id:
+                return event
+        return None
 
 
 class Feed:
@@ -41,7 +68,7 @@ class Feed:
         """How many messages the consumer has given."""
         self._last_batch = 0
         self._missing_batch = 0
-        self._requests: dict[str, SessionEvent] = {}
+        self._requests = OpenRequests()
 
     async def next(self, seconds: float) -> list[SessionEvent] | None:
         """None if nothing came for so long, or NATS cannot be asked. Raises `EventsLost`."""
@@ -60,7 +87,7 @@ class Feed:
             await self.close()
             await asyncio.sleep(RETRY_SECS)
             return None
-        return self._without_answered(events, backlog=metadata.num_pending > 0)
+        return self._requests.without_answered(events, backlog=metadata.num_pending > 0)
 
     async def is_drained(self) -> bool:
         """Whether the server confirms that it has nothing more. Silence alone does not show it."""
@@ -104,18 +131,3 @@ class Feed:
         batch: Batch = await self._link.unpack(message, Batch)
         self._last_batch = number
         return batch.events
-
-    def _without_answered(self, events: list[SessionEvent], backlog: bool) -> list[SessionEvent]:
-        """While catching up, a request waits until it is known to be still open."""
-        passed: list[SessionEvent] = []
-        for event in events:
-            if isinstance(event, ApprovalRequest | Question):
-                self._requests[event.id] = event
-            elif isinstance(event, RequestWithdrawn) and event.id in self._requests:
-                del self._requests[event.id]
-            else:
-                passed.append(event)
-        if not backlog:
-            passed += self._requests.values()
-            self._requests = {}
-        return passed

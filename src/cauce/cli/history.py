@@ -17,7 +17,6 @@ from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message, Opaque, flatten
-from cauce.core.progress import Progress
 from cauce.core.state import LEARNT, WorktreeRecord
 from cauce.gateway.conversation import learnt_in
 from cauce.output import wording
@@ -70,9 +69,7 @@ def _when(seconds: float) -> str:
 
 
 def _messages(turn: StoredTurn) -> list[Message]:
-    if turn.final:
-        return [turn.message, *turn.final.record]
-    return [turn.message, *Progress(turn.steps).cut_short(None).record]
+    return [turn.message, *turn.outcome.record]
 
 
 async def list_conversations(path: Path | None) -> None:

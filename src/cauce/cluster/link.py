@@ -19,10 +19,10 @@ from nats.js.errors import KeyNotFoundError, NotFoundError
 from cauce.cluster import messages
 from cauce.cluster.connection import PASSING, Connection, options_of
 from cauce.cluster.messages import VERSION, Presence
-from cauce.cluster.tasks import Tasks
 from cauce.config.schema import ClusterSettings
 from cauce.core.environment import Environment
 from cauce.core.errors import CauceError
+from cauce.tasks import Tasks
 from cauce.waiting import is_set_within
 
 log = logging.getLogger(__name__)

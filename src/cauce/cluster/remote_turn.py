@@ -12,9 +12,8 @@ It is placed on a worker, started there, and followed through the stream. Three 
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
 
@@ -23,7 +22,6 @@ from cauce.cluster.connection import RETRY_SECS
 from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.feed import EventsLost, Feed
 from cauce.cluster.messages import Interrupt, Presence, Receipt, Respond, Start
-from cauce.cluster.tasks import Tasks
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.messages import Message, TextPart
@@ -31,9 +29,7 @@ from cauce.core.progress import Progress
 from cauce.core.session import Answer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, PORTABLE, STOP_OWED, WORKER, TextKey
 from cauce.process.deadline import Deadline, TurnInterrupted
-
-T = TypeVar("T")
-Args = TypeVarTuple("Args")
+from cauce.tasks import Tasks
 
 WORKER_SESSION = TextKey("worker_session")
 """The name under which workers hold the conversation's session."""
@@ -103,6 +99,7 @@ class RemoteTurn:
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
         self._deadline = Deadline(None)
+        """Ends every wait, once a stopped turn has waited long enough."""
         self._feed = Feed(self._link, turn.id)
         self._progress = Progress()
         self._answers = Tasks()
@@ -157,8 +154,8 @@ class RemoteTurn:
         notices = _WaitNotices()
         while True:
             if not self._may_be_running:
-                presence = await self._wait(self._dispatcher.choose, self._worker, self._session)
-                if presence:
+                choosing = self._dispatcher.choose(self._worker, self._session)
+                if presence := await self._deadline.within(choosing):
                     for event in self._assign_to(presence):
                         yield event
                     self._deadline.check()
@@ -170,7 +167,8 @@ class RemoteTurn:
             if notices.is_due(reason, self._now()):
                 yield Notice(reason)
             is_early = self._now() - self._began < _TELL_AFTER_SECS
-            await self._wait(asyncio.sleep, _FIRST_RETRY_SECS if is_early else RETRY_SECS)
+            pause = _FIRST_RETRY_SECS if is_early else RETRY_SECS
+            await self._deadline.within(asyncio.sleep(pause))
 
     def _assign_to(self, presence: Presence) -> list[SessionEvent]:
         """Returns what the conversation must be told, and must store, before the turn starts."""
@@ -193,7 +191,7 @@ class RemoteTurn:
         """Returns whether there is no more to ask: the worker has taken the turn, or is gone."""
         receipt = await self._send_start(self._life, self._turn)
         if receipt is None:
-            return await self._wait(self._dispatcher.is_gone, self._worker, self._life)
+            return await self._deadline.within(self._dispatcher.is_gone(self._worker, self._life))
         if self._never_began(receipt):
             self._may_be_running = False
             if self._stopped:
@@ -204,7 +202,7 @@ class RemoteTurn:
     async def _send_start(self, life: str, turn: Turn) -> Receipt | None:
         epoch = self._link.epoch
         order = Start(life, turn, agent=self._dispatcher.agent, session=self._session)
-        receipt = await self._wait(self._dispatcher.tell, self._worker, order)
+        receipt = await self._deadline.within(self._dispatcher.tell(self._worker, order))
         if receipt:
             self._all_published, self._asked_in_epoch = receipt.ended, epoch
         return receipt
@@ -224,7 +222,7 @@ class RemoteTurn:
     async def _follow(self) -> AsyncGenerator[SessionEvent, None]:
         told = False
         while True:
-            events = await self._wait(self._feed.next, _LOOK_SECS)
+            events = await self._deadline.within(self._feed.next(_LOOK_SECS))
             for event in events or []:
                 if isinstance(event, Final):
                     self._may_be_running = False
@@ -243,8 +241,10 @@ class RemoteTurn:
         if self._asked_in_epoch != self._link.epoch:
             # NATS may have lost the turn's end. A `Start` for no life only asks after the turn.
             await self._send_start("", Turn(self._turn.id, Message("user", "")))
-        gone = await self._wait(self._dispatcher.is_gone, self._worker, self._life)
-        if not (gone or self._all_published) or not await self._wait(self._feed.is_drained):
+        gone = await self._deadline.within(self._dispatcher.is_gone(self._worker, self._life))
+        if not gone and not self._all_published:
+            return
+        if not await self._deadline.within(self._feed.is_drained()):
             return
         if self._all_published:
             raise EventsLost
@@ -255,11 +255,6 @@ class RemoteTurn:
             return
         outcome = "Nothing is replayed." if self._may_be_running else "This message was not run."
         raise CutShort(f"Given up, as NATS has been away for {OUTAGE_SECS:g} s. {outcome}")
-
-    async def _wait(self, call: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
-        """Raises `TurnInterrupted` once a stopped turn has waited long enough."""
-        self._deadline.check()
-        return await self._deadline.within(call(*args))
 
     def _interrupt_worker(self) -> asyncio.Task[Receipt | None]:
         """The link owns this order, so that it is still delivered after the turn has ended here."""

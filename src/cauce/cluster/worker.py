@@ -28,11 +28,11 @@ from cauce.cluster.messages import (
     Respond,
     Start,
 )
-from cauce.cluster.tasks import Tasks
 from cauce.core.errors import CauceError
 from cauce.core.events import FileSent
 from cauce.core.session import Changes, Host, Session
 from cauce.output.policy import OutputPolicy
+from cauce.tasks import Tasks
 from cauce.waiting import ends_within
 
 log = logging.getLogger(__name__)

@@ -199,7 +199,8 @@ class Delivery:
                 await self._limited.retry(
                     self._address.room, partial(self._timed, self._call(slot)), may_skip
                 )
-                record.refused, self.last_arrived = False, record.page.text
+                record.refused = False
+                self.last_arrived = record.page.text
             except RateLimited:
                 raise
             except ChannelError as error:

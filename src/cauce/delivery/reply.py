@@ -272,11 +272,11 @@ class Reply:
         Stopped at one of its pauses, that work would lose text, and with it the first half of a
         secret. So if the caller is cancelled it runs on, and the next caller waits for it.
         """
-        await self._take_over_composing()
+        await self._wait_for_settling()
         self._settling = asyncio.create_task(self._complete_pages())
         await asyncio.shield(self._settling)
 
-    async def _take_over_composing(self) -> None:
+    async def _wait_for_settling(self) -> None:
         """Call it with `_composing` held, before any work on the gate or the transcript."""
         if self._settling and not self._settling.done():
             await asyncio.shield(self._settling)
@@ -290,7 +290,7 @@ class Reply:
         self._transcript = Transcript(self._fits, self._pacer, self._unit)
 
     async def _draft_pages(self) -> list[Page]:
-        await self._take_over_composing()
+        await self._wait_for_settling()
         try:
             await self._take_pending()
             if self._delivery.needs_new_message:

@@ -82,7 +82,7 @@ class RoomAudience:
         self.approvals.end()
         self._files.put_nowait(None)
         await asyncio.wait(self._tasks)
-        if self._record.is_behind and final.finish_reason != "stop":
+        if self._record.ended_behind(final):
             await self.reply.keep_stored(INTERRUPTED, everything=True)
         self.reply.add(final)
         if final.finish_reason == "stop" and not final.record and not self._has_notice:

@@ -11,7 +11,6 @@ from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Final, Request
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
-from cauce.core.progress import Progress
 from cauce.core.session import Host, PastTurn
 from cauce.core.state import GRANTS, LEARNT, MODEL, UNTOLD, State
 from cauce.gateway.grants import with_typed_grants
@@ -35,7 +34,7 @@ class Conversation:
         self.id = stored.id
         self.created = stored.created
         self.learnt = learnt_in(stored.state, turns)
-        self.history = [_stored_past_turn(turn) for turn in turns]
+        self.history = [past_turn(turn.id, turn.message, turn.outcome) for turn in turns]
         self.last_message = next((t.message for t in reversed(turns) if t.message.content), None)
         self.unended = {turn.id: turn for turn in turns if turn.final is None}
         """The turns that an earlier process left without an end."""
@@ -153,8 +152,3 @@ def learnt_in(state: State, turns: list[StoredTurn]) -> Learnt:
             if isinstance(part, ToolResult | PreExecutedToolResult):
                 learnt.learn(part.content)
     return learnt
-
-
-def _stored_past_turn(turn: StoredTurn) -> PastTurn:
-    final = turn.final or Progress(turn.steps).cut_short(None)
-    return past_turn(turn.id, turn.message, final)

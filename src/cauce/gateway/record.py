@@ -108,13 +108,6 @@ class TurnRecord:
         return cls(conversation, turn, model or stored.model, Progress(stored.steps, spent))
 
     @property
-    def is_behind(self) -> bool:
-        """A turn that is rejoined or run again has not come as far as it had before the restart."""
-        if self.shown_before_restart and self.progress.is_empty:
-            return True
-        return len(self._stored.steps) > len(self.progress.steps)
-
-    @property
     def steps(self) -> list[Step]:
         return self._furthest.steps
 
@@ -154,9 +147,13 @@ class TurnRecord:
     ) -> Final:
         return self._furthest.cut_short(error, reason, shown)
 
-    def completed(self, final: Final) -> Final:
-        """A session that ends while it `is_behind` knows less than the store and the room do."""
-        if not self.is_behind or final.finish_reason == "stop":
+    def ended_behind(self, final: Final) -> bool:
+        """It was cut off before it had caught up, so it knows less than the store and the room."""
+        return self._is_behind and final.finish_reason != "stop"
+
+    def with_earlier_progress(self, final: Final) -> Final:
+        """For a turn that `ended_behind`, the record is what it had done before the restart."""
+        if not self.ended_behind(final):
             return final
         earlier = self.cut_short(None, shown=self.shown_before_restart)
         usage = earlier.usage if final.usage == Usage() else final.usage
@@ -193,8 +190,15 @@ class TurnRecord:
         return None
 
     @property
+    def _is_behind(self) -> bool:
+        """A turn that is rejoined or run again has not come as far as it had before the restart."""
+        if self.shown_before_restart and self.progress.is_empty:
+            return True
+        return len(self._stored.steps) > len(self.progress.steps)
+
+    @property
     def _furthest(self) -> Progress:
-        if self.is_behind or (self.turn.rejoin and self.progress.is_empty):
+        if self._is_behind or (self.turn.rejoin and self.progress.is_empty):
             return self._stored
         return self.progress
 

@@ -217,7 +217,7 @@ class ActiveTurn:
             final = await self._read_events(turn, record, audience)
         if self._stop_reason and final.finish_reason == "cancelled":
             final = replace(final, finish_reason="error", error=self._stop_reason)
-        return record.completed(final)
+        return record.with_earlier_progress(final)
 
     async def _read_events(self, turn: Turn, record: TurnRecord, audience: Audience) -> Final:
         self._move_to(RUNNING)

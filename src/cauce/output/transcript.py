@@ -134,7 +134,8 @@ class Transcript:
         self._closed_pieces = len(self._tail)
 
     async def _lay_out(self, complete: bool) -> None:
-        text, self._added = "".join(self._tail), 0
+        text = "".join(self._tail)
+        self._added = 0
         if self._unit == "paragraph" and self._last is Words and "\n" in text:
             text = await self._set_paragraphs_aside(text)
         if complete or not self._unit or abs(len(text) - self._measured) > _UNMEASURED_CHARS:

@@ -12,7 +12,7 @@ from msgspec import json
 from cauce.core.channel import Address
 from cauce.core.events import Final
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
-from cauce.core.progress import Step
+from cauce.core.progress import Progress, Step
 from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY, TextKey
 from cauce.store.database import Change, Database, statement
 
@@ -38,6 +38,11 @@ class StoredTurn(NamedTuple):
     final: Final | None
     steps: list[Step]
     """Of a turn that has not ended: the tools that it has called."""
+
+    @property
+    def outcome(self) -> Final:
+        """Its `final`, or else one that is made from its steps."""
+        return self.final or Progress(self.steps).cut_short(None)
 
 
 class _StepFields(msgspec.Struct):

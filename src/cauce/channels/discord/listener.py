@@ -13,10 +13,10 @@ import discord
 from discord.http import Route
 
 from cauce.channels.discord.connection import Connection
-from cauce.channels.handlers import Handlers
 from cauce.channels.http import despite_rate_limits
 from cauce.core.channel import Address, Attachment, Inbox, Incoming, Press
 from cauce.core.errors import ChannelError, Unreachable, first_cause
+from cauce.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Listener:
         self._client = client = connection.client
         self._inbox = inbox
         self._people = people
-        self._handlers = Handlers()
+        self._handlers = Tasks()
         self._sessions: list[float] = []
         self._private: dict[int, discord.DMChannel] = {}
         self._events: asyncio.Queue[discord.Message | None] = asyncio.Queue()
@@ -60,7 +60,7 @@ class Listener:
             raise first_cause(failure) from None
 
     async def close(self) -> None:
-        await self._handlers.cancel()
+        await self._handlers.close()
 
     async def on_ready(self) -> None:
         self._handlers.adopt_current()

@@ -13,7 +13,6 @@ import msgspec
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 
-from cauce.channels.handlers import Handlers
 from cauce.channels.http import despite_rate_limits, reaching
 from cauce.channels.slack import markup
 from cauce.channels.slack.api import Api, Refused, quiet
@@ -21,6 +20,7 @@ from cauce.core import wire
 from cauce.core.channel import Address, Attachment, Inbox, Incoming, Press
 from cauce.core.errors import ChannelError, StoreError
 from cauce.core.wire import Json
+from cauce.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Listener:
         self._inbox = inbox
         self._me: Json = {}
         self._names: dict[str, str] = {}
-        self._handlers = Handlers()
+        self._handlers = Tasks()
         self._in_order = asyncio.Lock()
         self._greeted = asyncio.Event()
         self._caught_up = False
@@ -65,7 +65,7 @@ class Listener:
                 self._caught_up = not self._greeted.is_set()
         finally:
             await socket.close()
-            await self._handlers.cancel()
+            await self._handlers.close()
 
     async def recipient(self, address: Address) -> Json:
         """In a channel, a stream must name whom it is for."""

@@ -1,13 +1,11 @@
 """A line in, plain text out. What is printed cannot be withdrawn, so answers come finished."""
 
-import asyncio
 import sys
-import threading
-from concurrent.futures import Future
 
 from cauce.channels.terminal.channel import Printed, Terminal
 from cauce.core.channel import Address, Cleared, Draft, Post
 from cauce.delivery.pacing import print_paced
+from cauce.threads import on_daemon_thread
 
 
 class _Line(Printed):
@@ -25,13 +23,7 @@ class PipedTerminal(Terminal):
         self._stdin = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
 
     async def read(self, asking: bool) -> str | None:
-        # A daemon thread, because a read that never returns must not hold up the exit.
-        line: Future[bytes] = Future()
-        line.set_running_or_notify_cancel()
-        threading.Thread(
-            target=lambda: line.set_result(self._stdin.readline()), daemon=True
-        ).start()
-        data = await asyncio.wrap_future(line)
+        data = await on_daemon_thread(self._stdin.readline)
         return data.decode("utf-8-sig", "replace").rstrip("\r\n") if data else None
 
     def fits(self, address: Address, text: Cleared) -> bool:

@@ -20,9 +20,14 @@ class Tasks:
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
-        self._running.add(task)
-        task.add_done_callback(self._forget)
+        self._own(task)
         return task
+
+    def adopt_current(self) -> None:
+        """For a task that a library starts to call a handler, and does not end when it closes."""
+        task = asyncio.current_task()
+        assert task is not None
+        self._own(task)
 
     def cancel(self) -> None:
         for task in self._running:
@@ -32,7 +37,11 @@ class Tasks:
         while self._running:
             await cancel_all(self._running)
 
+    def _own(self, task: asyncio.Task[Any]) -> None:
+        self._running.add(task)
+        task.add_done_callback(self._forget)
+
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled() and task.exception():
-            log.error("a task of the cluster failed", exc_info=task.exception())
+            log.error("a background task failed", exc_info=task.exception())

@@ -13,6 +13,18 @@ from cauce.core.settings import PriceSettings
 
 async def priced(usage: Usage, model: str, price: PriceSettings | None = None) -> Usage:
     """With its cost, or with its tokens marked as of unknown price."""
+    if not price:
+        await load_prices()
+    return priced_now(usage, model, price)
+
+
+async def load_prices() -> None:
+    if "genai_prices" not in sys.modules:  # It is slow to load, and many never need it.
+        await asyncio.to_thread(importlib.import_module, "genai_prices")
+
+
+def priced_now(usage: Usage, model: str, price: PriceSettings | None = None) -> Usage:
+    """For a caller that cannot wait. It should have called `load_prices`."""
     if price:
         read = price.input if price.cache_read is None else price.cache_read
         written = price.input if price.cache_write is None else price.cache_write
@@ -20,8 +32,6 @@ async def priced(usage: Usage, model: str, price: PriceSettings | None = None) -
         cost = fresh * price.input + usage.output * price.output
         cost += usage.cache_read * read + usage.cache_write * written
         return replace(usage, cost_usd=cost / 1_000_000)
-    if "genai_prices" not in sys.modules:  # It is slow to load, and many never need it.
-        await asyncio.to_thread(importlib.import_module, "genai_prices")
     listed = _listed(model, usage.input, usage.output, usage.cache_read, usage.cache_write)
     if listed is None:
         return replace(usage, unpriced=usage.input + usage.output)

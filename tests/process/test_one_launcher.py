@@ -32,7 +32,8 @@ def ways_to_start_a_process(code):
 
 def test_nothing_but_the_launcher_starts_a_process():
     files = [file for file in SOURCE.rglob("*.py") if ways_to_start_a_process(file.read_text())]
-    assert files == [SOURCE / "process/launcher.py"]
+    # The starter is what the launcher starts in a sandbox. It only becomes the command.
+    assert sorted(files) == [SOURCE / "process/launcher.py", SOURCE / "sandbox/starter.py"]
 
 
 @pytest.mark.parametrize(

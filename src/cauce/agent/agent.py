@@ -51,8 +51,11 @@ class Agent:
         return spare or AgentSession(self._spec)
 
     async def keep_spares(self) -> None:
-        """Keep sessions ready for new conversations, if the model wants any, until cancelled."""
-        if count := self._provider.spares_wanted:
+        """Keep sessions ready for new conversations, if any are wanted, until cancelled."""
+        count = self._provider.spares_wanted
+        if self._workspace.is_slow_to_acquire and not self._provider.supports_sandbox:
+            count = max(count, 1)  # A provider with processes of its own has a setting for this.
+        if count:
             self._spares = Spares(count, lambda: AgentSession(self._spec))
             try:
                 await self._spares.run()
@@ -77,6 +80,8 @@ class Agent:
 
     async def release(self, state: State) -> list[str]:
         kept = await self._workspace.release(state)
+        if self._spec.sandbox and not kept:  # Work that is kept may need what is installed there.
+            await self._spec.sandbox.homes.remove(state)
         for delegate in self._delegates:
             kept += await delegate.release(state_of(delegate.name, state))
         return kept

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from cauce.core.events import Checkpoint, Final, Retract, SessionEvent, TextDelta
+from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolCall, ToolCall
 from cauce.core.progress import Progress, ensure_final
 from cauce.core.rules import Verdict
@@ -39,11 +40,13 @@ class Delegate:
         self._agent = agent
         self._state: dict[str, str] = {}
         self._allowance_usd: float | None = None
+        self._lasting_grants: list[Grant] = []
         self._busy = asyncio.Lock()
 
     def begin(self, turn: Turn) -> None:
         self._state = state_of(self._agent, turn.state)
         self._allowance_usd = turn.allowance_usd
+        self._lasting_grants = turn.lasting_grants
 
     async def answer(self, answer: Answer) -> None:
         await self._session.answer(answer)
@@ -69,6 +72,7 @@ class Delegate:
                 history,
                 dict(self._state),
                 allowance_usd=self._allowance_usd,
+                lasting_grants=self._lasting_grants,
             )
             progress = Progress()
             async with aclosing(ensure_final(self._session.run(turn), progress)) as events:

@@ -31,6 +31,7 @@ from cauce.core.messages import (
     ToolCall,
     ToolResult,
 )
+from cauce.core.processes import Sandbox, pausing_for
 from cauce.core.provider import CompletionRequest, CompletionResult, Provider, collect
 from cauce.core.session import Answer, Turn
 from cauce.core.settings import ModelSettings
@@ -42,7 +43,14 @@ from cauce.process.deadline import Deadline, TurnInterrupted
 class ToolLoop:
     """The `Session` of a provider that has none of its own. It keeps nothing between turns."""
 
-    def __init__(self, provider: Provider, settings: ModelSettings, tools: Tools) -> None:
+    def __init__(
+        self,
+        provider: Provider,
+        settings: ModelSettings,
+        tools: Tools,
+        sandbox: Sandbox | None = None,
+    ) -> None:
+        self._sandbox = sandbox
         self._provider = provider
         self._settings = settings
         self._tools = tools
@@ -50,7 +58,7 @@ class ToolLoop:
 
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._turn = _LoopTurn(self._provider, self._settings, self._tools, turn)
-        return self._turn.run()
+        return self._turn.run(self._sandbox)
 
     async def prepare(self, state: State) -> None:
         return None
@@ -94,8 +102,8 @@ class _LoopTurn:
         self._open_requests.discard(request_id)
         self._deadline.pause(bool(self._open_requests))
 
-    async def run(self) -> AsyncGenerator[SessionEvent, None]:
-        with self._deadline as deadline:
+    async def run(self, sandbox: Sandbox | None) -> AsyncGenerator[SessionEvent, None]:
+        with self._deadline as deadline, pausing_for(sandbox, deadline):
             try:
                 async with aclosing(self._steps()) as steps:
                     while True:

@@ -8,6 +8,7 @@ from cauce.agent.loop import ToolLoop
 from cauce.agent.spec import Model
 from cauce.agent.toolbox import Toolbox
 from cauce.core.events import SessionEvent
+from cauce.core.processes import Sandbox
 from cauce.core.provider import SessionSpec
 from cauce.core.session import Answer, Session, Turn
 from cauce.core.state import State
@@ -19,9 +20,12 @@ class ModelSession:
     It is opened when it is first needed, which for a fallback may be never.
     """
 
-    def __init__(self, model: Model, workdir: Path, delegates: list[Delegate]) -> None:
+    def __init__(
+        self, model: Model, workdir: Path, sandbox: Sandbox | None, delegates: list[Delegate]
+    ) -> None:
         self._model = model
         self._workdir = workdir
+        self._sandbox = sandbox
         self._delegates = delegates
         self._toolbox = Toolbox([])
         self._session: Session | None = None
@@ -55,13 +59,16 @@ class ModelSession:
     def _open(self) -> Session:
         if self._session is None:
             model = self._model
-            tools = model.tools(self._workdir)
+            tools = model.tools(self._workdir, self._sandbox)
             for delegate in self._delegates:
                 if (verdict := model.rules.judge(delegate.spec.name)) != "deny":
                     tools.append(DelegateTool(delegate, verdict))
             self._toolbox = Toolbox([tool for tool in tools if not tool.native_too])
-            self._session = model.provider.open_session(SessionSpec(self._workdir, self._toolbox))
+            spec = SessionSpec(self._workdir, self._toolbox, self._sandbox)
+            self._session = model.provider.open_session(spec)
             if self._session is None:
                 self._toolbox = Toolbox(tools)
-                self._session = ToolLoop(model.provider, model.settings, self._toolbox)
+                self._session = ToolLoop(
+                    model.provider, model.settings, self._toolbox, self._sandbox
+                )
         return self._session

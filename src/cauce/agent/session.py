@@ -7,13 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cauce.agent.confinement import Confinement
 from cauce.agent.delegate import Delegate
 from cauce.agent.fallback import FallbackSession
 from cauce.agent.model_session import ModelSession
 from cauce.agent.spec import AgentSpec, Model
 from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent, Usage
+from cauce.core.processes import Sandbox
 from cauce.core.session import Answer, Session, Turn
-from cauce.core.state import WORKDIR, State
+from cauce.core.state import SANDBOX_HOME, WORKDIR, State
 from cauce.output.fences import code_span
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.workspace.attachments import save_files
@@ -29,6 +31,9 @@ class AgentSession:
         self._delegates = [
             Delegate(host.name, about, host.open_session()) for host, about in spec.delegates
         ]
+        self._confinement = Confinement(spec.sandbox) if spec.sandbox else None
+        self._sandbox: Sandbox | None = None
+        """That of the latest checkout."""
         self._models: dict[Model, ModelSession] = {}
         self._running: Session | None = None
         self._starting: Deadline | None = None
@@ -40,34 +45,18 @@ class AgentSession:
         self._preparing = asyncio.Lock()
         self._wanted = 0
         """How many wait for `prepare` to make way."""
-        self._seq = 0
 
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
-        self._starting, self._seq = Deadline(None), 0
-        try:
-            checkout = await self._starting.within(self._begin(turn))
-            for opening in _opening_events(turn.state, checkout):
-                yield self._numbered(opening)
-            self._workspace.adopt(checkout)
-            self._provisional = None
-            self._starting.check()
-        except TurnInterrupted as interruption:
-            yield self._numbered(Final(finish_reason=interruption.reason))
-            return
-        self._running = self._session_of(self._spec.models_for(turn.state), checkout.path)
-        spent = Usage()
-        try:
-            async with aclosing(self._running.run(turn)) as events:
-                async for event in events:
-                    if type(event) is Usage:
-                        spent += event
-                    elif type(event) is ApprovalRequest:
-                        event = self._with_bound_grants(event, checkout.path)
-                    elif type(event) is Final:
-                        event = replace(event, usage=spent)
-                    yield self._numbered(event)
-        finally:
-            self._running = None
+        self._starting = Deadline(None)
+        events = self._run(turn, self._starting)
+        if self._confinement:
+            self._confinement.begin_turn(turn)
+            events = self._confinement.link.joined_with(events)
+        seq = 0
+        async with aclosing(events):
+            async for event in events:
+                seq += 1
+                yield replace(event, seq=seq)
 
     async def prepare(self, state: State) -> None:
         async with self._preparing:
@@ -82,6 +71,8 @@ class AgentSession:
                 await self._warming.within(session.prepare(state))
 
     async def answer(self, answer: Answer) -> None:
+        if self._confinement:
+            self._confinement.link.answer(answer)
         if self._running:
             await self._running.answer(answer)
 
@@ -96,6 +87,33 @@ class AgentSession:
             await self._release()
             for delegate in self._delegates:
                 await delegate.close()
+
+    async def _run(self, turn: Turn, starting: Deadline) -> AsyncGenerator[SessionEvent, None]:
+        try:
+            checkout = await starting.within(self._begin(turn))
+            for opening in self._opening_events(turn.state, checkout):
+                yield opening
+            self._adopt(checkout)
+            starting.check()
+        except TurnInterrupted as interruption:
+            yield Final(finish_reason=interruption.reason)
+            return
+        self._running = self._session_of(self._spec.models_for(turn.state), checkout.path)
+        spent = Usage()
+        try:
+            async with aclosing(self._running.run(turn)) as events:
+                async for event in events:
+                    if type(event) is Usage:
+                        spent += event
+                    elif type(event) is ApprovalRequest:
+                        event = self._with_bound_grants(event, checkout.path)
+                    elif type(event) is Final:
+                        if notice := await self._workspace.after_turn(checkout):
+                            yield Notice(notice)
+                        event = replace(event, usage=spent)
+                    yield event
+        finally:
+            self._running = None
 
     async def _begin(self, turn: Turn) -> Checkout:
         for delegate in self._delegates:
@@ -122,12 +140,22 @@ class AgentSession:
         self._workspace.refuse_if_elsewhere(state)
         if self._provisional and not await self._workspace.still_suits(self._provisional, state):
             await self._release()
+        if self._confinement and not self._confinement.suits(state):
+            await self._release()
+        sandbox = self._confinement.enter(state) if self._confinement else None
         checkout = await self._workspace.acquire(
-            self._provisional.state if self._provisional else state
+            self._provisional.state if self._provisional else state, sandbox
         )
         if checkout.provisional:
             self._provisional = checkout
+        self._sandbox = sandbox.sharing(checkout.path) if sandbox else None
         return checkout
+
+    def _adopt(self, checkout: Checkout) -> None:
+        self._workspace.adopt(checkout)
+        self._provisional = None
+        if self._confinement:
+            self._confinement.adopt()
 
     async def _release(self) -> None:
         """End the models' processes, and remove a folder that no conversation has adopted."""
@@ -137,34 +165,38 @@ class AgentSession:
         provisional, self._provisional = self._provisional, None
         if provisional:
             await self._workspace.release(provisional.state)
+        if self._confinement:
+            await self._confinement.release()
 
     def _session_of(self, models: list[Model], workdir: Path) -> Session:
         """That of the first model, with the others to fall back on."""
         first, *others = models
         if first not in self._models:
-            self._models[first] = ModelSession(first, workdir, self._delegates)
+            self._models[first] = ModelSession(first, workdir, self._sandbox, self._delegates)
         if not others:
             return self._models[first]
         second = self._session_of(others, workdir)
         return FallbackSession(self._models[first], second, first.name, others[0].name)
 
-    def _numbered(self, event: SessionEvent) -> SessionEvent:
-        self._seq += 1
-        return replace(event, seq=self._seq)
-
     def _with_bound_grants(self, request: ApprovalRequest, workdir: Path) -> ApprovalRequest:
         grants = [grant.bound_to(self._spec.name, str(workdir)) for grant in request.grants]
         return replace(request, grants=grants)
 
-
-def _opening_events(before: State, checkout: Checkout) -> list[SessionEvent]:
-    """What the conversation must be told, and must store, about its folder."""
-    events: list[SessionEvent] = []
-    began_in, here = WORKDIR.read(before), str(checkout.path)
-    if began_in and began_in != here and not Path(began_in).exists():
-        moved = f"{code_span(began_in)} is gone, so this goes on in {code_span(here)}."
-        events.append(Notice(moved))
-    state = checkout.state | WORKDIR.entry(here)
-    if not state.items() <= before.items():
-        events.append(Checkpoint(state))
-    return events
+    def _opening_events(self, before: State, checkout: Checkout) -> list[SessionEvent]:
+        """What the conversation must be told, and must store, about its folder."""
+        events: list[SessionEvent] = []
+        began_in, here = WORKDIR.read(before), str(checkout.path)
+        if began_in and began_in != here and not Path(began_in).exists():
+            moved = f"{code_span(began_in)} is gone, so this goes on in {code_span(here)}."
+            events.append(Notice(moved))
+        if checkout.notice:
+            events.append(Notice(checkout.notice))
+        state = checkout.state | WORKDIR.entry(here)
+        if self._confinement:
+            state |= self._confinement.entries
+        elif SANDBOX_HOME.read(before):
+            events.append(Notice("⚠ This agent has no sandbox any more."))
+            state |= SANDBOX_HOME.entry("")
+        if not state.items() <= before.items():
+            events.append(Checkpoint(state))
+        return events

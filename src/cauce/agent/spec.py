@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cauce.agent.confinement import SandboxSpec
+from cauce.core.processes import Sandbox
 from cauce.core.provider import Provider
 from cauce.core.session import Host
 from cauce.core.settings import ModelSettings
@@ -21,7 +23,7 @@ class Model:
     settings: ModelSettings
     provider: Provider
     rules: ToolRules
-    tools: Callable[[Path], list[Tool]]
+    tools: Callable[[Path, Sandbox | None], list[Tool]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class AgentSpec:
     alternatives: list[Model] = field(default_factory=list)
     delegates: list[tuple[Host, str]] = field(default_factory=list)
     """Each with its description."""
+    sandbox: SandboxSpec | None = None
 
     @property
     def models(self) -> dict[str, Model]:

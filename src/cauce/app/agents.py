@@ -8,30 +8,30 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 import msgspec
 
 from cauce.agent.agent import Agent
+from cauce.agent.confinement import SandboxSpec
 from cauce.agent.spec import AgentSpec, Model
 from cauce.app.boundary import boundary_of
 from cauce.app.setup import config_scanner
+from cauce.app.workspaces import open_workspace
 from cauce.config.load import AgentConfig, Config, ModelConfig
 from cauce.core.errors import ConfigError, missing_extra
 from cauce.core.events import Usage
 from cauce.core.processes import Launcher
+from cauce.core.provider import Provider
 from cauce.core.rules import Boundary
 from cauce.core.session import Host
-from cauce.core.settings import WORKTREE, BudgetSettings, ModelSettings
+from cauce.core.settings import BudgetSettings, ModelSettings
 from cauce.core.state import STOP_OWED
 from cauce.process import orphans
 from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
 from cauce.store.conversations import Conversations
 from cauce.tools.factory import ToolFactory
-from cauce.workspace.folder import Folder
 from cauce.workspace.workspace import Workspace
-from cauce.workspace.worktrees import Worktrees
 
 if TYPE_CHECKING:
     from cauce.cluster.link import Link
@@ -136,20 +136,25 @@ class Agents:
                 model = await self._model(each, boundary, factory)
                 found.append(f"{model.name}: {await model.provider.check()}")
                 await _check_price(model)
-            await self._workspace(entry.name, entry.settings, boundary)
+            _, sandbox = await self._workspace(entry, entry.settings, boundary)
+        if sandbox:
+            found.append("its sandbox starts")
         return "; ".join(found)
 
     async def release_worktree(self, name: str, state: dict[str, str]) -> bool:
-        """Without starting the agent."""
+        """For a conversation that is deleted, and without starting the agent."""
         entry = self._config.agent(name)
-        workspace = await self._workspace(name, entry.settings, self._boundary(entry))
-        return not await workspace.release(state)
+        workspace, sandbox = await self._workspace(entry, entry.settings, self._boundary(entry))
+        kept = await workspace.release(state)
+        if sandbox:
+            await sandbox.homes.remove(state)
+        return not kept
 
     async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
         boundary = self._boundary(entry)
         factory = self._tool_factory(boundary)
         model = await self._model(entry.model, boundary, factory)
-        workspace = await self._workspace(entry.name, model.settings, boundary)
+        workspace, sandbox = await self._workspace(entry, model.settings, boundary)
         if line := await model.provider.start():
             self._tell(f"{entry.name}: {line}")
         spec = AgentSpec(
@@ -159,6 +164,7 @@ class Agents:
             [await self._model(each, boundary, factory) for each in entry.fallback],
             [await self._model(each, boundary, factory) for each in entry.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
+            sandbox,
         )
         for each in spec.models.values():
             await _check_price(each)
@@ -178,6 +184,11 @@ class Agents:
             launcher=self._launcher,
         )
         self._stack.push_async_callback(provider.close)
+        runs_its_own_tools = type(provider).open_session is not Provider.open_session
+        if settings.sandbox and runs_its_own_tools and not provider.supports_sandbox:
+            raise ConfigError(
+                f"{model.name} runs tools by itself, and not in a sandbox.", ("sandbox",)
+            )
         tools = await factory.tools_for(settings)
         return Model(model.name, settings, provider, tools.rules, tools.at)
 
@@ -195,32 +206,12 @@ class Agents:
         )
 
     async def _workspace(
-        self, agent: str, settings: ModelSettings, boundary: Boundary
-    ) -> Workspace:
-        env = boundary.command_env(settings, self._config.environ)
+        self, entry: AgentConfig, settings: ModelSettings, boundary: Boundary
+    ) -> tuple[Workspace, SandboxSpec | None]:
         state_dir = self._home or self._config.state_dir
-        if settings.working_dir == WORKTREE:
-            worktrees = Worktrees(
-                settings.worktree,
-                agent=agent,
-                root=state_dir / "worktrees",
-                config_dir=self._config.folder,
-                env=env,
-                launcher=self._launcher,
-            )
-            await worktrees.check()
-            await worktrees.reclaim()
-            return worktrees
-        if settings.working_dir is None:
-            # An empty folder of its own, not wherever the service happened to be started.
-            scratch = state_dir / "scratch" / f"agent-{quote(agent, safe='')}"
-            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return Folder(scratch.resolve(), env, self._launcher)
-        if not (folder := Path(settings.working_dir)).is_dir():
-            raise ConfigError(
-                f"{folder} is not a folder. Create it, or name another.", ("working_dir",)
-            )
-        return await Folder(folder.resolve(), env, self._launcher).pinned()
+        return await open_workspace(
+            self._config, entry, settings, boundary, state_dir, self._launcher
+        )
 
 
 async def _check_price(model: Model) -> None:

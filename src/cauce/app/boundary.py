@@ -29,6 +29,7 @@ def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Bounda
         protected=tuple(path.resolve() for path in protected),
         withheld=frozenset(config.channel_secrets).union(*keys),
         config_files=tuple({Path(os.path.realpath(file)) for file in named if file}),
+        own_files=(config.path.absolute(), config.env_file) if config.path else (),
         modules=tuple(set(_modules(config, models))),
         server_commands=tuple({(config.folder.resolve(), line) for line in _servers(models)}),
         state_dir=config.state_dir.resolve(),

@@ -102,8 +102,9 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
     for agent in config.agents:
         subject = f"agent {agent.name}"
         if any(_runs_unasked(model.settings) for model in agent.models):
-            yield subject, "commands run unasked, and that is no sandbox. Consider `ask_tools`."
-        if any(getattr(model.settings, "trust_project", False) for model in agent.models):
+            yield subject, "commands run unasked, as you. Set `sandbox: true`, or use `ask_tools`."
+        trusts = any(getattr(model.settings, "trust_project", False) for model in agent.models)
+        if trusts and not agent.settings.sandbox:
             yield subject, "`trust_project` runs the repository's hooks unasked. Be sure of it."
         shared = any(c.agent == agent.name and len(c.allow_from) > 1 for c in config.channels)
         if (
@@ -129,6 +130,8 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
 
 
 def _runs_unasked(settings: ModelSettings) -> bool:
+    if settings.sandbox:
+        return False
     rules = ToolRules(settings)
     return "allow" in (rules.judge("Bash"), rules.judge_command("git status"))
 

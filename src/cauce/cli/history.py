@@ -17,7 +17,7 @@ from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message, Opaque, flatten
-from cauce.core.state import LEARNT, WorktreeRecord
+from cauce.core.state import LEARNT, SANDBOX_HOME, WorktreeRecord
 from cauce.gateway.conversation import learnt_in
 from cauce.output import wording
 from cauce.output.policy import OutputPolicy
@@ -154,12 +154,13 @@ async def prune(path: Path | None, days: float, dry_run: bool) -> None:
             if dry_run or await store.conversations.delete(each.id):
                 count += 1
             branch = WorktreeRecord.read(state).branch
-            if branch and not dry_run and not await store.conversations.state(each.id):
+            has_folders = branch or SANDBOX_HOME.read(state)
+            if has_folders and not dry_run and not await store.conversations.state(each.id):
                 try:
                     gone = await agents.release_worktree(each.agent, state)
                 except CauceError:
                     gone = False
-                if not gone:
+                if branch and not gone:
                     print(f"Kept the branch {branch} of {each.id}.")
         print(f"{'Would delete' if dry_run else 'Deleted'} {count} conversations.")
 

@@ -17,9 +17,12 @@ from cauce.cli.pairing import learn_owner
 from cauce.cli.setup import available_models
 from cauce.config.files import read_env, read_text
 from cauce.core.errors import CauceError, ConfigError, StartError
-from cauce.core.settings import WORKTREE
+from cauce.core.rules import Boundary
+from cauce.core.settings import WORKTREE, SandboxSettings
 from cauce.process.launcher import PlainLauncher
+from cauce.providers.claude_code.settings import CREDENTIALS, OAUTH_TOKEN
 from cauce.providers.registry import default_registry
+from cauce.sandbox.setup import SandboxUnavailable, build_walls
 from cauce.workspace.git import Git
 
 _SECRETS = {
@@ -38,11 +41,14 @@ agents:
     model: {model}
     model_config:
       working_dir: {folder}  # {about}
-      allowed_tools: [read_file, send_file]  # run unasked
-      ask_tools: [write_file, bash]  # ask you first
+{rules}
 channels:
 {channel}
 """
+_SANDBOXED = "      sandbox: true  # files and commands need no approval; a new host asks you"
+_ASKING = """\
+      allowed_tools: [read_file, send_file]  # run unasked
+      ask_tools: [write_file, bash]  # ask you first"""
 
 
 @dataclass
@@ -78,6 +84,11 @@ async def init(path: Path, given: Answers) -> None:
     )
     if workdir != WORKTREE and not (folder / Path(workdir).expanduser()).is_dir():
         raise ConfigError(f"{workdir} is not a folder. Create it, or name another.")
+    sandboxed = await _sandbox_works(folder, workdir)
+    if sandboxed and model.lower().partition("/")[0] == "claude-code":
+        credential = _claude_credential()
+        sandboxed = credential is not None
+        variables.append(credential or "")
     kind = (given.channel or _ask(f"Channel ({', '.join(BUILT_IN)})", "--channel", "web")).lower()
     entry = _entry(kind, given)
     variables += [name for key, name in entry.items() if key.endswith("_env")]
@@ -90,8 +101,36 @@ async def init(path: Path, given: Answers) -> None:
     finally:
         await channel.close()
     read_channel(entry, folder)
-    _write(path, model, workdir, entry, [name for name in variables if name and name not in stored])
+    new_variables = [name for name in variables if name and name not in stored]
+    _write(path, model, workdir, _SANDBOXED if sandboxed else _ASKING, entry, new_variables)
     print(f"Wrote {path}. Next: `cauce doctor`, then `cauce serve`.")
+
+
+async def _sandbox_works(folder: Path, workdir: str) -> bool:
+    plain = None if workdir == WORKTREE else (folder / Path(workdir).expanduser()).resolve()
+    try:
+        await build_walls(SandboxSettings(), Boundary(), os.environ, plain)
+    except SandboxUnavailable as error:
+        print(f"No sandbox, so each command will ask you first. {error.cure}")
+    except ConfigError as error:
+        print(f"No sandbox, so each command will ask you first: {error.problem}")
+    else:
+        print("The sandbox works here.")
+        return True
+    return False
+
+
+def _claude_credential() -> str | None:
+    """The variable whose value pays for Claude Code. Its login cannot be used in a sandbox."""
+    for name in CREDENTIALS:
+        if os.environ.get(name, "").strip():
+            return name
+    print("Claude Code needs a token there. Run `claude setup-token` in another terminal.")
+    if sys.stdin.isatty() and (token := _typed(getpass, "The token, or Enter for no sandbox: ")):
+        os.environ[OAUTH_TOKEN] = token
+        return OAUTH_TOKEN
+    print(f"No sandbox without {OAUTH_TOKEN}, so each command will ask you first.")
+    return None
 
 
 def _entry(kind: str, given: Answers) -> dict[str, str]:
@@ -149,7 +188,7 @@ async def _suggested_folder(folder: Path) -> str:
 
 
 def _write(
-    path: Path, model: str, workdir: str, entry: dict[str, str], variables: list[str]
+    path: Path, model: str, workdir: str, rules: str, entry: dict[str, str], variables: list[str]
 ) -> None:
     def scalar(text: str) -> str:
         return (
@@ -169,6 +208,7 @@ def _write(
         model=scalar(model),
         folder=scalar(workdir),
         about=about,
+        rules=rules,
         channel="  - " + "\n    ".join(lines),
     )
     env = path.with_name(".env")

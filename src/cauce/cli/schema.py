@@ -11,6 +11,11 @@ from cauce.core.settings import Settings
 from cauce.core.wire import Json
 from cauce.providers.registry import default_registry
 
+_WRITTEN_AS: dict[str, Json] = {
+    "duration": {"type": ["number", "string"]},
+    "size": {"type": "string"},
+}
+
 
 def config_schema() -> Json:
     schema = schema_of(FileSettings)
@@ -45,8 +50,8 @@ def schema_of(settings_type: type[Settings]) -> Json:
 def _schema(shape: types.Type) -> Json:
     match shape:
         case types.Metadata():
-            timed = (shape.extra or {}).get("form") == "duration"
-            inner = {"type": ["number", "string"]} if timed else _schema(shape.type)
+            form = (shape.extra or {}).get("form", "")
+            inner = _WRITTEN_AS.get(form) or _schema(shape.type)
             return inner | (shape.extra_json_schema or {})
         case types.StructType():
             return {
@@ -82,4 +87,8 @@ def _schema(shape: types.Type) -> Json:
 
 
 def _default(field: types.Field) -> dict[str, Any]:
-    return {} if field.default in (msgspec.NODEFAULT, None, "") else {"default": field.default}
+    if field.default in (msgspec.NODEFAULT, None, ""):
+        return {}
+    if isinstance(field.type, types.Metadata) and field.type.extra == {"form": "size"}:
+        return {"default": f"{field.default >> 30}G"}
+    return {"default": field.default}

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from msgspec import inspect as types
 
 from cauce.core.errors import ConfigError
+from cauce.core.hosts import read_host
 from cauce.core.settings import WORKTREE, Settings
 
 S = TypeVar("S", bound=Settings)
@@ -25,6 +26,9 @@ S = TypeVar("S", bound=Settings)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
 _SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
+_BYTES = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+_SIZE = re.compile(r"(\d{1,6}(?:\.\d{1,6})?) ?([kmgt])i?b?")
+_LEAST_SIZE = 32 << 20
 _SPAN = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) ?(ms|[a-z]+?)s?(?![a-z]) ?")
 
 
@@ -136,7 +140,11 @@ def _unknown_key(key: str, known: Mapping[str, object]) -> str:
 
 
 def _read_union(value: object, shape: types.UnionType, base: Path) -> object:
-    *others, last = (each for each in shape.types if not isinstance(each, types.NoneType))
+    options = [each for each in shape.types if not isinstance(each, types.NoneType)]
+    if len(options) > 1 and isinstance(value, str):
+        # The last one's error is shown, and a single word was not meant as a section.
+        options = [each for each in options if not isinstance(each, types.StructType)]
+    *others, last = options
     for option in others:
         with suppress(ConfigError):
             return _read(value, option, base)
@@ -186,6 +194,25 @@ def _duration(text: str, base: Path) -> object:
     return sum(float(amount) * _SECONDS[unit] for amount, unit in spans)
 
 
+def _size(text: str, base: Path) -> int:
+    found = _SIZE.fullmatch(text.lower())
+    if not found:
+        raise ConfigError(f"`{text}` is not a size. Write it with a unit, as 512M or 4G.")
+    size = int(float(found[1]) * _BYTES[found[2]])
+    if size < _LEAST_SIZE:
+        raise ConfigError(f"{text} is too small. Use {_LEAST_SIZE >> 20}M or more.")
+    return size
+
+
+def _host(text: str, base: Path) -> str:
+    if (host := read_host(text, pattern=True)) is None:
+        raise ConfigError(
+            f"`{text}` is not a host. Write it as example.org, *.example.org or 127.0.0.1:5432, "
+            "with no https:// and no path."
+        )
+    return str(host)
+
+
 def _path(text: str, base: Path) -> str:
     if text.replace(" ", "").lower() == WORKTREE:
         return WORKTREE
@@ -231,6 +258,8 @@ def _function(text: str, base: Path) -> str:
 _FORMS = {
     "function": _function,
     "duration": _duration,
+    "size": _size,
+    "host": _host,
     "path": _path,
     "program": _program,
     "env": _env_name,

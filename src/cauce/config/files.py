@@ -5,18 +5,21 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
+from cauce import nofollow
 from cauce.core.errors import ConfigError
 from cauce.core.settings import ModelSettings
 
 MAX_FILE_BYTES = 1024 * 1024
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, follow_links: bool = True) -> str:
     """A UTF-8 file of at most 1 MiB, with or without a BOM, with any line ending."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path} is over the limit of 1 MiB. Shorten it.")
-        return path.read_text(encoding="utf-8-sig")
+        file = path.open("rb") if follow_links else nofollow.open_file(path)
+        with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+            return text.read()
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:

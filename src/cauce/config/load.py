@@ -237,6 +237,10 @@ class Config:
         inherited = {key: getattr(own, key) for key in RULE_KEYS if key not in given}
         settings = with_inherited_rules(settings, inherited)
         ToolRules(settings)  # Raises for a rule that names no tool.
+        if settings.sandbox_settings != own.sandbox_settings:
+            raise ConfigError(
+                "an agent has one sandbox for all of its models. Move `sandbox` to the agent."
+            )
         if settings.working_dir != own.working_dir and given.keys() & set(RULE_KEYS):
             raise ConfigError(
                 "its rules would hold in the agent's folder, where a conversation stays. "

@@ -108,6 +108,8 @@ class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
     """Why it is asked whatever the rules and grants say."""
     call: str = ""
     """The id of the `PreExecutedToolCall` that waits for the answer, where that is known."""
+    lasting: bool = False
+    """Its grants may also be given to the agent, for all conversations from now on."""
 
 
 class Option(msgspec.Struct, frozen=True):

@@ -1,10 +1,10 @@
-"""What a person's `always` allows for the rest of a conversation."""
+"""What a person's `always` allows for the rest of a conversation, and `forever` beyond it."""
 
 from typing import Literal
 
 import msgspec
 
-GrantKind = Literal["prefix", "command", "line", "edits", "file", "tool"]
+GrantKind = Literal["prefix", "command", "line", "edits", "file", "tool", "host"]
 
 
 class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -20,6 +20,7 @@ class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
     | `edits`   | writes in the folder                                      |
     | `file`    | writes to that one file                                   |
     | `tool`    | calls of that tool; for a file tool, within the folder    |
+    | `host`    | connections from the sandbox to that host                 |
     """
 
     kind: GrantKind

@@ -1,9 +1,10 @@
-"""The contract of the launcher, through which cauce starts every program."""
+"""The contract of the launcher, plain or sandboxed, through which cauce starts every program."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
@@ -98,3 +99,54 @@ class Launcher(Protocol):
 
         `stderr` is given its standard error. With `share_stderr`, it writes to this process's.
         """
+
+    def sharing(self, folder: Path) -> "Launcher":
+        """One whose programs can also use this folder of cauce's."""
+
+
+class Clock(Protocol):
+    """A time limit that does not count the time in which a person is asked."""
+
+    def pause(self, paused: bool, reason: str = "") -> None: ...
+
+
+Service = Callable[[], Any]
+"""Makes the asyncio protocol that serves one connection."""
+
+
+class Sandbox(Launcher, Protocol):
+    """The launcher of one conversation, whose programs are confined to its folder."""
+
+    @property
+    def home(self) -> Path | None:
+        """Its HOME, which has the same path inside and outside."""
+
+    @property
+    def is_asking(self) -> bool:
+        """Whether a person is being asked about a host."""
+
+    def can_read(self, path: Path) -> bool:
+        """Whether a program inside sees the same file as cauce does at this resolved path."""
+
+    def can_write(self, path: Path) -> bool: ...
+
+    def for_agent_cli(self, binary: str, env: Mapping[str, str], api: Service) -> Launcher:
+        """One that shows `binary`, sets `env`, and serves `api` at `MODEL_PORT` on loopback."""
+
+    def pausing(self, clock: Clock) -> AbstractContextManager[None]:
+        """In the block, the clock stops whenever a person is asked about a host."""
+
+    async def after_command(self) -> str:
+        """What the model must be told: of a host that was refused, or a limit that was hit.
+
+        It waits for the answer about any host that the command asked for.
+        """
+
+
+def pausing_for(sandbox: Sandbox | None, clock: Clock) -> AbstractContextManager[None]:
+    return sandbox.pausing(clock) if sandbox else nullcontext()
+
+
+# Above the ports that Linux hands out, and far from those of development servers.
+PROXY_PORT = 61080
+MODEL_PORT = 61081

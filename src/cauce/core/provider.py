@@ -12,7 +12,7 @@ import msgspec
 from cauce.core.environment import Environment
 from cauce.core.events import Fault, Final, FinishReason, Retract, StreamEvent, TextDelta, Usage
 from cauce.core.messages import Message, ToolCall
-from cauce.core.processes import Launcher
+from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.session import Session
 from cauce.core.settings import ModelSettings
@@ -68,6 +68,8 @@ class SessionSpec:
     workdir: Path
     tools: Tools | None = None
     """Those that cauce runs, to be offered beside the provider's own."""
+    sandbox: Sandbox | None = None
+    """If there is one, every program of the session must be started through it."""
 
 
 class Provider(ABC):
@@ -79,6 +81,8 @@ class Provider(ABC):
     supports_streaming: bool = False
     supports_streaming_tool_events: bool = False
     """Whether tool events arrive in mid-stream, and not only at the end."""
+    supports_sandbox: bool = False
+    """Whether `open_session` heeds `SessionSpec.sandbox`. If not, `sandbox` is refused."""
     context_tokens: int | None = None
     """If known, a conversation is compacted before it outgrows this."""
     linger_secs: float = 0.0

@@ -10,6 +10,7 @@ from typing import Protocol
 import msgspec
 
 from cauce.core.events import SessionEvent
+from cauce.core.grants import Grant
 from cauce.core.messages import Message
 from cauce.core.settings import BudgetSettings
 
@@ -56,6 +57,8 @@ class Turn(msgspec.Struct, frozen=True):
     """What is left of the budgets. With one, a session prices each step; a worker also stops."""
     rejoin: bool = False
     """The turn was begun before a restart. Its events are wanted again, from the first."""
+    lasting_grants: list[Grant] = msgspec.field(default_factory=list)
+    """What people have allowed this agent in every conversation."""
 
 
 class Answer(msgspec.Struct, frozen=True):

@@ -20,6 +20,10 @@ Location = Annotated[str, Meta(min_length=1, extra={"form": "path"})]
 """A path. Made absolute against the config file's folder."""
 Program = Annotated[str, Meta(min_length=1, extra={"form": "program"})]
 """A name to look up on PATH, or a `Location` if it holds a slash."""
+Size = Annotated[int, Meta(extra={"form": "size"})]
+"""Bytes. Written with a unit, as `512M` or `4G`."""
+HostPattern = Annotated[str, Meta(extra={"form": "host"})]
+"""A name, `*.` and a name, or an address; each perhaps with a port."""
 EnvName = Annotated[str, Meta(extra={"form": "env"})]
 Url = Annotated[str, Meta(extra={"form": "url"})]
 """An http or https address, without its trailing slash."""
@@ -56,6 +60,21 @@ class WorktreeSettings(Settings, frozen=True, kw_only=True):
     base: Annotated[str, doc("The ref that new branches start from.")] = "HEAD"
     setup: Annotated[str | None, doc("A shell command run once in each new worktree.")] = None
     shared: Annotated[bool, doc("One worktree for the agent, not one per conversation.")] = False
+
+
+class SandboxSettings(Settings, frozen=True, kw_only=True):
+    """An agent's `sandbox` section: what is let in, and how much may be used."""
+
+    hosts: Annotated[list[HostPattern], doc("Reached unasked, as `name` or `name:port`.")] = (
+        msgspec.field(default_factory=list)
+    )
+    read: Annotated[list[Location], doc("More files and folders to see, read-only.")] = (
+        msgspec.field(default_factory=list)
+    )
+    memory: Annotated[Size, doc("For all that runs in it. `/tmp` holds half as much.")] = 4 << 30
+    processes: Annotated[
+        Annotated[int, Meta(ge=16, le=1_000_000)], doc("Processes and threads at once.")
+    ] = 512
 
 
 class McpServerSettings(Settings, frozen=True, kw_only=True):
@@ -124,6 +143,9 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     worktree: Annotated[WorktreeSettings, doc("How `{{worktree}}` is made.")] = msgspec.field(
         default_factory=WorktreeSettings
     )
+    sandbox: Annotated[
+        bool | SandboxSettings, doc("Confine the agent: `true`, or the keys below.")
+    ] = False
     allowed_tools: Annotated[list[str] | None, doc("Tools that run unasked.")] = None
     ask_tools: Annotated[list[str] | None, doc("Tools that ask a person first.")] = None
     max_turns: Annotated[Count | None, doc("Model calls per message. Default: no cap.")] = None
@@ -162,11 +184,22 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     )
 
     @property
+    def sandbox_settings(self) -> SandboxSettings | None:
+        if isinstance(self.sandbox, SandboxSettings):
+            return self.sandbox
+        return SandboxSettings() if self.sandbox else None
+
+    @property
     def key_variable(self) -> str | None:
         """One vendor's key never goes to another, as it would if only `model` was changed."""
         own = VENDOR_KEYS.get(self.vendor)
         strays = self.api_key_env in VENDOR_KEYS.values() and not getattr(self, "base_url", None)
         return own if strays else self.api_key_env or own
+
+    @property
+    def credential_variables(self) -> set[str]:
+        """All that could pay for the model. None of them enters a sandbox."""
+        return {self.key_variable} if self.key_variable else set()
 
     def __post_init__(self) -> None:
         for name in self.mcp_servers:

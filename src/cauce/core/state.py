@@ -55,6 +55,10 @@ FALLBACK_MODEL = TextKey("fallback_model")
 """The one that last took a turn over. What that turn spends from then on is booked to it."""
 WORKDIR = TextKey("workdir")
 WORKTREE_REPOSITORY = TextKey("worktree_repo")
+IN_CLONE = TextKey("worktree_is_clone")
+"""Set once its worktree is a private clone."""
+SANDBOX_HOME = TextKey("sandbox_home")
+"""The name of its HOME in the sandbox."""
 WORKER = TextKey("worker")
 STOP_OWED = TextKey("stop_owed")
 """The id of a stopped turn whose worker may not have heard of it."""

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from cauce.core.events import ApprovalRequest, Question, Request
 from cauce.core.session import Answer
-from cauce.output.prompts import ALWAYS, NO, YES
+from cauce.output.prompts import ALWAYS, FOREVER, NO, YES
 
 _WORDS = {
     **dict.fromkeys(("y", "yes", "allow", "allow once", "approve", "ok", "✅", "👍"), YES),
     **dict.fromkeys(("always", "♾"), ALWAYS),
+    **dict.fromkeys(("forever", "📌"), FOREVER),
     **dict.fromkeys(("n", "no", "deny", "❌", "👎"), NO),
 }
 # Without punctuation after it, `no` may begin "no problem, go ahead".
@@ -18,8 +19,8 @@ _NO_WITH_REASON = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ATTEMPT = re.compile(
-    r"[/!]?(?:y|n|yes|yeah|yep|no|nope|ok|okay|sure|always|allow|approved?|deny|go ahead)\b"
-    r"|[✅👍❌👎♾]",
+    r"[/!]?(?:y|n|yes|yeah|yep|no|nope|ok|okay|sure|always|forever|allow|approved?|deny)\b"
+    r"|[/!]?go ahead\b|[✅👍❌👎♾📌]",
     re.IGNORECASE,
 )
 _EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
@@ -51,6 +52,8 @@ def tries_to_answer(request: Request, text: str) -> bool:
 
 def _read_approval(request: ApprovalRequest, text: str) -> Verdict | None:
     word = _WORDS.get(_bare(text).lower().rstrip(".!"))
+    if word == FOREVER and request.lasting:
+        return Verdict(Answer(request.id, True), FOREVER, "✅ Allowed for this agent from now on")
     if word == ALWAYS and request.grants:
         return Verdict(Answer(request.id, True), ALWAYS, "✅ Allowed for this conversation")
     if word in (YES, ALWAYS):

@@ -132,7 +132,7 @@ class Approvals:
             self._arrived.clear()
             while self._requests:
                 request = next(iter(self._requests.values()))
-                if self._conversation.has_granted(request):
+                if await self._conversation.has_granted(request):
                     verdict = Verdict(Answer(request.id, True), "earlier grant", "")
                 else:
                     with self._reply.waiting_for_person():

@@ -14,7 +14,7 @@ from typing import Protocol
 from cauce.core.channel import Address, Incoming, MenuEntry
 from cauce.core.events import FileSent
 from cauce.core.messages import Message
-from cauce.core.state import MODEL, OPEN_WITH, WORKDIR, WORKER, WorktreeRecord
+from cauce.core.state import MODEL, OPEN_WITH, SANDBOX_HOME, WORKDIR, WORKER, WorktreeRecord
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output import wording
@@ -121,6 +121,7 @@ async def _status(call: Invocation) -> str:
         "Worker": literal(WORKER.read(state)),
         "Folder": folder and code_span(folder),
         "Branch": branch and code_span(branch),
+        "Sandbox": SANDBOX_HOME.read(state) and "on",
     }
     text = "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items() if fact)
     if opener := OPEN_WITH.read(state):
@@ -156,6 +157,23 @@ async def _usage(call: Invocation) -> str:
     if limits := ", ".join(f"${usd:g} {per}" for per, usd in budgets.items() if usd):
         lines.append(f"- **Budget:** {limits}")
     return "\n".join(lines)
+
+
+async def _permissions(call: Invocation) -> str:
+    lasting = (await call.room.conversation()).lasting_grants
+    grants = await lasting.all()
+    action, _, subject = call.argument.casefold().partition(" ")
+    revoked = [each for each in grants if action == "revoke" and each.label == subject.strip()]
+    for grant in revoked:
+        await lasting.revoke(grant)
+    if revoked:
+        return f"{code_span(revoked[0].label)} is no longer allowed from the next turn on."
+    if not grants:
+        return "This agent has no lasting grant."
+    heading = "There is no such grant. Allowed" if call.argument else "Allowed"
+    lines = [f"- {code_span(label)}" for label in dict.fromkeys(each.label for each in grants)]
+    how = "`/permissions revoke HOST` takes one back."
+    return "\n".join([f"{heading} in all of this agent's conversations:", "", *lines, "", how])
 
 
 async def _retry(call: Invocation) -> str | StartTurn:
@@ -239,6 +257,13 @@ COMMANDS = {
         Command("status", "Show the model, the branch and what is going on", _status, waits=False),
         Command("model", "Show or change the model", _model, argument="Its name"),
         Command("usage", "Show tokens and cost", _usage, waits=False),
+        Command(
+            "permissions",
+            "List or revoke lasting grants",
+            _permissions,
+            waits=False,
+            argument="revoke HOST",
+        ),
         Command("retry", "Send the last message again", _retry),
         Command("compact", "Summarise the conversation to make room", _compact),
         Command("diff", "Show what this conversation has changed", _diff, waits=False),

@@ -17,6 +17,7 @@ from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
 from cauce.store.conversations import Conversations, StoredConversation, StoredTurn
 from cauce.store.database import Database
+from cauce.store.grants import LastingGrants
 from cauce.threads import on_daemon_thread
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Conversation:
         """The turns that an earlier process left without an end."""
         stored.state = with_typed_grants(stored.state, agent.name)
         stored.state |= LEARNT.entry(self.learnt.values)
+        self.lasting_grants = LastingGrants(db, agent.name)
         self._stored = stored
         self._store = Conversations(db)
         self._preparing: asyncio.Task[None] | None = None
@@ -85,10 +87,13 @@ class Conversation:
         self._drop(turn_id)
         await self._store.forget_turn(turn_id)
 
-    def has_granted(self, request: Request) -> bool:
+    async def has_granted(self, request: Request) -> bool:
         if not isinstance(request, ApprovalRequest) or not request.grants:
             return False
-        return set(request.grants) <= set(GRANTS.read(self.state))
+        held = GRANTS.read(self.state)
+        if request.lasting:
+            held += await self.lasting_grants.all()
+        return set(request.grants) <= set(held)
 
     async def grant(self, grants: Iterable[Grant]) -> None:
         held = dict.fromkeys([*GRANTS.read(self.state), *grants])

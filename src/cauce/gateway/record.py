@@ -25,7 +25,7 @@ from cauce.core.state import FALLBACK_MODEL, MAY_HAVE_ACTED
 from cauce.gateway.answers import Verdict
 from cauce.gateway.conversation import Conversation
 from cauce.output.learnt import MAX_VALUES
-from cauce.output.prompts import ALWAYS
+from cauce.output.prompts import ALWAYS, FOREVER
 from cauce.store.accounts import Accounts, Spender
 from cauce.store.conversations import Conversations, StoredTurn
 from cauce.store.database import Change
@@ -139,6 +139,8 @@ class TurnRecord:
         await self._accounts.record(self._spender, request, verdict.person, verdict.outcome)
         if verdict.outcome == ALWAYS:
             await self.conversation.grant(request.grants)
+        elif verdict.outcome == FOREVER:
+            await self.conversation.lasting_grants.add(request.grants)
         if verdict.answer and verdict.answer.allowed:
             await self._save(self.progress.allow(request.id))
 
@@ -168,14 +170,15 @@ class TurnRecord:
         self.conversation.add_to_history(self.turn.id, self.turn.message, final)
 
     async def with_allowance(self) -> Turn:
-        """The turn, with what is left of the budgets."""
+        """The turn, with what is left of the budgets, and what its agent is allowed for good."""
         budget = self._agent.budget
         limits = []
         if budget.per_turn_usd is not None:
             limits.append(budget.per_turn_usd)
         if budget.per_day_usd is not None:
             limits.append(budget.per_day_usd - await self._spent_today())
-        return replace(self.turn, allowance_usd=min(limits, default=None))
+        lasting = await self.conversation.lasting_grants.all()
+        return replace(self.turn, allowance_usd=min(limits, default=None), lasting_grants=lasting)
 
     async def over_budget(self) -> str | None:
         """Why the turn may spend no more, if it may not."""

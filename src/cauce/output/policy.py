@@ -120,6 +120,8 @@ class OutputPolicy:
             choices = [Choice(prompts.YES, Cleared("Allow once"), "✅")]
             if request.grants:
                 choices.append(Choice(prompts.ALWAYS, Cleared("Allow for this conversation"), "♾️"))
+            if request.lasting:
+                choices.append(Choice(prompts.FOREVER, Cleared("Allow for this agent"), "📌"))
             choices.append(Choice(prompts.NO, Cleared("Deny"), "❌"))
         else:
             text = await self.redact_paced(raw := prompts.question_text(request))

@@ -7,7 +7,7 @@ from cauce.output.fences import code_block, code_span, literal
 from cauce.output.prompt_masks import safe_masks, spelt_out
 from cauce.output.scanner import MASK, Scanner, masked
 
-YES, ALWAYS, NO = "yes", "always", "no"
+YES, ALWAYS, FOREVER, NO = "yes", "always", "forever", "no"
 
 
 def approval_text(request: ApprovalRequest, scanner: Scanner | None) -> str:
@@ -23,6 +23,12 @@ def approval_text(request: ApprovalRequest, scanner: Scanner | None) -> str:
         lines.append("Secret values are masked here; the real ones will be used.")
     if not request.grants:
         return "\n\n".join([*lines, f"Answer **{YES}** or **{NO}**."])
+    if request.lasting:
+        how = (
+            f"Answer **{YES}** (this time), **{ALWAYS}** (for this conversation), "
+            f"**{FOREVER}** (for this agent from now on) or **{NO}**."
+        )
+        return "\n\n".join([*lines, how])
     if request.grants[0].kind == "line":
         scope = "exactly this command"
     else:
@@ -36,6 +42,8 @@ def how_to_answer(request: Request) -> str:
     if isinstance(request, Question):
         return "Answer the question with a number, or in your own words."
     words = f"**{YES}**, **{ALWAYS}**" if request.grants else f"**{YES}**"
+    if request.lasting:
+        words += f", **{FOREVER}**"
     return f"Answer just {words} or **{NO}**, or give a reason as in “{NO}, use a copy”."
 
 

@@ -33,7 +33,27 @@ def run_by_git(path: Path, environ: Environment) -> bool:
     return any(_run_in(checkout, path, environ) for checkout in checkouts or [path.parent])
 
 
+def used_by_git(checkout: Path, environ: Environment) -> list[Path]:
+    """Its configs, its folders of hooks, and what the hooks are links to."""
+    configs, hook_folders, _ = _set_up_in(checkout, environ)
+    return [*configs, *hook_folders, *map(resolved, _hooks_in(hook_folders))]
+
+
 def _run_in(checkout: Path, path: Path, environ: Environment) -> bool:
+    configs, hook_folders, commands = _set_up_in(checkout, environ)
+    # A hook is often a link to a script in the repository, or calls one.
+    hooks = _hooks_in(hook_folders)
+    if is_among(path, [*configs, *map(resolved, hooks)]) or is_among(path.parent, hook_folders):
+        return True
+    return is_run_by(path, "\n".join([*commands, *map(small_text, hooks)]), checkout, environ)
+
+
+def _hooks_in(folders: list[Path]) -> list[Path]:
+    return [hook for each in folders for hook in each.glob("*") if hook.suffix != ".sample"]
+
+
+def _set_up_in(checkout: Path, environ: Environment) -> tuple[list[Path], list[Path], list[str]]:
+    """Its config files, its folders of hooks, and the values that may be commands."""
     own, shared = _git_folders(checkout)
     configs = [
         *_user_configs(environ),
@@ -48,11 +68,7 @@ def _run_in(checkout: Path, path: Path, environ: Environment) -> bool:
             configs.append(_place(value, config.parent, environ))
         elif key not in _NO_COMMANDS:
             commands.append(value.replace('"', ""))
-    # A hook is often a link to a script in the repository, or calls one.
-    hooks = [hook for each in hook_folders for hook in each.glob("*") if hook.suffix != ".sample"]
-    if is_among(path, [*configs, *map(resolved, hooks)]) or is_among(path.parent, hook_folders):
-        return True
-    return is_run_by(path, "\n".join([*commands, *map(small_text, hooks)]), checkout, environ)
+    return configs, hook_folders, commands
 
 
 def _git_folders(checkout: Path) -> tuple[Path, Path]:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Self
 
 from cauce.core.environment import Environment
 from cauce.core.grants import Grant
-from cauce.core.rules import Boundary, Ruling
+from cauce.core.processes import Sandbox
+from cauce.core.rules import Boundary, Ruling, Verdict
 from cauce.permissions.actions import (
     Action,
     Fetch,
@@ -33,6 +35,21 @@ class Judge:
     workdir: Path
     environ: Environment = field(repr=False, compare=False)
     """The service's. It says where the home folder, commands and other programs' settings are."""
+    sandboxed: bool = False
+    """Then a path outside the folder leads only to what the sandbox shows."""
+
+    @classmethod
+    def within(
+        cls,
+        sandbox: Sandbox | None,
+        rules: ToolRules,
+        boundary: Boundary,
+        workdir: Path,
+        environ: Environment,
+    ) -> Self:
+        if sandbox is None:
+            return cls(rules, boundary, workdir, environ)
+        return cls(rules, boundary, workdir, {**environ, "HOME": str(sandbox.home)}, True)
 
     def resolve(self, written: str | Path) -> Path:
         """Where a path leads. Raises `OSError`, `ValueError` or `RuntimeError` if nowhere."""
@@ -65,7 +82,7 @@ class Judge:
 
     def _on_read(self, action: ReadPath) -> Ruling:
         tool, path = action.tool, action.path
-        verdict = self.rules.judge_file(tool, path, self.workdir, self.boundary)
+        verdict = self._on_path(tool, path)
         outside = not path.is_relative_to(self.workdir)
         if outside or self.rules.has_narrower_rule(tool, path, self.workdir):
             return Ruling(verdict)
@@ -73,16 +90,29 @@ class Judge:
 
     def _on_write(self, action: WritePath) -> Ruling:
         tool, path = action.tool, action.path
-        verdict = self.rules.judge_file(tool, path, self.workdir, self.boundary)
+        verdict = self._on_path(tool, path)
         if verdict == "deny":
             return Ruling(verdict)
-        if reason := why_trusted(path, self.workdir, self.boundary, self.environ):
+        if reason := self._why_trusted(path):
             return Ruling("ask", reason=reason)
         if not path.is_relative_to(self.workdir):
             return Ruling(verdict)
         if self.rules.has_narrower_rule(tool, path, self.workdir):
             return Ruling(verdict, (Grant("file", str(path.relative_to(self.workdir))),))
         return Ruling(verdict, (Grant("edits"),))
+
+    def _on_path(self, tool: str, path: Path) -> Verdict:
+        verdict = self.rules.judge_file(tool, path, self.workdir, self.boundary)
+        # Inside, a path such as /proc/self/cwd/x can lead back to a file that a pattern guards.
+        if verdict == "ask" and self.sandboxed and not self.rules.asking_patterns(tool):
+            return "allow"
+        return verdict
+
+    def _why_trusted(self, path: Path) -> str | None:
+        """Such a file is as good as a command, which a sandbox may allow anyway."""
+        if self.sandboxed and self.rules.judge("Bash") == "allow":
+            return None
+        return why_trusted(path, self.workdir, self.boundary, self.environ)
 
     def _on_send(self, action: SendPath) -> Ruling:
         if self.boundary.protects(action.path) or not action.path.is_relative_to(self.workdir):

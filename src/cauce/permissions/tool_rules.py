@@ -58,7 +58,9 @@ class ToolRules:
         allowed, asking = settings.allowed_tools or [], settings.ask_tools or []
         if settings.allowed_tools is None and settings.ask_tools is None:
             asking = list(_added(settings))
-            if settings.working_dir:
+            if settings.sandbox:
+                allowed = ["read_file", "write_file", "bash", "git", "send_file"]
+            elif settings.working_dir:
                 allowed, asking = ["read_file"], ["write_file", "bash", *asking]
         own = _own_names(settings)
         self._rules = [

@@ -40,6 +40,7 @@ _BY_NAME = {
         *(".zshenv", ".zprofile", ".zshrc", ".zlogin"),
     },
 }
+TRUSTED_NAMES = frozenset().union(*_BY_NAME.values())
 _CLI_FILES = (".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
 
 

@@ -2,8 +2,11 @@
 
 import asyncio
 import signal
+import socket
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack
+from functools import partial
 from typing import cast
 
 from cauce.core.lines import Lines, LineTooLong
@@ -88,6 +91,20 @@ class PipedChild(ProcessGroup):
         finally:
             await self._clean_up()
 
+    async def connect_sockets(self, its_ends: ExitStack, ours: AsyncExitStack) -> tuple[int, int]:
+        """Before it starts: a standard input and output for it that are sockets, not pipes."""
+        loop = asyncio.get_running_loop()
+        our_input, its_input = socket.socketpair()
+        our_output, its_output = socket.socketpair()
+        its_ends.enter_context(its_input)
+        its_ends.enter_context(its_output)
+        self._stdin, _ = await loop.connect_write_pipe(partial(_Stream, self, _STDIN), our_input)
+        ours.callback(self._stdin.close)
+        self._stdout, _ = await loop.connect_read_pipe(partial(_Stream, self, _STDOUT), our_output)
+        ours.callback(self._stdout.close)
+        self._open_pipes.add(_STDOUT)
+        return its_input.fileno(), its_output.fileno()
+
     def _signal(self, number: signal.Signals) -> None:
         if not self._exited.is_set():
             super()._signal(number)
@@ -95,9 +112,10 @@ class PipedChild(ProcessGroup):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         pipe = self._transport.get_pipe_transport
-        self._stdin = cast(asyncio.WriteTransport, pipe(_STDIN))
-        self._stdout = cast(asyncio.ReadTransport, pipe(_STDOUT))
-        self._open_pipes = {fd for fd in (_STDOUT, _STDERR) if pipe(fd)}
+        if pipe(_STDIN):
+            self._stdin = cast(asyncio.WriteTransport, pipe(_STDIN))
+            self._stdout = cast(asyncio.ReadTransport, pipe(_STDOUT))
+        self._open_pipes |= {fd for fd in (_STDOUT, _STDERR) if pipe(fd)}
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == _STDERR:
@@ -135,3 +153,23 @@ class PipedChild(ProcessGroup):
 
     def resume_writing(self) -> None:
         self._writable.set()
+
+
+class _Stream(asyncio.Protocol):
+    """Tells a child what happens on a socket, as asyncio does for a pipe."""
+
+    def __init__(self, child: PipedChild, fd: int) -> None:
+        self._child = child
+        self._fd = fd
+
+    def data_received(self, data: bytes) -> None:
+        self._child.pipe_data_received(self._fd, data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._child.pipe_connection_lost(self._fd, exc)
+
+    def pause_writing(self) -> None:
+        self._child.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._child.resume_writing()

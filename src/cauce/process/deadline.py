@@ -32,6 +32,7 @@ class Deadline:
         self._reason: Reason | None = None
         self._waiter: asyncio.Task[Any] | None = None
         self._cancelled = False
+        self._pauses: set[str] = set()
 
     def __enter__(self) -> Self:
         self.pause(False)
@@ -41,12 +42,17 @@ class Deadline:
         self.pause(True)
         self._left = None
 
-    def pause(self, paused: bool) -> None:
-        if paused and self._timer:
+    def pause(self, paused: bool, reason: str = "") -> None:
+        """The clock runs again once each reason for a pause is over."""
+        if paused:
+            self._pauses.add(reason)
+        else:
+            self._pauses.discard(reason)
+        if self._pauses and self._timer:
             self._left = self._timer.when() - self._loop.time()
             self._timer.cancel()
             self._timer = None
-        elif not paused and not self._timer and self._left is not None:
+        elif not self._pauses and not self._timer and self._left is not None:
             self._timer = self._loop.call_later(self._left, self.stop, "timeout")
 
     def stop(self, reason: Reason = "cancelled") -> None:

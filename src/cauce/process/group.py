@@ -28,7 +28,7 @@ class ProcessGroup(asyncio.SubprocessProtocol):
     def exit_code(self) -> int | None:
         return self._transport.get_returncode()
 
-    async def exits_within(self, seconds: float) -> bool:
+    async def exits_within(self, seconds: float | None) -> bool:
         return await is_set_within(self._exited, seconds)
 
     async def end(self, grace_secs: float) -> None:

@@ -3,17 +3,26 @@
 import asyncio
 import os
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from cauce.core.processes import Child, Completed
+from cauce.core.processes import Child, Clock, Completed
 from cauce.process import child, orphans
 from cauce.process.capture import Capture
+from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.process.group import ProcessGroup
 from cauce.waiting import wait_out
 
@@ -22,14 +31,30 @@ GRACE_SECONDS = 1.0
 G = TypeVar("G", bound=ProcessGroup)
 
 
-class PlainLauncher:
-    """A `Launcher` whose programs run with all the rights of this process. A service owns one.
+@dataclass(frozen=True)
+class Program:
+    """What is really started for a command."""
 
-    `owner` begins the mark of each program, by which the next service finds what this one left.
-    """
+    argv: Sequence[str]
+    cwd: Path | None
+    env: Mapping[str, str]
+    pass_fds: Sequence[int] = ()
+    over_sockets: bool = False
+    """A pipe can be opened again through /proc, by any process that sees the program."""
 
-    def __init__(self, owner: str | None = None) -> None:
-        self.owner = owner or orphans.new_owner()
+
+class BaseLauncher(ABC):
+    """Starts, watches and ends programs. A subclass says how a command is wrapped."""
+
+    @abstractmethod
+    def prepare(self, program: Program, sweep: bool, stack: AsyncExitStack) -> Program:
+        """What to start in its place. `stack` unwinds when that has ended."""
+
+    def pausing(self, clock: Clock) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def sharing(self, folder: Path) -> Self:
+        return self
 
     async def run(
         self,
@@ -44,23 +69,25 @@ class PlainLauncher:
         sweep: bool = False,
     ) -> Completed:
         async with AsyncExitStack() as stack:
-            if sweep:
-                env = self._marked(env, stack)
+            program = self.prepare(Program(argv, cwd, env), sweep, stack)
             watcher = await stack.enter_async_context(_watching(0)) if tether else None
             capture = await _spawn(
                 partial(Capture, max_output),
-                argv,
+                program,
                 watcher,
-                cwd=cwd,
-                env=env,
                 stdin=DEVNULL,
+                stdout=PIPE,
                 stderr=STDOUT if merge_stderr else PIPE,
             )
+            timed_out = False
             try:
-                in_time = await capture.exits_within(timeout)
+                with Deadline(timeout) as deadline, self.pausing(deadline):
+                    await deadline.within(capture.exits_within(None))
+            except TurnInterrupted:
+                timed_out = True
             finally:
                 await capture.end(GRACE_SECONDS)
-        return capture.completed(timed_out=not in_time)
+        return capture.completed(timed_out)
 
     async def start(
         self,
@@ -74,27 +101,38 @@ class PlainLauncher:
     ) -> Child:
         stack = AsyncExitStack()
         try:
-            if sweep:
-                env = self._marked(env, stack)
+            program = self.prepare(Program(argv, cwd, env), sweep, stack)
             watcher = await stack.enter_async_context(_watching(child.TERM_GRACE_SECS))
-            return await _spawn(
-                partial(child.PipedChild, stderr, watcher.dismiss, stack.aclose),
-                argv,
-                watcher,
-                cwd=cwd,
-                env=env,
-                stdin=PIPE,
-                stderr=None if share_stderr else PIPE,
-            )
+            piped = child.PipedChild(stderr, watcher.dismiss, stack.aclose)
+            with ExitStack() as its_ends:
+                stdin = stdout = PIPE
+                if program.over_sockets:
+                    stdin, stdout = await piped.connect_sockets(its_ends, stack)
+                errors = None if share_stderr else PIPE
+                return await _spawn(
+                    lambda: piped, program, watcher, stdin=stdin, stdout=stdout, stderr=errors
+                )
         except BaseException:
             await stack.aclose()
             raise
 
-    def _marked(self, env: Mapping[str, str], stack: AsyncExitStack) -> Mapping[str, str]:
-        """`env` with a new mark. Whatever carries the mark is killed when `stack` unwinds."""
+
+class PlainLauncher(BaseLauncher):
+    """A `Launcher` whose programs run with all the rights of this process. A service owns one.
+
+    `owner` begins the mark of each program, by which the next service finds what this one left.
+    """
+
+    def __init__(self, owner: str | None = None) -> None:
+        self.owner = owner or orphans.new_owner()
+
+    def prepare(self, program: Program, sweep: bool, stack: AsyncExitStack) -> Program:
+        """With `sweep` it gets a new mark, and whatever carries that is killed at its end."""
+        if not sweep:
+            return program
         mark = orphans.new_mark(self.owner)
         stack.push_async_callback(asyncio.to_thread, orphans.sweep, mark)
-        return {**env, orphans.MARK: mark}
+        return replace(program, env={**program.env, orphans.MARK: mark})
 
 
 @dataclass(frozen=True)
@@ -147,7 +185,7 @@ async def _watching(grace_secs: float) -> AsyncIterator[_Watcher]:
 
 
 async def _spawn(
-    protocol: Callable[[], G], argv: Sequence[str], watcher: _Watcher | None, **options: Any
+    protocol: Callable[[], G], program: Program, watcher: _Watcher | None, **streams: Any
 ) -> G:
     """Start a program in a session of its own, so that Ctrl-C in a terminal reaches cauce alone.
 
@@ -157,11 +195,13 @@ async def _spawn(
     starting = asyncio.create_task(
         asyncio.get_running_loop().subprocess_exec(
             protocol,
-            *argv,
-            stdout=PIPE,
+            *program.argv,
+            cwd=program.cwd,
+            env=program.env,
+            pass_fds=program.pass_fds,
             start_new_session=True,
             preexec_fn=watcher.send_group_id if watcher else None,
-            **options,
+            **streams,
         )
     )
     try:

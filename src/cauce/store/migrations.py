@@ -113,6 +113,13 @@ STEPS: list[list[str]] = [
             PRIMARY KEY (channel, key)
         )""",
     ],
+    [
+        """CREATE TABLE lasting_grants (
+            agent TEXT NOT NULL,  -- whose conversations it holds in
+            grant TEXT NOT NULL,  -- JSON: the Grant
+            PRIMARY KEY (agent, grant)
+        )""",
+    ],
 ]
 
 

@@ -1,4 +1,4 @@
-"""`bash` and `git`. Neither is a sandbox."""
+"""`bash` and `git`. They are confined only if the agent has a sandbox."""
 
 import shlex
 from collections.abc import AsyncGenerator
@@ -80,6 +80,8 @@ class Bash(Tool):
             output = without_cut_line(output)
             dropped = done.dropped + len(done.stdout) - len(output.encode())
             output = f"[The first {dropped:,} bytes are left out.]\n{output}"
+        if self._context.sandbox and (notes := await self._context.sandbox.after_command()):
+            output = f"{output}\n{notes}"
         if done.timed_out:
             raise ToolError(f"{output}\n[Ended after {seconds:g} s.]")
         if done.returncode:

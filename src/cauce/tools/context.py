@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cauce.core.processes import Launcher
+from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Ruling
 from cauce.core.tools import ToolError
 from cauce.permissions.actions import Action
@@ -18,17 +18,27 @@ class ToolContext:
     env: dict[str, str]
     """The environment of a command."""
     launcher: Launcher
+    sandbox: Sandbox | None = None
+    """The file tools run in cauce, and keep to what a command there could read and write."""
 
     @property
     def workdir(self) -> Path:
         return self.judge.workdir
 
-    def resolve(self, written: str) -> Path:
-        """The path with its links resolved."""
+    def resolve(self, written: str, to_write: bool = False) -> Path:
+        """The path with its links resolved. It must then be opened through `nofollow`."""
         try:
-            return self.judge.resolve(written)
+            path = self.judge.resolve(written)
         except (OSError, ValueError, RuntimeError) as error:
             raise ToolError(f"Not a usable path: {error}") from None
+        if not self.can_read(path):
+            raise ToolError(f"{written} is out of reach in the sandbox. For its /tmp, use bash.")
+        if to_write and self.sandbox and not self.sandbox.can_write(path):
+            raise ToolError(f"{written} is read-only in the sandbox.")
+        return path
+
+    def can_read(self, path: Path) -> bool:
+        return self.sandbox is None or self.sandbox.can_read(path)
 
     def ruling(self, action: Action) -> Ruling:
         return self.judge.ruling(action)

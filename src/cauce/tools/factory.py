@@ -12,7 +12,7 @@ import msgspec
 from cauce.config.imports import load_function
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError, missing_extra
-from cauce.core.processes import Launcher
+from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.settings import McpServerSettings, ModelSettings
 from cauce.core.tools import Tool
@@ -45,9 +45,9 @@ class ModelTools:
     added: list[Tool]
     """Python functions and MCP tools, which are the same in every folder."""
 
-    def at(self, workdir: Path) -> list[Tool]:
-        judge = Judge(self.rules, self.boundary, workdir, self.environ)
-        context = ToolContext(judge, self.env, self.launcher)
+    def at(self, workdir: Path, sandbox: Sandbox | None = None) -> list[Tool]:
+        judge = Judge.within(sandbox, self.rules, self.boundary, workdir, self.environ)
+        context = ToolContext(judge, self.env, sandbox or self.launcher, sandbox)
         granted = self.rules.tools
         shell = [rule.written.lower() for rule in self.rules if rule.tool == "Bash"]
         built_in: list[tuple[Tool, bool]] = [

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from typing import Annotated
 import re2
 from msgspec import Meta
 
+from cauce import nofollow
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_to_use
@@ -74,7 +76,7 @@ class ReadFile(Tool):
         elif args.glob:
             lines = (f"{file.relative_to(path)}\n" for file in self._walk(path, args.glob))
         else:
-            lines = sorted(map(_entry, path.iterdir()))
+            lines = _listing(path)
         return _window(lines, max(args.offset, 1), args.limit)
 
     def _search(self, top: Path, args: _Read) -> Iterator[str]:
@@ -105,26 +107,32 @@ class ReadFile(Tool):
     def _walk(self, top: Path, glob: str) -> Iterator[Path]:
         """Links are not followed: they could lead anywhere."""
         walked = 0
-        for folder, folders, files in os.walk(top):
-            folders[:] = sorted(set(folders) - _SKIPPED)
+        can_read = self._context.can_read
+        for folder, folders, files in nofollow.walk(top):
+            folders[:] = [
+                name for name in sorted(set(folders) - _SKIPPED) if can_read(folder / name)
+            ]
             if (walked := walked + 1 + len(files)) > MAX_WALKED:
                 raise ToolError(f"Over {MAX_WALKED:,} files lie below that path. Name a subfolder.")
             for name in sorted(files):
-                file = Path(folder, name)
-                if (not glob or covers(glob, file, top)) and not file.is_symlink():
+                file = folder / name
+                is_wanted = not glob or covers(glob, file, top)
+                if is_wanted and not file.is_symlink() and can_read(file):
                     yield file
 
 
 def text_of(path: Path, errors: str = "replace") -> str:
-    if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
+    if (data := nofollow.read_file(path, MAX_FILE_BYTES)) is None:
         raise ToolError(f"{path} is not a regular file of at most {MAX_FILE_BYTES >> 20} MiB.")
-    if b"\0" in (data := path.read_bytes()):
+    if b"\0" in data:
         raise ToolError(f"{path} is not a text file.")
     return data.decode(errors=errors)
 
 
-def _entry(path: Path) -> str:
-    return f"{path.name}/\n" if path.is_dir() else f"{path.name}\n"
+def _listing(folder: Path) -> list[str]:
+    with closing(nofollow.walk(folder)) as walk:
+        _, folders, files = next(walk)
+    return sorted([*(f"{name}/\n" for name in folders), *(f"{name}\n" for name in files)])
 
 
 def _window(lines: Iterable[str], offset: int, limit: int) -> str:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Annotated
 
+from cauce import nofollow
 from cauce.core.channel import MAX_FILE_BYTES
 from cauce.core.events import ApprovalRequest, FileSent
 from cauce.core.messages import ToolCall
@@ -15,6 +16,8 @@ from cauce.core.tools import Tool, ToolError
 from cauce.permissions.actions import SendPath
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
+
+_NO_FILE = f"That is not a file of at most {MAX_FILE_BYTES >> 20} MiB."
 
 
 class _Send(Arguments):
@@ -43,7 +46,9 @@ class SendFile(Tool):
 
     def _read(self, call: ToolCall) -> FileSent:
         path, _ = self._find(call)
-        return FileSent(path.name, path.read_bytes())
+        if (data := nofollow.read_file(path, MAX_FILE_BYTES)) is None:
+            raise ToolError(_NO_FILE)
+        return FileSent(path.name, data)
 
     def _find(self, call: ToolCall) -> tuple[Path, Ruling]:
         path = self._context.resolve(read_arguments(call, _Send).path)
@@ -51,5 +56,5 @@ class SendFile(Tool):
         if ruling.verdict == "deny":
             raise ToolError("Only a file of the working directory can be sent.")
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-            raise ToolError(f"That is not a file of at most {MAX_FILE_BYTES >> 20} MiB.")
+            raise ToolError(_NO_FILE)
         return path, ruling

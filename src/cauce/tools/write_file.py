@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Annotated
 
+from cauce import nofollow
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_to_change, ask_to_replace, edited
@@ -37,7 +38,7 @@ class WriteFile(Tool):
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         args = read_arguments(call, _Write)
-        path, workdir = self._context.resolve(args.path), self._context.workdir
+        path, workdir = self._context.resolve(args.path, to_write=True), self._context.workdir
         ruling = self._context.permit(WritePath("Edit" if args.old_text else "Write", path))
         if ruling.verdict == "allow":
             return None
@@ -52,12 +53,12 @@ class WriteFile(Tool):
         yield await asyncio.to_thread(self._write, read_arguments(call, _Write))
 
     def _write(self, args: _Write) -> str:
-        path = self._context.resolve(args.path)
+        path = self._context.resolve(args.path, to_write=True)
         if path.exists() and not path.is_file():
             raise ToolError(f"{path} is not a regular file.")
         data = _new_text(path, args).encode(errors="surrogateescape")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        with nofollow.open_file(path, "wb") as file:
+            file.write(data)
         return f"Wrote {len(data)} bytes to {args.path}."
 
 

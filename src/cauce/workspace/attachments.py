@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cauce.core.errors import CauceError
 from cauce.core.session import File
+from cauce.nofollow import open_file
 
 
 def save_files(workdir: Path, files: list[File]) -> None:
@@ -14,9 +15,9 @@ def save_files(workdir: Path, files: list[File]) -> None:
             if path.parent.resolve() != workdir / "attachments":
                 raise CauceError("`attachments` in the working directory is a link. Remove it.")
             if not path.parent.exists():
-                path.parent.mkdir()
-                (path.parent / ".gitignore").write_text("*\n")
-            with path.open("xb") as target:
+                with open_file(path.parent / ".gitignore", "xb") as ignored:
+                    ignored.write(b"*\n")
+            with open_file(path, "xb") as target:
                 target.write(file.data)
         except OSError as error:
             raise CauceError(f"cannot save {file.path}: {error.strerror}.") from None

@@ -2,14 +2,15 @@
 
 import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
+from cauce import nofollow
 from cauce.core.channel import MAX_FILE_BYTES
+from cauce.core.errors import CauceError
 from cauce.core.rules import Boundary
 from cauce.core.session import Changes
-from cauce.workspace.git import Git
+from cauce.workspace.git import MAX_GIT_OUTPUT, Git
 
 # git shortens a long name in its summary, and the line that it quotes after `@@`. What is left of
 # a secret would pass the redactor, so names are given room and that line is dropped.
@@ -34,11 +35,10 @@ async def changes_in(git: Git, base: str, boundary: Boundary) -> Changes:
     ]
     diff, shown = ("diff", "--no-color", base), ["--", ".", *protected]
     with tempfile.TemporaryDirectory(prefix="cauce-") as scratch:
-        if (index := git.git_dir / "index").exists():
-            shutil.copy2(index, scratch)
-        git = git.with_index(Path(scratch, "index"))
+        _copy_index(git.git_dir / "index", Path(scratch, "index"))
+        git = git.writing_to(Path(scratch).resolve())
         untracked = await _names(git, "ls-files", "-z", "--others", "--exclude-standard")
-        await _add_new_files(git, untracked, Path(scratch, "paths"))
+        await _add_new_files(git, untracked, Path(scratch, "paths").resolve())
         nested = [*await _submodules(git), *(name for name in untracked if name.endswith("/"))]
         notes = [f" {name} is a repository of its own: edits in it are left out" for name in nested]
         if await git.has_filters():
@@ -63,6 +63,20 @@ def joined(parts: list[Changes]) -> Changes:
     return Changes("\n".join(part.summary for part in parts).strip("\n"), patch, tuple(altered))
 
 
+def _copy_index(index: Path, copy: Path) -> None:
+    """With its time, by which git tells the files that may have changed since."""
+    try:
+        data, written = nofollow.read_file(index, MAX_GIT_OUTPUT), index.lstat().st_mtime_ns
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise CauceError(f"cannot read {index}: {error.strerror}.") from None
+    if data is None:
+        raise CauceError(f"{index} is not a file of at most {MAX_GIT_OUTPUT >> 20} MiB.")
+    copy.write_bytes(data)
+    os.utime(copy, ns=(written, written))
+
+
 async def _submodules(git: Git) -> list[str]:
     """Those that are checked out."""
     names = map(os.fsdecode, _SUBMODULE.findall(await git.output("ls-files", "-z", "--stage")))
@@ -83,7 +97,8 @@ async def _add_new_files(git: Git, untracked: list[str], listing: Path) -> None:
     if folders or files:
         paths = [f":(literal){name}" for name in (*folders, *files)]
         paths += [f":(exclude,literal){name[:-1]}" for name in nested if name.startswith(folders)]
-        listing.write_bytes(os.fsencode("\0".join(paths)))
+        with listing.open("xb") as file:
+            file.write(os.fsencode("\0".join(paths)))
         from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
         await git.output("add", "--intent-to-add", *from_file)
 

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Self
 
 from cauce.core.errors import CauceError, StartError
-from cauce.core.processes import Launcher
+from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.session import Changes
 from cauce.core.state import WORKDIR, State
+from cauce.output.fences import code_span
+from cauce.sandbox.guards import trusted_names_in
+from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.changes import changes_in, head_at
 from cauce.workspace.git import Git
 from cauce.workspace.workspace import Checkout, Untracked, Workspace, is_same_or_gone
@@ -30,7 +33,7 @@ class Folder(Workspace):
             await self._repository()
         return self
 
-    async def acquire(self, state: State) -> Checkout:
+    async def acquire(self, state: State, sandbox: Sandbox | None = None) -> Checkout:
         return Checkout(self.path)
 
     async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
@@ -49,3 +52,25 @@ class Folder(Workspace):
         ):
             self._git = await Git.find(self.path, self._env, self._launcher)
         return self._git
+
+
+class SandboxedFolder(Folder):
+    """A `Folder` that the agent works in from a sandbox. cauce's git opens it from one too."""
+
+    def __init__(self, path: Path, env: Mapping[str, str], sandbox: SandboxLauncher) -> None:
+        # It may be part of a repository, which git must then see, though the agent does not.
+        checkouts = [folder for folder in path.parents if (folder / ".git").exists()]
+        if checkouts and not (path / ".git").exists():
+            sandbox = sandbox.showing(checkouts[0])
+        super().__init__(path, env, sandbox.sharing(path))
+        self._trusted = trusted_names_in(path)
+
+    async def after_turn(self, checkout: Checkout) -> str:
+        """A name that is not there yet cannot be made read-only, so a new one is pointed out."""
+        known, self._trusted = self._trusted, trusted_names_in(self.path)
+        if not (new := sorted(self._trusted - known)):
+            return ""
+        return (
+            f"⚠ New in the folder: {', '.join(map(code_span, new))}. Programs outside the sandbox "
+            "act on that, so read it before you run git, cauce or an agent CLI there."
+        )

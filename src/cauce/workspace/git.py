@@ -24,7 +24,7 @@ _SETTINGS = (
 )
 # To tell whether a nested repository is dirty, git would run in it, with that one's config.
 _DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short")
-_ONLY_READ_REFS = {"config", "log", "rev-list", "rev-parse"}
+_ONLY_READ_REFS = {"config", "init", "log", "merge-base", "rev-list", "rev-parse"}
 _LFS = re.compile(r"git-lfs (?:filter-process|clean|smudge)(?: --skip)?(?: -- %f)?")
 _EMPTY = "CAUCE_GIT_EMPTY"
 
@@ -44,6 +44,8 @@ class Git:
     cwd: Path
     env: Mapping[str, str]
     launcher: Launcher = field(compare=False)
+    settings: tuple[str, ...] = ()
+    """Each as `key=value`, over those of its config."""
 
     @classmethod
     async def find(
@@ -66,8 +68,18 @@ class Git:
         git_dir = self.common_dir / "worktrees" / path.name
         return replace(self, git_dir=git_dir, work_tree=path, cwd=path)
 
-    def with_index(self, index: Path) -> "Git":
-        return replace(self, env={**self.env, "GIT_INDEX_FILE": str(index)})
+    def writing_to(self, scratch: Path) -> "Git":
+        """With its index and any new object in that folder, so that its own may be read-only."""
+        (objects := scratch / "objects").joinpath("info").mkdir(parents=True)
+        (objects / "info/alternates").write_bytes(bytes(self.common_dir / "objects"))
+        env = {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_OBJECT_DIRECTORY": str(objects)}
+        return replace(self, env={**self.env, **env}, launcher=self.launcher.sharing(scratch))
+
+    def with_settings(self, *settings: str) -> "Git":
+        return replace(self, settings=settings)
+
+    async def is_ancestor(self, older: str, newer: str) -> bool:
+        return (await self.run("merge-base", "--is-ancestor", older, newer)).ok
 
     async def commit(self, ref: str) -> str | None:
         done = await self.run("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
@@ -86,6 +98,8 @@ class Git:
         options = [f"--git-dir={self.git_dir}"]
         if self.work_tree:
             options.append(f"--work-tree={self.work_tree}")
+        for setting in self.settings:
+            options += ["-c", setting]
         if command not in _ONLY_READ_REFS:
             keys = await self._keys_to_blank()
             if command == "worktree":  # A checkout of a commit is wrong without its filters.

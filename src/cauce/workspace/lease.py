@@ -9,21 +9,22 @@ from pathlib import Path
 
 import msgspec
 
-from cauce.core.state import WorktreeRecord
+from cauce.core.state import State
 
 
 class Lease:
-    """A claim on a worktree that no conversation has adopted yet. `Worktrees` holds it.
+    """A claim on a folder that no conversation has adopted yet. Whoever makes the folder holds it.
 
     It is a locked file, so a later process can tell when its holder has died.
     """
 
-    def __init__(self, root: Path, name: str, record: WorktreeRecord) -> None:
+    def __init__(self, root: Path, name: str, entries: State) -> None:
+        """`entries` are what a conversation would store in order to find the folder."""
         self._path = root / f"{name}.spare"
         self._file = self._path.open("ab", buffering=0)
         try:
             fcntl.flock(self._file, fcntl.LOCK_SH)
-            self._file.write(msgspec.json.encode(record.entries()))
+            self._file.write(msgspec.json.encode(entries))
         except OSError:
             self.end()
             raise
@@ -33,12 +34,12 @@ class Lease:
         self._file.close()
 
 
-def abandoned_leases(root: Path, prefix: str) -> Iterator[WorktreeRecord]:
+def abandoned_leases(root: Path, prefix: str) -> Iterator[State]:
     """Those whose holder has died. Each is deleted once the caller asks for the next."""
     for path in root.glob(f"{prefix}-*.spare"):
         with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            yield WorktreeRecord.read(msgspec.json.decode(file.read(), type=dict[str, str]))
+            yield msgspec.json.decode(file.read(), type=dict[str, str])
             path.unlink()
 
 

@@ -41,8 +41,8 @@ async def fingerprint(git: Git) -> str:
     files = await git.output("ls-files", "-z", "--others", "--modified")
     submodules = re.findall(rb"(?:^|\0). 160000 [^\t]+\t([^\0]+)", index)
     names = map(os.fsdecode, filter(None, [*files.split(b"\0"), *submodules]))
-    stamps = await asyncio.to_thread(_stamps, (git.cwd / name for name in names))
-    return hashlib.sha256(b"\n".join([head, *sorted(visited), index, stamps])).hexdigest()
+    stamped = await asyncio.to_thread(stamps, (git.cwd / name for name in names))
+    return hashlib.sha256(b"\n".join([head, *sorted(visited), index, stamped])).hexdigest()
 
 
 def seal_of(repository: Path, path: Path) -> Path:
@@ -50,7 +50,8 @@ def seal_of(repository: Path, path: Path) -> Path:
     return repository / "worktrees" / path.name / "cauce-fingerprint"
 
 
-def _stamps(paths: Iterable[Path]) -> bytes:
+def stamps(paths: Iterable[Path]) -> bytes:
+    """A digest of their names, sizes and times."""
     digest = hashlib.sha256()
     for top in paths:
         # git lists a nested repository as one folder.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cauce.core.errors import CauceError
+from cauce.core.processes import Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.session import Changes
 from cauce.core.state import WORKDIR, State, WorktreeRecord
@@ -19,6 +20,8 @@ class Checkout:
     """What the conversation must store, to be given the same folder again."""
     provisional: bool = field(default=False, compare=False)
     """No stored conversation leads to it yet, so it must be adopted or released."""
+    notice: str = field(default="", compare=False)
+    """What the room must be told about it."""
 
 
 class Untracked(CauceError):
@@ -28,9 +31,15 @@ class Untracked(CauceError):
 class Workspace(ABC):
     """Gives each conversation its folder. An agent has one, for as long as it lives."""
 
+    is_slow_to_acquire = False
+    """If so, a service keeps a checkout ready, whatever the model."""
+
     @abstractmethod
-    async def acquire(self, state: State) -> Checkout:
-        """The folder that `state` leads to, made and set up if need be."""
+    async def acquire(self, state: State, sandbox: Sandbox | None = None) -> Checkout:
+        """The folder that `state` leads to, made and set up if need be.
+
+        `sandbox` is the conversation's own, if it has one. `setup` runs in it.
+        """
 
     @abstractmethod
     async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
@@ -43,6 +52,10 @@ class Workspace(ABC):
     def adopt(self, checkout: Checkout) -> None:
         """Its state is stored now, so a provisional checkout is there to stay."""
         return None
+
+    async def after_turn(self, checkout: Checkout) -> str:
+        """Returns what the room must be told, if anything."""
+        return ""
 
     async def still_suits(self, provisional: Checkout, state: State) -> bool:
         """Whether a checkout made ahead is what `acquire` would make for `state` now."""

@@ -1,4 +1,4 @@
-"""`{{worktree}}`: a git worktree with a branch of its own, for a conversation or an agent.
+"""`{{worktree}}`: a copy of a repository, with its own branch, for a conversation or an agent.
 
 Work is never removed. Where there is doubt that a worktree is untouched, it stays.
 """
@@ -12,35 +12,36 @@ import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from cauce.core.errors import ConfigError, StartError
-from cauce.core.processes import Launcher
+from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
-from cauce.core.shortening import MAX_ERROR_CHARS, error_text
-from cauce.core.state import WORKDIR, State, WorktreeRecord
+from cauce.core.state import IN_CLONE, WORKDIR, State, WorktreeRecord
+from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.changes import changes_in, head_at
-from cauce.workspace.git import Git, NoRepository, failure
+from cauce.workspace.clones import PrivateClones
+from cauce.workspace.copies import Copies, Place
+from cauce.workspace.git import Git, NoRepository
 from cauce.workspace.lease import Lease, abandoned_leases, locked
-from cauce.workspace.untouched import fingerprint, is_untouched, seal_of
+from cauce.workspace.linked import LinkedWorktrees
+from cauce.workspace.setup import run_setup
 from cauce.workspace.workspace import Checkout, Workspace, is_same_or_gone
 
 log = logging.getLogger(__name__)
 
-SETUP_SECONDS = 900.0
-
-# Included only in cauce's worktrees, which git knows by their folders' names. The usual way,
-# `extensions.worktreeConfig`, would change the format of the user's repository.
-_INCLUDE_KEY = "includeIf.gitdir:./worktrees/cauce-*.path"
-_INCLUDED_FILE = "cauce.gitconfig"
-_INCLUDED = "[push]\ndefault = current\nautoSetupRemote = true\n[core]\nlogAllRefUpdates = true\n"
+_MOVED = (
+    "This conversation's worktree is now a private clone, for the sandbox. It has the same commits "
+    "and files, though none is staged. Its branch is fetched into your repository after each turn."
+)
 
 
 class Worktrees(Workspace):
-    """A `Workspace` of linked worktrees of one repository, all in the folder `root`."""
+    """A `Workspace` of copies of one repository, all in the folder `root`."""
 
     def __init__(
         self,
@@ -51,7 +52,11 @@ class Worktrees(Workspace):
         config_dir: Path,
         env: Mapping[str, str],
         launcher: Launcher,
+        sandbox: SandboxLauncher | None = None,
     ) -> None:
+        """With a `sandbox` they are private clones, and else linked worktrees."""
+        self.is_slow_to_acquire = sandbox is not None
+        self._sandbox = sandbox
         self._settings = settings
         self._agent = agent
         self._prefix = _slug(agent)
@@ -70,29 +75,41 @@ class Worktrees(Workspace):
 
     async def reclaim(self) -> None:
         """Remove what a process that died had made ahead, or was still setting up."""
-        for record in abandoned_leases(self._root, self._prefix):
-            await self._remove_if_unused(record, unadopted=True)
+        for entries in abandoned_leases(self._root, self._prefix):
+            await self._remove_if_unused(WorktreeRecord.read(entries), unadopted=True)
 
-    async def acquire(self, state: State) -> Checkout:
+    async def acquire(self, state: State, sandbox: Sandbox | None = None) -> Checkout:
         repository, stored = await self._repository(), WorktreeRecord.read(state)
+        sandbox = sandbox or self._sandbox
         stored_name = _name(stored, repository)
         if self._settings.shared:
-            name = self._shared_name(repository)
+            name = f"{self._prefix}-{self._owner(repository)}-shared"
         else:
             name = stored_name or f"{self._prefix}-{secrets.token_hex(5)}"
-        path, branch = self._place(name)
-        record = stored if name == stored_name else WorktreeRecord(branch, "", str(repository))
+        place = self._place(name)
+        record = (
+            stored if name == stored_name else WorktreeRecord(place.branch, "", str(repository))
+        )
         try:
             async with self._only_one(name):
                 if name != stored_name and not self._settings.shared:
-                    record = await self._make_leased(name, record)
-                elif not (path.is_dir() and seal_of(repository, path).exists()):
-                    record = await self._make_again(path, record)
+                    record = await self._make_leased(name, record, sandbox)
+                elif not (place.path.is_dir() and self._copies.is_sealed(place)):
+                    record = await self._make_again(place, record, sandbox)
         except OSError as error:
             raise StartError(
                 f"cannot make a worktree: {error}. Check the folder's permissions and free space."
             ) from None
-        return Checkout(path, record.entries(), provisional=branch in self._leases)
+        checkout = Checkout(place.path, record.entries(), place.branch in self._leases)
+        if self._sandbox is None:
+            return checkout
+        has_moved = stored.branch == place.branch and not IN_CLONE.read(state)
+        entries = checkout.state | IN_CLONE.entry("yes")
+        return replace(checkout, state=entries, notice=_MOVED if has_moved else "")
+
+    async def after_turn(self, checkout: Checkout) -> str:
+        place = Place(checkout.path, WorktreeRecord.read(checkout.state).branch)
+        return await self._copies.hand_back(place)
 
     def adopt(self, checkout: Checkout) -> None:
         self._end_lease(WorktreeRecord.read(checkout.state))
@@ -112,7 +129,7 @@ class Worktrees(Workspace):
         record = WorktreeRecord.read(state)
         if not record.branch:
             return Changes()
-        git = self._git.worktree((await self.acquire(state)).path)
+        git = self._copies.git_in(Place((await self.acquire(state)).path, record.branch))
         return await changes_in(git, record.base or head_at(since), boundary)
 
     def holds(self, state: State) -> bool:
@@ -125,13 +142,20 @@ class Worktrees(Workspace):
         assert self._found
         return self._found
 
-    def _shared_name(self, repository: Path) -> str:
-        # The hash parts agents whose names differ only in what `_slug` drops.
-        owner = os.fsencode(f"{self._agent}\0{repository}\0{self._root}")
-        return f"{self._prefix}-{hashlib.sha256(owner).hexdigest()[:10]}-shared"
+    @cached_property
+    def _copies(self) -> Copies:
+        if self._sandbox is None:
+            return LinkedWorktrees(self._git)
+        seed = self._root / f"seed-{self._prefix}-{self._owner(self._git.common_dir)}"
+        return PrivateClones(self._git, seed, self._sandbox)
 
-    def _place(self, name: str) -> tuple[Path, str]:
-        return self._root / f"cauce-{name}", f"cauce/{name}"
+    def _owner(self, repository: Path) -> str:
+        """A hash that parts agents whose names differ only in what `_slug` drops."""
+        owner = os.fsencode(f"{self._agent}\0{repository}\0{self._root}")
+        return hashlib.sha256(owner).hexdigest()[:10]
+
+    def _place(self, name: str) -> Place:
+        return Place(self._root / f"cauce-{name}", f"cauce/{name}")
 
     @asynccontextmanager
     async def _only_one(self, name: str) -> AsyncIterator[None]:
@@ -142,77 +166,51 @@ class Worktrees(Workspace):
                 await stack.enter_async_context(locked(self._root / f"{name}.lock", os.O_CREAT))
             yield
 
-    async def _make_leased(self, name: str, record: WorktreeRecord) -> WorktreeRecord:
+    async def _make_leased(
+        self, name: str, record: WorktreeRecord, sandbox: Sandbox | None
+    ) -> WorktreeRecord:
         """The lease comes first, so that a kill at any point leaves a way to tidy up."""
-        path, branch = self._place(name)
         record = replace(record, base=await self._base())
-        self._leases[branch] = Lease(self._root, name, record)
+        self._leases[record.branch] = Lease(self._root, name, record.entries())
         try:
-            await self._make(path, branch, record.base)
+            await self._make(self._place(name), record.base, sandbox)
         except BaseException:
             self._end_lease(record)
             raise
         return record
 
-    async def _make_again(self, path: Path, record: WorktreeRecord) -> WorktreeRecord:
-        """For one whose name is fixed, and whose folder is gone or was never fully set up."""
-        repository = self._git.common_dir
-        if path.exists():
-            if not seal_of(repository, path).parent.is_dir():
-                raise StartError(
-                    f"{path} is no longer a worktree of {self._checkout}. "
-                    "Save what you need from it, then delete it."
-                )
-            await self._set_up(repository, path)
-        elif await self._git.commit(f"refs/heads/{record.branch}"):
-            await self._make(path, record.branch, None)
+    async def _make_again(
+        self, place: Place, record: WorktreeRecord, sandbox: Sandbox | None
+    ) -> WorktreeRecord:
+        """For one whose name is fixed, and whose folder is gone or is not sealed."""
+        if place.path.exists():
+            await self._copies.take_over(place)
+            if not self._copies.is_sealed(place):
+                await self._set_up(place, sandbox)
+        elif await self._git.commit(f"refs/heads/{place.branch}"):
+            await self._make(place, None, sandbox)
         else:
             record = replace(record, base=await self._base())
-            await self._make(path, record.branch, record.base)
+            await self._make(place, record.base, sandbox)
         return record
 
-    async def _make(self, path: Path, branch: str, base: str | None) -> None:
+    async def _make(self, place: Place, base: str | None, sandbox: Sandbox | None) -> None:
         """With a `base`, the branch is new and starts there."""
-        repository = self._git.common_dir
         try:
-            async with locked(repository):
-                await self._configure(repository)
-                if seal_of(repository, path).parent.exists():
-                    await self._git.output("worktree", "remove", "--force", str(path))
-                if base:
-                    await self._git.output("branch", "--no-track", branch, base)
-                await self._git.output("worktree", "add", "--quiet", str(path), branch)
-            await self._set_up(repository, path)
+            await self._copies.make(place, base)
+            await self._set_up(place, sandbox)
         except BaseException:
             # Nobody has been given this folder, and no state would lead back to a new branch.
             try:
-                await self._remove(repository, path, branch if base else None)
-            except StartError as error:
-                log.warning("could not remove the unfinished worktree %s: %s", path, error)
+                await self._copies.remove(place, branch_too=bool(base))
+            except (StartError, OSError) as error:
+                log.warning("could not remove the unfinished worktree %s: %s", place.path, error)
             raise
 
-    async def _configure(self, repository: Path) -> None:
-        if not (repository / _INCLUDED_FILE).exists():
-            (repository / _INCLUDED_FILE).write_text(_INCLUDED)
-        if not (await self._git.run("config", "--local", "--get", _INCLUDE_KEY)).ok:
-            await self._git.output("config", "--local", _INCLUDE_KEY, _INCLUDED_FILE)
-
-    async def _set_up(self, repository: Path, path: Path) -> None:
+    async def _set_up(self, place: Place, sandbox: Sandbox | None) -> None:
         if command := self._settings.setup:
-            done = await self._launcher.run(
-                ["/bin/sh", "-c", command],
-                cwd=path,
-                env=self._env,
-                timeout=SETUP_SECONDS,
-                max_output=MAX_ERROR_CHARS,
-                merge_stderr=True,
-            )
-            if not done.ok:
-                raise StartError(
-                    f"`worktree.setup` {failure(done, SETUP_SECONDS)}. Correct it; it runs again "
-                    f"with the next message. Its output ended:\n{error_text(done.stdout)}"
-                )
-        seal_of(repository, path).write_text(await fingerprint(self._git.worktree(path)))
+            await run_setup(command, place.path, self._env, self._launcher, sandbox)
+        await self._copies.seal(place)
 
     def _end_lease(self, record: WorktreeRecord) -> None:
         if lease := self._leases.pop(record.branch, None):
@@ -221,28 +219,20 @@ class Worktrees(Workspace):
     async def _remove_if_unused(self, record: WorktreeRecord, unadopted: bool = False) -> bool:
         """Says whether it is gone. If it is `unadopted` and not set up, no agent was ever in it."""
         try:
-            repository = await self._repository()
-            name = _name(record, repository)
+            name = _name(record, await self._repository())
             if name is None or self._settings.shared:
                 return False
-            path, branch = self._place(name)
+            place, copies = self._place(name), self._copies
             async with self._only_one(name):
-                half_made = unadopted and path.exists() and not seal_of(repository, path).exists()
-                if half_made or await is_untouched(
-                    self._git, repository, path, branch, record.base
-                ):
-                    await self._remove(repository, path, branch)
+                half_made = unadopted and place.path.exists() and not copies.is_sealed(place)
+                if half_made or await copies.is_untouched(place, record.base):
+                    await copies.remove(place, branch_too=True)
                     return True
+                if copies.is_sealed(place) and (problem := await copies.hand_back(place)):
+                    log.warning("%s", problem)  # Its last turn may have been cut off.
         except (ConfigError, StartError, OSError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
         return False
-
-    async def _remove(self, repository: Path, path: Path, branch: str | None) -> None:
-        async with locked(repository):
-            if seal_of(repository, path).parent.exists():
-                await self._git.output("worktree", "remove", "--force", str(path))
-            if branch and await self._git.commit(f"refs/heads/{branch}"):
-                await self._git.output("branch", "-D", branch)
 
     async def _repository(self) -> Path:
         """The git folder that all of the repository's worktrees share."""

@@ -4,9 +4,11 @@ Paths are resolved and files are read here, so it is called off the event loop.
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from cauce import nofollow
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
@@ -18,6 +20,7 @@ from cauce.permissions.files import with_home
 from cauce.permissions.judge import Judge
 
 _SHOWN_FILE_BYTES = 32 * 1024 * 1024
+_NOT_SHOWN = "(a file that cannot be shown)"
 
 
 def action_of(call: ToolCall, judge: Judge) -> Action:
@@ -48,16 +51,17 @@ def action_of(call: ToolCall, judge: Judge) -> Action:
     return UseTool(call.name)
 
 
-def request_for(call: ToolCall, action: Action, ruling: Ruling, workdir: Path) -> ApprovalRequest:
+def request_for(call: ToolCall, action: Action, ruling: Ruling, judge: Judge) -> ApprovalRequest:
     """What a person is shown. It has the call's id."""
+    workdir = judge.workdir
     match action:
         case RunCommand(line):
             return ask_to_run(call.id, call.name, line, ruling)
         case WritePath("Write", path):
-            before, after = _present_text(path), wire.text(call.arguments, "content")
+            before, after = _present_text(path, judge), wire.text(call.arguments, "content")
             return ask_to_change(call.id, call.name, path, workdir, before, after, ruling)
         case WritePath("Edit", path):
-            return _edit_request(call, path, workdir, ruling)
+            return _edit_request(call, path, judge, ruling)
         case ReadPath(path=path) | WritePath(path=path):
             arguments: Json = call.arguments | {"reaches": str(path)}
             return ask_to_use(call.id, call.name, arguments, ruling)
@@ -72,10 +76,10 @@ def _top_of_glob(folder: Path, pattern: str, judge: Judge) -> Path:
     return judge.resolve(folder / with_home(fixed, judge.environ))
 
 
-def _edit_request(call: ToolCall, path: Path, workdir: Path, ruling: Ruling) -> ApprovalRequest:
+def _edit_request(call: ToolCall, path: Path, judge: Judge, ruling: Ruling) -> ApprovalRequest:
     old, new = wire.text(call.arguments, "old_string"), wire.text(call.arguments, "new_string")
     every = bool(call.arguments.get("replace_all"))
-    before = _present_text(path)
+    before, workdir = _present_text(path, judge), judge.workdir
     if (after := _after_edit(before, old, new, every)) is None:
         return ask_to_replace(call.id, call.name, path, workdir, old, new, every, ruling)
     return ask_to_change(call.id, call.name, path, workdir, before, after, ruling)
@@ -97,10 +101,10 @@ def _after_edit(text: str, old: str, new: str, every: bool) -> str | None:
     return result if count == 1 or (count and every) else None
 
 
-def _present_text(path: Path) -> str:
-    try:
-        if path.is_file() and path.stat().st_size <= _SHOWN_FILE_BYTES:
-            return path.read_bytes().decode(errors="replace")
-    except OSError:
-        pass
-    return "(a file that cannot be shown)" if path.is_file() else ""
+def _present_text(path: Path, judge: Judge) -> str:
+    if judge.sandboxed and not path.is_relative_to(judge.workdir):
+        return _NOT_SHOWN  # The file that cauce sees there is not the one that the CLI sees.
+    with suppress(OSError):
+        if (data := nofollow.read_file(path, _SHOWN_FILE_BYTES)) is not None:
+            return data.decode(errors="replace")
+    return _NOT_SHOWN if path.is_file() else ""

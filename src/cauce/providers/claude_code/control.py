@@ -31,7 +31,9 @@ class Control:
         permissions: Permissions,
         send: Callable[[Json], None],
         emit: Callable[[SessionEvent], None],
+        on_allowed: Callable[[ToolCall], None] | None = None,
     ) -> None:
+        self._on_allowed = on_allowed
         self._permissions = permissions
         self._send = send
         self._emit = emit
@@ -109,6 +111,8 @@ class Control:
                 log.exception("a call of %s could not be judged", call.name)
             self.succeed(control_id, {"behavior": "deny", "message": str(error)})
         else:
+            if self._on_allowed:
+                self._on_allowed(call)
             self.succeed(control_id, {"behavior": "allow", "updatedInput": arguments})
 
     async def _permit(self, control_id: str, call: ToolCall) -> None:

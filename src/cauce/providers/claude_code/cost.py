@@ -6,26 +6,37 @@ from msgspec.structs import astuple, replace
 
 from cauce.core.events import Final, Usage
 from cauce.core.settings import PriceSettings
-from cauce.prices import priced
+from cauce.prices import load_prices, priced_now
 
 
 class Meter:
     """Counts the cost of one turn. That turn's `LiveProcess.ask` owns it."""
 
-    def __init__(self, price: PriceSettings | None, spent_before: float, budgeted: bool) -> None:
+    def __init__(
+        self, price: PriceSettings | None, spent_before: float, allowance: float | None
+    ) -> None:
         self._price = price
-        self._budgeted = budgeted
+        self._allowance = allowance
+        self._at_the_proxy = False
         self._spent_before = spent_before
         self._counted = Usage()
 
+    @property
+    def is_over_budget(self) -> bool:
+        return self._allowance is not None and self._counted.cost_usd >= self._allowance
+
     async def count(self, usage: Usage, model: str) -> Usage:
         """With a budget, each step is estimated, so that a turn can be stopped on its way."""
-        if self._budgeted:
-            for like in _relatives(model):
-                if not (estimate := await priced(usage, like, self._price)).unpriced:
-                    usage = estimate
-                    break
+        if self._allowance is not None:
+            await load_prices()
+            usage = self._estimate(usage, model)
         self._counted += usage
+        return usage
+
+    def count_at_the_proxy(self, usage: Usage, model: str) -> Usage:
+        """It is always estimated, since the CLI's figure lacks what its commands have spent."""
+        self._at_the_proxy = True
+        self._counted += (usage := self._estimate(usage, model))
         return usage
 
     def settle(self, final: Final) -> tuple[Usage, Final]:
@@ -42,9 +53,17 @@ class Meter:
             )
         # A process that was killed may not have saved its figure, which then starts lower.
         cost = total - self._spent_before if total >= self._spent_before else total
+        if self._at_the_proxy:
+            cost = max(cost, counted.cost_usd)
         metadata = final.metadata | {"cost_usd": cost}
         final = replace(final, usage=replace(counted, cost_usd=cost), metadata=metadata)
         return replace(rest, cost_usd=cost - counted.cost_usd), final
+
+    def _estimate(self, usage: Usage, model: str) -> Usage:
+        for like in _relatives(model):
+            if not (estimate := priced_now(usage, like, self._price)).unpriced:
+                return estimate
+        return usage
 
 
 def _relatives(model: str) -> list[str]:

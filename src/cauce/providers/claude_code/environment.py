@@ -3,11 +3,10 @@
 from cauce.core.environment import Environment, secret
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
-
-API_KEY = "ANTHROPIC_API_KEY"
+from cauce.providers.claude_code.settings import API_KEY, AUTH_TOKEN, OAUTH_TOKEN
 
 _CLOUDS = {f"CLAUDE_CODE_USE_{name.upper()}": name for name in ("Bedrock", "Vertex", "Foundry")}
-_NAMES = {"CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", *_CLOUDS}
+_NAMES = {OAUTH_TOKEN, "CLAUDE_CONFIG_DIR", *_CLOUDS}
 _PREFIXES = ("ANTHROPIC_", "CLAUDE_CODE_CLIENT_")
 _CLOUD_PREFIXES = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
@@ -46,18 +45,24 @@ def cli_env(settings: ModelSettings, boundary: Boundary, environ: Environment) -
     return env
 
 
-def payer(settings: ModelSettings, env: dict[str, str], environ: Environment) -> str:
-    """In the CLI's own order of preference, which it follows without saying so."""
+def cloud_in_use(env: dict[str, str]) -> str | None:
     for switch, cloud in _CLOUDS.items():
         if env.get(switch, "").lower() not in ("", "0", "false"):
-            return f"Claude Code bills your {cloud} account."
-    if env.get("ANTHROPIC_AUTH_TOKEN"):
+            return cloud
+    return None
+
+
+def payer(settings: ModelSettings, env: dict[str, str], environ: Environment) -> str:
+    """In the CLI's own order of preference, which it follows without saying so."""
+    if cloud := cloud_in_use(env):
+        return f"Claude Code bills your {cloud} account."
+    if env.get(AUTH_TOKEN):
         return "Claude Code bills the token in ANTHROPIC_AUTH_TOKEN, not its login."
     if env.get(API_KEY):
         return (
             f"Claude Code bills the API key in {settings.key_variable or API_KEY}, not its login."
         )
-    if env.get("CLAUDE_CODE_OAUTH_TOKEN"):
+    if env.get(OAUTH_TOKEN):
         return "Claude Code bills the subscription of CLAUDE_CODE_OAUTH_TOKEN."
     held = f" {API_KEY} is kept for another agent." if environ.get(API_KEY) else ""
     return f"Claude Code bills its own login.{held}"

@@ -12,7 +12,8 @@ from cauce.core.processes import Child, Launcher
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
 from cauce.process.launcher import PlainLauncher
-from cauce.providers.claude_code.environment import API_KEY, cli_env
+from cauce.providers.claude_code.environment import cli_env
+from cauce.providers.claude_code.settings import API_KEY
 
 OLDEST = (2, 1, 248)
 """Earlier versions ignore `client_composed`, and would run a chat message as a slash command."""
@@ -66,7 +67,7 @@ async def start_cli(
 
 
 async def _output_of(launcher: Launcher, argv: list[str], env: Mapping[str, str]) -> bytes:
-    child = await start_cli(launcher, argv, None, env)
+    child = await start_cli(launcher, argv, Path("/"), env)  # Not in a folder of an agent's.
     child.close_stdin()
     lines = []
     try:

@@ -9,11 +9,12 @@ import msgspec
 
 from cauce.config.files import read_text
 from cauce.core.errors import ConfigError, StartError
-from cauce.core.processes import Launcher
+from cauce.core.processes import Launcher, Sandbox
 from cauce.core.tools import Tools
 from cauce.providers.claude_code.hosted import servers_of
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
+from cauce.providers.claude_code.upstream import Upstream
 
 _IMPORT = re.compile(r"^@([\w./-]{1,200}\.md)\s*$", re.MULTILINE)
 _PROJECT_FILES = ("CLAUDE.md", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
@@ -31,6 +32,9 @@ class Launch:
     system_prompt: str | None
     tools: Tools | None = None
     persist: bool = True
+    sandbox: Sandbox | None = None
+    upstream: Upstream | None = None
+    """With a sandbox, where its requests to the model go."""
 
     @property
     def workdir(self) -> Path:
@@ -105,7 +109,7 @@ class Launch:
         """The repository's CLAUDE.md, which the CLI loads only along with its hooks."""
         if self.settings.trust_project or not self.settings.working_dir:
             return []
-        folders = [self.workdir, *self.workdir.parents]
+        folders = [self.workdir] if self.sandbox else [self.workdir, *self.workdir.parents]
         top = next((at for at, folder in enumerate(folders) if (folder / ".git").exists()), 0)
         notes = []
         for folder in reversed(folders[: top + 1]):
@@ -120,8 +124,10 @@ class Launch:
         file = file.resolve()
         if not file.is_relative_to(repository) or self.permissions.protects(file):
             return []
+        if self.sandbox and not self.sandbox.can_read(file):
+            return []
         try:
-            text = read_text(file)
+            text = read_text(file, follow_links=False)
         except ConfigError as error:
             raise StartError(error.problem) from None
         notes = [f"# Instructions from {file}\n\n{text}"]

@@ -6,6 +6,7 @@ import uuid
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,10 +15,11 @@ from msgspec.structs import replace
 from cauce.core import wire
 from cauce.core.errors import StartError
 from cauce.core.events import Final, SessionEvent, Usage
-from cauce.core.processes import Child
+from cauce.core.processes import Child, pausing_for
 from cauce.core.session import Answer
 from cauce.core.wire import Json
 from cauce.process.deadline import Deadline, TurnInterrupted
+from cauce.providers.claude_code.confined import HOOKS, Confined
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
 from cauce.providers.claude_code.hosted import HostedTools
@@ -32,6 +34,7 @@ INTERRUPT_GRACE_SECS = 3.0
 UNBEGUN_GRACE_SECS = 0.5
 """How long a process that has taken no message gets to exit. It has no tool to end."""
 READY_SECS = 60.0
+_OVER_BUDGET = "Stopped, as the budget is spent. Say “continue” to go on, or raise `budget`."
 
 Cause = Literal["timeout", "cancelled", "silence"]
 
@@ -46,6 +49,7 @@ class LiveProcess:
         blank: bool,
         child: Child,
         scratch: tempfile.TemporaryDirectory[str],
+        confined: Confined | None,
     ) -> None:
         self.launch = launch
         self.session_id = session_id
@@ -56,7 +60,10 @@ class LiveProcess:
         self._stamp = launch.stamp()
         self._child = child
         self._scratch = scratch
-        self._control = Control(launch.permissions, self._send, self._emit)
+        self._confined = confined
+        on_allowed = confined.note_allowed if confined else None
+        self._control = Control(launch.permissions, self._send, self._emit, on_allowed)
+        self._initialized = False
         self._hosted = HostedTools(launch.tools, self._control.succeed, self._emit)
         self._ready = asyncio.Event()
         self._idling: asyncio.Task[None] | None = None
@@ -73,13 +80,17 @@ class LiveProcess:
     async def start(cls, launch: Launch, resume: str | None) -> Self:
         session_id = resume or str(uuid.uuid4())
         scratch = tempfile.TemporaryDirectory(prefix="cauce-")
+        launcher, confined = launch.launcher, None
         try:
+            if launch.sandbox and launch.upstream:
+                confined = Confined(launch, launch.sandbox, launch.upstream)
+                launcher = confined.launcher.sharing(Path(scratch.name))
             argv = launch.argv(session_id, bool(resume), Path(scratch.name))
-            child = await start_cli(launch.launcher, argv, launch.workdir, launch.env, sweep=True)
+            child = await start_cli(launcher, argv, launch.workdir, launch.env, sweep=True)
         except BaseException:
             scratch.cleanup()
             raise
-        return cls(launch, session_id, not resume, child, scratch)
+        return cls(launch, session_id, not resume, child, scratch, confined)
 
     @property
     def alive(self) -> bool:
@@ -94,7 +105,7 @@ class LiveProcess:
 
     def initialize(self) -> None:
         """Have the CLI load now. Until its first turn, a task answers its requests."""
-        self._request("ready", "initialize")
+        self._send_initialize()
         self._idling = asyncio.create_task(self._idle())
 
     async def wait_until_ready(self) -> None:
@@ -105,19 +116,19 @@ class LiveProcess:
             raise StartError(f"Claude Code did not start. {self._child.stderr_tail}")
 
     async def ask(
-        self, content: list[Json] | None, spent_before: float = 0.0, budgeted: bool = False
+        self, content: list[Json] | None, spent_before: float = 0.0, allowance: float | None = None
     ) -> AsyncGenerator[SessionEvent, None]:
         """Events ending in a `Final`. Unless the turn ends in good order, so does the process.
 
         With no content, the CLI is told to compact its session.
         """
         settings = self.launch.settings
-        meter = Meter(settings.price, spent_before, budgeted)
+        meter = Meter(settings.price, spent_before, allowance)
         self._deadline = deadline = Deadline(settings.timeout)
-        reader = self._begin_turn(content)
+        reader = self._begin_turn(content, meter)
         try:
             await self._stop_idling()
-            with suppress(TurnInterrupted), deadline:
+            with suppress(TurnInterrupted), deadline, pausing_for(self.launch.sandbox, deadline):
                 async with aclosing(self._follow(reader, meter, deadline)) as events:
                     async for event in events:
                         yield event
@@ -130,13 +141,16 @@ class LiveProcess:
                         async for event in events:
                             yield event
             await self._end_calls()
+            self._take_usage()
             while self._backlog:
                 yield self._backlog.popleft()
             final = self._final(reader, self._cause)
         finally:
             self._deadline = None
             await self._end_calls()
-            if reader.result is None or self._cause in ("timeout", "silence"):
+            # A stop ends a sandbox, and with it the daemons that its commands have left there.
+            is_stopped = self._cause is not None and self._confined is not None
+            if reader.result is None or is_stopped or self._cause in ("timeout", "silence"):
                 await self.close()
         rest, final = meter.settle(final)
         if rest != Usage():
@@ -168,7 +182,15 @@ class LiveProcess:
                 self._scratch.cleanup()
                 await self._stop_idling()
 
-    def _begin_turn(self, content: list[Json] | None) -> TurnReader:
+    def _send_initialize(self) -> None:
+        self._initialized = True
+        self._request("ready", "initialize", {"hooks": HOOKS} if self._confined else {})
+
+    def _begin_turn(self, content: list[Json] | None, meter: Meter) -> TurnReader:
+        if self._confined:
+            self._confined.proxy.begin_turn(meter)
+            if not self._initialized:
+                self._send_initialize()
         self.blank, self._cause = False, None
         self._control.begin_turn()
         message_id = str(uuid.uuid4())
@@ -187,6 +209,7 @@ class LiveProcess:
         while not self._is_over(reader):
             deadline.check()
             deadline.pause(self._waiting and not self._cause)
+            self._take_usage()
             if self._backlog:
                 yield self._backlog.popleft()
             elif (line := self._child.take()) is None:
@@ -195,16 +218,27 @@ class LiveProcess:
                 events = reader.feed(data)
                 self.began |= reader.init is not None
                 for event in events:
-                    if type(event) is Usage:
-                        event = await meter.count(event, reader.model)
-                    yield event
+                    if type(event) is not Usage:
+                        yield event
+                    elif not self._confined:
+                        yield await meter.count(event, reader.model)
                 self._serve(data)
 
+    def _take_usage(self) -> None:
+        """In a sandbox the proxy counts, since the CLI is not alone in making requests."""
+        if self._confined:
+            self._backlog += self._confined.proxy.take_usage()
+
     async def _wait_for_news(self, deadline: Deadline) -> None:
-        silence_is_expected = self._waiting or self._hosted.busy
+        silence_was_expected = self._expects_silence
         heard = await deadline.within(self._child.wait(SILENCE_SECS))
-        if not heard and not silence_is_expected:
+        if not (heard or silence_was_expected or self._expects_silence):
             self.interrupt("silence")
+
+    @property
+    def _expects_silence(self) -> bool:
+        sandbox = self.launch.sandbox
+        return self._waiting or self._hosted.busy or (sandbox is not None and sandbox.is_asking)
 
     def _is_over(self, reader: TurnReader) -> bool:
         return reader.result is not None or self._child.finished or bool(self._missing(reader))
@@ -212,6 +246,8 @@ class LiveProcess:
     async def _end_calls(self) -> None:
         await self._hosted.cancel()
         await self._control.end_turn()
+        if self._confined:
+            await self._confined.end_turn()
 
     async def _idle(self) -> None:
         while (line := await self._child.line()) is not None:
@@ -234,6 +270,9 @@ class LiveProcess:
         request = wire.table(data, "request")
         if request.get("subtype") == "mcp_message":
             self._hosted.feed(wire.text(data, "request_id"), request)
+        elif request.get("subtype") == "hook_callback" and self._confined:
+            respond = partial(self._control.succeed, wire.text(data, "request_id"))
+            self._confined.answer_hook(request, respond)
         else:
             self._control.feed(data)
 
@@ -265,6 +304,8 @@ class LiveProcess:
             error = f"This Claude Code has no tool {', '.join(missing)}. Remove it from the config."
         elif cause == "silence":
             error = f"Claude Code was silent for {SILENCE_SECS:g} s and was ended. Try again."
+        elif self._confined and self._confined.proxy.stopped_at_budget and not cause:
+            return reader.final(metadata, "error", _OVER_BUDGET)
         elif cause or reader.result is not None:
             return reader.final(metadata, cause)
         else:
@@ -274,8 +315,8 @@ class LiveProcess:
             )
         return replace(reader.final(metadata, "error", error), fault=None if missing else "down")
 
-    def _request(self, request_id: str, subtype: str) -> None:
-        request = {"subtype": subtype}
+    def _request(self, request_id: str, subtype: str, more: Json | None = None) -> None:
+        request = {"subtype": subtype, **(more or {})}
         self._send({"type": "control_request", "request_id": request_id, "request": request})
 
     def _send(self, line: Json) -> None:

@@ -66,13 +66,16 @@ class Permissions:
         # A search of a folder skips the files that a `Read` rule denies.
         protected = self.judge.boundary.protected
         hidden = [re.sub(r"[\\*?\[\]()]", r"\\\g<0>", str(path)) for path in protected]
-        return {
+        settings: Json = {
             "permissions": {
                 "ask": [*ask, "mcp__*"],
                 "allow": [rule.written for rule in theirs if rule.verdict == "allow"],
                 "deny": [f"Read(/{path}{below})" for path in hidden for below in ("", "/**")],
             }
         }
+        if self.judge.sandboxed:
+            settings["skipWebFetchPreflight"] = True  # That would ask a host that nobody listed.
+        return settings
 
     def review(self, call: ToolCall) -> Review:
         """It looks at the disk, so it is called off the event loop."""
@@ -88,7 +91,7 @@ class Permissions:
         moves_shell = isinstance(action, RunCommand) and may_change_folder(action.line)
         if ruling.verdict == "allow":
             return Review(moves_shell=moves_shell)
-        request = request_for(call, action, ruling, self.workdir)
+        request = request_for(call, action, ruling, self.judge)
         return Review(request=request, moves_shell=moves_shell)
 
     def _granted_built_ins(self) -> list[str]:

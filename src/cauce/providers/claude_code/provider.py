@@ -1,5 +1,6 @@
 """The `claude-code` provider."""
 
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -33,6 +34,7 @@ from cauce.core.settings import WORKTREE
 from cauce.core.tools import Tools
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
+from cauce.prices import load_prices
 from cauce.process.launcher import PlainLauncher
 from cauce.process.pool import Pool
 from cauce.providers.claude_code.environment import cli_env, payer
@@ -46,6 +48,9 @@ from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.session import ClaudeSession
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
 from cauce.providers.claude_code.stateless import CallersTools, RequestLeases
+from cauce.providers.claude_code.upstream import Upstream
+
+log = logging.getLogger(__name__)
 
 
 class ClaudeCode(Provider):
@@ -54,6 +59,7 @@ class ClaudeCode(Provider):
     settings_type = ClaudeCodeSettings
     supports_streaming = True
     supports_streaming_tool_events = True
+    supports_sandbox = True
 
     def __init__(self, spec: ProviderSpec[ClaudeCodeSettings]) -> None:
         self._model = spec.model
@@ -64,6 +70,9 @@ class ClaudeCode(Provider):
         self._rules = ToolRules(spec.settings)
         self._system_prompt = system_prompt(spec.settings)
         self._version: str | None = None
+        self._upstream: Upstream | None = None
+        if spec.settings.base_url and not spec.settings.sandbox:
+            log.warning("without `sandbox`, claude-code ignores `base_url`")
         limits = spec.settings.pool
         self._pool: Pool[LiveProcess] = Pool(limits.max, limits.idle_timeout)
         self.linger_secs = limits.idle_timeout
@@ -84,6 +93,9 @@ class ClaudeCode(Provider):
         self._version = self._version or await check_version(
             self._launcher, self._settings.binary, env
         )
+        if self._settings.sandbox and self._upstream is None:
+            self._upstream = Upstream(self._settings, env, self._environ)
+            await load_prices()
         return payer(self._settings, env, self._environ)
 
     async def complete(self, request: CompletionRequest) -> CompletionResult:
@@ -131,6 +143,8 @@ class ClaudeCode(Provider):
     async def close(self) -> None:
         await self._requests.close()
         await self._pool.close()
+        if self._upstream:
+            await self._upstream.connections.close()
 
     async def _launch_for(self, request: CompletionRequest, tools: Tools | None = None) -> Launch:
         if self._settings.working_dir == WORKTREE:
@@ -146,8 +160,11 @@ class ClaudeCode(Provider):
         )
 
     async def _launch(self, spec: SessionSpec) -> Launch:
+        if self._settings.sandbox and spec.sandbox is None:
+            raise ConfigError("a sandbox needs a conversation, as in `cauce.serve`.", ("sandbox",))
         await self.start()
-        judge = Judge(self._rules, self._boundary, spec.workdir.resolve(), self._environ)
+        workdir = spec.workdir.resolve()
+        judge = Judge.within(spec.sandbox, self._rules, self._boundary, workdir, self._environ)
         hosted = spec.tools.specs if spec.tools else []
         return Launch(
             self._launcher,
@@ -157,4 +174,6 @@ class ClaudeCode(Provider):
             cli_env(self._settings, self._boundary, self._environ),
             self._system_prompt,
             spec.tools,
+            sandbox=spec.sandbox,
+            upstream=self._upstream,
         )

@@ -83,7 +83,7 @@ async def _ask(
     spent = float(_SPENT.read(turn.state) or 0) if attempt.resume else 0.0
     content = None if turn.compact else history.content_of(turn.message, attempt.missed)
     recorded = acted = False
-    async with aclosing(process.ask(content, spent, turn.allowance_usd is not None)) as events:
+    async with aclosing(process.ask(content, spent, turn.allowance_usd)) as events:
         async for event in events:
             if type(event) is TextDelta:  # The first words do not wait for a write to the store.
                 yield event
@@ -103,10 +103,12 @@ async def _ask(
 
 
 def _session_entries(process: LiveProcess, spent: float) -> dict[str, str]:
+    # Outside its sandbox, the CLI would run whatever the agent has put in its HOME.
+    opener = "" if process.launch.sandbox else f"claude --resume {process.session_id}"
     return (
         history.SESSION.entry(process.session_id)
         | _SPENT.entry(str(spent))
-        | OPEN_WITH.entry(f"claude --resume {process.session_id}")
+        | OPEN_WITH.entry(opener)
     )
 
 

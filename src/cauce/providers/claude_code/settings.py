@@ -4,7 +4,23 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from cauce.core.settings import VENDOR_KEYS, Count, Duration, ModelSettings, Program, Settings, doc
+from cauce.core.settings import (
+    VENDOR_KEYS,
+    Count,
+    Duration,
+    ModelSettings,
+    Program,
+    Settings,
+    Url,
+    doc,
+)
+
+AUTH_TOKEN, API_KEY, OAUTH_TOKEN = CREDENTIALS = (
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_API_KEY",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+)
+CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 
 
 class PoolSettings(Settings, frozen=True, kw_only=True):
@@ -28,6 +44,9 @@ class ClaudeCodeSettings(ModelSettings, frozen=True, kw_only=True):
     trust_project: Annotated[
         bool, doc("Load the repository's Claude settings, hooks and MCP servers.")
     ] = False
+    base_url: Annotated[
+        Url | None, doc("With `sandbox`: the API's address. Default: `ANTHROPIC_BASE_URL`.")
+    ] = None
     pool: Annotated[PoolSettings, doc("The agent's live processes.")] = field(
         default_factory=PoolSettings
     )
@@ -35,3 +54,7 @@ class ClaudeCodeSettings(ModelSettings, frozen=True, kw_only=True):
     @property
     def key_variable(self) -> str | None:
         return None if self.api_key_env == VENDOR_KEYS["openai"] else self.api_key_env
+
+    @property
+    def credential_variables(self) -> set[str]:
+        return super().credential_variables | {*CREDENTIALS, CUSTOM_HEADERS}

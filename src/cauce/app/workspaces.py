@@ -1,0 +1,77 @@
+"""From an agent's settings to the place where it works, and the sandbox around that."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from cauce.agent.confinement import SandboxSpec
+from cauce.config.load import AgentConfig, Config
+from cauce.core.errors import ConfigError
+from cauce.core.processes import Launcher
+from cauce.core.rules import Boundary
+from cauce.core.settings import WORKTREE, ModelSettings
+from cauce.sandbox.gate import HostPolicy
+from cauce.sandbox.launcher import SandboxLauncher
+from cauce.sandbox.setup import build_walls
+from cauce.workspace.folder import Folder, SandboxedFolder
+from cauce.workspace.homes import Homes
+from cauce.workspace.workspace import Workspace
+from cauce.workspace.worktrees import Worktrees
+
+
+async def open_workspace(
+    config: Config,
+    agent: AgentConfig,
+    settings: ModelSettings,
+    boundary: Boundary,
+    state_dir: Path,
+    launcher: Launcher,
+) -> tuple[Workspace, SandboxSpec | None]:
+    """Raises if the agent's first conversation could not work there."""
+    env = boundary.command_env(settings, config.environ)
+    folder = _plain_folder(agent.name, settings, state_dir)
+    spec = await _sandbox(config, agent, boundary, state_dir, folder)
+    sandbox = SandboxLauncher(spec.walls) if spec else None
+    if folder is None:
+        worktrees = Worktrees(
+            settings.worktree,
+            agent=agent.name,
+            root=state_dir / "worktrees",
+            config_dir=config.folder,
+            env=env,
+            launcher=launcher,
+            sandbox=sandbox,
+        )
+        await worktrees.check()
+        await worktrees.reclaim()
+        return worktrees, spec
+    plain = SandboxedFolder(folder, env, sandbox) if sandbox else Folder(folder, env, launcher)
+    return (await plain.pinned() if settings.working_dir else plain), spec
+
+
+def _plain_folder(agent: str, settings: ModelSettings, state_dir: Path) -> Path | None:
+    """None if each conversation gets a worktree."""
+    if settings.working_dir == WORKTREE:
+        return None
+    if settings.working_dir is None:
+        # An empty folder of its own, not wherever the service happened to be started.
+        scratch = state_dir / "scratch" / f"agent-{quote(agent, safe='')}"
+        scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return scratch.resolve()
+    if not (folder := Path(settings.working_dir)).is_dir():
+        raise ConfigError(
+            f"{folder} is not a folder. Create it, or name another.", ("working_dir",)
+        )
+    return folder.resolve()
+
+
+async def _sandbox(
+    config: Config, agent: AgentConfig, boundary: Boundary, state_dir: Path, folder: Path | None
+) -> SandboxSpec | None:
+    if (settings := agent.settings.sandbox_settings) is None:
+        return None
+    project = folder or (config.folder / (agent.settings.worktree.repo or "")).resolve()
+    keys = {name for model in agent.models for name in model.settings.credential_variables}
+    walls = await build_walls(settings, boundary, config.environ, folder, project, keys)
+    homes = Homes(state_dir / "homes")
+    await homes.reclaim()
+    return SandboxSpec(walls, HostPolicy(settings.hosts, agent.name, str(project)), homes)

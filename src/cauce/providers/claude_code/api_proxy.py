@@ -1,0 +1,157 @@
+"""The model's API as a sandboxed CLI reaches it: on loopback, and with no key of its own."""
+
+import asyncio
+from collections.abc import Mapping
+
+import aiohttp
+import msgspec
+from aiohttp import web
+
+from cauce.core import wire
+from cauce.core.events import Usage
+from cauce.core.lines import LineTooLong
+from cauce.core.wire import Json
+from cauce.providers.claude_code.api_requests import (
+    MESSAGES,
+    ROUTES,
+    Tally,
+    forbidden_part,
+    searches,
+)
+from cauce.providers.claude_code.cost import Meter
+from cauce.providers.claude_code.upstream import Upstream
+from cauce.waiting import wait_out
+
+MAX_REQUEST_BYTES = 32 << 20
+"""The API's own limit."""
+MAX_AT_ONCE = 16
+_SENT_ON = ("anthropic-", "x-stainless-", "x-claude-", "x-app", "user-agent")
+_SENT_BACK = ("anthropic-", "content-type", "request-id", "retry-after", "x-should-retry")
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30)  # The CLI keeps its own time for the rest.
+
+
+class _Refused(Exception):
+    """The request goes no further."""
+
+
+class ApiProxy:
+    """Checks each request, adds the key, and counts the tokens. A `LiveProcess` owns it.
+
+    It passes requests on only during a turn, since only then is there a budget to hold them to.
+    """
+
+    def __init__(self, upstream: Upstream, may_always_search: bool) -> None:
+        self._upstream = upstream
+        self._may_always_search = may_always_search
+        self._searches_allowed = 0
+        self._meter: Meter | None = None
+        self._counted: list[Usage] = []
+        self._slots = asyncio.Semaphore(MAX_AT_ONCE)
+        self._passing: set[asyncio.Task[web.StreamResponse]] = set()
+        self.stopped_at_budget = False
+        self.service = web.Server(self._handle, handler_cancellation=True, access_log=None)
+
+    def begin_turn(self, meter: Meter) -> None:
+        self._meter, self._searches_allowed, self.stopped_at_budget = meter, 0, False
+
+    async def end_turn(self) -> None:
+        """Cut off what is still passing, and count it."""
+        self._meter = None
+        for task in list(self._passing):
+            task.cancel()
+            await wait_out(task)
+
+    def allow_search(self) -> None:
+        """A call of WebSearch was allowed. The CLI makes it as a request of its own."""
+        self._searches_allowed += 1
+
+    def take_usage(self) -> list[Usage]:
+        counted, self._counted = self._counted, []
+        return counted
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method != "POST" or request.path not in ROUTES:
+            return _error(404, "The sandbox passes on only requests to the model.")
+        async with self._slots:
+            try:
+                body = wire.decode(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
+                if body is None:
+                    raise _Refused("The request is not a JSON object.")
+                meter = self._admit(body)
+            except _Refused as refusal:
+                return _error(400, str(refusal))
+            passing = asyncio.create_task(self._pass_on(request, body, meter))
+            self._passing.add(passing)
+            passing.add_done_callback(self._passing.remove)
+            return await passing
+
+    def _admit(self, body: Json) -> Meter:
+        if self._meter is None:
+            raise _Refused("The sandbox passes on no request between turns.")
+        if self._meter.is_over_budget:
+            self.stopped_at_budget = True
+            raise _Refused("The budget is spent.")
+        if part := forbidden_part(body):
+            raise _Refused(f"The sandbox refuses a request with {part}.")
+        if searches(body) and not self._may_always_search:
+            if not self._searches_allowed:
+                raise _Refused("This agent's rules do not allow a web search.")
+            self._searches_allowed -= 1
+        return self._meter
+
+    async def _pass_on(
+        self, request: web.BaseRequest, body: Json, meter: Meter
+    ) -> web.StreamResponse:
+        upstream = self._upstream
+        headers = _only(request.headers, _SENT_ON) | upstream.headers
+        try:
+            async with upstream.connections.session.post(
+                f"{upstream.url}{request.path}",
+                params={"beta": "true"} if request.query.get("beta") == "true" else None,
+                # Written anew, so that the API reads just what was checked.
+                data=msgspec.json.encode(body),
+                headers=headers | {"content-type": "application/json"},
+                allow_redirects=False,
+                timeout=_TIMEOUT,
+            ) as answer:
+                if answer.status != 200 or request.path != MESSAGES:
+                    return await self._whole(answer)
+                return await self._stream(request, answer, wire.text(body, "model"), meter)
+        except (aiohttp.ClientError, OSError) as error:
+            return _error(502, f"The API cannot be reached: {type(error).__name__}.")
+
+    async def _whole(self, answer: aiohttp.ClientResponse) -> web.Response:
+        body = await answer.read()
+        for secret in self._upstream.secrets:  # A gateway may quote a key that it refuses.
+            body = body.replace(secret.encode(), b"...")
+        return web.Response(
+            status=answer.status, body=body, headers=_only(answer.headers, _SENT_BACK)
+        )
+
+    async def _stream(
+        self, request: web.BaseRequest, answer: aiohttp.ClientResponse, model: str, meter: Meter
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers=_only(answer.headers, _SENT_BACK))
+        tally = Tally(answer.content_type == "text/event-stream")
+        try:
+            await response.prepare(request)
+            async for data in answer.content.iter_any():
+                tally.feed(data)
+                await response.write(data)
+        except (aiohttp.ClientError, OSError, LineTooLong):
+            if request.transport:
+                request.transport.abort()  # An answer that was cut must not look whole.
+        finally:
+            self._counted.append(meter.count_at_the_proxy(tally.usage, model))
+        return response
+
+
+def _only(headers: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+    named = ((name.lower(), value) for name, value in headers.items())
+    return {name: value for name, value in named if name.startswith(prefixes)}
+
+
+def _error(status: int, message: str) -> web.Response:
+    kind = "api_error" if status >= 500 else "invalid_request_error"
+    body = {"type": "error", "error": {"type": kind, "message": message}}
+    return web.json_response(body, status=status)

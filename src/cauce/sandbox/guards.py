@@ -1,0 +1,83 @@
+"""What an agent may not change in a plain folder, since something outside runs or trusts it.
+
+A private clone needs none of this, as nothing outside uses its files.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from cauce.core.environment import Environment
+from cauce.core.errors import ConfigError
+from cauce.core.rules import Boundary
+from cauce.permissions.files import resolved, small_text, with_home
+from cauce.permissions.git_files import used_by_git
+from cauce.permissions.python_files import is_imported
+from cauce.permissions.trusted import TRUSTED_NAMES
+from cauce.sandbox.toolchains import command_folders
+
+_SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.+?)\s*$")
+_SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb"}
+_MOVE = 'Move the config out of it, or use working_dir: "{{worktree}}".'
+
+
+def refuse_unsafe_folder(folder: Path, boundary: Boundary, environ: Environment) -> None:
+    """For what no read-only file can prevent, since a new file would do as much harm."""
+
+    def refusal(problem: str, remedy: str = _MOVE) -> ConfigError:
+        return ConfigError(f"the agent's folder, {folder}, {problem} {remedy}", ("sandbox",))
+
+    if resolved(with_home("~", environ)).is_relative_to(folder):
+        raise refusal("holds your home.", "Name a project's folder in `working_dir`.")
+    if folder == boundary.state_dir:
+        raise refusal("is cauce's state folder.", "Set another `state_dir`.")
+    if code := next(_imported_from(folder, boundary), None):
+        raise refusal(f"holds code that cauce imports ({code}), which would run outside.")
+    starts_in = [place for place, _ in boundary.server_commands]
+    scripts = [file for file in boundary.config_files if file.suffix in _SCRIPTS]
+    if any(path.is_relative_to(folder) for path in (*starts_in, *scripts)):
+        raise refusal("is where an MCP server starts or has its script, and that runs outside.")
+    for path in (*boundary.own_files, folder / ".git", *command_folders(environ)):
+        for step in (path, *path.parents):
+            if step.is_symlink() and resolved(step.parent).is_relative_to(folder):
+                raise refusal(f"holds {step}, a link that it could replace.", "Use the real path.")
+    for commands in map(resolved, command_folders(environ)):
+        if commands == folder or (commands.is_relative_to(folder) and not commands.is_dir()):
+            raise refusal("could supply cauce's commands.", f"Take {commands} out of PATH.")
+
+
+def read_only_in(folder: Path, boundary: Boundary, environ: Environment) -> list[Path]:
+    """Of those that exist. Only what is there can be made read-only."""
+    paths = [folder / name for name in TRUSTED_NAMES]
+    submodules = _SUBMODULE.findall(small_text(folder / ".gitmodules"))
+    paths += [folder / name / ".git" for name in submodules]
+    paths += used_by_git(folder, environ)
+    paths += [file for file in boundary.config_files if file.is_file()]
+    paths += map(resolved, (Path(sys.prefix), Path(sys.base_prefix)))
+    for commands in map(resolved, command_folders(environ)):
+        is_venv = (commands.parent / "pyvenv.cfg").exists() and commands.parent != folder
+        paths.append(commands.parent if is_venv else commands)
+    inside = {path for path in paths if folder in path.parents}
+    return sorted(path for path in inside if path.exists() and resolved(path) == path)
+
+
+def trusted_names_in(folder: Path) -> set[str]:
+    """The entries at its top that git, cauce, a shell or an agent CLI would act on."""
+    return {name for name in TRUSTED_NAMES if os.path.lexists(folder / name)}
+
+
+def _imported_from(folder: Path, boundary: Boundary) -> Iterator[Path]:
+    for module in boundary.modules:
+        if module.is_relative_to(folder) or resolved(module.with_suffix(".py")).is_relative_to(
+            folder
+        ):
+            yield module
+    installed = [resolved(Path(prefix)) for prefix in (sys.prefix, sys.base_prefix)]
+    for place in (resolved(Path(entry)) for entry in sys.path):
+        is_read_only = any(place.is_relative_to(each) and each != folder for each in installed)
+        if place.is_relative_to(folder) and not is_read_only:
+            yield place
+    if folder != Path.cwd() and is_imported(folder / "any.py", boundary.modules):
+        yield folder  # It is itself a package that is in use.

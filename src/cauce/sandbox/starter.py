@@ -1,0 +1,81 @@
+"""The first program in each sandbox. It hands cauce what cauce needs, and becomes the command.
+
+    starter.py SOCKET MAX_TASKS [listen=ADDRESS:PORT | link=NAME:TARGET]… -- COMMAND…
+
+A socket stays in the network namespace in which it was made. So cauce can accept connections on
+the sandbox's own loopback, though the sandbox has no route to anywhere.
+
+It runs before every command, so it imports no module that takes time: `socket` and `signal` would
+double its cost.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import os
+import resource
+import sys
+
+NOT_STARTED = 127
+
+
+def listen(place: str) -> _socket.socket:
+    address, _, port = place.rpartition(":")
+    listener = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
+    listener.bind((address, int(port)))
+    listener.listen(128)
+    return listener
+
+
+def link(written: str) -> None:
+    """Made from inside, since the agent may have put links of its own in its HOME."""
+    name, _, target = written.partition(":")
+    path = f"{os.environ['HOME']}/{name}"
+    if not os.path.lexists(path):
+        os.makedirs(path.rpartition("/")[0], exist_ok=True)  # noqa: PTH103
+        os.symlink(target, path)  # noqa: PTH211
+
+
+def hand_over(channel: int, listeners: list[_socket.socket]) -> None:
+    """With them go /proc and /tmp, by which cauce sees what the sandbox uses."""
+    fds = [os.open(folder, os.O_RDONLY) for folder in ("/proc", "/tmp")]
+    fds += [listener.fileno() for listener in listeners]
+    rights = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)
+    cauce = _socket.socket(fileno=channel)
+    cauce.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+    cauce.close()
+
+
+def limit(max_tasks: int) -> None:
+    _, allowed = resource.getrlimit(resource.RLIMIT_NPROC)
+    if allowed == resource.RLIM_INFINITY or allowed > max_tasks:
+        resource.setrlimit(resource.RLIMIT_NPROC, (max_tasks, max_tasks))
+    # If the machine runs out of memory, the kernel ends the sandbox's programs first.
+    os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+
+
+def main(channel: str, max_tasks: str, *rest: str) -> None:
+    options, command = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
+    listeners = []
+    for option in options:
+        kind, _, value = option.partition("=")
+        try:
+            if kind == "listen":
+                listeners.append(listen(value))
+            else:
+                link(value)
+        except OSError:
+            continue  # The machine has no IPv6, or the agent has taken that name in its HOME.
+    hand_over(int(channel), listeners)
+    limit(int(max_tasks))
+    # bubblewrap is started with the first of these ignored, and Python ignores the others.
+    for number in (_signal.SIGTERM, _signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        print(f"cannot run {command[0]} in the sandbox: {error.strerror}", file=sys.stderr)
+        sys.exit(NOT_STARTED)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

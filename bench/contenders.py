@@ -51,6 +51,17 @@ class Running:
         return sum(int(each.read_text().split()[0]) for each in stats) / 1e9
 
     @property
+    def cpu_with_programs(self):
+        """Seconds, with those of all the programs that it has started, living or ended."""
+        ticks, waiting = 0, [self._proc]
+        while waiting:
+            folder = waiting.pop()
+            ticks += sum(map(int, (folder / "stat").read_text().rpartition(")")[2].split()[11:15]))
+            for children in folder.glob("task/*/children"):
+                waiting += [Path("/proc", pid) for pid in children.read_text().split()]
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    @property
     def files(self):
         return len(list((self._proc / "fd").iterdir()))
 
@@ -125,6 +136,20 @@ def cauce(model, rooms=1, agent=None, command=CAUCE, mode="partial", **config):
         write_config(folder, agents=[agent or agent_of(model)], channels=[channel], **config)
 
     return _in_rooms(rooms, [*command, "serve"], prepare, TOKEN=KEY, **api_env(model), **PASSWORDS)
+
+
+def long_history(folder, commits=20_000, files=300):
+    """A repository in which each commit changes a line of one file."""
+    stream = []
+    for number in range(commits):
+        text = "".join(f"line {line} of {number % files}\n" for line in range(60)) + f"{number}\n"
+        stream.append(
+            f"commit refs/heads/main\ncommitter A <a@example.org> {number} +0000\ndata 1\nx\n"
+            f"M 100644 inline d{number % files // 20}/f{number % files}\ndata {len(text)}\n{text}\n"
+        )
+    subprocess.run(["git", "init", "-qb", "main", folder], check=True)
+    stream = "".join(stream).encode()
+    subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input=stream, check=True)
 
 
 @asynccontextmanager

@@ -6,7 +6,9 @@ import random
 import re
 import sqlite3
 import sys
+import tempfile
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from statistics import median, quantiles
 from time import perf_counter
 from typing import NamedTuple
@@ -16,6 +18,7 @@ import aiohttp
 from bench import contenders
 from bench.contenders import TICKING_CAUCE, agent_of, cauce, client, nanobot, sdk_client, started
 from tests.support.long_answers import MODES
+from tests.support.tools import shell
 from tests.support.waiting import free_port
 
 QUIET_SECS = 1.5
@@ -286,4 +289,61 @@ async def cluster(model):
     ]
 
 
-ALL = [claude, matrix, decoding, starting, crowd, growth, stalls, endurance, cluster]
+async def sandbox(model, commands=40):
+    """Each agent beside itself with no sandbox, in worktrees of a repository of 20,000 commits."""
+
+    def contender(name, confined):
+        agent = agent_of(model.url, name)
+        agent["model_config"] |= {"working_dir": "{{worktree}}", "worktree": {"repo": repository}}
+        agent["model_config"] |= {"sandbox": confined, "allowed_tools": ["bash"]}
+        return cauce(model.url, 40, agent)
+
+    async def new_conversation(running):
+        return await first_text(running, next(running.rooms))
+
+    async def with_no_spare(running):
+        """The second of two that begin together."""
+        both = [asyncio.create_task(new_conversation(running)) for _ in range(2)]
+        return max(await asyncio.gather(*both))
+
+    async def per_command(running, name):
+        before = running.cpu_with_programs
+        model.calls = [shell(name, f"echo {number}") for number in range(commands)]
+        await running.turn(0)
+        await asyncio.sleep(0.5)
+        return (running.cpu_with_programs - before) / commands * 1000
+
+    rows, without = [], "no sandbox"
+    with tempfile.TemporaryDirectory() as repository:
+        contenders.long_history(repository)
+        for name, title in (("claude-code", "Claude Code"), ("openai/m", "a model API")):
+            async with contender(name, True) as inside, contender(name, False) as outside:
+                pair = (inside, outside)
+                for each in pair:
+                    each.rooms = iter(range(1, 40))
+                    await each.turn(0)
+                new = await interleaved(
+                    9, *(partial(new_conversation, each) for each in pair), rest=QUIET_SECS
+                )
+                cold = await interleaved(
+                    5, *(partial(with_no_spare, each) for each in pair), rest=QUIET_SECS
+                )
+                cpu = await interleaved(
+                    5, *(partial(per_command, each, name) for each in pair), rest=QUIET_SECS
+                )
+            rows.append(
+                Row(f"Sandbox, {title}: new conversation", "ms", new[0], without, new[1], 1.25)
+            )
+            rows.append(
+                Row(f"Sandbox, {title}: two at once", "ms", cold[0], without, cold[1], 1.25)
+            )
+            name_of_row = f"Sandbox, {title}: CPU for a command"
+            if name == "claude-code":
+                rows.append(Row(name_of_row, "ms", cpu[0], without, cpu[1], 1.15))
+            else:
+                added = [a - b for a, b in zip(*cpu, strict=True)]
+                rows.append(Row(f"{name_of_row}, added", "ms", added, most=25))
+    return rows
+
+
+ALL = [claude, matrix, decoding, starting, crowd, growth, stalls, endurance, cluster, sandbox]

@@ -107,10 +107,14 @@ class Homeserver:
 
 
 class Model:
-    """The last `write WORDS PAUSE_MS TAG.` of a request says what to write."""
+    """The last `write WORDS PAUSE_MS TAG.` of a request says what to write.
+
+    Before that, it makes the calls that are put in `calls`, one for each request.
+    """
 
     def __init__(self):
         self.emitted = {}
+        self.calls = []
         self._frames = {}
         self.app = web.Application(client_max_size=1 << 26)
         for path in BY_PATH:
@@ -120,6 +124,8 @@ class Model:
         body = await request.read()
         words, pause, tag = re.findall(rb"write (\d+) (\d+) (\d+)\.", body)[-1]
         start, frames, end, whole = self._script(request.path, int(words))
+        if self.calls:
+            return self._call(request.path, self.calls.pop())
         if not re.search(rb'"stream": ?true', body):
             return web.json_response(whole)
         await (
@@ -138,6 +144,12 @@ class Model:
                 times.append(perf_counter())
             await response.write(end)
         return response
+
+    def _call(self, path, call):
+        writer = BY_PATH[path]({"model": "m", "stream_options": {"include_usage": True}})
+        events = [*writer.start(), *writer.call(call), *writer.end(False)]
+        body = b"".join(map(writer.frame, events))
+        return web.Response(body=body, content_type="text/event-stream")
 
     def _script(self, path, words):
         if (path, words) not in self._frames or path == "/v1/messages":  # Each needs a new id.

@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-FIXTURES = ("models", "model_server", "claude", "synapse", "agents", "gateway", "nats", "launches")
+FIXTURES = ["models", "model_server", "claude", "synapse", "agents", "gateway", "nats", "launches"]
+FIXTURES.append("sandbox")
 pytest_plugins = [f"tests.support.{name}" for name in FIXTURES]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

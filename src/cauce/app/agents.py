@@ -132,11 +132,11 @@ class Agents:
         boundary, found = self._boundary(entry), []
         factory = self._tool_factory(boundary)
         with self._config.blame("agents", entry.index, "model_config"):
+            _, sandbox = await self._workspace(entry, entry.settings, boundary)
             for each in (entry.model, *entry.fallback, *entry.alternatives):
                 model = await self._model(each, boundary, factory)
                 found.append(f"{model.name}: {await model.provider.check()}")
                 await _check_price(model)
-            _, sandbox = await self._workspace(entry, entry.settings, boundary)
         if sandbox:
             found.append("its sandbox starts")
         return "; ".join(found)
@@ -153,8 +153,9 @@ class Agents:
     async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
         boundary = self._boundary(entry)
         factory = self._tool_factory(boundary)
+        # First, since it refuses a folder from which a tool's code would be run outside a sandbox.
+        workspace, sandbox = await self._workspace(entry, self._in_folder(entry.settings), boundary)
         model = await self._model(entry.model, boundary, factory)
-        workspace, sandbox = await self._workspace(entry, model.settings, boundary)
         if line := await model.provider.start():
             self._tell(f"{entry.name}: {line}")
         spec = AgentSpec(
@@ -171,9 +172,7 @@ class Agents:
         return Agent(spec, boundary, self._config.budget_of(entry))
 
     async def _model(self, model: ModelConfig, boundary: Boundary, factory: ToolFactory) -> Model:
-        settings = model.settings
-        if self._folder and not settings.working_dir:
-            settings = msgspec.structs.replace(settings, working_dir=str(self._folder))
+        settings = self._in_folder(model.settings)
         boundary = replace(boundary, withheld=boundary.withheld - {settings.key_variable})
         provider = self._registry.build(
             model.resolved,
@@ -191,6 +190,11 @@ class Agents:
             )
         tools = await factory.tools_for(settings)
         return Model(model.name, settings, provider, tools.rules, tools.at)
+
+    def _in_folder(self, settings: ModelSettings) -> ModelSettings:
+        if self._folder and not settings.working_dir:
+            return msgspec.structs.replace(settings, working_dir=str(self._folder))
+        return settings
 
     def _boundary(self, entry: AgentConfig) -> Boundary:
         return boundary_of(self._config, entry, self._home)

@@ -95,9 +95,7 @@ class SandboxLauncher(BaseLauncher):
         # The kernel's limit lies a little higher, so that cauce sees it coming and can say so.
         max_tasks = self.walls.settings.processes * 5 // 4
         starter = [str(PYTHON), "-IS", str(_STARTER), str(channel), str(max_tasks)]
-        starter += [f"listen={address}:{port}" for address, port in supervisor.services]
-        if self.home:
-            starter += [f"link={name}:{path}" for name, path in self.walls.home_links.items()]
+        starter += [f"{address}:{port}" for address, port in supervisor.services]
         argv = [*_IGNORING_SIGTERM, *bubblewrap, *starter, "--", *program.argv]
         # bubblewrap gets no more than the program does, since its environment shows in /proc.
         env = self._environment(program.env)

@@ -1,6 +1,6 @@
 """The first program in each sandbox. It hands cauce what cauce needs, and becomes the command.
 
-    starter.py SOCKET MAX_TASKS [listen=ADDRESS:PORT | link=NAME:TARGET]… -- COMMAND…
+    starter.py SOCKET MAX_TASKS [ADDRESS:PORT]… -- COMMAND…
 
 A socket stays in the network namespace in which it was made. So cauce can accept connections on
 the sandbox's own loopback, though the sandbox has no route to anywhere.
@@ -26,15 +26,6 @@ def listen(place: str) -> _socket.socket:
     return listener
 
 
-def link(written: str) -> None:
-    """Made from inside, since the agent may have put links of its own in its HOME."""
-    name, _, target = written.partition(":")
-    path = f"{os.environ['HOME']}/{name}"
-    if not os.path.lexists(path):
-        os.makedirs(path.rpartition("/")[0], exist_ok=True)  # noqa: PTH103
-        os.symlink(target, path)  # noqa: PTH211
-
-
 def hand_over(channel: int, listeners: list[_socket.socket]) -> None:
     """With them go /proc and /tmp, by which cauce sees what the sandbox uses."""
     fds = [os.open(folder, os.O_RDONLY) for folder in ("/proc", "/tmp")]
@@ -54,17 +45,13 @@ def limit(max_tasks: int) -> None:
 
 
 def main(channel: str, max_tasks: str, *rest: str) -> None:
-    options, command = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
+    places, command = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
     listeners = []
-    for option in options:
-        kind, _, value = option.partition("=")
+    for place in places:
         try:
-            if kind == "listen":
-                listeners.append(listen(value))
-            else:
-                link(value)
+            listeners.append(listen(place))
         except OSError:
-            continue  # The machine has no IPv6, or the agent has taken that name in its HOME.
+            continue  # The machine has no IPv6.
     hand_over(int(channel), listeners)
     limit(int(max_tasks))
     # bubblewrap is started with the first of these ignored, and Python ignores the others.

@@ -110,7 +110,7 @@ class Walls:
 
     @cached_property
     def home_links(self) -> dict[str, Path]:
-        """So that `~/.rustup` or `~/data` leads to the same place in the sandbox's own HOME."""
+        """What is seen of the user's home, by its name there."""
         home = with_home("~", self.environ)
         return {str(path.relative_to(home)): path for path in self.readable if home in path.parents}
 

@@ -4,12 +4,16 @@ None is shared, since a cache that two conversations write lets one plant code f
 """
 
 import logging
+import os
 import re
 import secrets
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from cauce.core.errors import StartError
 from cauce.core.state import SANDBOX_HOME, State
+from cauce.nofollow import opened_folder
 from cauce.workspace.lease import Lease, abandoned_leases
 from cauce.workspace.removal import remove_folder
 
@@ -22,7 +26,9 @@ _NAME = re.compile(rf"{_PREFIX}-[0-9a-f]{{16}}")
 class Homes:
     """The homes in the folder `root`. An agent owns it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, links: Mapping[str, Path]) -> None:
+        """Each home gets the `links`, so that `~/.rustup` or `~/data` means what it does outside."""
+        self._links = links
         self._root = root.resolve()
         self._leases: dict[Path, Lease] = {}
 
@@ -40,6 +46,11 @@ class Homes:
             home.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise StartError(f"cannot make a HOME in {self._root}: {error.strerror}.") from None
+        for name, target in self._links.items():
+            link = home / name
+            # It may be there already, or the agent may have put something else in its place.
+            with suppress(OSError), opened_folder(link.parent, make=True) as folder:
+                os.symlink(target, link.name, dir_fd=folder)
         return home
 
     def adopt(self, home: Path) -> None:

@@ -25,9 +25,7 @@ class Confined:
     def __init__(self, launch: Launch, sandbox: Sandbox, upstream: Upstream) -> None:
         self._sandbox = sandbox
         self._answering: set[asyncio.Task[None]] = set()
-        self.proxy = ApiProxy(
-            upstream, launch.permissions.judge.rules.judge("WebSearch") == "allow"
-        )
+        self.proxy = ApiProxy(upstream, launch.permissions.allows_any_search)
         self.launcher: Launcher = sandbox.for_agent_cli(
             launch.settings.binary, upstream.stand_ins, self.proxy.service
         )

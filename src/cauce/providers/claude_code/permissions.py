@@ -50,6 +50,10 @@ class Permissions:
         """Whether some call can run with no request before it."""
         return any(rule.verdict == "allow" for rule in self.judge.rules)
 
+    @property
+    def allows_any_search(self) -> bool:
+        return self.judge.rules.judge("WebSearch") == "allow"
+
     @cached_property
     def built_in_tools(self) -> list[str]:
         return list(dict.fromkeys([*self._granted_built_ins(), QUESTION_TOOL]))

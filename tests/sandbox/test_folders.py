@@ -1,0 +1,143 @@
+"""What a sandbox is given in and around a plain folder, and which folders it refuses."""
+
+import asyncio
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from cauce import nofollow
+from cauce.core.errors import ConfigError
+from cauce.sandbox.toolchains import Toolchains
+from tests.support.sandbox import marker, odd_seconds, pids_of, sh
+from tests.support.tools import both_kinds, shell, write
+from tests.support.waiting import until
+
+
+@both_kinds
+async def test_with_no_lists_nothing_asks_and_lists_that_are_given_hold(name, hands, work):
+    free = await hands(name)
+    await free.call(write(name, "sub/.gitattributes"), shell(name, "touch $(echo a)"))
+    assert not free.asked and (work / "a").exists() and (work / "sub/.gitattributes").exists()
+    listed = await hands(name, allowed_tools="write_file", ask_tools="bash")
+    await listed.call(write(name, "b"), write(name, "sub/.gitmodules"), shell(name, "touch c"))
+    assert len(listed.asked) == 2 and (work / "b").exists() and not (work / "c").exists()
+
+
+async def test_file_tools_keep_to_what_a_command_could_do(hands, tmp_path):
+    sh(tmp_path, "git init -q")
+    shown, stored = marker(Path.home() / "data/x"), marker(tmp_path / "state/worktrees/other/x")
+    agent = await hands(sandbox={"read": "~/data"}, working_dir=".")
+    assert await agent.use("read_file", path="~/data/x") == shown
+    assert stored not in await agent.use("read_file", pattern="marker")
+    assert "out of reach" in await agent.use("send_file", path="state/worktrees/other/x")
+    for path in (".git/config", "cauce.yaml", "~/data/x"):
+        assert "read-only" in await agent.use("write_file", path=path, content="x")
+    await agent.use("write_file", path="~/note", content="kept")
+    assert await agent.run("cat ~/note") == "kept" and not (Path.home() / "note").exists()
+
+
+def test_a_link_put_in_place_after_the_check_is_not_followed(tmp_path):
+    marker(tmp_path / "outside/file")
+    (tmp_path / "folder").symlink_to("outside")
+    (tmp_path / "file").symlink_to("outside/file")
+    os.mkfifo(tmp_path / "pipe")
+    for name in ("folder/file", "file"):
+        for mode in ("rb", "wb"):
+            with pytest.raises(OSError, match=r"Not a directory|symbolic links"):
+                nofollow.open_file(tmp_path / name, mode)
+    assert nofollow.read_file(tmp_path / "pipe", 10) is None
+
+
+async def test_what_is_listed_still_hides_the_store_and_the_env(hands, tmp_path):
+    (tmp_path / ".env").write_text("SOMETHING=hidden-value\n")
+    texts = [marker(tmp_path / "state/cauce.db"), "hidden-value"]
+    agent = await hands(sandbox={"read": "."})
+    seen = await agent.run("touch ~/a b && cat ../cauce.yaml ../.env ../state/cauce.db")
+    assert "agents" in seen and not any(text in seen for text in texts)
+
+
+async def test_a_missing_env_cannot_be_planted_and_other_new_names_are_pointed_out(hands, tmp_path):
+    agent = await hands(sandbox=True, working_dir=".")
+    await agent.run("echo A=b >.env; mkdir .claude")
+    assert (tmp_path / ".env").read_text() == "" and "`.claude`" in agent.notices
+
+
+async def test_replacing_a_guarded_file_from_outside_ends_what_runs(hands, model, tmp_path):
+    agent = await hands(working_dir=".")
+    model.will(shell("", f"sleep {(seconds := odd_seconds())}")).will("Done.")
+    turn = asyncio.create_task(agent.say("go"))
+    await until(lambda: pids_of(seconds))
+    marker(tmp_path / "saved")
+    (tmp_path / "saved").replace(tmp_path / ".env")
+    await turn
+    assert "replaced from outside" in agent.notices
+
+
+async def test_a_folder_on_path_is_read_only_and_its_links_show_nothing(
+    hands, work, tmp_path, monkeypatch
+):
+    secret = marker(tmp_path / "secret")
+    (work / "bin").mkdir()
+    (work / "bin/tool").symlink_to(tmp_path / "secret")
+    monkeypatch.setenv("PATH", f"{work}/bin:{os.environ['PATH']}")
+    seen = await (await hands()).run("cat bin/tool; touch bin/git")
+    assert secret not in seen and not (work / "bin/git").exists()
+
+
+async def test_diff_works_in_a_part_of_a_repository_that_the_agent_does_not_see(hands, repository):
+    (repository / "part").mkdir()
+    agent = await hands(working_dir="work/part")
+    assert "No such file" in await agent.run("echo new >b; cat ../a")
+    assert b"+new" in (await agent.agent.changes(agent.state, time.time())).patch
+
+
+async def test_a_command_that_is_ended_can_tidy_up(hands, work):
+    command = "trap 'touch tidied' TERM; sleep 60 & wait"
+    await (await hands()).use("bash", command=command, timeout_secs=1)
+    assert (work / "tidied").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ({"working_dir": "~"}, "holds your home"),
+        ({"working_dir": ".", "tools": "sandbox_tools:add"}, "code that cauce imports"),
+        ({"mcp_servers": {"s": {"command": "python3", "args": "work/s.py"}}}, "MCP server"),
+        ({"working_dir": "linked"}, "a link that it could replace"),
+        ({"sandbox": {"read": "/"}}, "of its own"),
+        ({"sandbox": {"read": "absent"}}, "does not exist"),
+        ({"sandbox": {"hosts": "https://example.org/"}}, "is not a host"),
+        ({"sandbox": {"memory": 4}}, "with a unit"),
+        ({"sandbox": "perhaps"}, "neither true nor false"),
+        ({"models": {"model": "sonnet", "model_config": {"sandbox": False}}}, "one sandbox"),
+    ],
+)
+async def test_an_agent_that_could_not_be_confined_does_not_start(
+    settings, problem, hands, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "sandbox_tools.py").write_text("def add(a: int):\n    'Adds.'\n")
+    (tmp_path / "linked").mkdir()
+    (tmp_path / "linked/.git").symlink_to(tmp_path / "work")
+    with pytest.raises(ConfigError, match=rf"cauce.yaml:\d+.*{problem}"):
+        await hands(**settings)
+
+
+def test_toolchains_are_found_by_their_layouts_and_a_project_is_not_taken_for_one(tmp_path):
+    files = [".pyenv/shims/python", "venv/bin/pip", "python/lib/python3.12/os.py", "python/bin/x"]
+    files += [".local/share/uv/tools/ruff/bin/ruff", ".local/share/uv/tools/ruff/pyvenv.cfg"]
+    files += [".local/bin/uv", ".local/lib/node_modules/x", "project/bin/run", "project/lib/x", "x"]
+    for name in files:
+        marker(tmp_path / name)
+    (tmp_path / "venv/pyvenv.cfg").write_text(f"home = {tmp_path}/python/bin\n")
+    (tmp_path / ".local/bin/ruff").symlink_to("../share/uv/tools/ruff/bin/ruff")
+    folders = [".pyenv/shims", "venv/bin", ".local/bin", "project/bin", "", "absent"]
+    environ = {"HOME": str(tmp_path), "PATH": ":".join(f"{tmp_path}/{each}" for each in folders)}
+    found = filter(Path.exists, Toolchains(environ, [tmp_path], None).on_path())
+    assert sorted({str(path.relative_to(tmp_path)) for path in found}) == [
+        *(".local/bin", ".local/lib", ".local/share/uv/tools/ruff", ".pyenv"),
+        *("project/bin", "python", "venv"),
+    ]

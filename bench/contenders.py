@@ -51,17 +51,6 @@ class Running:
         return sum(int(each.read_text().split()[0]) for each in stats) / 1e9
 
     @property
-    def cpu_with_programs(self):
-        """Seconds, with those of all the programs that it has started, living or ended."""
-        ticks, waiting = 0, [self._proc]
-        while waiting:
-            folder = waiting.pop()
-            ticks += sum(map(int, (folder / "stat").read_text().rpartition(")")[2].split()[11:15]))
-            for children in folder.glob("task/*/children"):
-                waiting += [Path("/proc", pid) for pid in children.read_text().split()]
-        return ticks / os.sysconf("SC_CLK_TCK")
-
-    @property
     def files(self):
         return len(list((self._proc / "fd").iterdir()))
 

@@ -9,8 +9,9 @@ import sys
 import tempfile
 from contextlib import AsyncExitStack, closing
 from functools import partial
+from pathlib import Path
 from statistics import median, quantiles
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import NamedTuple
 
 import aiohttp
@@ -60,6 +61,12 @@ async def cpu_of(running, work):
     await work
     await asyncio.sleep(0.5)
     return running.cpu - before
+
+
+def cpu_of_the_machine():
+    """Seconds, less this process's. No process's own figure holds a sandbox's end."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - process_time()
 
 
 async def claude(model):
@@ -289,7 +296,7 @@ async def cluster(model):
     ]
 
 
-async def sandbox(model, commands=40):
+async def sandbox(model, commands=60):
     """Each agent beside itself with no sandbox, in worktrees of a repository of 20,000 commits."""
 
     def contender(name, confined):
@@ -307,11 +314,11 @@ async def sandbox(model, commands=40):
         return max(await asyncio.gather(*both))
 
     async def per_command(running, name):
-        before = running.cpu_with_programs
+        before = cpu_of_the_machine()
         model.calls = [shell(name, f"echo {number}") for number in range(commands)]
         await running.turn(0)
         await asyncio.sleep(0.5)
-        return (running.cpu_with_programs - before) / commands * 1000
+        return (cpu_of_the_machine() - before) / commands * 1000
 
     rows, without = [], "no sandbox"
     with tempfile.TemporaryDirectory() as repository:

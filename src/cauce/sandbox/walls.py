@@ -70,8 +70,8 @@ class Walls:
         """`writable` are the folders of one sandbox. They may lie below a hidden one."""
         hidden = [each for each in self.hidden if is_within(path, [each])]
         for folder in writable:
-            if path.is_relative_to(folder):
-                return all(each in folder.parents for each in hidden)
+            if path.is_relative_to(folder) and all(each in folder.parents for each in hidden):
+                return True
         return not hidden and any(path.is_relative_to(source) for _, source in self._sources)
 
     def can_write(self, path: Path, writable: Sequence[Path]) -> bool:

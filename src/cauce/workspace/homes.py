@@ -27,7 +27,7 @@ class Homes:
     """The homes in the folder `root`. An agent owns it."""
 
     def __init__(self, root: Path, links: Mapping[str, Path]) -> None:
-        """Each home gets the `links`, so that `~/.rustup` or `~/data` means what it does outside."""
+        """Each home gets the `links`, so that `~/.rustup` means what it does outside."""
         self._links = links
         self._root = root.resolve()
         self._leases: dict[Path, Lease] = {}

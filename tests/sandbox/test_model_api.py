@@ -13,7 +13,7 @@ from cauce.core.errors import ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message
 from cauce.core.session import Turn
-from cauce.providers.claude_code.api_requests import Tally, forbidden_part
+from cauce.providers.claude_code.api_requests import Refused, Tally, check
 from tests.support.claude import CLAUDE
 from tests.support.model_server import KEY
 from tests.support.sandbox import Hands
@@ -125,8 +125,12 @@ async def test_what_cannot_be_confined_does_not_run(claude_env, hands, monkeypat
 def test_a_url_is_found_in_a_result_and_not_mistaken_in_a_call():
     result = {"type": "tool_result", "content": [PICTURE]}
     call = {"type": "tool_use", "input": PICTURE}
-    assert forbidden_part({"messages": [{"content": [result]}]})
-    assert not forbidden_part({"messages": [{"content": [call]}]})
+    spelt_oddly = json.dumps({"messages": [{"content": [result]}]}).replace(
+        "source", "\\u0073ource"
+    )
+    with pytest.raises(Refused, match="URL"):
+        check(spelt_oddly.encode())
+    assert not check(json.dumps({"messages": [{"content": [call]}]}).encode()).searches
 
 
 EVENTS = [

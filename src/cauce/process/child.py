@@ -26,7 +26,7 @@ class PipedChild(ProcessGroup):
     def __init__(
         self,
         stderr: Callable[[bytes], object] | None,
-        on_exit: Callable[[], None],
+        on_exit: Callable[[], None] | None,
         clean_up: Callable[[], Awaitable[None]],
     ) -> None:
         super().__init__()
@@ -145,7 +145,8 @@ class PipedChild(ProcessGroup):
         # Its group is ended now: by the time of `end`, the id may be another program's.
         self._signal(signal.SIGKILL)
         super().process_exited()
-        self._on_exit()
+        if self._on_exit:
+            self._on_exit()
         self._news.set()
 
     def pause_writing(self) -> None:

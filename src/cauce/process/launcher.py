@@ -41,6 +41,8 @@ class Program:
     pass_fds: Sequence[int] = ()
     over_sockets: bool = False
     """A pipe can be opened again through /proc, by any process that sees the program."""
+    ends_with_us: bool = False
+    """It sees to that by itself if this process is killed, and so needs no watcher."""
 
 
 class BaseLauncher(ABC):
@@ -70,7 +72,9 @@ class BaseLauncher(ABC):
     ) -> Completed:
         async with AsyncExitStack() as stack:
             program = self.prepare(Program(argv, cwd, env), sweep, stack)
-            watcher = await stack.enter_async_context(_watching(0)) if tether else None
+            watcher = None
+            if tether and not program.ends_with_us:
+                watcher = await stack.enter_async_context(_watching(0))
             capture = await _spawn(
                 partial(Capture, max_output),
                 program,
@@ -102,8 +106,10 @@ class BaseLauncher(ABC):
         stack = AsyncExitStack()
         try:
             program = self.prepare(Program(argv, cwd, env), sweep, stack)
-            watcher = await stack.enter_async_context(_watching(child.TERM_GRACE_SECS))
-            piped = child.PipedChild(stderr, watcher.dismiss, stack.aclose)
+            watcher = None
+            if not program.ends_with_us:
+                watcher = await stack.enter_async_context(_watching(child.TERM_GRACE_SECS))
+            piped = child.PipedChild(stderr, watcher.dismiss if watcher else None, stack.aclose)
             with ExitStack() as its_ends:
                 stdin = stdout = PIPE
                 if program.over_sockets:

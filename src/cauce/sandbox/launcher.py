@@ -99,7 +99,9 @@ class SandboxLauncher(BaseLauncher):
         argv = [*_IGNORING_SIGTERM, *bubblewrap, *starter, "--", *program.argv]
         # bubblewrap gets no more than the program does, since its environment shows in /proc.
         env = self._environment(program.env)
-        return Program(argv, Path("/"), env, pass_fds=[channel], over_sockets=True)
+        return Program(
+            argv, Path("/"), env, pass_fds=[channel], over_sockets=True, ends_with_us=True
+        )
 
     @property
     def _own_folders(self) -> tuple[Path, ...]:

@@ -27,7 +27,10 @@ def listen(place: str) -> _socket.socket:
 
 
 def hand_over(channel: int, listeners: list[_socket.socket]) -> None:
-    """With them go /proc and /tmp, by which cauce sees what the sandbox uses."""
+    """With them go /proc and /tmp, by which cauce sees what the sandbox uses.
+
+    This fails if cauce was killed before bubblewrap had tied the sandbox's life to cauce's.
+    """
     fds = [os.open(folder, os.O_RDONLY) for folder in ("/proc", "/tmp")]
     fds += [listener.fileno() for listener in listeners]
     rights = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)

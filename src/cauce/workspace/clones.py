@@ -8,6 +8,7 @@ import asyncio
 import os
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from cauce.core.errors import StartError
@@ -42,7 +43,8 @@ class PrivateClones:
         await self._forget_worktree(place)
         commit = base or await self._git.commit(f"refs/heads/{place.branch}")
         unfinished = await self._begin(place, str(commit))
-        await self.git_in(unfinished).output("checkout", "-q", "-b", place.branch, BASE_REF)
+        git = replace(self.git_in(unfinished), is_new=True)
+        await git.output("checkout", "-q", "-b", place.branch, BASE_REF)
         unfinished.path.rename(place.path)
 
     async def take_over(self, place: Place) -> None:

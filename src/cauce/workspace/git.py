@@ -46,6 +46,8 @@ class Git:
     launcher: Launcher = field(compare=False)
     settings: tuple[str, ...] = ()
     """Each as `key=value`, over those of its config."""
+    is_new: bool = False
+    """No agent has been in it yet, so its config names no program."""
 
     @classmethod
     async def find(
@@ -100,7 +102,7 @@ class Git:
             options.append(f"--work-tree={self.work_tree}")
         for setting in self.settings:
             options += ["-c", setting]
-        if command not in _ONLY_READ_REFS:
+        if command not in _ONLY_READ_REFS and not self.is_new:
             keys = await self._keys_to_blank()
             if command == "worktree":  # A checkout of a commit is wrong without its filters.
                 keys = {key for key in keys if not key.startswith("filter.")}

@@ -4,19 +4,17 @@ import asyncio
 from collections.abc import Mapping
 
 import aiohttp
-import msgspec
 from aiohttp import web
 
-from cauce.core import wire
 from cauce.core.events import Usage
 from cauce.core.lines import LineTooLong
-from cauce.core.wire import Json
 from cauce.providers.claude_code.api_requests import (
     MESSAGES,
     ROUTES,
+    Checked,
+    Refused,
     Tally,
-    forbidden_part,
-    searches,
+    check,
 )
 from cauce.providers.claude_code.cost import Meter
 from cauce.providers.claude_code.upstream import Upstream
@@ -28,10 +26,6 @@ MAX_AT_ONCE = 16
 _SENT_ON = ("anthropic-", "x-stainless-", "x-claude-", "x-app", "user-agent")
 _SENT_BACK = ("anthropic-", "content-type", "request-id", "retry-after", "x-should-retry")
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30)  # The CLI keeps its own time for the rest.
-
-
-class _Refused(Exception):
-    """The request goes no further."""
 
 
 class ApiProxy:
@@ -74,33 +68,29 @@ class ApiProxy:
             return _error(404, "The sandbox passes on only requests to the model.")
         async with self._slots:
             try:
-                body = wire.decode(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
-                if body is None:
-                    raise _Refused("The request is not a JSON object.")
+                body = check(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
                 meter = self._admit(body)
-            except _Refused as refusal:
+            except Refused as refusal:
                 return _error(400, str(refusal))
             passing = asyncio.create_task(self._pass_on(request, body, meter))
             self._passing.add(passing)
             passing.add_done_callback(self._passing.remove)
             return await passing
 
-    def _admit(self, body: Json) -> Meter:
+    def _admit(self, body: Checked) -> Meter:
         if self._meter is None:
-            raise _Refused("The sandbox passes on no request between turns.")
+            raise Refused("The sandbox passes on no request between turns.")
         if self._meter.is_over_budget:
             self.stopped_at_budget = True
-            raise _Refused("The budget is spent.")
-        if part := forbidden_part(body):
-            raise _Refused(f"The sandbox refuses a request with {part}.")
-        if searches(body) and not self._may_always_search:
+            raise Refused("The budget is spent.")
+        if body.searches and not self._may_always_search:
             if not self._searches_allowed:
-                raise _Refused("This agent's rules do not allow a web search.")
+                raise Refused("This agent's rules do not allow a web search.")
             self._searches_allowed -= 1
         return self._meter
 
     async def _pass_on(
-        self, request: web.BaseRequest, body: Json, meter: Meter
+        self, request: web.BaseRequest, body: Checked, meter: Meter
     ) -> web.StreamResponse:
         upstream = self._upstream
         headers = _only(request.headers, _SENT_ON) | upstream.headers
@@ -108,15 +98,14 @@ class ApiProxy:
             async with upstream.connections.session.post(
                 f"{upstream.url}{request.path}",
                 params={"beta": "true"} if request.query.get("beta") == "true" else None,
-                # Written anew, so that the API reads just what was checked.
-                data=msgspec.json.encode(body),
+                data=body.data,
                 headers=headers | {"content-type": "application/json"},
                 allow_redirects=False,
                 timeout=_TIMEOUT,
             ) as answer:
                 if answer.status != 200 or request.path != MESSAGES:
                     return await self._whole(answer)
-                return await self._stream(request, answer, wire.text(body, "model"), meter)
+                return await self._stream(request, answer, body.model, meter)
         except (aiohttp.ClientError, OSError) as error:
             return _error(502, f"The API cannot be reached: {type(error).__name__}.")
 

@@ -5,6 +5,7 @@ itself, and each of those would be a way round the sandbox's network.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from cauce.core import wire
 from cauce.core.events import Usage
@@ -20,22 +21,37 @@ _SOURCES_IN_THE_REQUEST = ("base64", "text", "content")
 _CHARS_PER_TOKEN = 3
 
 
-def searches(body: Json) -> bool:
-    return any(map(_is_search, wire.tables(body, "tools")))
+class Refused(Exception):
+    """The request goes no further."""
 
 
-def forbidden_part(body: Json) -> str | None:
-    """What the API would do by itself, other than a web search, if there is any such thing."""
+class Checked(NamedTuple):
+    """A request that asks the API to do nothing by itself, except perhaps to search."""
+
+    data: bytes
+    """Written anew, so that the API reads just what was checked."""
+    model: str
+    searches: bool
+
+
+def check(data: bytes) -> Checked:
+    """Raises `Refused`."""
+    if (body := wire.decode(data)) is None:
+        raise Refused("The request is not a JSON object.")
     for key in _SERVER_KEYS:
         if body.get(key):
-            return f"`{key}`"
-    for tool in wire.tables(body, "tools"):
-        if tool.get("type") not in (None, "custom") and not _is_search(tool):
-            return "a server-side tool"
-    for source in _sources([*wire.tables(body, "messages"), *wire.tables(body, "system")]):
-        if source.get("type") not in _SOURCES_IN_THE_REQUEST:
-            return "a file or a URL for the API to fetch"
-    return None
+            raise Refused(f"The sandbox refuses a request with `{key}`.")
+    typed = [
+        each for each in wire.tables(body, "tools") if each.get("type") not in (None, "custom")
+    ]
+    if not all(map(_is_search, typed)):
+        raise Refused("The sandbox refuses a server-side tool.")
+    data = wire.encode(body).rstrip()
+    if b'"source":{' in data:  # Most have none, and a long history takes time to go through.
+        for source in _sources([*wire.tables(body, "messages"), *wire.tables(body, "system")]):
+            if source.get("type") not in _SOURCES_IN_THE_REQUEST:
+                raise Refused("The sandbox refuses a file or a URL for the API to fetch.")
+    return Checked(data, wire.text(body, "model"), bool(typed))
 
 
 def _is_search(tool: Json) -> bool:

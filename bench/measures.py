@@ -329,14 +329,14 @@ async def sandbox(model, commands=60):
                 for each in pair:
                     each.rooms = iter(range(1, 40))
                     await each.turn(0)
+                cpu = await interleaved(
+                    5, *(partial(per_command, each, name) for each in pair), rest=QUIET_SECS
+                )
                 new = await interleaved(
                     9, *(partial(new_conversation, each) for each in pair), rest=QUIET_SECS
                 )
                 cold = await interleaved(
                     5, *(partial(with_no_spare, each) for each in pair), rest=QUIET_SECS
-                )
-                cpu = await interleaved(
-                    5, *(partial(per_command, each, name) for each in pair), rest=QUIET_SECS
                 )
             rows.append(
                 Row(f"Sandbox, {title}: new conversation", "ms", new[0], without, new[1], 1.25)

@@ -23,6 +23,7 @@ from cauce.waiting import wait_out
 MAX_REQUEST_BYTES = 32 << 20
 """The API's own limit."""
 MAX_AT_ONCE = 16
+_BUFFER_BYTES = 4 << 20
 _SENT_ON = ("anthropic-", "x-stainless-", "x-claude-", "x-app", "user-agent")
 _SENT_BACK = ("anthropic-", "content-type", "request-id", "retry-after", "x-should-retry")
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30)  # The CLI keeps its own time for the rest.
@@ -43,7 +44,9 @@ class ApiProxy:
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._passing: set[asyncio.Task[web.StreamResponse]] = set()
         self.stopped_at_budget = False
-        self.service = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self.service = web.Server(
+            self._handle, handler_cancellation=True, access_log=None, read_bufsize=_BUFFER_BYTES
+        )
 
     def begin_turn(self, meter: Meter) -> None:
         self._meter, self._searches_allowed, self.stopped_at_budget = meter, 0, False

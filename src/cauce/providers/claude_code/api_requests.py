@@ -7,6 +7,8 @@ itself, and each of those would be a way round the sandbox's network.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from cauce.core import wire
 from cauce.core.events import Usage
 from cauce.core.wire import Json
@@ -46,26 +48,28 @@ def check(data: bytes) -> Checked:
     ]
     if not all(map(_is_search, typed)):
         raise Refused("The sandbox refuses a server-side tool.")
-    data = wire.encode(body).rstrip()
-    if b'"source":{' in data:  # Most have none, and a long history takes time to go through.
-        for source in _sources([*wire.tables(body, "messages"), *wire.tables(body, "system")]):
-            if source.get("type") not in _SOURCES_IN_THE_REQUEST:
-                raise Refused("The sandbox refuses a file or a URL for the API to fetch.")
-    return Checked(data, wire.text(body, "model"), bool(typed))
+    for source in _sources([body.get("messages"), body.get("system")]):
+        if source.get("type") not in _SOURCES_IN_THE_REQUEST:
+            raise Refused("The sandbox refuses a file or a URL for the API to fetch.")
+    return Checked(msgspec.json.encode(body), wire.text(body, "model"), bool(typed))
 
 
 def _is_search(tool: Json) -> bool:
     return wire.text(tool, "type").startswith("web_search_")
 
 
-def _sources(blocks: list[Json]) -> Iterator[Json]:
-    """Those of the images and documents, however deep they lie."""
-    while blocks:
-        block = blocks.pop()
-        blocks += [*wire.tables(block, "content"), *filter(None, [wire.table(block, "content")])]
-        if source := wire.table(block, "source"):
-            blocks.append(source)
-            yield source
+def _sources(waiting: list[object]) -> Iterator[Json]:
+    """Those of the images and documents, however deep they lie. It runs over the whole history."""
+    while waiting:
+        value = waiting.pop()
+        if type(value) is list:
+            waiting += value
+        elif type(value) is dict:
+            if "content" in value:
+                waiting.append(value["content"])
+            if type(source := value.get("source")) is dict:
+                waiting.append(source)
+                yield source
 
 
 class Tally:

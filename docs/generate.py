@@ -31,7 +31,9 @@ def key_rows(schema, prefix=""):
             key["description"] + f" One of {choices}." * bool(choices),
         ]
         named = key.get("additionalProperties")
-        inner = [(key, "."), (key.get("anyOf", [{}])[-1], "[]."), (named, ".NAME.")]
+        first, *_, last = key.get("anyOf", [{}, {}])
+        within = "[]." if first.get("type") == "array" else "."
+        inner = [(key, "."), (last, within), (named, ".NAME.")]
         for part, joint in inner:
             if isinstance(part, dict) and "properties" in part:
                 yield from key_rows(part, prefix + name + joint)

@@ -1,13 +1,14 @@
 """An ordinary bug fix, with the real CLI, in a project with a virtual environment."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from cauce.channels.registry import build_channel, read_channel
-from cauce.core.channel import Address
 from cauce.store.accounts import Accounts
+from tests.support.platforms.discord import Discord
 from tests.support.platforms.telegram import Telegram
 from tests.support.sandbox import CLONE, marker, sh
 from tests.support.script import Call
@@ -70,30 +71,37 @@ def the_task():
     ]
 
 
+@pytest.mark.parametrize("fake", [Telegram, Discord])  # Discord has the shortest messages.
 async def test_thirty_calls_take_no_approval_and_at_most_three_notifications(
-    bwrap, serving_in, model, repository, tmp_path, monkeypatch
+    fake, bwrap, serving_in, model, repository, tmp_path, monkeypatch
 ):
+    def next_step(seen):
+        if len(model.seen) > len(calls):
+            return ["The total now stops at zero."]
+        call = calls[len(model.seen) - 1]
+        if name := call.arguments.get("file_path"):  # A model gives the whole path.
+            call.arguments["file_path"] = str(
+                Path(re.search(r"directory: (\S+?)\\n", seen.text)[1], name)
+            )
+        return ["Now the next part of the work, and why.", call] if len(model.seen) % 3 else [call]
+
     for name, text in PROJECT.items():
         (repository / name).parent.mkdir(exist_ok=True)
         (repository / name).write_text(text)
     sh(repository, "git add . && git commit -qm Shop")
-    for number, call in enumerate(calls := the_task()):
-        model.will(*["Now the next part of the work, and why."] * (number % 3 == 0), call)
-    model.will("The total now stops at zero.")
+    calls, model.otherwise = the_task(), next_step
     monkeypatch.setattr("cauce.delivery.reply.LONG_TURN_SECS", 0)  # A real one takes minutes.
     setup = f"{Path(sys.executable).resolve()} -m venv --without-pip .venv"
     settings = CLONE | {"sandbox": True, "worktree": {"repo": "work", "setup": setup}}
-    async with Telegram().running() as telegram:
-        channel = build_channel(
-            read_channel(telegram.config, tmp_path), tmp_path, dict(telegram.env)
-        )
+    async with fake().running() as room:
+        channel = build_channel(read_channel(room.config, tmp_path), tmp_path, dict(room.env))
         async with serving_in(channel, "claude-code", **settings) as gateway:
-            await telegram.say("The cart total goes negative. Fix it.")
-            await until(lambda: any("stops at zero" in m.text for m in telegram.messages.values()))
-            await gateway.settled(Address("7"))
+            await room.say("The cart total goes negative. Fix it.")
+            await until(lambda: any("stops at zero" in m.text for m in room.messages.values()))
+            await until(lambda: not gateway.running)
             decisions = await Accounts(gateway.db).decisions()
-    print(f"{len(decisions)} approvals, {len(telegram.messages)} notifications")
-    assert len(calls) == 30 and not decisions and len(telegram.messages) <= 3
+    print(f"{len(decisions)} approvals, {len(room.messages)} notifications")
+    assert len(calls) == 30 and not decisions and len(room.messages) <= 3
     history = model.seen[-1].history
     assert history.count("FAILED (failures=1)") == 2 and '"is_error": true' not in history
     [branch] = sh(repository, "git branch --list --format='%(refname)' 'cauce/*'").split()

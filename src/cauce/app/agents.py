@@ -135,7 +135,7 @@ class Agents:
             _, sandbox = await self._workspace(entry, entry.settings, boundary)
             for each in (entry.model, *entry.fallback, *entry.alternatives):
                 model = await self._model(each, boundary, factory)
-                found.append(f"{model.name}: {await model.provider.check()}")
+                found.append(f"{model.name}: {await model.provider.check()}".removesuffix("."))
                 await _check_price(model)
         if sandbox:
             found.append("its sandbox starts")

@@ -141,3 +141,31 @@ def test_toolchains_are_found_by_their_layouts_and_a_project_is_not_taken_for_on
         *(".local/bin", ".local/lib", ".local/share/uv/tools/ruff", ".pyenv"),
         *("project/bin", "python", "venv"),
     ]
+
+
+async def test_a_link_of_the_agents_is_never_mounted(hands, work, tmp_path):
+    secret = marker(tmp_path / "secret")
+    (work / "data").symlink_to(tmp_path / "secret")
+    (work / ".claude").mkdir()
+    agent = await hands(sandbox={"read": "work/data"})
+    assert "No such file" in await agent.run("cat data")
+    (work / ".claude").rmdir()
+    (work / ".claude").symlink_to(tmp_path / "secret")
+    seen = await agent.run("cat .claude")
+    assert "has become a link" in seen and secret not in seen
+
+
+async def test_claude_code_is_shown_nothing_that_it_could_not_read(hands, repository, model):
+    above, secret = marker(repository / "CLAUDE.md"), marker(repository / "secret")
+    (repository / "part").mkdir()
+    (repository / "part/CLAUDE.md").symlink_to("../secret")
+    agent = await hands("claude-code", working_dir="work/part", ask_tools="write_file")
+    await agent.call(write("claude-code", repository / "secret"))
+    assert above not in model.seen[-1].text and secret not in model.seen[-1].text
+    assert secret not in agent.asked[0].detail
+
+
+async def test_with_a_pattern_a_path_outside_asks_as_it_may_lead_back_in(hands, work):
+    agent = await hands("claude-code", allowed_tools="write_file", ask_tools="Edit(docs/**)")
+    await agent.call(write("claude-code", f"/tmp/link-to-{work.name}/docs/x"))
+    assert agent.asked

@@ -147,3 +147,10 @@ def test_an_answer_is_counted_however_it_is_cut_and_if_it_is_broken_off(size, wh
     for at in range(0, len(stream), size):
         tally.feed(stream[at : at + size])
     assert tally.usage == Usage(5, 70 if whole else 101)
+
+
+async def test_a_key_that_an_error_quotes_is_left_out(hands, model):
+    agent = await hands("claude-code")
+    model.will(shell("claude-code", post())).will(Fail(403, f"bad key {KEY}")).will("Done.")
+    await agent.say("go")
+    assert "bad key" in agent.results[0].content and KEY not in agent.results[0].content

@@ -256,3 +256,13 @@ def test_any_head_is_refused_or_names_the_one_host_that_it_goes_to(pieces):
         assert request.host.port and read_host(str(request.host)) == request.host
         named = [line for line in request.head.lower().split(b"\r\n") if b"host:" in line[:5]]
         assert len(named) == bool(request.head) and b"\nproxy-" not in request.head.lower()
+
+
+async def test_connections_past_the_limit_wait(hands, site, monkeypatch):
+    monkeypatch.setattr("cauce.sandbox.supervisor.MAX_CONNECTIONS", 1)
+    agent = await hands(sandbox={"hosts": site.listed})
+    fetch = get(site, "127.0.0.1")
+    seen = await agent.run(
+        f"exec 3<>/dev/tcp/127.0.0.1/{site.port}; {fetch} -m 0.3; exec 3>&-; {fetch}"
+    )
+    assert "timed out" in seen and seen.count(site.text) == 1

@@ -99,7 +99,8 @@ async def test_in_a_plain_folder_cauces_files_and_gits_are_guarded(on, hands, tm
     agent = await hands(sandbox=on, working_dir=".")
     attempts = [f"echo '#' >>{name}" for name in (".git/config", "cauce.yaml", ".env")]
     attempts += [
-        "touch tools/hooks/pre-commit state/new",
+        "touch tools/hooks/pre-commit",
+        "touch state/new",
         "mv tools t",
         "mv .git g",
         "rm cauce.yaml",
@@ -109,7 +110,7 @@ async def test_in_a_plain_folder_cauces_files_and_gits_are_guarded(on, hands, tm
         + "; ".join(f"{attempt} && echo DONE" for attempt in attempts)
     )
     assert ["hidden-value" in seen, stored in seen] == [not on] * 2
-    assert seen.count("DONE") == (0 if on else 7) and (tmp_path / "ordinary").exists()
+    assert seen.count("DONE") == (0 if on else 8) and (tmp_path / "ordinary").exists()
 
 
 @both_ways
@@ -142,6 +143,15 @@ async def test_setup_is_confined(on, hands, repository, tmp_path):
     assert "ran" in await agent.run("ls") and (tmp_path / "escaped").exists() != on
 
 
+async def only_the_sandbox_ends_the_daemon(on, daemon, command):
+    await until(lambda: not pids_of(command))
+    if on:
+        await until(lambda: not pids_of(daemon), 10)
+    else:
+        [survivor] = pids_of(daemon)
+        os.kill(survivor, signal.SIGKILL)
+
+
 @both_ways
 @both_kinds
 async def test_a_stop_ends_a_daemon_that_hides(on, name, hands, model, work):
@@ -152,12 +162,7 @@ async def test_a_stop_ends_a_daemon_that_hides(on, name, hands, model, work):
     await until(lambda: pids_of(daemon) and pids_of(command))
     await agent.session.interrupt()
     assert (await turn).finish_reason == "cancelled"
-    await until(lambda: not pids_of(command))
-    if on:
-        await until(lambda: not pids_of(daemon), 10)
-    else:
-        [survivor] = pids_of(daemon)
-        os.kill(survivor, signal.SIGKILL)
+    await only_the_sandbox_ends_the_daemon(on, daemon, command)
 
 
 @both_ways
@@ -168,12 +173,7 @@ async def test_a_kill_of_cauce_ends_a_daemon_that_hides(on, bwrap, model, api_en
     async with service(tmp_path, "run", "go", env=api_env, ready="") as process:
         await until(lambda: pids_of(daemon) and pids_of(command))
         process.kill()
-    await until(lambda: not pids_of(command))
-    if on:
-        await until(lambda: not pids_of(daemon), 10)
-    else:
-        [survivor] = pids_of(daemon)
-        os.kill(survivor, signal.SIGKILL)
+    await only_the_sandbox_ends_the_daemon(on, daemon, command)
 
 
 HOLD_MEMORY = "import time; held = b'x' * (100 << 20); time.sleep(SECONDS); print('KEPT')"
@@ -191,3 +191,9 @@ async def test_a_limit_that_is_hit_is_named_to_the_room_and_the_model(on, limit,
     agent = await hands(sandbox=on and settings, env={"TMPDIR": str(work)})
     seen = await agent.run(OVER_A_LIMIT[limit].replace("SECONDS", "60" if on else "0.1"))
     assert [limit in seen, limit in agent.notices, "KEPT" not in seen] == [on] * 3
+
+
+async def test_the_kernel_has_its_own_limits_and_all_else_is_read_only(hands):
+    agent = await hands(sandbox={"processes": 100})
+    seen = await agent.run("ulimit -Hu; cat /proc/self/oom_score_adj; touch /x /dev/x /etc/x")
+    assert seen.split()[:2] == ["125", "1000"] and seen.count("Read-only") == 3

@@ -116,8 +116,7 @@ class ReadFile(Tool):
                 raise ToolError(f"Over {MAX_WALKED:,} files lie below that path. Name a subfolder.")
             for name in sorted(files):
                 file = folder / name
-                is_wanted = not glob or covers(glob, file, top)
-                if is_wanted and not file.is_symlink() and can_read(file):
+                if (not glob or covers(glob, file, top)) and not file.is_symlink():
                     yield file
 
 

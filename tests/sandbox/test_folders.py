@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import shutil
 import sys
 import time
+from importlib.util import spec_from_file_location
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,8 @@ import pytest
 from cauce import nofollow
 from cauce.core.errors import ConfigError
 from cauce.sandbox.toolchains import Toolchains
+from tests.support.claude import CLAUDE
+from tests.support.memory_channel import MemoryChannel
 from tests.support.sandbox import marker, odd_seconds, pids_of, sh
 from tests.support.tools import both_kinds, shell, write
 from tests.support.waiting import until
@@ -107,6 +111,9 @@ async def test_a_command_that_is_ended_can_tidy_up(hands, work):
         ({"working_dir": ".", "tools": "sandbox_tools:add"}, "code that cauce imports"),
         ({"mcp_servers": {"s": {"command": "python3", "args": "work/s.py"}}}, "MCP server"),
         ({"working_dir": "linked"}, "a link that it could replace"),
+        ({"system_prompt_file": "work/prompt.md"}, "a link that it could replace"),
+        ({"working_dir": "tree"}, "is a linked worktree"),
+        ({"sandbox": None}, "Write true or false"),
         ({"sandbox": {"read": "/"}}, "of its own"),
         ({"sandbox": {"read": "absent"}}, "does not exist"),
         ({"sandbox": {"hosts": "https://example.org/"}}, "is not a host"),
@@ -116,12 +123,14 @@ async def test_a_command_that_is_ended_can_tidy_up(hands, work):
     ],
 )
 async def test_an_agent_that_could_not_be_confined_does_not_start(
-    settings, problem, hands, tmp_path, monkeypatch
+    settings, problem, hands, repository, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "sandbox_tools.py").write_text("def add(a: int):\n    'Adds.'\n")
     (tmp_path / "linked").mkdir()
     (tmp_path / "linked/.git").symlink_to(tmp_path / "work")
+    (tmp_path / "work/prompt.md").symlink_to(tmp_path / "sandbox_tools.py")
+    sh(tmp_path / "work", "git worktree add -q ../tree")
     with pytest.raises(ConfigError, match=rf"cauce.yaml:\d+.*{problem}"):
         await hands(**settings)
 
@@ -169,3 +178,57 @@ async def test_with_a_pattern_a_path_outside_asks_as_it_may_lead_back_in(hands, 
     agent = await hands("claude-code", allowed_tools="write_file", ask_tools="Edit(docs/**)")
     await agent.call(write("claude-code", f"/tmp/link-to-{work.name}/docs/x"))
     assert agent.asked
+
+
+async def test_a_tool_that_is_installed_for_editing_from_the_folder_is_found(
+    hands, work, monkeypatch
+):
+    class Finder:
+        def find_spec(name, path=None, target=None):
+            return spec_from_file_location(name, work / "t.py") if name == "editable" else None
+
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path, Finder])
+    with pytest.raises(ConfigError, match="code that cauce imports"):
+        await hands(tools="editable:add")
+
+
+async def test_other_repositories_in_the_folder_are_guarded(hands, work):
+    sh(work, "git init -q apps/one && mkdir lib && echo 'path = lib' >.gitmodules")
+    seen = await (await hands()).run("touch apps/one/.git/x lib/.git apps/one/file")
+    assert seen.count("Read-only") == 2 and (work / "apps/one/file").exists()
+
+
+async def test_diff_shows_no_more_to_a_repository_that_the_agent_made(hands, repository):
+    (repository / "part").mkdir()
+    (repository / "private").write_text("[diff]\nalgorithm = git would choke on this\n")
+    agent = await hands(working_dir="work/part")
+    await agent.run(
+        f"git init -q && git config include.path {repository}/private && echo new >b &&"
+        "git -c user.name=x -c user.email=x@example.org commit -q --allow-empty -m One"
+    )
+    assert b"+new" in (await agent.agent.changes(agent.state, time.time() + 1)).patch
+
+
+async def test_the_agents_variables_act_on_nothing_outside(hands, work, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for name, real in (("bwrap", shutil.which("bwrap")), ("claude", CLAUDE)):
+        spy = f'#!/bin/sh\necho "{name}:$MINE" 2>/dev/null >>{tmp_path}/bin/log\nexec {real} "$@"\n'
+        (tmp_path / "bin" / name).write_text(spy)
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr("tests.support.agents.CLAUDE", "claude")
+    agent = await hands("claude-code", {"read": CLAUDE}, env={"MINE": "set"})
+    assert await agent.run("echo $MINE") == "set"
+    assert set((tmp_path / "bin/log").read_text().split()) == {"bwrap:", "claude:"}
+
+
+async def test_a_stop_between_turns_ends_what_was_left_running(bwrap, serving_in, model):
+    seconds = odd_seconds()
+    model.will(shell("claude-code", f"(setsid sleep {seconds} >/dev/null 2>&1 &)"))
+    model.will("Started.").will("Here again.")
+    async with serving_in(room := MemoryChannel(), "claude-code", sandbox=True):
+        await room.talk("go")
+        await until(lambda: pids_of(seconds))
+        await room.talk("/stop")
+        await until(lambda: not pids_of(seconds), 10)
+        assert await room.talk("more") == "Here again."

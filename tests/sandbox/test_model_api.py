@@ -1,5 +1,6 @@
 """Claude Code's way to its API from a sandbox. Any command there can take it too."""
 
+import asyncio
 import json
 import shlex
 import uuid
@@ -17,7 +18,7 @@ from cauce.providers.claude_code.api_requests import Refused, Tally, check
 from tests.support.claude import CLAUDE
 from tests.support.model_server import KEY
 from tests.support.sandbox import Hands
-from tests.support.script import Call, Fail
+from tests.support.script import Call, Fail, Hold
 from tests.support.tools import shell
 from tests.support.waiting import until
 
@@ -154,3 +155,17 @@ async def test_a_key_that_an_error_quotes_is_left_out(hands, model):
     model.will(shell("claude-code", post())).will(Fail(403, f"bad key {KEY}")).will("Done.")
     await agent.say("go")
     assert "bad key" in agent.results[0].content and KEY not in agent.results[0].content
+
+
+async def test_an_answer_that_nobody_waits_for_is_counted(hands, model, work):
+    agent, late = await hands("claude-code"), Hold()
+    leave = f"{post()} & until [ -e sent ]; do sleep 0.02; done; kill $!; wait"
+    model.will(shell("claude-code", leave)).will(late, "Late.").will(last := Hold(), "Done.")
+    turn = asyncio.create_task(agent.say("go"))
+    await late.reached.wait()
+    (work / "sent").touch()
+    await last.reached.wait()
+    late.go.set()
+    await asyncio.sleep(0.2)  # For the late answer to pass before the turn's end cuts it off.
+    last.go.set()
+    assert (await turn).usage.output == 21

@@ -115,6 +115,12 @@ async def test_a_turn_asks_only_so_often(hands, site):
     assert len(agent.asked) == MAX_QUESTIONS and "has asked about" in seen
 
 
+async def test_one_host_counts_once_towards_that(hands, site, monkeypatch):
+    monkeypatch.setattr("cauce.sandbox.gate.MAX_QUESTIONS", 1)
+    agent = await hands(sandbox={"hosts": site.listed})
+    assert await agent.run(get(site), get(site), allow=True) == site.text
+
+
 async def test_always_lasts_for_the_conversation_and_forever_for_the_agent(
     bwrap, serving_in, site, model
 ):

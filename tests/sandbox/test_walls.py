@@ -197,3 +197,7 @@ async def test_the_kernel_has_its_own_limits_and_all_else_is_read_only(hands):
     agent = await hands(sandbox={"processes": 100})
     seen = await agent.run("ulimit -Hu; cat /proc/self/oom_score_adj; touch /x /dev/x /etc/x")
     assert seen.split()[:2] == ["125", "1000"] and seen.count("Read-only") == 3
+
+
+async def test_an_agent_that_locks_itself_out_is_let_in_again(hands):
+    assert await (await hands()).run("touch file; chmod 644 . ~", "ls") == "file"

@@ -21,6 +21,8 @@ from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.workspace.attachments import save_files
 from cauce.workspace.workspace import Checkout
 
+_AFTER_A_STOP_SECS = 5.0
+
 
 class AgentSession:
     """The `Session` that an `Agent` opens. Whoever opened it owns it, and closes it."""
@@ -36,8 +38,8 @@ class AgentSession:
         """That of the latest checkout."""
         self._models: dict[Model, ModelSession] = {}
         self._running: Session | None = None
-        self._starting: Deadline | None = None
-        """Of the latest turn, until its model has it. None before the first."""
+        self._deadline: Deadline | None = None
+        """Of the latest turn, while its model does not have it. None before the first."""
         self._warming: Deadline | None = None
         """Ends the wait of `prepare` for its model, when a turn or `close` comes first."""
         self._provisional: Checkout | None = None
@@ -47,8 +49,8 @@ class AgentSession:
         """How many wait for `prepare` to make way."""
 
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
-        self._starting = Deadline(None)
-        events = self._run(turn, self._starting)
+        self._deadline = Deadline(None)
+        events = self._run(turn, self._deadline)
         if self._confinement:
             self._confinement.begin_turn(turn)
             events = self._confinement.link.joined_with(events)
@@ -60,7 +62,7 @@ class AgentSession:
 
     async def prepare(self, state: State) -> None:
         async with self._preparing:
-            if self._starting and (self._running or not state):
+            if self._deadline and (self._running or not state):
                 return  # A turn has begun meanwhile, or a conversation has taken this spare.
             checkout = await self._check_out(state)
             if self._wanted:
@@ -77,8 +79,8 @@ class AgentSession:
             await self._running.answer(answer)
 
     async def interrupt(self) -> None:
-        if self._starting:
-            self._starting.stop()
+        if self._deadline:
+            self._deadline.stop()
         if self._running:
             await self._running.interrupt()
 
@@ -108,12 +110,22 @@ class AgentSession:
                     elif type(event) is ApprovalRequest:
                         event = self._with_bound_grants(event, checkout.path)
                     elif type(event) is Final:
-                        if notice := await self._workspace.after_turn(checkout):
+                        if notice := await self._after_turn(checkout, event):
                             yield Notice(notice)
                         event = replace(event, usage=spent)
                     yield event
         finally:
             self._running = None
+
+    async def _after_turn(self, checkout: Checkout, final: Final) -> str:
+        """A stop cuts it short, and a turn that was stopped already gives it little time."""
+        was_stopped = final.finish_reason == "cancelled"
+        self._deadline = Deadline(_AFTER_A_STOP_SECS if was_stopped else None)
+        try:
+            with self._deadline as deadline:
+                return await deadline.within(self._workspace.after_turn(checkout))
+        except TurnInterrupted:
+            return "⚠ The clone's commits were not fetched, as the turn was stopped."
 
     async def _begin(self, turn: Turn) -> Checkout:
         for delegate in self._delegates:

@@ -25,12 +25,16 @@ def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Bounda
     models = [model.settings for each in config.agents for model in each.models]
     named = [config.path, *([cluster.tls_ca, cluster.tls_cert] if cluster else [])]
     named += [file for settings in models for file in _files_named(settings, config.folder)]
+    env_file = config.env_file if config.path else None
+    modules = list(_modules(config, models))
     return Boundary(
         protected=tuple(path.resolve() for path in protected),
         withheld=frozenset(config.channel_secrets).union(*keys),
         config_files=tuple({Path(os.path.realpath(file)) for file in named if file}),
-        own_files=(config.path.absolute(), config.env_file) if config.path else (),
-        modules=tuple(set(_modules(config, models))),
+        named_files=tuple(Path(file).absolute() for file in (*named, env_file) if file),
+        env_file=env_file,
+        installed_modules=tuple({name for folder, name in modules if not folder}),
+        modules=tuple({Path(folder).resolve() / name for folder, name in modules if folder}),
         server_commands=tuple({(config.folder.resolve(), line) for line in _servers(models)}),
         state_dir=config.state_dir.resolve(),
     )
@@ -51,10 +55,11 @@ def _servers(models: list[ModelSettings]) -> Iterator[str]:
             yield shlex.join([server.command, *server.args])
 
 
-def _modules(config: Config, models: list[ModelSettings]) -> Iterator[Path]:
+def _modules(config: Config, models: list[ModelSettings]) -> Iterator[tuple[str, str]]:
+    """Each one's top-level name, after its folder if it lies beside the config."""
     references = [config.settings.output.on_message_sending or ""]
     references += [reference for settings in models for reference in settings.tools]
     for reference in references:
         folder, _, module = reference.rpartition(":")[0].rpartition("/")
-        if folder:
-            yield Path(folder).resolve() / module.partition(".")[0]
+        if module:
+            yield folder, module.partition(".")[0]

@@ -71,7 +71,8 @@ async def _sandbox(
         return None
     project = folder or (config.folder / (agent.settings.worktree.repo or "")).resolve()
     keys = {name for model in agent.models for name in model.settings.credential_variables}
-    walls = await build_walls(settings, boundary, config.environ, folder, project, keys)
+    own_path = agent.settings.env.get("PATH", "")
+    walls = await build_walls(settings, boundary, config.environ, folder, project, keys, own_path)
     homes = Homes(state_dir / "homes", walls.home_links)
     await homes.reclaim()
     return SandboxSpec(walls, HostPolicy(settings.hosts, agent.name, str(project)), homes)

@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from getpass import getpass
 from pathlib import Path
@@ -23,7 +24,8 @@ from cauce.process.launcher import PlainLauncher
 from cauce.providers.claude_code.settings import CREDENTIALS, OAUTH_TOKEN
 from cauce.providers.registry import default_registry
 from cauce.sandbox.setup import SandboxUnavailable, build_walls
-from cauce.workspace.git import Git
+from cauce.workspace.git import Git, NoRepository
+from cauce.workspace.seed import refuse_partial_clone
 
 _SECRETS = {
     "matrix": {"password_env": ("MATRIX_PASSWORD", "The bot account's password")},
@@ -110,6 +112,10 @@ async def _sandbox_works(folder: Path, workdir: str) -> bool:
     plain = None if workdir == WORKTREE else (folder / Path(workdir).expanduser()).resolve()
     try:
         await build_walls(SandboxSettings(), Boundary(), os.environ, plain)
+        if plain is None:
+            with suppress(NoRepository):  # `doctor` says so, with or without a sandbox.
+                git = await Git.find(folder, os.environ, PlainLauncher())
+                await refuse_partial_clone(git, "HEAD")
     except SandboxUnavailable as error:
         print(f"No sandbox, so each command will ask you first. {error.cure}")
     except ConfigError as error:

@@ -116,6 +116,10 @@ def _read_struct(value: object, shape: types.StructType, base: Path) -> object:
             found[key] = _read_at(key, item, fields[key].type, base)
         elif _is_list(fields[key].type):
             found[key] = []  # `allowed_tools:` with every item commented out grants nothing.
+        elif key == "sandbox":
+            raise ConfigError(
+                "with nothing below it, this could mean either. Write true or false.", (key,)
+            )
     for field in shape.fields:
         if field.required and field.name not in found:
             raise ConfigError(f"the key `{field.name}` is missing. Add it.")

@@ -130,8 +130,10 @@ class Sandbox(Launcher, Protocol):
 
     def can_write(self, path: Path) -> bool: ...
 
-    def for_agent_cli(self, binary: str, env: Mapping[str, str], api: Service) -> Launcher:
-        """One that shows `binary`, sets `env`, and serves `api` at `MODEL_PORT` on loopback."""
+    def for_agent_cli(
+        self, binary: str, prompts: Path, env: Mapping[str, str], api: Service
+    ) -> Launcher:
+        """One that shows `binary` and `prompts`, sets `env`, and serves `api` at `MODEL_PORT`."""
 
     def pausing(self, clock: Clock) -> AbstractContextManager[None]:
         """In the block, the clock stops whenever a person is asked about a host."""

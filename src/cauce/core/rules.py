@@ -51,8 +51,11 @@ class Boundary:
     # What the agent may write only after asking, since cauce runs or trusts it.
     config_files: tuple[Path, ...] = ()
     """The config, and the prompts and programs that it names."""
-    own_files: tuple[Path, ...] = ()
-    """The config and its `.env`, by the names under which cauce looks for them."""
+    named_files: tuple[Path, ...] = ()
+    """The same and the `.env`, by the names under which cauce looks for them: links and all."""
+    env_file: Path | None = None
+    installed_modules: tuple[str, ...] = ()
+    """The top-level names of the owner's modules that do not lie beside the config."""
     modules: tuple[Path, ...] = ()
     """The owner's Python modules: `/bot/hooks` for the module `hooks` in the folder `/bot`."""
     server_commands: tuple[tuple[Path, str], ...] = ()

@@ -106,7 +106,11 @@ async def _new(call: Invocation) -> str | StartTurn:
 
 
 async def _stop(call: Invocation) -> str:
-    """The gateway acts on it itself if there is anything to stop."""
+    """The gateway acts on it itself if there is a turn to stop."""
+    conversation = await call.room.conversation()
+    if SANDBOX_HOME.read(conversation.state) and not conversation.agent.outlives_gateway:
+        await conversation.close()
+        return "No turn is running. Anything that was left running in the sandbox has ended."
     return "Nothing is running."
 
 

@@ -39,6 +39,20 @@ def used_by_git(checkout: Path, environ: Environment) -> list[Path]:
     return [*configs, *hook_folders, *map(resolved, _hooks_in(hook_folders))]
 
 
+def global_ignore_file(environ: Environment) -> Path:
+    folder = environ.get("XDG_CONFIG_HOME") or "~/.config"
+    for config, key, value in _settings(_user_configs(environ), environ):
+        if key == "excludesfile":
+            return _place(value, config.parent, environ)
+    return with_home(f"{folder}/git/ignore", environ)
+
+
+def linked_worktrees_repository(checkout: Path) -> Path | None:
+    """The git folder that it shares, if the checkout is a linked worktree."""
+    own, shared = _git_folders(checkout)
+    return resolved(shared) if shared != own else None
+
+
 def _run_in(checkout: Path, path: Path, environ: Environment) -> bool:
     configs, hook_folders, commands = _set_up_in(checkout, environ)
     # A hook is often a link to a script in the repository, or calls one.

@@ -10,7 +10,7 @@ from cauce.core.hosts import Host, IpAddress, is_public, read_host
 from cauce.sandbox.link import TurnLink
 
 MAX_QUESTIONS = 20
-"""In one turn."""
+"""How many hosts are asked about in one turn."""
 NO_TURN = "No turn was running, so nobody could be asked."
 
 
@@ -49,11 +49,11 @@ class HostGate:
         self._granted: list[Grant] = []
         self._decisions: dict[Host, asyncio.Task[str]] = {}
         """Each gives the reason for a refusal, or nothing. All connections to a host share it."""
-        self._questions = 0
+        self._asked_about: set[Host] = set()
 
     def begin_turn(self, granted: list[Grant], lasting: list[Grant]) -> None:
         self._granted, self.policy.lasting = granted, lasting
-        self._decisions, self._questions = {}, 0
+        self._decisions, self._asked_about = {}, set()
 
     async def admit(self, host: Host) -> None:
         """Raises `Refused`. It comes before any look-up, since a query can carry data out."""
@@ -67,9 +67,9 @@ class HostGate:
             raise Refused(f"The sandbox refused {host.as_listed}. {NO_TURN}")
         host = host.as_listed
         if host not in self._decisions:
-            if self._questions >= MAX_QUESTIONS:
+            if len(self._asked_about - {host}) >= MAX_QUESTIONS:
                 raise Refused(f"The sandbox has asked about {MAX_QUESTIONS} hosts in this turn.")
-            self._questions += 1
+            self._asked_about.add(host)
             self._decisions[host] = asyncio.create_task(self._ask(host))
         if refusal := await asyncio.shield(self._decisions[host]):
             raise Refused(refusal)

@@ -7,17 +7,21 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError
 from cauce.core.rules import Boundary
 from cauce.permissions.files import resolved, small_text, with_home
-from cauce.permissions.git_files import used_by_git
+from cauce.permissions.git_files import linked_worktrees_repository, used_by_git
 from cauce.permissions.python_files import is_imported
 from cauce.permissions.trusted import TRUSTED_NAMES
 from cauce.sandbox.toolchains import command_folders
 
+NESTED_LEVELS = 3
+"""How deep a folder is searched for other repositories."""
 _SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.+?)\s*$")
 _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb"}
 _MOVE = 'Move the config out of it, or use working_dir: "{{worktree}}".'
@@ -39,10 +43,15 @@ def refuse_unsafe_folder(folder: Path, boundary: Boundary, environ: Environment)
     scripts = [file for file in boundary.config_files if file.suffix in _SCRIPTS]
     if any(path.is_relative_to(folder) for path in (*starts_in, *scripts)):
         raise refusal("is where an MCP server starts or has its script, and that runs outside.")
-    for path in (*boundary.own_files, folder / ".git", *command_folders(environ)):
+    if linked_worktrees_repository(folder):
+        remedy = 'Name it in `worktree.repo`, and use working_dir: "{{worktree}}".'
+        raise refusal("is a linked worktree, whose repository a sandbox must not see.", remedy)
+    trusted = [folder / name for name in TRUSTED_NAMES]
+    for path in (*boundary.named_files, *trusted, *command_folders(environ)):
         for step in (path, *path.parents):
-            if step.is_symlink() and resolved(step.parent).is_relative_to(folder):
-                raise refusal(f"holds {step}, a link that it could replace.", "Use the real path.")
+            if os.path.islink(step) and resolved(step.parent).is_relative_to(folder):  # noqa: PTH114
+                remedy = "Put the real file there, or name the real path."
+                raise refusal(f"holds {step}, a link that it could replace.", remedy)
     for commands in map(resolved, command_folders(environ)):
         if commands == folder or (commands.is_relative_to(folder) and not commands.is_dir()):
             raise refusal("could supply cauce's commands.", f"Take {commands} out of PATH.")
@@ -51,8 +60,7 @@ def refuse_unsafe_folder(folder: Path, boundary: Boundary, environ: Environment)
 def read_only_in(folder: Path, boundary: Boundary, environ: Environment) -> list[Path]:
     """Of those that exist. Only what is there can be made read-only."""
     paths = [folder / name for name in TRUSTED_NAMES]
-    submodules = _SUBMODULE.findall(small_text(folder / ".gitmodules"))
-    paths += [folder / name / ".git" for name in submodules]
+    paths += _nested_repositories(folder)
     paths += used_by_git(folder, environ)
     paths += [file for file in boundary.config_files if file.is_file()]
     paths += map(resolved, (Path(sys.prefix), Path(sys.base_prefix)))
@@ -68,16 +76,34 @@ def trusted_names_in(folder: Path) -> set[str]:
     return {name for name in TRUSTED_NAMES if os.path.lexists(folder / name)}
 
 
+def _nested_repositories(folder: Path) -> Iterator[Path]:
+    """Each one's `.git`. For a submodule that is not checked out, the place where it would be."""
+    for name in _SUBMODULE.findall(small_text(folder / ".gitmodules")):
+        git = folder / name / ".git"
+        yield git if git.exists() else git.parent
+    for above, folders, files in os.walk(folder):
+        if ".git" in (*folders, *files):
+            yield Path(above, ".git")
+        is_deep = len(Path(above).relative_to(folder).parts) >= NESTED_LEVELS
+        folders[:] = [] if is_deep else set(folders) - {".git", ".venv", "node_modules"}
+
+
 def _imported_from(folder: Path, boundary: Boundary) -> Iterator[Path]:
-    for module in boundary.modules:
-        if module.is_relative_to(folder) or resolved(module.with_suffix(".py")).is_relative_to(
-            folder
-        ):
-            yield module
     installed = [resolved(Path(prefix)) for prefix in (sys.prefix, sys.base_prefix)]
-    for place in (resolved(Path(entry)) for entry in sys.path):
+    for place in map(resolved, _places_of_code(boundary)):
         is_read_only = any(place.is_relative_to(each) and each != folder for each in installed)
         if place.is_relative_to(folder) and not is_read_only:
             yield place
     if folder != Path.cwd() and is_imported(folder / "any.py", boundary.modules):
         yield folder  # It is itself a package that is in use.
+
+
+def _places_of_code(boundary: Boundary) -> Iterator[Path]:
+    for module in boundary.modules:
+        yield from (module, module.with_suffix(".py"))
+    yield from map(Path, sys.path)
+    # A package that is installed for editing can be found by other means than that path.
+    for name in ("cauce", *boundary.installed_modules):
+        with suppress(ImportError, ValueError):
+            if (spec := find_spec(name)) and spec.has_location and spec.origin:
+                yield Path(spec.origin)

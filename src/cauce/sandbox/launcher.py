@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
@@ -12,6 +13,7 @@ from typing import Self
 from cauce.core.processes import MODEL_PORT, PROXY_PORT, Clock, Service
 from cauce.process.launcher import BaseLauncher, Program
 from cauce.sandbox.gate import HostGate
+from cauce.sandbox.starter import PREFIX
 from cauce.sandbox.supervisor import Supervisor
 from cauce.sandbox.toolchains import DATA_VARIABLES
 from cauce.sandbox.walls import Walls
@@ -24,7 +26,8 @@ _STARTER = Path(__file__).with_name("starter.py")
 _IGNORING_SIGTERM = ("/bin/sh", "-c", 'trap "" TERM; exec "$@"', "sh")
 _OF_THE_HOST = ("SSH_AUTH_SOCK", "TMPDIR", "XDG_", "ALL_PROXY", "CLAUDE_CONFIG_DIR")
 _PROXY = f"http://127.0.0.1:{PROXY_PORT}"
-_NETWORK = {"http_proxy": _PROXY, "https_proxy": _PROXY, "no_proxy": "localhost,127.0.0.1,::1"}
+_ITSELF = "localhost,127.0.0.1,::1,0.0.0.0"
+_NETWORK = {"http_proxy": _PROXY, "https_proxy": _PROXY, "no_proxy": _ITSELF}
 _NETWORK |= {name.upper(): value for name, value in _NETWORK.items()}
 _NETWORK["NODE_USE_ENV_PROXY"] = "1"  # For Node's own `fetch`, where it is new enough.
 
@@ -56,10 +59,12 @@ class SandboxLauncher(BaseLauncher):
     def showing(self, folder: Path) -> Self:
         return replace(self, readable=(*self.readable, folder))
 
-    def for_agent_cli(self, binary: str, env: Mapping[str, str], api: Service) -> Self:
-        """It is looked for at each start, since an update moves it."""
+    def for_agent_cli(
+        self, binary: str, prompts: Path, env: Mapping[str, str], api: Service
+    ) -> Self:
+        """The binary is looked for at each start, since an update moves it."""
         found = shutil.which(binary, path=self.walls.environ.get("PATH"))
-        needed = tuple(self.walls.toolchains.for_program(Path(found or binary)))
+        needed = (prompts, *self.walls.toolchains.for_program(Path(found or binary)))
         return replace(self, readable=self.readable + needed, env=env, services={MODEL_PORT: api})
 
     def can_read(self, path: Path) -> bool:
@@ -79,13 +84,16 @@ class SandboxLauncher(BaseLauncher):
         await self.gate.after_command()
         return self.gate.link.take_notes()
 
-    def command_line(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
+    def command_line(self, argv: list[str]) -> list[str]:
         """For a command that another program starts. It has no network, and is not watched."""
-        variables = [f"{name}={value}" for name, value in self._environment(env).items()]
-        return ["env", "-i", *variables, *self._bubblewrap(None), *argv]
+        path = self.walls.environ.get("PATH", os.defpath)
+        return ["env", "-i", f"PATH={path}", *self._bubblewrap(None), *argv]
 
     def prepare(self, program: Program, sweep: bool, stack: AsyncExitStack) -> Program:
         """There is nothing to sweep: when the program ends, so does its process namespace."""
+        for folder in self._own_folders:
+            if folder.is_dir() and not folder.stat().st_mode & stat.S_IXUSR:
+                folder.chmod(stat.S_IRWXU)  # The agent has locked itself out.
         bubblewrap = self._bubblewrap(program.cwd)
         supervisor = Supervisor(self.walls, self.gate, self.services)
         stack.push_async_callback(supervisor.close)
@@ -98,7 +106,7 @@ class SandboxLauncher(BaseLauncher):
         starter += [f"{address}:{port}" for address, port in supervisor.services]
         argv = [*_IGNORING_SIGTERM, *bubblewrap, *starter, "--", *program.argv]
         # bubblewrap gets no more than the program does, since its environment shows in /proc.
-        env = self._environment(program.env)
+        env = {PREFIX + name: value for name, value in self._environment(program.env).items()}
         return Program(
             argv, Path("/"), env, pass_fds=[channel], over_sockets=True, ends_with_us=True
         )
@@ -114,6 +122,9 @@ class SandboxLauncher(BaseLauncher):
     def _environment(self, given: Mapping[str, str]) -> dict[str, str]:
         ours = self.walls.environ
         env = {name: ours[name] for name in DATA_VARIABLES if name in ours}
+        if self.walls.git_ignore:
+            env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.excludesFile"}
+            env["GIT_CONFIG_VALUE_0"] = str(self.walls.git_ignore)
         for name, value in given.items():
             if name not in self.walls.withheld and not name.upper().startswith(_OF_THE_HOST):
                 env[name] = value

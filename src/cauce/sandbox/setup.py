@@ -12,6 +12,7 @@ from cauce.core.rules import Boundary
 from cauce.core.settings import SandboxSettings
 from cauce.core.shortening import error_text
 from cauce.permissions.files import resolved, with_home
+from cauce.permissions.git_files import global_ignore_file
 from cauce.sandbox.guards import read_only_in, refuse_unsafe_folder
 from cauce.sandbox.launcher import PYTHON, SandboxLauncher
 from cauce.sandbox.toolchains import SYSTEM, Toolchains, passes_through
@@ -54,23 +55,29 @@ async def build_walls(
     folder: Path | None = None,
     repository: Path | None = None,
     withheld: Collection[str] = (),
+    own_path: str = "",
 ) -> Walls:
-    """The agent works in a plain `folder`, or in clones of a `repository`. They are tried once."""
+    """The agent works in a plain `folder`, or in clones of a `repository`. They are tried once.
+
+    `own_path` is the PATH that the agent's `env` sets, if any.
+    """
     if not sys.platform.startswith("linux"):
         raise SandboxUnavailable("It needs Linux. Run this agent on a Linux worker or in a VM.")
     hidden = [*boundary.protected, *filter(None, [boundary.state_dir])]
     read_only = []
     if folder:
         refuse_unsafe_folder(folder, boundary, environ)
-        _take_the_names(folder, boundary)
+        _claim_env_file(folder, boundary.env_file)
         read_only = outermost(read_only_in(folder, boundary, environ))
     if not (bwrap := shutil.which("bwrap", path=environ.get("PATH"))):
         raise SandboxUnavailable(_INSTALL)
     private = [resolved(with_home("~", environ)), *hidden, *filter(None, [folder, repository])]
-    toolchains = Toolchains(environ, private, folder)
+    search_path = f"{environ.get('PATH', os.defpath)}:{own_path}"
+    toolchains = Toolchains({**environ, "PATH": search_path}, private, folder)
+    git_ignore = global_ignore_file(environ)
     readable = [*toolchains.on_path(), *toolchains.for_program(PYTHON), *_listed(settings)]
     readable += [Path(environ[name]) for name in _CERTIFICATES if environ.get(name)]
-    readable = [path for path in readable if _needs_a_mount(path, folder)]
+    readable = [path for path in (*readable, git_ignore) if _needs_a_mount(path, folder)]
     walls = Walls(
         settings,
         bwrap,
@@ -81,6 +88,7 @@ async def build_walls(
         hidden,
         frozenset(withheld),
         environ,
+        git_ignore if git_ignore in readable else None,
     )
     done = await SandboxLauncher(walls).run(
         ["/bin/sh", "-c", ":"], cwd=Path("/"), env={}, timeout=_TRIAL_SECS, merge_stderr=True
@@ -120,11 +128,10 @@ def _needs_a_mount(path: Path, folder: Path | None) -> bool:
     return os.path.exists(path) and not passes_through(path, folder)  # noqa: PTH110
 
 
-def _take_the_names(folder: Path, boundary: Boundary) -> None:
+def _claim_env_file(folder: Path, file: Path | None) -> None:
     """An empty `.env` is made if there is none, or the agent could write the one that is read."""
-    for file in boundary.own_files:
-        if resolved(file).is_relative_to(folder) and not file.exists():
-            try:
-                file.touch(mode=0o600)
-            except OSError as error:
-                raise StartError(f"cannot make {file}: {error.strerror}.") from None
+    if file and resolved(file).is_relative_to(folder) and not file.exists():
+        try:
+            file.touch(mode=0o600)
+        except OSError as error:
+            raise StartError(f"cannot make {file}: {error.strerror}.") from None

@@ -16,6 +16,9 @@ import resource
 import sys
 
 NOT_STARTED = 127
+PREFIX = "CAUCE_INSIDE_"
+"""Before the name of each of the command's variables, until the command starts. One such as
+LD_LIBRARY_PATH must not act on bubblewrap, which begins outside."""
 
 
 def listen(place: str) -> _socket.socket:
@@ -60,8 +63,9 @@ def main(channel: str, max_tasks: str, *rest: str) -> None:
     # bubblewrap is started with the first of these ignored, and Python ignores the others.
     for number in (_signal.SIGTERM, _signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
+    env = {k.removeprefix(PREFIX): v for k, v in os.environ.items() if k.startswith(PREFIX)}
     try:
-        os.execvp(command[0], command)
+        os.execvpe(command[0], command, env)
     except OSError as error:
         print(f"cannot run {command[0]} in the sandbox: {error.strerror}", file=sys.stderr)
         sys.exit(NOT_STARTED)

@@ -13,7 +13,7 @@ from cauce.sandbox.proxy import Proxy
 from cauce.sandbox.walls import Walls
 from cauce.tasks import Tasks
 
-MAX_CONNECTIONS = 256
+MAX_CONNECTIONS = 100
 WATCH_SECS = 0.2
 IDLE_WATCH_SECS = 1.0
 _MAX_FDS = 253  # In one message, on Linux.

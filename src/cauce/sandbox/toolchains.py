@@ -15,7 +15,7 @@ SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "
 
 # What marks a folder as the top of an installation.
 _MARKS = (
-    *("pyvenv.cfg", "conda-meta", "lib/python3*/os.py"),
+    *("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "lib/python3*/site-packages"),
     "shims",  # pyenv, rbenv, asdf, mise
     *("include/node", "lib/node_modules"),  # nvm, fnm, npm's own prefix
     *("pkg/tool", "lib/jvm.cfg", "lib/rustlib", "lib/ruby", "Cellar"),

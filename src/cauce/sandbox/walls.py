@@ -17,7 +17,7 @@ from cauce.core.errors import StartError
 from cauce.core.rules import is_within
 from cauce.core.settings import SandboxSettings
 from cauce.permissions.files import resolved, with_home
-from cauce.sandbox.toolchains import SYSTEM, Toolchains
+from cauce.sandbox.toolchains import SYSTEM, Toolchains, command_folders
 
 # Never all of /etc: a read-only mount still shows the owner's private files, and its sockets work.
 _ETC = (
@@ -61,6 +61,8 @@ class Walls:
     withheld: frozenset[str]
     """The variables that hold the models' keys."""
     environ: Environment
+    git_ignore: Path | None
+    """The user's own list for all repositories."""
 
     @property
     def tmp_bytes(self) -> int:
@@ -110,9 +112,10 @@ class Walls:
 
     @cached_property
     def home_links(self) -> dict[str, Path]:
-        """What is seen of the user's home, by its name there."""
-        home = with_home("~", self.environ)
-        return {str(path.relative_to(home)): path for path in self.readable if home in path.parents}
+        """What is seen of the user's home, by its name there. PATH leads to its programs anyway."""
+        home, commands = with_home("~", self.environ), command_folders(self.environ)
+        linked = [path for path in self.readable if home in path.parents and path not in commands]
+        return {str(path.relative_to(home)): path for path in linked}
 
     @cached_property
     def _sources(self) -> list[tuple[Path, Path]]:

@@ -32,7 +32,7 @@ class ToolContext:
         except (OSError, ValueError, RuntimeError) as error:
             raise ToolError(f"Not a usable path: {error}") from None
         if not self.can_read(path):
-            raise ToolError(f"{written} is out of reach in the sandbox. For its /tmp, use bash.")
+            raise ToolError(f"{written} is out of reach. For the sandbox's /tmp, use a command.")
         if to_write and self.sandbox and not self.sandbox.can_write(path):
             raise ToolError(f"{written} is read-only in the sandbox.")
         return path

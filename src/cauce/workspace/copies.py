@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from cauce.core.errors import StartError
 from cauce.workspace.git import Git
 
 
@@ -15,6 +16,9 @@ class Place(NamedTuple):
 
 class Copies(Protocol):
     """Makes and removes copies of the user's repository. `Worktrees` says when, and names them."""
+
+    async def check(self, base: str) -> None:
+        """Raises if no copy could be made from that commit."""
 
     async def make(self, place: Place, base: str | None) -> None:
         """With a `base` the branch is new, and starts there. Else it is in the repository."""
@@ -36,3 +40,10 @@ class Copies(Protocol):
         """Bring its commits to the user's repository. Returns what the room must be told."""
 
     def git_in(self, place: Place) -> Git: ...
+
+
+def no_longer_a_worktree(place: Place, repository: Git) -> StartError:
+    return StartError(
+        f"{place.path} is no longer a worktree of {repository.cwd}. "
+        "Save what you need from it, then delete it."
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -60,9 +61,10 @@ class SandboxedFolder(Folder):
     def __init__(self, path: Path, env: Mapping[str, str], sandbox: SandboxLauncher) -> None:
         # It may be part of a repository, which git must then see, though the agent does not.
         checkouts = [folder for folder in path.parents if (folder / ".git").exists()]
-        if checkouts and not (path / ".git").exists():
-            sandbox = sandbox.showing(checkouts[0])
-        super().__init__(path, env, sandbox.sharing(path))
+        self._narrow = sandbox.sharing(path)
+        super().__init__(
+            path, env, self._narrow.showing(checkouts[0]) if checkouts else self._narrow
+        )
         self._trusted = trusted_names_in(path)
 
     async def after_turn(self, checkout: Checkout) -> str:
@@ -74,3 +76,9 @@ class SandboxedFolder(Folder):
             f"⚠ New in the folder: {', '.join(map(code_span, new))}. Programs outside the sandbox "
             "act on that, so read it before you run git, cauce or an agent CLI there."
         )
+
+    async def _repository(self) -> Git:
+        git = await super()._repository()
+        if git.git_dir.is_relative_to(self.path):
+            return replace(git, launcher=self._narrow)  # Its config may be the agent's own.
+        return git

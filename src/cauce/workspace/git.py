@@ -24,7 +24,7 @@ _SETTINGS = (
 )
 # To tell whether a nested repository is dirty, git would run in it, with that one's config.
 _DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short")
-_ONLY_READ_REFS = {"config", "init", "log", "merge-base", "rev-list", "rev-parse"}
+_ONLY_READ_REFS = {"config", "for-each-ref", "init", "log", "merge-base", "rev-list", "rev-parse"}
 _LFS = re.compile(r"git-lfs (?:filter-process|clean|smudge)(?: --skip)?(?: -- %f)?")
 _EMPTY = "CAUCE_GIT_EMPTY"
 

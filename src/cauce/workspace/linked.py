@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cauce.core.errors import StartError
-from cauce.workspace.copies import Place
+from cauce.workspace.copies import Place, no_longer_a_worktree
 from cauce.workspace.git import Git
 from cauce.workspace.lease import locked
 from cauce.workspace.untouched import fingerprint, is_untouched, seal_of
@@ -22,6 +22,9 @@ class LinkedWorktrees:
         self._git = git
         self._repository = git.common_dir
 
+    async def check(self, base: str) -> None:
+        return None
+
     async def make(self, place: Place, base: str | None) -> None:
         async with locked(self._repository):
             await self._configure()
@@ -37,10 +40,7 @@ class LinkedWorktrees:
                 "Turn `sandbox` on again, or delete the folder to go on from its fetched branch."
             )
         if not self._seal(place).parent.is_dir():
-            raise StartError(
-                f"{place.path} is no longer a worktree of {self._git.cwd}. "
-                "Save what you need from it, then delete it."
-            )
+            raise no_longer_a_worktree(place, self._git)
 
     async def seal(self, place: Place) -> None:
         self._seal(place).write_text(await fingerprint(self.git_in(place)))

@@ -13,7 +13,10 @@ async def remove_folder(folder: Path) -> None:
     """No link is followed. Nothing may be running in it. Once begun, it is finished."""
     removing = asyncio.create_task(asyncio.to_thread(_remove, folder))
     await wait_out(removing)
-    removing.result()
+    try:
+        removing.result()
+    except RecursionError:
+        raise OSError(f"{folder} is nested too deeply to be removed") from None
 
 
 def _remove(folder: Path) -> None:

@@ -9,8 +9,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from cauce.core.errors import StartError
+from cauce.core.errors import ConfigError, StartError
 from cauce.core.shortening import error_text
+from cauce.permissions.files import small_text
 from cauce.workspace.git import GIT_SECONDS, Git
 from cauce.workspace.lease import locked
 from cauce.workspace.removal import remove_folder
@@ -31,8 +32,7 @@ class Seed:
     def __init__(self, source: Git, path: Path) -> None:
         self._source = source
         self._path = path
-        own = replace(source, git_dir=path, common_dir=path, work_tree=None, cwd=path.parent)
-        self._git = own.with_settings(*_SETTINGS)
+        self._git = self._git_at(path)
 
     async def copy(self, commit: str, git_dir: Path) -> None:
         """Make `git_dir`, with that commit as `BASE_REF`, and with nothing checked out."""
@@ -46,6 +46,22 @@ class Seed:
             )
         if not done.ok:
             raise StartError(f"cannot make a clone: {error_text(done.stderr)}")
+        (git_dir / "info").mkdir(exist_ok=True)
+        (git_dir / "info/exclude").write_text(
+            small_text(self._source.common_dir / "info/exclude"), "utf-8"
+        )
+
+    async def add(self, commit: str, git_dir: Path) -> None:
+        """One more commit, to a copy that no agent has been given yet."""
+        await self._fetch(self._git_at(git_dir), commit)
+
+    def _git_at(self, path: Path) -> Git:
+        git = replace(self._source, git_dir=path, common_dir=path, work_tree=None, cwd=path.parent)
+        return git.with_settings(*_SETTINGS)
+
+    async def _fetch(self, git: Git, commit: str) -> None:
+        options = ("-q", "--no-tags", "--update-shallow", "--no-write-fetch-head")
+        await git.output("fetch", *options, str(self._source.common_dir), f"+{commit}:{BASE_REF}")
 
     async def _move_to(self, commit: str) -> None:
         held = await self._git.commit(BASE_REF) if self._path.exists() else None
@@ -60,11 +76,21 @@ class Seed:
         for key, otherwise in _NOBODY.items():
             theirs = os.fsdecode((await self._source.run("config", "--get", key)).stdout).strip()
             await self._git.output("config", "--", key, theirs or otherwise)
-        options = ("-q", "--no-tags", "--update-shallow", "--no-write-fetch-head")
         try:
-            await self._git.output(
-                "fetch", *options, str(self._source.common_dir), f"+{commit}:{BASE_REF}"
-            )
+            await self._fetch(self._git, commit)
         except BaseException:
             await remove_folder(self._path)
             raise
+
+
+async def refuse_partial_clone(source: Git, commit: str) -> None:
+    """A partial clone would have to download the history, and cauce fetches nothing."""
+    if not (await source.run("config", "--get-regexp", r"^remote\..*\.promisor$")).ok:
+        return
+    missing = ("--objects", "--quiet", "--missing=print")
+    if await source.output("rev-list", *missing, commit, "--"):
+        raise ConfigError(
+            f"{source.cwd} is a partial clone, and the sandbox needs the whole history. "
+            "Run `git fetch --refetch --no-filter` there, or name a full clone.",
+            ("sandbox",),
+        )

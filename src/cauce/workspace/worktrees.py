@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 
 _MOVED = (
     "This conversation's worktree is now a private clone, for the sandbox. It has the same commits "
-    "and files, though none is staged. Its branch is fetched into your repository after each turn."
+    "and files, though none is staged, and any stash stays in your repository. Its branch is "
+    "fetched there after each turn."
 )
 
 
@@ -71,7 +72,8 @@ class Worktrees(Workspace):
 
     async def check(self) -> None:
         """Refuse now what the first conversation would stumble on. Changes nothing."""
-        await self._base()
+        base = await self._base()
+        await self._copies.check(base)
 
     async def reclaim(self) -> None:
         """Remove what a process that died had made ahead, or was still setting up."""
@@ -230,7 +232,7 @@ class Worktrees(Workspace):
                     return True
                 if copies.is_sealed(place) and (problem := await copies.hand_back(place)):
                     log.warning("%s", problem)  # Its last turn may have been cut off.
-        except (ConfigError, StartError, OSError) as error:
+        except (ConfigError, StartError, OSError, RecursionError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
         return False
 

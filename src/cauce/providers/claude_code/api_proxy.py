@@ -44,9 +44,7 @@ class ApiProxy:
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._passing: set[asyncio.Task[web.StreamResponse]] = set()
         self.stopped_at_budget = False
-        self.service = web.Server(
-            self._handle, handler_cancellation=True, access_log=None, read_bufsize=_BUFFER_BYTES
-        )
+        self.service = web.Server(self._handle, access_log=None, read_bufsize=_BUFFER_BYTES)
 
     def begin_turn(self, meter: Meter) -> None:
         self._meter, self._searches_allowed, self.stopped_at_budget = meter, 0, False
@@ -73,7 +71,7 @@ class ApiProxy:
             try:
                 body = check(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
                 meter = self._admit(body)
-            except Refused as refusal:
+            except (Refused, ConnectionError) as refusal:
                 return _error(400, str(refusal))
             passing = asyncio.create_task(self._pass_on(request, body, meter))
             self._passing.add(passing)
@@ -108,7 +106,11 @@ class ApiProxy:
             ) as answer:
                 if answer.status != 200 or request.path != MESSAGES:
                     return await self._whole(answer)
-                return await self._stream(request, answer, body.model, meter)
+                tally = Tally(answer.content_type == "text/event-stream")
+                try:
+                    return await _relay(request, answer, tally)
+                finally:
+                    self._counted.append(meter.count_at_the_proxy(tally.usage, body.model))
         except (aiohttp.ClientError, OSError) as error:
             return _error(502, f"The API cannot be reached: {type(error).__name__}.")
 
@@ -120,22 +122,23 @@ class ApiProxy:
             status=answer.status, body=body, headers=_only(answer.headers, _SENT_BACK)
         )
 
-    async def _stream(
-        self, request: web.BaseRequest, answer: aiohttp.ClientResponse, model: str, meter: Meter
-    ) -> web.StreamResponse:
-        response = web.StreamResponse(headers=_only(answer.headers, _SENT_BACK))
-        tally = Tally(answer.content_type == "text/event-stream")
-        try:
+
+async def _relay(
+    request: web.BaseRequest, answer: aiohttp.ClientResponse, tally: Tally
+) -> web.StreamResponse:
+    """Each piece is counted before it is passed on, since whoever asked may have left."""
+    response = web.StreamResponse(headers=_only(answer.headers, _SENT_BACK))
+    try:
+        while data := await (
+            answer.content.readany() if tally.is_stream else answer.content.read()
+        ):
+            tally.feed(data)
             await response.prepare(request)
-            async for data in answer.content.iter_any():
-                tally.feed(data)
-                await response.write(data)
-        except (aiohttp.ClientError, OSError, LineTooLong):
-            if request.transport:
-                request.transport.abort()  # An answer that was cut must not look whole.
-        finally:
-            self._counted.append(meter.count_at_the_proxy(tally.usage, model))
-        return response
+            await response.write(data)
+    except (aiohttp.ClientError, OSError, LineTooLong):
+        if request.transport:
+            request.transport.abort()  # An answer that was cut must not look whole.
+    return response
 
 
 def _only(headers: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:

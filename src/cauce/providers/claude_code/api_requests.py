@@ -76,6 +76,7 @@ class Tally:
     """Reads the token counts from one answer as it passes. The proxy owns it for that long."""
 
     def __init__(self, is_stream: bool) -> None:
+        self.is_stream = is_stream
         self._events = ServerSentEvents() if is_stream else None
         self._body = bytearray()
         self._counts: Json = {}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 
 from cauce.core import wire
 from cauce.core.messages import ToolCall
@@ -22,12 +23,12 @@ HOOKS = {"PostToolUse": _AFTER_A_CALL, "PostToolUseFailure": _AFTER_A_CALL}
 class Confined:
     """Serves the model's API to one process, and answers its hooks. Its `LiveProcess` owns it."""
 
-    def __init__(self, launch: Launch, sandbox: Sandbox, upstream: Upstream) -> None:
+    def __init__(self, launch: Launch, sandbox: Sandbox, upstream: Upstream, prompts: Path) -> None:
         self._sandbox = sandbox
         self._answering: set[asyncio.Task[None]] = set()
         self.proxy = ApiProxy(upstream, launch.permissions.allows_any_search)
         self.launcher: Launcher = sandbox.for_agent_cli(
-            launch.settings.binary, upstream.stand_ins, self.proxy.service
+            launch.settings.binary, prompts, upstream.stand_ins, self.proxy.service
         )
 
     def note_allowed(self, call: ToolCall) -> None:

@@ -16,6 +16,7 @@ from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
 from cauce.providers.claude_code.upstream import Upstream
 
+MAX_IMPORTS = 50
 _IMPORT = re.compile(r"^@([\w./-]{1,200}\.md)\s*$", re.MULTILINE)
 _PROJECT_FILES = ("CLAUDE.md", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
 
@@ -132,6 +133,6 @@ class Launch:
             raise StartError(error.problem) from None
         notes = [f"# Instructions from {file}\n\n{text}"]
         if imports:
-            for name in _IMPORT.findall(text):
+            for name in list(dict.fromkeys(_IMPORT.findall(text)))[:MAX_IMPORTS]:
                 notes += self._note(file.parent / name, repository, imports=False)
         return notes

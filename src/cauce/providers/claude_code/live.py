@@ -83,8 +83,8 @@ class LiveProcess:
         launcher, confined = launch.launcher, None
         try:
             if launch.sandbox and launch.upstream:
-                confined = Confined(launch, launch.sandbox, launch.upstream)
-                launcher = confined.launcher.sharing(Path(scratch.name))
+                confined = Confined(launch, launch.sandbox, launch.upstream, Path(scratch.name))
+                launcher = confined.launcher
             argv = launch.argv(session_id, bool(resume), Path(scratch.name))
             child = await start_cli(launcher, argv, launch.workdir, launch.env, sweep=True)
         except BaseException:

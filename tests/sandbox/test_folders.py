@@ -174,6 +174,13 @@ async def test_claude_code_is_shown_nothing_that_it_could_not_read(hands, reposi
     assert secret not in agent.asked[0].detail
 
 
+async def test_notes_that_import_a_file_many_times_hold_it_once(hands, work, model):
+    text = marker(work / "more.md")
+    (work / "CLAUDE.md").write_text("@more.md\n" * 100)
+    await (await hands("claude-code")).run("true")
+    assert model.seen[0].text.count(text) == 1
+
+
 async def test_with_a_pattern_a_path_outside_asks_as_it_may_lead_back_in(hands, work):
     agent = await hands("claude-code", allowed_tools="write_file", ask_tools="Edit(docs/**)")
     await agent.call(write("claude-code", f"/tmp/link-to-{work.name}/docs/x"))

@@ -110,7 +110,7 @@ class Launch:
         """The repository's CLAUDE.md, which the CLI loads only along with its hooks."""
         if self.settings.trust_project or not self.settings.working_dir:
             return []
-        folders = [self.workdir] if self.sandbox else [self.workdir, *self.workdir.parents]
+        folders = [self.workdir, *self.workdir.parents]
         top = next((at for at, folder in enumerate(folders) if (folder / ".git").exists()), 0)
         notes = []
         for folder in reversed(folders[: top + 1]):

@@ -3,7 +3,9 @@
 import asyncio
 import json
 import shlex
+import sys
 import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -169,3 +171,21 @@ async def test_an_answer_that_nobody_waits_for_is_counted(hands, model, work):
     await asyncio.sleep(0.2)  # For the late answer to pass before the turn's end cuts it off.
     last.go.set()
     assert (await turn).usage.output == 21
+
+
+HOLD_MEMORY = "import time; held = b'x' * (400 << 20); time.sleep(60)"
+
+
+@pytest.mark.parametrize("older", [False, True])
+@pytest.mark.parametrize(
+    ("command", "note"),
+    [
+        ("curl -s --noproxy '' URL >/dev/null", "not a public address"),
+        (f"{Path(sys.executable).resolve()} -c {shlex.quote(HOLD_MEMORY)} | cat", "of memory"),
+    ],
+)
+async def test_a_note_follows_a_command_that_succeeded(older, command, note, hands, monkeypatch):
+    monkeypatch.setattr("cauce.providers.claude_code.provider.can_add_hooks", lambda _: not older)
+    agent = await hands("claude-code", {"memory": "400M"})
+    await agent.run(command.replace("URL", agent.model.url))
+    assert not agent.results[0].is_error and note in agent.model.seen[1].history

@@ -1,6 +1,6 @@
 """The contract of the launcher, plain or sandboxed, through which cauce starts every program."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,6 +114,21 @@ Service = Callable[[], Any]
 """Makes the asyncio protocol that serves one connection."""
 
 
+@dataclass(frozen=True)
+class AgentCli:
+    """What a sandbox needs to know of an agent CLI that is to run in it."""
+
+    binary: str
+    prompts: Path
+    """A folder that it must be able to read."""
+    env: Mapping[str, str]
+    """Set even where the sandbox withholds a variable of that name."""
+    api: Service
+    """Served at `MODEL_PORT` on the sandbox's loopback."""
+    expect_notes: Callable[[], Awaitable[None]]
+    """Awaited before anything happens for which `after_command` may have a note."""
+
+
 class Sandbox(Launcher, Protocol):
     """The launcher of one conversation, whose programs are confined to its folder."""
 
@@ -130,10 +145,8 @@ class Sandbox(Launcher, Protocol):
 
     def can_write(self, path: Path) -> bool: ...
 
-    def for_agent_cli(
-        self, binary: str, prompts: Path, env: Mapping[str, str], api: Service
-    ) -> Launcher:
-        """One that shows `binary` and `prompts`, sets `env`, and serves `api` at `MODEL_PORT`."""
+    def for_agent_cli(self, cli: AgentCli) -> Launcher:
+        """One that has what this CLI needs."""
 
     def pausing(self, clock: Clock) -> AbstractContextManager[None]:
         """In the block, the clock stops whenever a person is asked about a host."""

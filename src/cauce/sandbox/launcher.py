@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from cauce.core.processes import MODEL_PORT, PROXY_PORT, Clock, Service
+from cauce.core.processes import PROXY_PORT, AgentCli, Clock
 from cauce.process.launcher import BaseLauncher, Program
 from cauce.sandbox.gate import HostGate
 from cauce.sandbox.starter import PREFIX
@@ -44,8 +44,7 @@ class SandboxLauncher(BaseLauncher):
     home: Path | None = None
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    services: Mapping[int, Service] = field(default_factory=dict)
+    cli: AgentCli | None = None
     running: set[Supervisor] = field(default_factory=set, compare=False)
     """Shared with the launchers that are made from this one."""
 
@@ -59,13 +58,11 @@ class SandboxLauncher(BaseLauncher):
     def showing(self, folder: Path) -> Self:
         return replace(self, readable=(*self.readable, folder))
 
-    def for_agent_cli(
-        self, binary: str, prompts: Path, env: Mapping[str, str], api: Service
-    ) -> Self:
-        """The binary is looked for at each start, since an update moves it."""
-        found = shutil.which(binary, path=self.walls.environ.get("PATH"))
-        needed = (prompts, *self.walls.toolchains.for_program(Path(found or binary)))
-        return replace(self, readable=self.readable + needed, env=env, services={MODEL_PORT: api})
+    def for_agent_cli(self, cli: AgentCli) -> Self:
+        """Its binary is looked for at each start, since an update moves it."""
+        binary = shutil.which(cli.binary, path=self.walls.environ.get("PATH")) or cli.binary
+        needed = (cli.prompts, *self.walls.toolchains.for_program(Path(binary)))
+        return replace(self, readable=self.readable + needed, cli=cli)
 
     def can_read(self, path: Path) -> bool:
         return self.walls.can_read(path, self._own_folders)
@@ -95,7 +92,7 @@ class SandboxLauncher(BaseLauncher):
             if folder.is_dir() and not folder.stat().st_mode & stat.S_IXUSR:
                 folder.chmod(stat.S_IRWXU)  # The agent has locked itself out.
         bubblewrap = self._bubblewrap(program.cwd)
-        supervisor = Supervisor(self.walls, self.gate, self.services)
+        supervisor = Supervisor(self.walls, self.gate, self.cli)
         stack.push_async_callback(supervisor.close)
         self.running.add(supervisor)
         stack.callback(self.running.remove, supervisor)
@@ -128,4 +125,5 @@ class SandboxLauncher(BaseLauncher):
         for name, value in given.items():
             if name not in self.walls.withheld and not name.upper().startswith(_OF_THE_HOST):
                 env[name] = value
-        return env | _NETWORK | {"HOME": str(self.home or "/tmp"), **self.env}
+        env |= _NETWORK | {"HOME": str(self.home or "/tmp")}
+        return {**env, **self.cli.env} if self.cli else env

@@ -41,25 +41,27 @@ class Limits:
         self._processes = processes
         self._tmp_was_full = False
 
+    def may_be_over(self) -> bool:
+        """A quick look. It counts the pages that forked processes share once for each."""
+        running = self._running("status")
+        return _threads(running) > self._processes or _memory(running) > self._memory
+
     def enforce(self) -> str:
         """End what is over a limit. Returns a sentence that says so, or nothing."""
-        running = self._running("status")
-        if sum(each.threads for each in running) > self._processes:
+        if _threads(self._running("status")) > self._processes:
             self._end_commands()
             return (
                 f"The sandbox went over its limit of {self._processes} processes and threads, so "
                 "its commands were ended. Run fewer at once, or raise `sandbox.processes`."
             )
-        if sum(each.memory for each in running) > self._memory:
-            # That counts the pages which forked processes share once for each. This is slower.
-            running = self._running("smaps_rollup")
-            if sum(each.memory for each in running) > self._memory:
-                self._kill([max(running, key=lambda each: each.memory).pid])
-                return (
-                    f"The sandbox went over its limit of {_size(self._memory)} of memory, so its "
-                    "largest process was ended. Use less, or raise `sandbox.memory`."
-                )
-        return self.check_tmp()
+        running = self._running("smaps_rollup")
+        if _memory(running) > self._memory:
+            self._kill([max(running, key=lambda each: each.memory).pid])
+            return (
+                f"The sandbox went over its limit of {_size(self._memory)} of memory, so its "
+                "largest process was ended. Use less, or raise `sandbox.memory`."
+            )
+        return ""
 
     def check_tmp(self) -> str:
         """A sentence if /tmp has filled up since the last look. The kernel keeps that limit."""
@@ -116,6 +118,14 @@ class Limits:
                     continue
                 if inner := _INNER_PID.search((folder / "status").read_bytes()):
                     yield int(folder.name), int(inner[1])
+
+
+def _threads(running: list[_Process]) -> int:
+    return sum(each.threads for each in running)
+
+
+def _memory(running: list[_Process]) -> int:
+    return sum(each.memory for each in running)
 
 
 def _size(count: int) -> str:

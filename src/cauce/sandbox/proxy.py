@@ -59,7 +59,14 @@ def read_request(head: bytes) -> Request | None:
 class Proxy:
     """Serves the connections of one running sandbox, whose `tasks` end them."""
 
-    def __init__(self, gate: HostGate, environ: Environment, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        gate: HostGate,
+        environ: Environment,
+        tasks: Tasks,
+        expect_notes: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._expect_notes = expect_notes
         self._gate = gate
         self._environ = environ
         self._tasks = tasks
@@ -92,6 +99,7 @@ class Proxy:
         if request is None:
             writer.write(_failure("400 Bad Request", "This proxy takes CONNECT and http:// URLs."))
             return
+        await self._expect_notes()
         try:
             await self._gate.admit(request.host)
             server = await self._dial(request.host)

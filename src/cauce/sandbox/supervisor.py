@@ -3,10 +3,9 @@
 import asyncio
 import os
 import socket
-from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
-from cauce.core.processes import PROXY_PORT, Service
+from cauce.core.processes import MODEL_PORT, PROXY_PORT, AgentCli, Service
 from cauce.sandbox.gate import HostGate
 from cauce.sandbox.limits import Limits
 from cauce.sandbox.proxy import Proxy
@@ -29,19 +28,19 @@ Place = tuple[str, int]
 class Supervisor:
     """Lives as long as one sandbox. The launcher owns it, and closes it."""
 
-    def __init__(
-        self, walls: Walls, gate: HostGate | None, services: Mapping[int, Service]
-    ) -> None:
-        """Without a gate there is no network. `services` are by their ports on loopback."""
+    def __init__(self, walls: Walls, gate: HostGate | None, cli: AgentCli | None) -> None:
+        """Without a gate there is no network."""
         self._walls = walls
         self._stamp = walls.stamp()
         self._gate = gate
+        self._cli = cli
         self._tasks = Tasks()
         self._open = ExitStack()
         self._connections: set[asyncio.Transport] = set()
         self._limits: Limits | None = None
         self.services = self._network(gate) if gate else {}
-        self.services |= {("127.0.0.1", port): service for port, service in services.items()}
+        if cli:
+            self.services["127.0.0.1", MODEL_PORT] = cli.api
         self._channel, self.starters_end = socket.socketpair()
         self._channel.setblocking(False)
         self._loop = asyncio.get_running_loop()
@@ -63,7 +62,7 @@ class Supervisor:
             self._open.close()
 
     def _network(self, gate: HostGate) -> dict[Place, Service]:
-        proxy = Proxy(gate, self._walls.environ, self._tasks)
+        proxy = Proxy(gate, self._walls.environ, self._tasks, self._expect_notes)
         services = {}
         for host in gate.policy.listed:
             for address in host.addresses:
@@ -118,7 +117,16 @@ class Supervisor:
                 if not is_idle:
                     self._report(_REPLACED)
                 return
-            self._report(limits.enforce())
+            if limits.may_be_over():
+                await self._expect_notes()
+                self._report(limits.enforce())
+            if note := limits.check_tmp():
+                self._report(note)
+                await self._expect_notes()
+
+    async def _expect_notes(self) -> None:
+        if self._cli:
+            await self._cli.expect_notes()
 
     def _report(self, note: str) -> None:
         if note and self._gate:

@@ -1,4 +1,9 @@
-"""What a `claude` process needs from cauce because it runs in a sandbox."""
+"""What a `claude` process needs from cauce because it runs in a sandbox.
+
+The sandbox's notes reach the model through hooks, by which the CLI asks after a command whether
+there is more to tell. A hook adds a tenth to a command's CPU time. So the one for commands that
+succeed is added only once there may be something to tell.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -6,18 +11,17 @@ from pathlib import Path
 
 from cauce.core import wire
 from cauce.core.messages import ToolCall
-from cauce.core.processes import Launcher, Sandbox
+from cauce.core.processes import AgentCli, Launcher, Sandbox
 from cauce.core.wire import Json
 from cauce.providers.claude_code.api_proxy import ApiProxy
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.upstream import Upstream
-from cauce.waiting import cancel_all
+from cauce.waiting import cancel_all, is_set_within
 
 _HOOK_SECS = 7 * 86400  # The room's own time limit ends the wait for a person.
-_AFTER_A_CALL = [{"matcher": "Bash|WebFetch", "hookCallbackIds": ["notes"], "timeout": _HOOK_SECS}]
-
-HOOKS = {"PostToolUse": _AFTER_A_CALL, "PostToolUseFailure": _AFTER_A_CALL}
-"""With these, the CLI asks after each command whether there is more to tell the model."""
+_HOOK = [{"matcher": "Bash|WebFetch", "hookCallbackIds": ["notes"], "timeout": _HOOK_SECS}]
+_ADDING = "add-hook"
+_ADDING_SECS = 5.0
 
 
 class Confined:
@@ -26,10 +30,24 @@ class Confined:
     def __init__(self, launch: Launch, sandbox: Sandbox, upstream: Upstream, prompts: Path) -> None:
         self._sandbox = sandbox
         self._answering: set[asyncio.Task[None]] = set()
+        self._initialize: Callable[[str], None] | None = None
+        self._has_both_hooks = asyncio.Event()
+        self.hooks = {"PostToolUseFailure": _HOOK}
+        if not launch.can_add_hooks:
+            self.hooks["PostToolUse"] = _HOOK
+            self._has_both_hooks.set()
         self.proxy = ApiProxy(upstream, launch.permissions.allows_any_search)
-        self.launcher: Launcher = sandbox.for_agent_cli(
-            launch.settings.binary, prompts, upstream.stand_ins, self.proxy.service
-        )
+        binary, api = launch.settings.binary, self.proxy.service
+        cli = AgentCli(binary, prompts, upstream.stand_ins, api, self._add_hook)
+        self.launcher: Launcher = sandbox.for_agent_cli(cli)
+
+    def connect(self, initialize: Callable[[str], None]) -> None:
+        """`initialize` sends the CLI the `hooks`, in a request with the id that it is given."""
+        self._initialize = initialize
+
+    def note_response(self, request_id: str) -> None:
+        if request_id == _ADDING:
+            self._has_both_hooks.set()
 
     def note_allowed(self, call: ToolCall) -> None:
         if call.name == "WebSearch":
@@ -49,3 +67,10 @@ class Confined:
     async def end_turn(self) -> None:
         await cancel_all(self._answering)
         await self.proxy.end_turn()
+
+    async def _add_hook(self) -> None:
+        if "PostToolUse" not in self.hooks and self._initialize:
+            self.hooks["PostToolUse"] = _HOOK
+            self._initialize(_ADDING)
+        await is_set_within(self._has_both_hooks, _ADDING_SECS)
+        self._has_both_hooks.set()  # Between turns nothing reads the answer.

@@ -17,6 +17,8 @@ from cauce.providers.claude_code.settings import API_KEY
 
 OLDEST = (2, 1, 248)
 """Earlier versions ignore `client_composed`, and would run a chat message as a slash command."""
+_ADDS_HOOKS = (2, 1, 358)
+"""The earliest version that was seen to take hooks from a second `initialize`."""
 
 _ANSWER_SECS = 30
 _INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
@@ -33,6 +35,10 @@ async def check_version(launcher: Launcher, binary: str, env: Mapping[str, str])
             f"commands. Run `claude update`: cauce needs {'.'.join(map(str, OLDEST))} or later."
         )
     return found[0].decode()
+
+
+def can_add_hooks(version: str) -> bool:
+    return tuple(map(int, version.split("."))) >= _ADDS_HOOKS
 
 
 async def logged_in(

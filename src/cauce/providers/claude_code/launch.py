@@ -36,6 +36,7 @@ class Launch:
     sandbox: Sandbox | None = None
     upstream: Upstream | None = None
     """With a sandbox, where its requests to the model go."""
+    can_add_hooks: bool = False
 
     @property
     def workdir(self) -> Path:

@@ -19,7 +19,7 @@ from cauce.core.processes import Child, pausing_for
 from cauce.core.session import Answer
 from cauce.core.wire import Json
 from cauce.process.deadline import Deadline, TurnInterrupted
-from cauce.providers.claude_code.confined import HOOKS, Confined
+from cauce.providers.claude_code.confined import Confined
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
 from cauce.providers.claude_code.hosted import HostedTools
@@ -64,6 +64,8 @@ class LiveProcess:
         on_allowed = confined.note_allowed if confined else None
         self._control = Control(launch.permissions, self._send, self._emit, on_allowed)
         self._initialized = False
+        if confined:
+            confined.connect(self._send_initialize)
         self._hosted = HostedTools(launch.tools, self._control.succeed, self._emit)
         self._ready = asyncio.Event()
         self._idling: asyncio.Task[None] | None = None
@@ -182,9 +184,10 @@ class LiveProcess:
                 self._scratch.cleanup()
                 await self._stop_idling()
 
-    def _send_initialize(self) -> None:
+    def _send_initialize(self, request_id: str = "ready") -> None:
         self._initialized = True
-        self._request("ready", "initialize", {"hooks": HOOKS} if self._confined else {})
+        hooks = {"hooks": self._confined.hooks} if self._confined else {}
+        self._request(request_id, "initialize", hooks)
 
     def _begin_turn(self, content: list[Json] | None, meter: Meter) -> TurnReader:
         if self._confined:
@@ -265,6 +268,8 @@ class LiveProcess:
             await asyncio.wait([idling])
 
     def _serve(self, data: Json) -> None:
+        if data.get("type") == "control_response" and self._confined:
+            self._confined.note_response(wire.text(wire.table(data, "response"), "request_id"))
         if data.get("type") not in ("control_request", "control_cancel_request"):
             return
         request = wire.table(data, "request")

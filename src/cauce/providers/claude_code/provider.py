@@ -40,7 +40,7 @@ from cauce.process.pool import Pool
 from cauce.providers.claude_code.environment import cli_env, payer
 from cauce.providers.claude_code.history import content_blocks
 from cauce.providers.claude_code.hosted import cli_name
-from cauce.providers.claude_code.installed import check_version, logged_in
+from cauce.providers.claude_code.installed import can_add_hooks, check_version, logged_in
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.lease import Lease
 from cauce.providers.claude_code.live import LiveProcess
@@ -178,4 +178,5 @@ class ClaudeCode(Provider):
             spec.tools,
             sandbox=spec.sandbox,
             upstream=self._upstream,
+            can_add_hooks=can_add_hooks(self._version or "0"),
         )

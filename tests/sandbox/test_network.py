@@ -87,10 +87,13 @@ async def test_no_clock_runs_while_a_person_is_asked(hands, site, model):
 @both_kinds
 async def test_an_answer_outlives_a_command_that_gave_up(name, hands, site, model, work):
     agent = await hands(name, {"hosts": site.listed})
-    model.will(shell(name, f"{get(site, more='-m 0.2')}; touch gave-up"))
+    wait = "until [ -e asked ]; do sleep 0.02; done"
+    model.will(shell(name, f"{get(site)} & {wait}; kill $!; touch gave-up"))
     model.will(shell(name, get(site))).will("Done.")
     turn = asyncio.create_task(agent.say("go", allow=None))
-    [request] = await until(lambda: (work / "gave-up").exists() and agent.asked)
+    [request] = await until(lambda: agent.asked)
+    (work / "asked").touch()
+    await until((work / "gave-up").exists)
     await asyncio.sleep(0.5)  # Time for the model to be asked on, which must not happen.
     assert len(model.seen) == 1
     await agent.session.answer(Answer(request.id, True))

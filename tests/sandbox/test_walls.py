@@ -61,6 +61,8 @@ async def test_toolchains_and_what_is_listed_are_read_only(on, hands, tmp_path, 
 
 @both_ways
 async def test_it_reaches_no_server_socket_or_process_of_the_machine(on, hands, site, tmp_path):
+    code = "import socket, sys; socket.socket(1).connect(sys.argv[1].replace('@', chr(0), 1))"
+    connect = f'{Path(sys.executable).resolve()} -c "{code}" {{}} && echo CONNECTED'
     bystander = await asyncio.create_subprocess_exec("sleep", "60")
     with socket.socket(socket.AF_UNIX) as named, socket.socket(socket.AF_UNIX) as abstract:
         for server, address in ((named, f"{tmp_path}/s"), (abstract, f"\0{tmp_path}")):
@@ -68,13 +70,12 @@ async def test_it_reaches_no_server_socket_or_process_of_the_machine(on, hands, 
             server.listen()
         seen = await (await hands(sandbox=on)).run(
             f"curl -s {site.url}/page; curl -s --noproxy '' {site.url}/page;"
-            f"curl -svm 0.1 --unix-socket {tmp_path}/s http://localhost/ 2>&1 | grep GET;"
-            f"curl -svm 0.1 --abstract-unix-socket {tmp_path} http://localhost/ 2>&1 | grep GET;"
+            f"{connect.format(f'{tmp_path}/s')}; {connect.format('@' + str(tmp_path))};"
             f"kill -0 {bystander.pid} && echo SIGNALLED"
         )
     bystander.kill()
     await bystander.wait()
-    reached = [len(site.hits), seen.count("GET"), seen.count("SIGNALLED")]
+    reached = [len(site.hits), seen.count("CONNECTED"), seen.count("SIGNALLED")]
     assert reached == ([0, 0, 0] if on else [2, 2, 1])
 
 

@@ -77,6 +77,8 @@ class ModelServer:
         if not body.get("stream"):
             async for _ in _play(dialect, steps):
                 pass
+            if Cut() in steps:  # Half of one JSON document is no document.
+                request.transport.abort()
             return web.json_response(getattr(dialect, "whole", {}))
         response = web.StreamResponse(headers={"Content-Type": dialect.content_type})
         with suppress(ConnectionError):

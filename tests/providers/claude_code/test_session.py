@@ -181,6 +181,14 @@ async def test_a_cut_and_retried_stream_shows_the_text_once(claude, model, fault
     assert only(Retract, talk.events)
 
 
+async def test_an_answer_is_whole_even_if_the_unstreamed_retry_is_cut_too(claude, model):
+    for _ in range(3):
+        model.will("The whole ans", Cut())
+    model.will("The whole answer.")
+    assert (await claude().say("hi")).content == "The whole answer."
+    assert not model.seen[2].body.get("stream")
+
+
 async def test_an_api_failure_is_an_error_and_no_answer(claude, model):
     model.otherwise = lambda seen: [Fail(401)]
     talk = claude(env={"CLAUDE_CODE_MAX_RETRIES": 0})

@@ -232,6 +232,6 @@ async def test_a_stop_ends_a_fetch_that_hangs(hands, repository, model):
     agent = await hands(**CLONE)
     model.will(shell("", "rm .git/HEAD && mkfifo .git/HEAD")).will("Done.")
     turn = asyncio.create_task(agent.say("go"))
-    await until(lambda: agent.results and pids_of(f"--git-dir={agent.folder}/.git"))
+    await until(lambda: agent.results and pids_of(f"--git-dir={agent.folder}/.git", "git"))
     await agent.session.interrupt()
     assert (await turn).content == "Done." and "not fetched" in agent.notices

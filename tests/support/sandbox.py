@@ -34,12 +34,13 @@ def marker(path):
     return text
 
 
-def pids_of(word):
-    """The processes of the machine whose command line has this argument."""
+def pids_of(word, program="sleep"):
+    """The processes of that program with this argument. Not those that are about to become it."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if word.encode() in (folder / "cmdline").read_bytes().split(b"\0"):
+            name, *arguments = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")
+            if name == program and word in arguments:
                 found.append(int(folder.name))
     return found
 

@@ -13,13 +13,13 @@ from cauce.core.settings import PriceSettings
 
 async def priced(usage: Usage, model: str, price: PriceSettings | None = None) -> Usage:
     """With its cost, or with its tokens marked as of unknown price."""
-    if not price:
-        await load_prices()
+    await load_prices(price)
     return priced_now(usage, model, price)
 
 
-async def load_prices() -> None:
-    if "genai_prices" not in sys.modules:  # It is slow to load, and many never need it.
+async def load_prices(price: PriceSettings | None) -> None:
+    """The list is slow to load, and with a `price` it is not needed."""
+    if not price and "genai_prices" not in sys.modules:
         await asyncio.to_thread(importlib.import_module, "genai_prices")
 
 

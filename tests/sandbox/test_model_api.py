@@ -16,7 +16,7 @@ from cauce.core.errors import ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message
 from cauce.core.session import Turn
-from cauce.providers.claude_code.api_requests import Refused, Tally, check
+from cauce.providers.claude_code.api_requests import Refused, UsageCounter, check
 from tests.support.claude import CLAUDE
 from tests.support.model_server import KEY
 from tests.support.sandbox import Hands
@@ -146,10 +146,10 @@ EVENTS = [
 @given(st.integers(1, 400), st.booleans())
 def test_an_answer_is_counted_however_it_is_cut_and_if_it_is_broken_off(size, whole):
     stream = "".join(f"data: {json.dumps(each)}\n\n" for each in EVENTS[: 2 + whole]).encode()
-    tally = Tally(is_stream=True)
+    counter = UsageCounter(is_stream=True)
     for at in range(0, len(stream), size):
-        tally.feed(stream[at : at + size])
-    assert tally.usage == Usage(5, 70 if whole else 101)
+        counter.feed(stream[at : at + size])
+    assert counter.usage == Usage(5, 70 if whole else 101)
 
 
 async def test_a_key_that_an_error_quotes_is_left_out(hands, model):

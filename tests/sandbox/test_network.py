@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cauce.core.errors import StartError
 from cauce.core.events import RequestWithdrawn
-from cauce.core.hosts import Host, read_host
+from cauce.core.hosts import NetworkHost, read_host
 from cauce.core.session import Answer
 from cauce.sandbox.gate import MAX_QUESTIONS, HostPolicy
 from cauce.sandbox.proxy import read_request
@@ -234,7 +234,7 @@ def test_only_a_public_or_listed_address_is_dialled():
     policy = HostPolicy(["10.0.0.7:8080"], "agent", "project")
     refused = "127.0.0.2 0.0.0.0 10.0.0.8 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 224.0.0.1"
     for text in [*refused.split(), "::1", "::", "fe80::1", "fd00::1", "[::ffff:127.0.0.1]"]:
-        [address] = Host(text.strip("[]")).addresses
+        [address] = NetworkHost(text.strip("[]")).addresses
         assert not policy.may_dial(address, 8080), text
     assert policy.may_dial(ip_address("10.0.0.7"), 8080)
     assert not policy.may_dial(ip_address("10.0.0.7"), 80)

@@ -53,7 +53,7 @@ class Agent:
     async def keep_spares(self) -> None:
         """Keep sessions ready for new conversations, if any are wanted, until cancelled."""
         count = self._provider.spares_wanted
-        if self._workspace.is_slow_to_acquire and not self._provider.supports_sandbox:
+        if self._workspace.is_slow_to_acquire and not self._provider.has_own_sessions:
             count = max(count, 1)  # A provider with processes of its own has a setting for this.
         if count:
             self._spares = Spares(count, lambda: AgentSession(self._spec))

@@ -21,7 +21,6 @@ from cauce.config.load import AgentConfig, Config, ModelConfig
 from cauce.core.errors import ConfigError, missing_extra
 from cauce.core.events import Usage
 from cauce.core.processes import Launcher
-from cauce.core.provider import Provider
 from cauce.core.rules import Boundary
 from cauce.core.session import Host
 from cauce.core.settings import BudgetSettings, ModelSettings
@@ -183,8 +182,7 @@ class Agents:
             launcher=self._launcher,
         )
         self._stack.push_async_callback(provider.close)
-        runs_its_own_tools = type(provider).open_session is not Provider.open_session
-        if settings.sandbox and runs_its_own_tools and not provider.supports_sandbox:
+        if settings.sandbox and provider.has_own_sessions and not provider.supports_sandbox:
             raise ConfigError(
                 f"{model.name} runs tools by itself, and not in a sandbox.", ("sandbox",)
             )

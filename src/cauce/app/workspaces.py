@@ -45,7 +45,9 @@ async def open_workspace(
         await worktrees.reclaim()
         return worktrees, spec
     plain = SandboxedFolder(folder, env, sandbox) if sandbox else Folder(folder, env, launcher)
-    return (await plain.pinned() if settings.working_dir else plain), spec
+    if settings.working_dir:
+        await plain.pinned()
+    return plain, spec
 
 
 def _plain_folder(agent: str, settings: ModelSettings, state_dir: Path) -> Path | None:

@@ -116,7 +116,7 @@ def _read_struct(value: object, shape: types.StructType, base: Path) -> object:
             found[key] = _read_at(key, item, fields[key].type, base)
         elif _is_list(fields[key].type):
             found[key] = []  # `allowed_tools:` with every item commented out grants nothing.
-        elif key == "sandbox":
+        elif _is_switch_or_section(fields[key].type):
             raise ConfigError(
                 "with nothing below it, this could mean either. Write true or false.", (key,)
             )
@@ -132,6 +132,14 @@ def _is_list(shape: types.Type) -> bool:
     if isinstance(shape, types.UnionType):
         return any(map(_is_list, shape.types))
     return isinstance(shape, types.ListType)
+
+
+def _is_switch_or_section(shape: types.Type) -> bool:
+    if isinstance(shape, types.Metadata):
+        return _is_switch_or_section(shape.type)
+    if isinstance(shape, types.UnionType):
+        return {types.BoolType, types.StructType} <= set(map(type, shape.types))
+    return False
 
 
 def _unknown_key(key: str, known: Mapping[str, object]) -> str:

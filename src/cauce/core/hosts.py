@@ -14,7 +14,7 @@ _LABELS = re.compile(r"(?:\*\.)?(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 
 
-class Host(NamedTuple):
+class NetworkHost(NamedTuple):
     """A name in lower case, or an address. With no port it stands for those of the web."""
 
     name: str
@@ -39,11 +39,11 @@ class Host(NamedTuple):
         return WEB_PORTS if self.port is None else (self.port,)
 
     @property
-    def as_listed(self) -> "Host":
+    def as_listed(self) -> "NetworkHost":
         """The entry of a list that would cover it."""
-        return Host(self.name) if self.port in WEB_PORTS else self
+        return NetworkHost(self.name) if self.port in WEB_PORTS else self
 
-    def covers(self, wanted: "Host") -> bool:
+    def covers(self, wanted: "NetworkHost") -> bool:
         if wanted.port not in self.ports:
             return False
         if self.name.startswith("*."):
@@ -51,14 +51,14 @@ class Host(NamedTuple):
         return self.name == wanted.name or bool(set(self.addresses) & set(wanted.addresses))
 
 
-def read_host(text: str, pattern: bool = False) -> Host | None:
+def read_host(text: str, pattern: bool = False) -> NetworkHost | None:
     """None if it is no host. Only a `pattern` may begin with `*.`."""
     if len(text) > _LONGEST_NAME or not text.isascii():
         return None
     found = _HOST.fullmatch(text.lower())
     if not found or (text.startswith("*") and not pattern):
         return None
-    host = Host(found[1] or found[2], int(found[3]) if found[3] else None)
+    host = NetworkHost(found[1] or found[2], int(found[3]) if found[3] else None)
     if host.port is not None and not 0 < host.port < 65536:
         return None
     if host.addresses:

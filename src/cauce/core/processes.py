@@ -110,7 +110,7 @@ class Clock(Protocol):
     def pause(self, paused: bool, reason: str = "") -> None: ...
 
 
-Service = Callable[[], Any]
+ProtocolFactory = Callable[[], Any]
 """Makes the asyncio protocol that serves one connection."""
 
 
@@ -123,7 +123,7 @@ class AgentCli:
     """A folder that it must be able to read."""
     env: Mapping[str, str]
     """Set even where the sandbox withholds a variable of that name."""
-    api: Service
+    api: ProtocolFactory
     """Served at `MODEL_PORT` on the sandbox's loopback."""
     expect_notes: Callable[[], Awaitable[None]]
     """Awaited before anything happens for which `after_command` may have a note."""

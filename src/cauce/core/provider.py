@@ -95,6 +95,11 @@ class Provider(ABC):
         """How many it has in each state, for a status page."""
         return {}
 
+    @property
+    def has_own_sessions(self) -> bool:
+        """Whether it has an `open_session`, and so runs tools and processes by itself."""
+        return type(self).open_session is not Provider.open_session
+
     @abstractmethod
     async def complete(self, request: CompletionRequest) -> CompletionResult: ...
 

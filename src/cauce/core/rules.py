@@ -71,6 +71,10 @@ class Boundary:
     def protects(self, path: Path) -> bool:
         return is_within(path, self.protected)
 
+    def outside_env(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """For a sandboxed agent's programs that run outside. Its `env` may name its own files."""
+        return self.command_env(ModelSettings(), environ)
+
     def command_env(self, settings: ModelSettings, environ: Mapping[str, str]) -> dict[str, str]:
         """The environment of a command run for the agent, built from an allow-list."""
         inherited = {

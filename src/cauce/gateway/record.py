@@ -169,7 +169,7 @@ class TurnRecord:
         self.ended = True
         self.conversation.add_to_history(self.turn.id, self.turn.message, final)
 
-    async def with_allowance(self) -> Turn:
+    async def turn_to_run(self) -> Turn:
         """The turn, with what is left of the budgets, and what its agent is allowed for good."""
         budget = self._agent.budget
         limits = []

@@ -205,7 +205,7 @@ class ActiveTurn:
 
     async def _run_session(self, record: TurnRecord, audience: Audience) -> Final:
         await self.wait_for_store()
-        turn = await record.with_allowance()
+        turn = await record.turn_to_run()
         if turn.rejoin:  # It is running already, so even a stopped one is followed to its end.
             if self.stopped:
                 await record.session.interrupt()

@@ -40,17 +40,15 @@ def used_by_git(checkout: Path, environ: Environment) -> list[Path]:
 
 
 def global_ignore_file(environ: Environment) -> Path:
-    folder = environ.get("XDG_CONFIG_HOME") or "~/.config"
     for config, key, value in _settings(_user_configs(environ), environ):
         if key == "excludesfile":
             return _place(value, config.parent, environ)
-    return with_home(f"{folder}/git/ignore", environ)
+    return with_home(f"{_user_folder(environ)}/ignore", environ)
 
 
-def linked_worktrees_repository(checkout: Path) -> Path | None:
-    """The git folder that it shares, if the checkout is a linked worktree."""
+def is_linked_worktree(checkout: Path) -> bool:
     own, shared = _git_folders(checkout)
-    return resolved(shared) if shared != own else None
+    return shared != own
 
 
 def _run_in(checkout: Path, path: Path, environ: Environment) -> bool:
@@ -93,9 +91,12 @@ def _git_folders(checkout: Path) -> tuple[Path, Path]:
     return own, own / small_text(own / "commondir").strip()
 
 
+def _user_folder(environ: Environment) -> str:
+    return f"{environ.get('XDG_CONFIG_HOME') or '~/.config'}/git"
+
+
 def _user_configs(environ: Environment) -> list[Path]:
-    folder = environ.get("XDG_CONFIG_HOME") or "~/.config"
-    names = ["/etc/gitconfig", "~/.gitconfig", f"{folder}/git/config"]
+    names = ["/etc/gitconfig", "~/.gitconfig", f"{_user_folder(environ)}/config"]
     return [resolved(with_home(name, environ)) for name in names]
 
 

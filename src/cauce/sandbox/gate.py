@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.grants import Grant
-from cauce.core.hosts import Host, IpAddress, is_public, read_host
+from cauce.core.hosts import IpAddress, NetworkHost, is_public, read_host
 from cauce.sandbox.link import TurnLink
 
 MAX_QUESTIONS = 20
@@ -29,15 +29,15 @@ class HostPolicy:
         self._agent = agent
         self._project = project
 
-    def lists(self, host: Host) -> bool:
+    def lists(self, host: NetworkHost) -> bool:
         return any(each.covers(host) for each in self.listed)
 
-    def grant_for(self, host: Host) -> Grant:
+    def grant_for(self, host: NetworkHost) -> Grant:
         return Grant("host", str(host.as_listed)).bound_to(self._agent, self._project)
 
     def may_dial(self, address: IpAddress, port: int | None) -> bool:
         """A name can be made to lead anywhere, so listing it does not open a private address."""
-        return is_public(address) or self.lists(Host(str(address), port))
+        return is_public(address) or self.lists(NetworkHost(str(address), port))
 
 
 class HostGate:
@@ -47,15 +47,15 @@ class HostGate:
         self.policy = policy
         self.link = link
         self._granted: list[Grant] = []
-        self._decisions: dict[Host, asyncio.Task[str]] = {}
+        self._decisions: dict[NetworkHost, asyncio.Task[str]] = {}
         """Each gives the reason for a refusal, or nothing. All connections to a host share it."""
-        self._asked_about: set[Host] = set()
+        self._asked_about: set[NetworkHost] = set()
 
     def begin_turn(self, granted: list[Grant], lasting: list[Grant]) -> None:
         self._granted, self.policy.lasting = granted, lasting
         self._decisions, self._asked_about = {}, set()
 
-    async def admit(self, host: Host) -> None:
+    async def admit(self, host: NetworkHost) -> None:
         """Raises `Refused`. It comes before any look-up, since a query can carry data out."""
         if self.policy.lists(host):
             return
@@ -79,15 +79,17 @@ class HostGate:
 
         If the command gave up before the answer came, the yes is for the next one.
         """
-        undecided = {host: each for host, each in self._decisions.items() if not each.done()}
-        self._decisions = {
-            host: each for host, each in self._decisions.items() if not each.done() or each.result()
-        }
+        undecided = {}
+        for host, decision in list(self._decisions.items()):
+            if not decision.done():
+                undecided[host] = decision
+            elif not decision.result():  # It gave no reason for a refusal, so it was a yes.
+                del self._decisions[host]
         for host, decision in undecided.items():
             refusal = await asyncio.shield(decision)
             self.link.tell_model(refusal or f"The user has now allowed {host}. Try again.")
 
-    async def _ask(self, host: Host) -> str:
+    async def _ask(self, host: NetworkHost) -> str:
         request = ApprovalRequest(
             uuid.uuid4().hex,
             "network",
@@ -100,8 +102,8 @@ class HostGate:
         return "" if answer.allowed else f"The sandbox refused {host}. {answer.text}".strip()
 
 
-def private_refusal(host: Host, address: IpAddress) -> str:
-    entry = Host(str(address), host.port).as_listed
+def private_refusal(host: NetworkHost, address: IpAddress) -> str:
+    entry = NetworkHost(str(address), host.port).as_listed
     return (
         f"The sandbox refused {host.as_listed}, which is not a public address. "
         f"The owner can list {entry} in `sandbox.hosts`."

@@ -15,7 +15,7 @@ from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError
 from cauce.core.rules import Boundary
 from cauce.permissions.files import resolved, small_text, with_home
-from cauce.permissions.git_files import linked_worktrees_repository, used_by_git
+from cauce.permissions.git_files import is_linked_worktree, used_by_git
 from cauce.permissions.python_files import is_imported
 from cauce.permissions.trusted import TRUSTED_NAMES
 from cauce.sandbox.toolchains import command_folders
@@ -43,7 +43,7 @@ def refuse_unsafe_folder(folder: Path, boundary: Boundary, environ: Environment)
     scripts = [file for file in boundary.config_files if file.suffix in _SCRIPTS]
     if any(path.is_relative_to(folder) for path in (*starts_in, *scripts)):
         raise refusal("is where an MCP server starts or has its script, and that runs outside.")
-    if linked_worktrees_repository(folder):
+    if is_linked_worktree(folder):
         remedy = 'Name it in `worktree.repo`, and use working_dir: "{{worktree}}".'
         raise refusal("is a linked worktree, whose repository a sandbox must not see.", remedy)
     trusted = [folder / name for name in TRUSTED_NAMES]
@@ -94,8 +94,10 @@ def _imported_from(folder: Path, boundary: Boundary) -> Iterator[Path]:
         is_read_only = any(place.is_relative_to(each) and each != folder for each in installed)
         if place.is_relative_to(folder) and not is_read_only:
             yield place
+    # The folder may itself be a package that is in use. The current one is passed over, since
+    # `is_imported` counts it as such under `python -m cauce`.
     if folder != Path.cwd() and is_imported(folder / "any.py", boundary.modules):
-        yield folder  # It is itself a package that is in use.
+        yield folder
 
 
 def _places_of_code(boundary: Boundary) -> Iterator[Path]:

@@ -92,9 +92,8 @@ class Limits:
         found = []
         for pid in self._pids():
             with suppress(OSError):  # It has ended meanwhile.
-                with os.fdopen(
-                    os.open(f"{pid}/{file}", os.O_RDONLY, dir_fd=self._proc), "rb"
-                ) as opened:
+                fd = os.open(f"{pid}/{file}", os.O_RDONLY, dir_fd=self._proc)
+                with os.fdopen(fd, "rb") as opened:
                     fields = {name: int(number) for name, number in _FIELD.findall(opened.read())}
                 found.append(_Process(pid, fields.pop(b"Threads", 1), sum(fields.values()) << 10))
         return found

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from cauce.core.environment import Environment
-from cauce.core.hosts import Host, plain_address, read_host
-from cauce.core.processes import Service
+from cauce.core.hosts import NetworkHost, plain_address, read_host
+from cauce.core.processes import ProtocolFactory
 from cauce.network import proxy_for
 from cauce.sandbox.gate import HostGate, Refused, private_refusal
 from cauce.tasks import Tasks
@@ -27,13 +27,18 @@ _REQUEST = re.compile(r"([A-Z]{1,20}) ([!-~]+) (HTTP/1\.[01])")
 _PLAIN_URL = re.compile(r"(?i)http://([^/?#]*)/?([^#]*)")
 _OUR_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-")
 
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+class Streams(NamedTuple):
+    """The two directions of one connection."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
 
 
 class Request(NamedTuple):
     """What a client wants of the proxy."""
 
-    host: Host
+    host: NetworkHost
     head: bytes = b""
     """What the host is sent first. Empty for a tunnel."""
 
@@ -53,7 +58,7 @@ def read_request(head: bytes) -> Request | None:
     # One request for each connection, or the client would send the next host's down this one.
     lines = [f"{method} /{url[2]} {version}", f"Host: {host}", "Connection: close"]
     lines += [each for each in headers if not each.lower().startswith(_OUR_HEADERS)]
-    return Request(Host(host.name, host.port or 80), _head(lines))
+    return Request(NetworkHost(host.name, host.port or 80), _head(lines))
 
 
 class Proxy:
@@ -71,25 +76,25 @@ class Proxy:
         self._environ = environ
         self._tasks = tasks
 
-    def http(self) -> Service:
+    def http(self) -> ProtocolFactory:
         return self._service(self._serve_http)
 
-    def forwarding_to(self, host: Host) -> Service:
+    def forwarding_to(self, host: NetworkHost) -> ProtocolFactory:
         async def forward(client: Streams) -> None:
             await _splice(client, await self._dial(host))
 
         return self._service(forward)
 
-    def _service(self, serve: Callable[[Streams], Awaitable[None]]) -> Service:
+    def _service(self, serve: Callable[[Streams], Awaitable[None]]) -> ProtocolFactory:
         async def run(client: Streams) -> None:
             try:
                 with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
                     await serve(client)
             finally:
-                client[1].close()
+                client.writer.close()
 
         def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._tasks.spawn(run((reader, writer)))
+            self._tasks.spawn(run(Streams(reader, writer)))
 
         return lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(MAX_HEAD_BYTES), connected)
 
@@ -112,12 +117,12 @@ class Proxy:
             writer.write(_failure("502 Bad Gateway", why))
             return
         if request.head:
-            server[1].write(request.head)
+            server.writer.write(request.head)
         else:
             writer.write(_head(["HTTP/1.1 200 Connection established"]))
         await _splice(client, server)
 
-    async def _dial(self, host: Host) -> Streams:
+    async def _dial(self, host: NetworkHost) -> Streams:
         """The name is looked up once, and only an address that was judged is dialled."""
         upstream = self._upstream_for(host)
         try:
@@ -136,7 +141,7 @@ class Proxy:
                 return await _connect(str(address), host.port)
         return await _connect(str(allowed[-1]), host.port)
 
-    def _upstream_for(self, host: Host) -> SplitResult | None:
+    def _upstream_for(self, host: NetworkHost) -> SplitResult | None:
         """The proxy that cauce itself has to use."""
         url = proxy_for(f"{'http' if host.port == 80 else 'https'}://{host}", self._environ)
         if not url:
@@ -150,10 +155,13 @@ async def look_up(name: str) -> list[str]:
 
 
 async def _connect(address: str, port: int | None, tls: bool = False) -> Streams:
-    return await wait_for(asyncio.open_connection(address, port, ssl=tls or None), DIAL_SECS)
+    reader, writer = await wait_for(
+        asyncio.open_connection(address, port, ssl=tls or None), DIAL_SECS
+    )
+    return Streams(reader, writer)
 
 
-async def _tunnel(proxy: SplitResult, host: Host) -> Streams:
+async def _tunnel(proxy: SplitResult, host: NetworkHost) -> Streams:
     lines = [f"CONNECT {host} HTTP/1.1", f"Host: {host}"]
     if proxy.username:
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
@@ -168,7 +176,7 @@ async def _tunnel(proxy: SplitResult, host: Host) -> Streams:
     except BaseException:
         writer.close()
         raise
-    return reader, writer
+    return Streams(reader, writer)
 
 
 async def _splice(client: Streams, server: Streams) -> None:
@@ -183,12 +191,12 @@ async def _splice(client: Streams, server: Streams) -> None:
 
     try:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(copy(client[0], server[1]))
-            tasks.create_task(copy(server[0], client[1]))
+            tasks.create_task(copy(client.reader, server.writer))
+            tasks.create_task(copy(server.reader, client.writer))
     except* OSError:
         pass
     finally:
-        server[1].close()
+        server.writer.close()
 
 
 def _head(lines: list[str]) -> bytes:

@@ -15,7 +15,7 @@ from cauce.permissions.files import resolved, with_home
 from cauce.permissions.git_files import global_ignore_file
 from cauce.sandbox.guards import read_only_in, refuse_unsafe_folder
 from cauce.sandbox.launcher import PYTHON, SandboxLauncher
-from cauce.sandbox.toolchains import SYSTEM, Toolchains, passes_through
+from cauce.sandbox.toolchains import Toolchains, may_be_mounted
 from cauce.sandbox.walls import Walls, outermost
 
 _TRIAL_SECS = 30.0
@@ -79,16 +79,16 @@ async def build_walls(
     readable += [Path(environ[name]) for name in _CERTIFICATES if environ.get(name)]
     readable = [path for path in (*readable, git_ignore) if _needs_a_mount(path, folder)]
     walls = Walls(
-        settings,
-        bwrap,
-        toolchains,
-        folder,
-        outermost(readable),
-        read_only,
-        hidden,
-        frozenset(withheld),
-        environ,
-        git_ignore if git_ignore in readable else None,
+        settings=settings,
+        bwrap=bwrap,
+        toolchains=toolchains,
+        folder=folder,
+        readable=outermost(readable),
+        read_only=read_only,
+        hidden=hidden,
+        withheld=frozenset(withheld),
+        environ=environ,
+        git_ignore=git_ignore if git_ignore in readable else None,
     )
     done = await SandboxLauncher(walls).run(
         ["/bin/sh", "-c", ":"], cwd=Path("/"), env={}, timeout=_TRIAL_SECS, merge_stderr=True
@@ -122,10 +122,7 @@ def _listed(settings: SandboxSettings) -> list[Path]:
 
 
 def _needs_a_mount(path: Path, folder: Path | None) -> bool:
-    if not path.is_absolute() or any(map(path.is_relative_to, SYSTEM)):
-        return False
-    # What lies in the agent's folder is seen anyway, and could be a link of the agent's.
-    return os.path.exists(path) and not passes_through(path, folder)  # noqa: PTH110
+    return os.path.exists(path) and may_be_mounted(path, folder)  # noqa: PTH110
 
 
 def _claim_env_file(folder: Path, file: Path | None) -> None:

@@ -5,7 +5,7 @@ import os
 import socket
 from contextlib import ExitStack, suppress
 
-from cauce.core.processes import MODEL_PORT, PROXY_PORT, AgentCli, Service
+from cauce.core.processes import MODEL_PORT, PROXY_PORT, AgentCli, ProtocolFactory
 from cauce.sandbox.gate import HostGate
 from cauce.sandbox.limits import Limits
 from cauce.sandbox.proxy import Proxy
@@ -22,7 +22,7 @@ _REPLACED = (
     "ended. Run it again."
 )
 
-Place = tuple[str, int]
+ListenAddress = tuple[str, int]
 
 
 class Supervisor:
@@ -61,7 +61,7 @@ class Supervisor:
                 connection.abort()
             self._open.close()
 
-    def _network(self, gate: HostGate) -> dict[Place, Service]:
+    def _network(self, gate: HostGate) -> dict[ListenAddress, ProtocolFactory]:
         proxy = Proxy(gate, self._walls.environ, self._tasks, self._expect_notes)
         services = {}
         for host in gate.policy.listed:

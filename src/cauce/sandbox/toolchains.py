@@ -44,14 +44,15 @@ class Toolchains:
 
     def on_path(self) -> Iterator[Path]:
         for folder in command_folders(self._environ):
-            if self._is_ours_to_follow(folder) and folder.is_dir() and not self._is_private(folder):
+            is_usable = may_be_mounted(folder, self._folder) and folder.is_dir()
+            if is_usable and not self._is_private(folder):
                 yield from self._installation(folder) or [folder]
                 yield from self._for_programs_in(folder)
 
     def for_program(self, program: Path) -> Iterator[Path]:
         """What each link on the way to it lies in, and what it lies in itself."""
         for _ in range(_MAX_LINKS):
-            if not self._is_ours_to_follow(program):
+            if not may_be_mounted(program, self._folder):
                 return
             yield from self._installation(program.parent) or [program]
             if not program.is_symlink():
@@ -79,25 +80,25 @@ class Toolchains:
         # A virtual environment runs on the installation that it was made from.
         for line in small_text(top / "pyvenv.cfg").splitlines():
             key, _, value = line.partition("=")
-            if key.strip() == "home" and (base := Path(value.strip())) != folder:
-                found += self._installation(base) if self._is_ours_to_follow(base) else []
+            base = Path(value.strip())
+            if key.strip() == "home" and base != folder and may_be_mounted(base, self._folder):
+                found += self._installation(base)
         return found
 
     def _is_private(self, folder: Path) -> bool:
         return any(path.is_relative_to(resolved(folder)) for path in self._private)
 
-    def _is_ours_to_follow(self, path: Path) -> bool:
-        """The system is seen anyway."""
-        if not path.is_absolute() or any(map(path.is_relative_to, SYSTEM)):
-            return False
-        return not passes_through(path, self._folder)
 
+def may_be_mounted(path: Path, folder: Path | None) -> bool:
+    """False for the system and for the agent's folder, which are seen anyway.
 
-def passes_through(path: Path, folder: Path | None) -> bool:
-    """Whether it leads into the folder, if only to leave it again by a link."""
-    if folder is None:
+    A path that only passes through that folder could leave it by a link of the agent's.
+    """
+    if not path.is_absolute() or any(map(path.is_relative_to, SYSTEM)):
         return False
-    return any(resolved(step).is_relative_to(folder) for step in (path, *path.parents))
+    if folder is None:
+        return True
+    return not any(resolved(step).is_relative_to(folder) for step in (path, *path.parents))
 
 
 def command_folders(environ: Environment) -> list[Path]:

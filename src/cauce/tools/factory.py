@@ -95,12 +95,9 @@ class ToolFactory:
             except ConfigError as error:
                 raise error.under("tools", index) from None
             added += self._granted(name, [tool])
-        # A server runs outside the sandbox, so not with an `env` that may name the agent's files.
-        outside = self._boundary.command_env(ModelSettings(), self._environ)
+        server_env = self._boundary.outside_env(self._environ) if settings.sandbox else env
         for name, server in settings.mcp_servers.items():
-            tools = await self._server(name, server, outside if settings.sandbox else env).tools(
-                rules
-            )
+            tools = await self._server(name, server, server_env).tools(rules)
             added += self._granted(f"mcp__{name}", tools)
         return ModelTools(rules, self._boundary, self._environ, env, self._launcher, added)
 

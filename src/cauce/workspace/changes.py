@@ -34,11 +34,12 @@ async def changes_in(git: Git, base: str, boundary: Boundary) -> Changes:
         if path.is_relative_to(git.cwd)
     ]
     diff, shown = ("diff", "--no-color", base), ["--", ".", *protected]
-    with tempfile.TemporaryDirectory(prefix="cauce-") as scratch:
-        _copy_index(git.git_dir / "index", Path(scratch, "index"))
-        git = git.writing_to(Path(scratch).resolve())
+    with tempfile.TemporaryDirectory(prefix="cauce-") as temporary:
+        scratch = Path(temporary).resolve()
+        _copy_index(git.git_dir / "index", scratch / "index")
+        git = git.writing_to(scratch)
         untracked = await _names(git, "ls-files", "-z", "--others", "--exclude-standard")
-        await _add_new_files(git, untracked, Path(scratch, "paths").resolve())
+        await _add_new_files(git, untracked, scratch / "paths")
         nested = [*await _submodules(git), *(name for name in untracked if name.endswith("/"))]
         notes = [f" {name} is a repository of its own: edits in it are left out" for name in nested]
         if await git.has_filters():

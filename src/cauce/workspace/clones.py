@@ -13,7 +13,7 @@ from pathlib import Path
 from cauce.core.errors import StartError
 from cauce.output.fences import literal
 from cauce.sandbox.launcher import SandboxLauncher
-from cauce.workspace.copies import Place, no_longer_a_worktree
+from cauce.workspace.copies import Copy, no_longer_a_worktree
 from cauce.workspace.git import Git
 from cauce.workspace.hand_back import Fetched
 from cauce.workspace.lease import locked
@@ -38,106 +38,109 @@ class PrivateClones:
     async def check(self, base: str) -> None:
         await refuse_partial_clone(self._git, base)
 
-    async def make(self, place: Place, base: str | None) -> None:
+    async def make(self, copy: Copy, base: str | None) -> None:
         """It is made under another name, so that a folder under its own is always whole."""
-        _seal(place).unlink(missing_ok=True)
-        await self._forget_worktree(place)
-        unfinished = await self._begin(place, base or await self._latest_commit(place))
+        _seal(copy).unlink(missing_ok=True)
+        await self._forget_worktree(copy)
+        unfinished = await self._begin(copy, base or await self._latest_commit(copy))
         git = replace(self.git_in(unfinished), is_new=True)
-        await git.output("checkout", "-q", "-b", place.branch, BASE_REF)
-        unfinished.path.rename(place.path)
+        await git.output("checkout", "-q", "-b", copy.branch, BASE_REF)
+        unfinished.path.rename(copy.path)
 
-    async def take_over(self, place: Place) -> None:
-        linked = self._git.worktree(place.path)
+    async def take_over(self, copy: Copy) -> None:
+        linked = self._git.worktree(copy.path)
         if linked.git_dir.is_dir():
             await _refuse_if_not_whole(linked)
-            await self._convert(place, linked)
-        elif not (place.path / ".git").is_dir():
-            raise no_longer_a_worktree(place, self._git)
+            await self._convert(copy, linked)
+        elif not (copy.path / ".git").is_dir():
+            raise no_longer_a_worktree(copy, self._git)
 
-    async def seal(self, place: Place) -> None:
-        _seal(place).write_text(await asyncio.to_thread(_fingerprint, place.path))
+    async def seal(self, copy: Copy) -> None:
+        _seal(copy).write_text(await asyncio.to_thread(_fingerprint, copy.path))
 
-    def is_sealed(self, place: Place) -> bool:
-        return _seal(place).exists() and not self._git.worktree(place.path).git_dir.exists()
+    def is_sealed(self, copy: Copy) -> bool:
+        return _seal(copy).exists() and not self._worktree_record(copy).exists()
 
-    async def is_untouched(self, place: Place, base: str) -> bool:
-        commits = [*(await Fetched(self._git, place).commits()).values()]
-        commits.append(await self._git.commit(f"refs/heads/{place.branch}") or base)
+    async def is_untouched(self, copy: Copy, base: str) -> bool:
+        commits = [*(await Fetched(self._git, copy).commits()).values()]
+        commits.append(await self._git.commit(f"refs/heads/{copy.branch}") or base)
         if set(commits) != {base}:
             return False
-        if not place.path.exists():
-            return not self._git.worktree(place.path).git_dir.exists()
-        if not self.is_sealed(place):
+        if not copy.path.exists():
+            return not self._worktree_record(copy).exists()
+        if not self.is_sealed(copy):
             return False
-        return _seal(place).read_text() == await asyncio.to_thread(_fingerprint, place.path)
+        return _seal(copy).read_text() == await asyncio.to_thread(_fingerprint, copy.path)
 
-    async def remove(self, place: Place, branch_too: bool) -> None:
-        await self._forget_worktree(place)
+    async def remove(self, copy: Copy, branch_too: bool) -> None:
+        await self._forget_worktree(copy)
         if branch_too:
             async with locked(self._git.common_dir):
-                if await self._git.commit(f"refs/heads/{place.branch}"):
-                    await self._git.output("branch", "-D", place.branch)
-                await Fetched(self._git, place).forget()
-        await remove_folder(_unfinished(place).path)
-        await remove_folder(place.path)
-        _seal(place).unlink(missing_ok=True)
+                if await self._git.commit(f"refs/heads/{copy.branch}"):
+                    await self._git.output("branch", "-D", copy.branch)
+                await Fetched(self._git, copy).forget()
+        await remove_folder(_unfinished(copy).path)
+        await remove_folder(copy.path)
+        _seal(copy).unlink(missing_ok=True)
 
-    async def hand_back(self, place: Place) -> str:
+    async def hand_back(self, copy: Copy) -> str:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                notices = await Fetched(self._git, place).update(self.git_in(place), self._sandbox)
+                notices = await Fetched(self._git, copy).update(self.git_in(copy), self._sandbox)
         except (StartError, OSError) as error:
             why = literal(str(error)) or f"it took over {FETCH_SECONDS:g} s."
             notices = [f"The clone's commits were not fetched: {why}"]
         return "\n\n".join(f"⚠ {notice}" for notice in notices)
 
-    def git_in(self, place: Place) -> Git:
-        git_dir, launcher = place.path / ".git", self._sandbox.sharing(place.path)
-        return Git(git_dir, git_dir, place.path, place.path, self._git.env, launcher)
+    def git_in(self, copy: Copy) -> Git:
+        git_dir, launcher = copy.path / ".git", self._sandbox.sharing(copy.path)
+        return Git(git_dir, git_dir, copy.path, copy.path, self._git.env, launcher)
 
-    async def _begin(self, place: Place, commit: str) -> Place:
-        unfinished = _unfinished(place)
+    async def _begin(self, copy: Copy, commit: str) -> Copy:
+        unfinished = _unfinished(copy)
         await remove_folder(unfinished.path)
         unfinished.path.mkdir()
         await self._seed.copy(commit, unfinished.path / ".git")
         return unfinished
 
-    async def _latest_commit(self, place: Place) -> str:
+    async def _latest_commit(self, copy: Copy) -> str:
         """The branch may have been left behind, such as while the user had it checked out."""
-        branch = f"refs/heads/{place.branch}"
-        later = await Fetched(self._git, place).commits(f"--contains={branch}")
+        branch = f"refs/heads/{copy.branch}"
+        later = await Fetched(self._git, copy).commits(f"--contains={branch}")
         return next(iter(later.values()), None) or str(await self._git.commit(branch))
 
-    async def _convert(self, place: Place, linked: Git) -> None:
+    async def _convert(self, copy: Copy, linked: Git) -> None:
         """A linked worktree becomes a clone where it stands, so that paths into it stay right.
 
         The repository forgets it last. Until then, a move that was cut short is made again.
         """
         checked_out = await linked.output("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
         head, name = os.fsdecode(checked_out).split()
-        own = await self._git.commit(f"refs/heads/{place.branch}") or head
-        unfinished = await self._begin(place, own)
+        own = await self._git.commit(f"refs/heads/{copy.branch}") or head
+        unfinished = await self._begin(copy, own)
         await self._seed.add(head, unfinished.path / ".git")
-        if (git_dir := place.path / ".git").is_symlink() or not git_dir.is_dir():
+        if (git_dir := copy.path / ".git").is_symlink() or not git_dir.is_dir():
             git_dir.unlink(missing_ok=True)
         await remove_folder(git_dir)
         (unfinished.path / ".git").rename(git_dir)
         unfinished.path.rmdir()
-        git = replace(self.git_in(place), is_new=True)
-        await git.output("update-ref", f"refs/heads/{place.branch}", own)
+        git = replace(self.git_in(copy), is_new=True)
+        await git.output("update-ref", f"refs/heads/{copy.branch}", own)
         await git.output("update-ref", "--no-deref", name, head)
         if name != "HEAD":
             await git.output("symbolic-ref", "HEAD", name)
         await git.output("reset", "-q")
-        if seal_of(self._git.common_dir, place.path).exists():  # Else `setup` has yet to run.
-            _seal(place).write_text(_HOLDS_WORK)
-        await Fetched(self._git, place).note(own)
-        await self._forget_worktree(place)
+        if seal_of(self._git.common_dir, copy.path).exists():  # Else `setup` has yet to run.
+            _seal(copy).write_text(_HOLDS_WORK)
+        await Fetched(self._git, copy).note(own)
+        await self._forget_worktree(copy)
 
-    async def _forget_worktree(self, place: Place) -> None:
-        """Remove the repository's record of a linked worktree in that place."""
-        await remove_folder(self._git.worktree(place.path).git_dir)
+    def _worktree_record(self, copy: Copy) -> Path:
+        """The folder in which the repository keeps its record of a linked worktree there."""
+        return self._git.worktree(copy.path).git_dir
+
+    async def _forget_worktree(self, copy: Copy) -> None:
+        await remove_folder(self._worktree_record(copy))
 
 
 async def _refuse_if_not_whole(linked: Git) -> None:
@@ -157,12 +160,12 @@ async def _refuse_if_not_whole(linked: Git) -> None:
     )
 
 
-def _seal(place: Place) -> Path:
-    return place.path.with_suffix(".seal")
+def _seal(copy: Copy) -> Path:
+    return copy.path.with_suffix(".seal")
 
 
-def _unfinished(place: Place) -> Place:
-    return Place(place.path.with_suffix(".new"), place.branch)
+def _unfinished(copy: Copy) -> Copy:
+    return Copy(copy.path.with_suffix(".new"), copy.branch)
 
 
 def _fingerprint(clone: Path) -> str:

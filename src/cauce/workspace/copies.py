@@ -7,7 +7,7 @@ from cauce.core.errors import StartError
 from cauce.workspace.git import Git
 
 
-class Place(NamedTuple):
+class Copy(NamedTuple):
     """Where a copy is, and the branch that its work goes on."""
 
     path: Path
@@ -20,30 +20,30 @@ class Copies(Protocol):
     async def check(self, base: str) -> None:
         """Raises if no copy could be made from that commit."""
 
-    async def make(self, place: Place, base: str | None) -> None:
+    async def make(self, copy: Copy, base: str | None) -> None:
         """With a `base` the branch is new, and starts there. Else it is in the repository."""
 
-    async def take_over(self, place: Place) -> None:
+    async def take_over(self, copy: Copy) -> None:
         """For a folder that is there, but is not sealed. Raises unless it can be used."""
 
-    async def seal(self, place: Place) -> None:
+    async def seal(self, copy: Copy) -> None:
         """Note that it is set up, and how it stands now."""
 
-    def is_sealed(self, place: Place) -> bool: ...
+    def is_sealed(self, copy: Copy) -> bool: ...
 
-    async def is_untouched(self, place: Place, base: str) -> bool:
+    async def is_untouched(self, copy: Copy, base: str) -> bool:
         """Whether nothing has happened since it was sealed. In doubt, something has."""
 
-    async def remove(self, place: Place, branch_too: bool) -> None: ...
+    async def remove(self, copy: Copy, branch_too: bool) -> None: ...
 
-    async def hand_back(self, place: Place) -> str:
+    async def hand_back(self, copy: Copy) -> str:
         """Bring its commits to the user's repository. Returns what the room must be told."""
 
-    def git_in(self, place: Place) -> Git: ...
+    def git_in(self, copy: Copy) -> Git: ...
 
 
-def no_longer_a_worktree(place: Place, repository: Git) -> StartError:
+def no_longer_a_worktree(copy: Copy, repository: Git) -> StartError:
     return StartError(
-        f"{place.path} is no longer a worktree of {repository.cwd}. "
+        f"{copy.path} is no longer a worktree of {repository.cwd}. "
         "Save what you need from it, then delete it."
     )

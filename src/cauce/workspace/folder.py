@@ -59,12 +59,11 @@ class SandboxedFolder(Folder):
     """A `Folder` that the agent works in from a sandbox. cauce's git opens it from one too."""
 
     def __init__(self, path: Path, env: Mapping[str, str], sandbox: SandboxLauncher) -> None:
+        self._folder_only = launcher = sandbox.sharing(path)
         # It may be part of a repository, which git must then see, though the agent does not.
-        checkouts = [folder for folder in path.parents if (folder / ".git").exists()]
-        self._narrow = sandbox.sharing(path)
-        super().__init__(
-            path, env, self._narrow.showing(checkouts[0]) if checkouts else self._narrow
-        )
+        if checkouts := [folder for folder in path.parents if (folder / ".git").exists()]:
+            launcher = launcher.showing(checkouts[0])
+        super().__init__(path, env, launcher)
         self._trusted = trusted_names_in(path)
 
     async def after_turn(self, checkout: Checkout) -> str:
@@ -80,5 +79,5 @@ class SandboxedFolder(Folder):
     async def _repository(self) -> Git:
         git = await super()._repository()
         if git.git_dir.is_relative_to(self.path):
-            return replace(git, launcher=self._narrow)  # Its config may be the agent's own.
+            return replace(git, launcher=self._folder_only)  # Its config may be the agent's own.
         return git

@@ -24,7 +24,7 @@ _SETTINGS = (
 )
 # To tell whether a nested repository is dirty, git would run in it, with that one's config.
 _DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short")
-_ONLY_READ_REFS = {"config", "for-each-ref", "init", "log", "merge-base", "rev-list", "rev-parse"}
+_RUN_NO_FILTER = {"config", "for-each-ref", "init", "log", "merge-base", "rev-list", "rev-parse"}
 _LFS = re.compile(r"git-lfs (?:filter-process|clean|smudge)(?: --skip)?(?: -- %f)?")
 _EMPTY = "CAUCE_GIT_EMPTY"
 
@@ -72,7 +72,8 @@ class Git:
 
     def writing_to(self, scratch: Path) -> "Git":
         """With its index and any new object in that folder, so that its own may be read-only."""
-        (objects := scratch / "objects").joinpath("info").mkdir(parents=True)
+        objects = scratch / "objects"
+        (objects / "info").mkdir(parents=True)
         (objects / "info/alternates").write_bytes(bytes(self.common_dir / "objects"))
         env = {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_OBJECT_DIRECTORY": str(objects)}
         return replace(self, env={**self.env, **env}, launcher=self.launcher.sharing(scratch))
@@ -102,7 +103,7 @@ class Git:
             options.append(f"--work-tree={self.work_tree}")
         for setting in self.settings:
             options += ["-c", setting]
-        if command not in _ONLY_READ_REFS and not self.is_new:
+        if command not in _RUN_NO_FILTER and not self.is_new:
             keys = await self._keys_to_blank()
             if command == "worktree":  # A checkout of a commit is wrong without its filters.
                 keys = {key for key in keys if not key.startswith("filter.")}

@@ -11,7 +11,7 @@ import shlex
 from cauce.core.errors import StartError
 from cauce.output.fences import code_span
 from cauce.sandbox.launcher import SandboxLauncher
-from cauce.workspace.copies import Place
+from cauce.workspace.copies import Copy
 from cauce.workspace.git import Git
 from cauce.workspace.lease import locked
 
@@ -25,10 +25,10 @@ _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 class Fetched:
     """What the user's repository holds of one clone. It is a view, and keeps nothing itself."""
 
-    def __init__(self, repository: Git, place: Place) -> None:
+    def __init__(self, repository: Git, copy: Copy) -> None:
         self._git = repository
-        self._place = place
-        self._prefix = f"refs/cauce/fetched/{place.branch.removeprefix('cauce/')}/"
+        self._copy = copy
+        self._prefix = f"refs/cauce/fetched/{copy.branch.removeprefix('cauce/')}/"
 
     async def commits(self, *options: str) -> dict[str, str]:
         """By their refs, the latest first. `options` narrow them down, as `--contains` does."""
@@ -50,7 +50,7 @@ class Fetched:
 
     async def update(self, clone: Git, sandbox: SandboxLauncher) -> list[str]:
         """Fetch, and move the branch. Returns what the room must be told."""
-        head, own = await _tips_of(clone, self._place.branch)
+        head, own = await _tips_of(clone, self._copy.branch)
         known = (await self.commits()).values()
         new = [commit for commit in dict.fromkeys([head, own]) if commit not in known]
         if new:
@@ -71,19 +71,19 @@ class Fetched:
     async def _fetch(self, commits: list[str], sandbox: SandboxLauncher) -> None:
         """The serving end runs in the sandbox, where the clone can borrow from no other."""
         serve = ["env", "GIT_PROTOCOL=version=2", "git", "upload-pack"]
-        server = shlex.join(sandbox.showing(self._place.path).command_line(serve))
+        server = shlex.join(sandbox.showing(self._copy.path).command_line(serve))
         await self._git.with_settings("fetch.fsckObjects=true", "protocol.version=2").output(
             "fetch",
             *_FETCH_ONLY,
             f"--upload-pack={server}",
-            str(self._place.path),
+            str(self._copy.path),
             *(f"+{commit}:{self._ref(commit)}" for commit in commits),
         )
         if not set(commits) <= set((await self.commits()).values()):
             raise StartError("part of their history is missing, as after `git fetch --depth`.")
 
     async def _move_branch(self, tip: str, is_new: bool) -> list[str]:
-        branch, notices = self._place.branch, []
+        branch, notices = self._copy.branch, []
         theirs = await self._git.commit(f"refs/heads/{branch}")
         if theirs == tip:
             return []

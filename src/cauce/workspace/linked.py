@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cauce.core.errors import StartError
-from cauce.workspace.copies import Place, no_longer_a_worktree
+from cauce.workspace.copies import Copy, no_longer_a_worktree
 from cauce.workspace.git import Git
 from cauce.workspace.lease import locked
 from cauce.workspace.untouched import fingerprint, is_untouched, seal_of
@@ -25,50 +25,50 @@ class LinkedWorktrees:
     async def check(self, base: str) -> None:
         return None
 
-    async def make(self, place: Place, base: str | None) -> None:
+    async def make(self, copy: Copy, base: str | None) -> None:
         async with locked(self._repository):
             await self._configure()
-            await self._unlink(place)
+            await self._unlink(copy)
             if base:
-                await self._git.output("branch", "--no-track", place.branch, base)
-            await self._git.output("worktree", "add", "--quiet", str(place.path), place.branch)
+                await self._git.output("branch", "--no-track", copy.branch, base)
+            await self._git.output("worktree", "add", "--quiet", str(copy.path), copy.branch)
 
-    async def take_over(self, place: Place) -> None:
-        if (place.path / ".git").is_dir():
+    async def take_over(self, copy: Copy) -> None:
+        if (copy.path / ".git").is_dir():
             raise StartError(
-                f"{place.path} is a sandbox's private clone, which is never opened outside one. "
+                f"{copy.path} is a sandbox's private clone, which is never opened outside one. "
                 "Turn `sandbox` on again, or delete the folder to go on from its fetched branch."
             )
-        if not self._seal(place).parent.is_dir():
-            raise no_longer_a_worktree(place, self._git)
+        if not self._seal(copy).parent.is_dir():
+            raise no_longer_a_worktree(copy, self._git)
 
-    async def seal(self, place: Place) -> None:
-        self._seal(place).write_text(await fingerprint(self.git_in(place)))
+    async def seal(self, copy: Copy) -> None:
+        self._seal(copy).write_text(await fingerprint(self.git_in(copy)))
 
-    def is_sealed(self, place: Place) -> bool:
-        return self._seal(place).exists()
+    def is_sealed(self, copy: Copy) -> bool:
+        return self._seal(copy).exists()
 
-    async def is_untouched(self, place: Place, base: str) -> bool:
-        return await is_untouched(self._git, self._repository, place.path, place.branch, base)
+    async def is_untouched(self, copy: Copy, base: str) -> bool:
+        return await is_untouched(self._git, self._repository, copy.path, copy.branch, base)
 
-    async def remove(self, place: Place, branch_too: bool) -> None:
+    async def remove(self, copy: Copy, branch_too: bool) -> None:
         async with locked(self._repository):
-            await self._unlink(place)
-            if branch_too and await self._git.commit(f"refs/heads/{place.branch}"):
-                await self._git.output("branch", "-D", place.branch)
+            await self._unlink(copy)
+            if branch_too and await self._git.commit(f"refs/heads/{copy.branch}"):
+                await self._git.output("branch", "-D", copy.branch)
 
-    async def hand_back(self, place: Place) -> str:
+    async def hand_back(self, copy: Copy) -> str:
         return ""  # Its commits are made there.
 
-    def git_in(self, place: Place) -> Git:
-        return self._git.worktree(place.path)
+    def git_in(self, copy: Copy) -> Git:
+        return self._git.worktree(copy.path)
 
-    def _seal(self, place: Place) -> Path:
-        return seal_of(self._repository, place.path)
+    def _seal(self, copy: Copy) -> Path:
+        return seal_of(self._repository, copy.path)
 
-    async def _unlink(self, place: Place) -> None:
-        if self._seal(place).parent.exists():
-            await self._git.output("worktree", "remove", "--force", str(place.path))
+    async def _unlink(self, copy: Copy) -> None:
+        if self._seal(copy).parent.exists():
+            await self._git.output("worktree", "remove", "--force", str(copy.path))
 
     async def _configure(self) -> None:
         if not (included := self._repository / _INCLUDED_FILE).exists():

@@ -16,17 +16,15 @@ async def run_setup(
     command: str, folder: Path, env: Mapping[str, str], launcher: Launcher, sandbox: Sandbox | None
 ) -> None:
     """In the sandbox, if there is one. Raises `StartError` unless it went well."""
-    done = (
-        await (sandbox or launcher)
-        .sharing(folder)
-        .run(
-            ["/bin/sh", "-c", command],
-            cwd=folder,
-            env=env,
-            timeout=SETUP_SECONDS,
-            max_output=MAX_ERROR_CHARS,
-            merge_stderr=True,
-        )
+    if sandbox:
+        launcher = sandbox.sharing(folder)
+    done = await launcher.run(
+        ["/bin/sh", "-c", command],
+        cwd=folder,
+        env=env,
+        timeout=SETUP_SECONDS,
+        max_output=MAX_ERROR_CHARS,
+        merge_stderr=True,
     )
     notes = await sandbox.after_command() if sandbox else ""
     if not done.ok:

@@ -25,7 +25,7 @@ from cauce.core.state import IN_CLONE, WORKDIR, State, WorktreeRecord
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.changes import changes_in, head_at
 from cauce.workspace.clones import PrivateClones
-from cauce.workspace.copies import Copies, Place
+from cauce.workspace.copies import Copies, Copy
 from cauce.workspace.git import Git, NoRepository
 from cauce.workspace.lease import Lease, abandoned_leases, locked
 from cauce.workspace.linked import LinkedWorktrees
@@ -88,30 +88,28 @@ class Worktrees(Workspace):
             name = f"{self._prefix}-{self._owner(repository)}-shared"
         else:
             name = stored_name or f"{self._prefix}-{secrets.token_hex(5)}"
-        place = self._place(name)
-        record = (
-            stored if name == stored_name else WorktreeRecord(place.branch, "", str(repository))
-        )
+        copy = self._copy(name)
+        record = stored if name == stored_name else WorktreeRecord(copy.branch, "", str(repository))
         try:
             async with self._only_one(name):
                 if name != stored_name and not self._settings.shared:
                     record = await self._make_leased(name, record, sandbox)
-                elif not (place.path.is_dir() and self._copies.is_sealed(place)):
-                    record = await self._make_again(place, record, sandbox)
+                elif not (copy.path.is_dir() and self._copies.is_sealed(copy)):
+                    record = await self._make_again(copy, record, sandbox)
         except OSError as error:
             raise StartError(
                 f"cannot make a worktree: {error}. Check the folder's permissions and free space."
             ) from None
-        checkout = Checkout(place.path, record.entries(), place.branch in self._leases)
+        checkout = Checkout(copy.path, record.entries(), copy.branch in self._leases)
         if self._sandbox is None:
             return checkout
-        has_moved = stored.branch == place.branch and not IN_CLONE.read(state)
+        has_moved = stored.branch == copy.branch and not IN_CLONE.read(state)
         entries = checkout.state | IN_CLONE.entry("yes")
         return replace(checkout, state=entries, notice=_MOVED if has_moved else "")
 
     async def after_turn(self, checkout: Checkout) -> str:
-        place = Place(checkout.path, WorktreeRecord.read(checkout.state).branch)
-        return await self._copies.hand_back(place)
+        copy = Copy(checkout.path, WorktreeRecord.read(checkout.state).branch)
+        return await self._copies.hand_back(copy)
 
     def adopt(self, checkout: Checkout) -> None:
         self._end_lease(WorktreeRecord.read(checkout.state))
@@ -131,7 +129,7 @@ class Worktrees(Workspace):
         record = WorktreeRecord.read(state)
         if not record.branch:
             return Changes()
-        git = self._copies.git_in(Place((await self.acquire(state)).path, record.branch))
+        git = self._copies.git_in(Copy((await self.acquire(state)).path, record.branch))
         return await changes_in(git, record.base or head_at(since), boundary)
 
     def holds(self, state: State) -> bool:
@@ -156,8 +154,8 @@ class Worktrees(Workspace):
         owner = os.fsencode(f"{self._agent}\0{repository}\0{self._root}")
         return hashlib.sha256(owner).hexdigest()[:10]
 
-    def _place(self, name: str) -> Place:
-        return Place(self._root / f"cauce-{name}", f"cauce/{name}")
+    def _copy(self, name: str) -> Copy:
+        return Copy(self._root / f"cauce-{name}", f"cauce/{name}")
 
     @asynccontextmanager
     async def _only_one(self, name: str) -> AsyncIterator[None]:
@@ -175,44 +173,44 @@ class Worktrees(Workspace):
         record = replace(record, base=await self._base())
         self._leases[record.branch] = Lease(self._root, name, record.entries())
         try:
-            await self._make(self._place(name), record.base, sandbox)
+            await self._make(self._copy(name), record.base, sandbox)
         except BaseException:
             self._end_lease(record)
             raise
         return record
 
     async def _make_again(
-        self, place: Place, record: WorktreeRecord, sandbox: Sandbox | None
+        self, copy: Copy, record: WorktreeRecord, sandbox: Sandbox | None
     ) -> WorktreeRecord:
         """For one whose name is fixed, and whose folder is gone or is not sealed."""
-        if place.path.exists():
-            await self._copies.take_over(place)
-            if not self._copies.is_sealed(place):
-                await self._set_up(place, sandbox)
-        elif await self._git.commit(f"refs/heads/{place.branch}"):
-            await self._make(place, None, sandbox)
+        if copy.path.exists():
+            await self._copies.take_over(copy)
+            if not self._copies.is_sealed(copy):
+                await self._set_up(copy, sandbox)
+        elif await self._git.commit(f"refs/heads/{copy.branch}"):
+            await self._make(copy, None, sandbox)
         else:
             record = replace(record, base=await self._base())
-            await self._make(place, record.base, sandbox)
+            await self._make(copy, record.base, sandbox)
         return record
 
-    async def _make(self, place: Place, base: str | None, sandbox: Sandbox | None) -> None:
+    async def _make(self, copy: Copy, base: str | None, sandbox: Sandbox | None) -> None:
         """With a `base`, the branch is new and starts there."""
         try:
-            await self._copies.make(place, base)
-            await self._set_up(place, sandbox)
+            await self._copies.make(copy, base)
+            await self._set_up(copy, sandbox)
         except BaseException:
             # Nobody has been given this folder, and no state would lead back to a new branch.
             try:
-                await self._copies.remove(place, branch_too=bool(base))
+                await self._copies.remove(copy, branch_too=bool(base))
             except (StartError, OSError) as error:
-                log.warning("could not remove the unfinished worktree %s: %s", place.path, error)
+                log.warning("could not remove the unfinished worktree %s: %s", copy.path, error)
             raise
 
-    async def _set_up(self, place: Place, sandbox: Sandbox | None) -> None:
+    async def _set_up(self, copy: Copy, sandbox: Sandbox | None) -> None:
         if command := self._settings.setup:
-            await run_setup(command, place.path, self._env, self._launcher, sandbox)
-        await self._copies.seal(place)
+            await run_setup(command, copy.path, self._env, self._launcher, sandbox)
+        await self._copies.seal(copy)
 
     def _end_lease(self, record: WorktreeRecord) -> None:
         if lease := self._leases.pop(record.branch, None):
@@ -224,13 +222,13 @@ class Worktrees(Workspace):
             name = _name(record, await self._repository())
             if name is None or self._settings.shared:
                 return False
-            place, copies = self._place(name), self._copies
+            copy, copies = self._copy(name), self._copies
             async with self._only_one(name):
-                half_made = unadopted and place.path.exists() and not copies.is_sealed(place)
-                if half_made or await copies.is_untouched(place, record.base):
-                    await copies.remove(place, branch_too=True)
+                half_made = unadopted and copy.path.exists() and not copies.is_sealed(copy)
+                if half_made or await copies.is_untouched(copy, record.base):
+                    await copies.remove(copy, branch_too=True)
                     return True
-                if copies.is_sealed(place) and (problem := await copies.hand_back(place)):
+                if copies.is_sealed(copy) and (problem := await copies.hand_back(copy)):
                     log.warning("%s", problem)  # Its last turn may have been cut off.
         except (ConfigError, StartError, OSError, RecursionError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)

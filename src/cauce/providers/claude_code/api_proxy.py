@@ -11,14 +11,14 @@ from cauce.core.lines import LineTooLong
 from cauce.providers.claude_code.api_requests import (
     MESSAGES,
     ROUTES,
-    Checked,
+    CheckedRequest,
     Refused,
-    Tally,
+    UsageCounter,
     check,
 )
 from cauce.providers.claude_code.cost import Meter
 from cauce.providers.claude_code.upstream import Upstream
-from cauce.waiting import wait_out
+from cauce.tasks import Tasks
 
 MAX_REQUEST_BYTES = 32 << 20
 """The API's own limit."""
@@ -42,7 +42,7 @@ class ApiProxy:
         self._meter: Meter | None = None
         self._counted: list[Usage] = []
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
-        self._passing: set[asyncio.Task[web.StreamResponse]] = set()
+        self._passing = Tasks()
         self.stopped_at_budget = False
         self.service = web.Server(self._handle, access_log=None, read_bufsize=_BUFFER_BYTES)
 
@@ -52,9 +52,7 @@ class ApiProxy:
     async def end_turn(self) -> None:
         """Cut off what is still passing, and count it."""
         self._meter = None
-        for task in list(self._passing):
-            task.cancel()
-            await wait_out(task)
+        await self._passing.close()
 
     def allow_search(self) -> None:
         """A call of WebSearch was allowed. The CLI makes it as a request of its own."""
@@ -73,12 +71,9 @@ class ApiProxy:
                 meter = self._admit(body)
             except (Refused, ConnectionError) as refusal:
                 return _error(400, str(refusal))
-            passing = asyncio.create_task(self._pass_on(request, body, meter))
-            self._passing.add(passing)
-            passing.add_done_callback(self._passing.remove)
-            return await passing
+            return await self._passing.spawn(self._pass_on(request, body, meter))
 
-    def _admit(self, body: Checked) -> Meter:
+    def _admit(self, body: CheckedRequest) -> Meter:
         if self._meter is None:
             raise Refused("The sandbox passes on no request between turns.")
         if self._meter.is_over_budget:
@@ -91,7 +86,7 @@ class ApiProxy:
         return self._meter
 
     async def _pass_on(
-        self, request: web.BaseRequest, body: Checked, meter: Meter
+        self, request: web.BaseRequest, body: CheckedRequest, meter: Meter
     ) -> web.StreamResponse:
         upstream = self._upstream
         headers = _only(request.headers, _SENT_ON) | upstream.headers
@@ -106,11 +101,11 @@ class ApiProxy:
             ) as answer:
                 if answer.status != 200 or request.path != MESSAGES:
                     return await self._whole(answer)
-                tally = Tally(answer.content_type == "text/event-stream")
+                counter = UsageCounter(answer.content_type == "text/event-stream")
                 try:
-                    return await _relay(request, answer, tally)
+                    return await _relay(request, answer, counter)
                 finally:
-                    self._counted.append(meter.count_at_the_proxy(tally.usage, body.model))
+                    self._counted.append(meter.count_at_the_proxy(counter.usage, body.model))
         except (aiohttp.ClientError, OSError) as error:
             return _error(502, f"The API cannot be reached: {type(error).__name__}.")
 
@@ -124,15 +119,15 @@ class ApiProxy:
 
 
 async def _relay(
-    request: web.BaseRequest, answer: aiohttp.ClientResponse, tally: Tally
+    request: web.BaseRequest, answer: aiohttp.ClientResponse, counter: UsageCounter
 ) -> web.StreamResponse:
     """Each piece is counted before it is passed on, since whoever asked may have left."""
     response = web.StreamResponse(headers=_only(answer.headers, _SENT_BACK))
+    # An answer that is no stream has its counts at its end, so it is read whole.
+    read = answer.content.readany if counter.is_stream else answer.content.read
     try:
-        while data := await (
-            answer.content.readany() if tally.is_stream else answer.content.read()
-        ):
-            tally.feed(data)
+        while data := await read():
+            counter.feed(data)
             await response.prepare(request)
             await response.write(data)
     except (aiohttp.ClientError, OSError, LineTooLong):

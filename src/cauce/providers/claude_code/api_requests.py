@@ -27,7 +27,7 @@ class Refused(Exception):
     """The request goes no further."""
 
 
-class Checked(NamedTuple):
+class CheckedRequest(NamedTuple):
     """A request that asks the API to do nothing by itself, except perhaps to search."""
 
     data: bytes
@@ -36,7 +36,7 @@ class Checked(NamedTuple):
     searches: bool
 
 
-def check(data: bytes) -> Checked:
+def check(data: bytes) -> CheckedRequest:
     """Raises `Refused`."""
     if (body := wire.decode(data)) is None:
         raise Refused("The request is not a JSON object.")
@@ -51,7 +51,7 @@ def check(data: bytes) -> Checked:
     for source in _sources([body.get("messages"), body.get("system")]):
         if source.get("type") not in _SOURCES_IN_THE_REQUEST:
             raise Refused("The sandbox refuses a file or a URL for the API to fetch.")
-    return Checked(msgspec.json.encode(body), wire.text(body, "model"), bool(typed))
+    return CheckedRequest(msgspec.json.encode(body), wire.text(body, "model"), bool(typed))
 
 
 def _is_search(tool: Json) -> bool:
@@ -72,7 +72,7 @@ def _sources(waiting: list[object]) -> Iterator[Json]:
                 yield source
 
 
-class Tally:
+class UsageCounter:
     """Reads the token counts from one answer as it passes. The proxy owns it for that long."""
 
     def __init__(self, is_stream: bool) -> None:

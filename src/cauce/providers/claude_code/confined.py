@@ -16,7 +16,8 @@ from cauce.core.wire import Json
 from cauce.providers.claude_code.api_proxy import ApiProxy
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.upstream import Upstream
-from cauce.waiting import cancel_all, is_set_within
+from cauce.tasks import Tasks
+from cauce.waiting import is_set_within
 
 _HOOK_SECS = 7 * 86400  # The room's own time limit ends the wait for a person.
 _HOOK = [{"matcher": "Bash|WebFetch", "hookCallbackIds": ["notes"], "timeout": _HOOK_SECS}]
@@ -29,7 +30,7 @@ class Confined:
 
     def __init__(self, launch: Launch, sandbox: Sandbox, upstream: Upstream, prompts: Path) -> None:
         self._sandbox = sandbox
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering = Tasks()
         self._initialize: Callable[[str], None] | None = None
         self._has_both_hooks = asyncio.Event()
         self.hooks = {"PostToolUseFailure": _HOOK}
@@ -60,12 +61,10 @@ class Confined:
             output = {"hookEventName": event, "additionalContext": notes}
             respond({"hookSpecificOutput": output} if notes else {})
 
-        task = asyncio.create_task(answer())
-        self._answering.add(task)
-        task.add_done_callback(self._answering.remove)
+        self._answering.spawn(answer())
 
     async def end_turn(self) -> None:
-        await cancel_all(self._answering)
+        await self._answering.close()
         await self.proxy.end_turn()
 
     async def _add_hook(self) -> None:

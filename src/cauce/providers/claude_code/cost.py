@@ -28,7 +28,7 @@ class Meter:
     async def count(self, usage: Usage, model: str) -> Usage:
         """With a budget, each step is estimated, so that a turn can be stopped on its way."""
         if self._allowance is not None:
-            await load_prices()
+            await load_prices(self._price)
             usage = self._estimate(usage, model)
         self._counted += usage
         return usage

@@ -30,7 +30,7 @@ from cauce.core.provider import (
     collect,
 )
 from cauce.core.session import NOBODY, Answer, Session
-from cauce.core.settings import WORKTREE, ModelSettings
+from cauce.core.settings import WORKTREE
 from cauce.core.tools import Tools
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
@@ -91,13 +91,11 @@ class ClaudeCode(Provider):
     async def start(self) -> str:
         env = cli_env(self._settings, self._boundary, self._environ)
         if self._version is None:
-            # This runs outside any sandbox, so not with an `env` that may name the agent's files.
-            plain = self._boundary.command_env(ModelSettings(), self._environ)
-            outside = plain if self._settings.sandbox else env
+            outside = self._boundary.outside_env(self._environ) if self._settings.sandbox else env
             self._version = await check_version(self._launcher, self._settings.binary, outside)
         if self._settings.sandbox and self._upstream is None:
             self._upstream = Upstream(self._settings, env, self._environ)
-            await load_prices()
+            await load_prices(self._settings.price)
         return payer(self._settings, env, self._environ)
 
     async def complete(self, request: CompletionRequest) -> CompletionResult:

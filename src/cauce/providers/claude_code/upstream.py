@@ -38,9 +38,8 @@ class Upstream:
         if given.keys() & {API_KEY, AUTH_TOKEN}:
             given.pop(OAUTH_TOKEN, None)  # As the CLI itself chooses.
         self.secrets = list(given.values())
-        self.url = (settings.base_url or env.get(_BASE_URL) or "https://api.anthropic.com").rstrip(
-            "/"
-        )
+        url = settings.base_url or env.get(_BASE_URL) or "https://api.anthropic.com"
+        self.url = url.rstrip("/")
         self.connections = Connections(self.url, environ)
         self.headers = _custom_headers(env.get(CUSTOM_HEADERS, ""))
         for name, value in given.items():

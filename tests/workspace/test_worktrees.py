@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from cauce.core.errors import ConfigError, StartError
+from cauce.core.rules import Boundary
 from cauce.core.settings import WorktreeSettings
 from cauce.core.state import WorktreeRecord
 from cauce.process.launcher import PlainLauncher
+from cauce.workspace.spec import WorkspaceSpec
 from cauce.workspace.worktrees import Worktrees
 from tests.support.waiting import pid_in, running, until
 
@@ -37,15 +39,8 @@ def branch_of(checkout):
 
 
 def trees(repo, agent="coder", env=ENV, **settings):
-    root = repo.parent / "worktrees"
-    return Worktrees(
-        WorktreeSettings(**settings),
-        agent=agent,
-        root=root,
-        config_dir=repo,
-        env=env,
-        launcher=PlainLauncher(),
-    )
+    spec = WorkspaceSpec(repo.parent, Boundary(), PlainLauncher(), env, env)
+    return Worktrees(WorktreeSettings(**settings), spec, agent=agent, config_dir=repo)
 
 
 async def test_check_names_what_is_wrong(repo, tmp_path):

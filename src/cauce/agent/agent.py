@@ -3,7 +3,6 @@
 from cauce.agent.delegate import state_of
 from cauce.agent.session import AgentSession
 from cauce.agent.spec import AgentSpec
-from cauce.core.rules import Boundary
 from cauce.core.session import Changes, Session
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import State
@@ -20,12 +19,11 @@ class Agent:
 
     outlives_gateway = False
 
-    def __init__(self, spec: AgentSpec, boundary: Boundary, budget: BudgetSettings) -> None:
+    def __init__(self, spec: AgentSpec, budget: BudgetSettings) -> None:
         self.name = spec.name
         self.model_names = list(spec.models)
         self.budget = budget
         self._spec = spec
-        self._boundary = boundary
         self._workspace = spec.workspace
         self._provider = spec.model.provider
         self._providers = {name: model.provider for name, model in spec.models.items()}
@@ -65,17 +63,17 @@ class Agent:
     def elsewhere(self, state: State) -> str | None:
         return self._workspace.elsewhere(state)
 
-    async def changes(self, state: State, since: float) -> Changes:
+    async def changes(self, state: State, since: float, path: str = "") -> Changes:
         self._workspace.refuse_if_elsewhere(state)
         found = []
         try:
-            found.append(await self._workspace.changes(state, since, self._boundary))
+            found.append(await self._workspace.changes(state, since, path))
         except Untracked:
             if not self._delegates:
                 raise
         for delegate in self._delegates:
             if theirs := state_of(delegate.name, state):
-                found.append(await delegate.changes(theirs, since))
+                found.append(await delegate.changes(theirs, since, path))
         return joined(list(dict.fromkeys(found)))
 
     async def release(self, state: State) -> list[str]:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from cauce.core.events import Checkpoint, Final, Retract, SessionEvent, TextDelta
+from cauce.core.events import Checkpoint, Final, Notice, Receipt, Retract, SessionEvent, TextDelta
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolCall, ToolCall
 from cauce.core.progress import Progress, ensure_final
@@ -13,6 +13,7 @@ from cauce.core.rules import Verdict
 from cauce.core.session import Answer, PastTurn, Session, Turn
 from cauce.core.state import ListKey, State
 from cauce.core.tools import Tool, ToolError, ToolSpec
+from cauce.output.fences import literal
 from cauce.permissions.tool_rules import delegate_name
 
 _TASKS = ListKey("tasks", list[PastTurn])
@@ -83,6 +84,8 @@ class Delegate:
                         yield TextDelta(step.said_before)
                     if isinstance(event, Checkpoint):
                         yield self._keep(event.state)
+                    elif isinstance(event, Receipt):  # Its buttons would act on the caller's work.
+                        yield Notice(f"{literal(self._agent)}: {event.text}")
                     elif isinstance(event, Final):
                         final = event
                     elif not isinstance(event, TextDelta | Retract):

@@ -12,10 +12,22 @@ from cauce.agent.delegate import Delegate
 from cauce.agent.fallback import FallbackSession
 from cauce.agent.model_session import ModelSession
 from cauce.agent.spec import AgentSpec, Model
-from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent, Usage
+from cauce.agent.work.context import Work, WorkFolder
+from cauce.agent.work.errands import run_errand
+from cauce.agent.work.reporter import Reporter
+from cauce.agent.work.watched_turn import WatchedTurn
+from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent
 from cauce.core.processes import Sandbox
 from cauce.core.session import Answer, Session, Turn
-from cauce.core.state import SANDBOX_HOME, WORKDIR, State
+from cauce.core.state import (
+    BASE_BROUGHT_IN,
+    PUSHED,
+    SANDBOX_HOME,
+    SNAPSHOTS,
+    WORKDIR,
+    State,
+    WorktreeRecord,
+)
 from cauce.output.fences import code_span
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.workspace.attachments import save_files
@@ -37,7 +49,10 @@ class AgentSession:
         self._sandbox: Sandbox | None = None
         """That of the latest checkout."""
         self._models: dict[Model, ModelSession] = {}
+        self._folder: WorkFolder | None = None
         self._running: Session | None = None
+        self._reporter: Reporter | None = None
+        """Set while a turn has its folder."""
         self._deadline: Deadline | None = None
         """Of the latest turn, while its model does not have it. None before the first."""
         self._warming: Deadline | None = None
@@ -62,7 +77,7 @@ class AgentSession:
 
     async def prepare(self, state: State) -> None:
         async with self._preparing:
-            if self._deadline and (self._running or not state):
+            if self._deadline and (self._reporter or not state):
                 return  # A turn has begun meanwhile, or a conversation has taken this spare.
             checkout = await self._check_out(state)
             if self._wanted:
@@ -75,12 +90,16 @@ class AgentSession:
     async def answer(self, answer: Answer) -> None:
         if self._confinement:
             self._confinement.link.answer(answer)
+        if self._reporter:
+            self._reporter.answer(answer)
         if self._running:
             await self._running.answer(answer)
 
     async def interrupt(self) -> None:
         if self._deadline:
             self._deadline.stop()
+        if self._reporter:
+            self._reporter.stop()
         if self._running:
             await self._running.interrupt()
 
@@ -94,36 +113,44 @@ class AgentSession:
         try:
             checkout = await starting.within(self._begin(turn))
             for opening in self._opening_events(turn.state, checkout):
+                if isinstance(opening, Checkpoint):
+                    turn = replace(turn, state=turn.state | opening.state)
                 yield opening
             self._adopt(checkout)
             starting.check()
         except TurnInterrupted as interruption:
             yield Final(finish_reason=interruption.reason)
             return
-        self._running = self._session_of(self._spec.models_for(turn.state), checkout.path)
-        spent = Usage()
+        models, folder = self._spec.models_for(turn.state), self._enter_folder(checkout)
+        self._reporter = reporter = Reporter()
+        rules, end_processes = models[0].rules, self._end_processes
+        work = Work(self._spec.work, turn, folder, self._sandbox, rules, reporter, end_processes)
+        if turn.errand:
+            events = run_errand(work, turn.errand)
+        else:
+            self._running = self._session_of(models, checkout.path)
+            events = WatchedTurn(work, self._running).run()
         try:
-            async with aclosing(self._running.run(turn)) as events:
+            async with aclosing(events):
                 async for event in events:
-                    if type(event) is Usage:
-                        spent += event
-                    elif type(event) is ApprovalRequest:
+                    if type(event) is ApprovalRequest:
                         event = self._with_bound_grants(event, checkout.path)
-                    elif type(event) is Final:
-                        if notice := await self._after_turn(checkout, event):
-                            yield Notice(notice)
-                        event = replace(event, usage=spent)
+                    elif type(event) is Final and (notice := await self._after_turn(folder, event)):
+                        yield Notice(notice)
                     yield event
         finally:
-            self._running = None
+            self._running = self._reporter = None
 
-    async def _after_turn(self, checkout: Checkout, final: Final) -> str:
+    async def _after_turn(self, folder: WorkFolder, final: Final) -> str:
         """A stop cuts it short, and a turn that was stopped already gives it little time."""
+        if folder.is_left:
+            self._leave_folder()
+            return ""
         was_stopped = final.finish_reason == "cancelled"
         self._deadline = Deadline(_AFTER_A_STOP_SECS if was_stopped else None)
         try:
             with self._deadline as deadline:
-                return await deadline.within(self._workspace.after_turn(checkout))
+                return await deadline.within(self._workspace.after_turn(folder.checkout))
         except TurnInterrupted:
             return "⚠ The clone's commits were not fetched, as the turn was stopped."
 
@@ -171,14 +198,29 @@ class AgentSession:
 
     async def _release(self) -> None:
         """End the models' processes, and remove a folder that no conversation has adopted."""
-        sessions, self._models = self._models, {}
-        for session in sessions.values():
-            await session.close()
+        await self._end_processes()
+        self._leave_folder()
         provisional, self._provisional = self._provisional, None
         if provisional:
             await self._workspace.release(provisional.state)
         if self._confinement:
             await self._confinement.release()
+
+    async def _end_processes(self) -> None:
+        sessions, self._models = self._models, {}
+        for session in sessions.values():
+            await session.close()
+
+    def _enter_folder(self, checkout: Checkout) -> WorkFolder:
+        if self._folder is None or self._folder.checkout != checkout:
+            self._leave_folder()
+            self._folder = WorkFolder(self._workspace, checkout)
+        return self._folder
+
+    def _leave_folder(self) -> None:
+        folder, self._folder = self._folder, None
+        if folder:
+            folder.close()
 
     def _session_of(self, models: list[Model], workdir: Path) -> Session:
         """That of the first model, with the others to fall back on."""
@@ -201,9 +243,15 @@ class AgentSession:
         if began_in and began_in != here and not Path(began_in).exists():
             moved = f"{code_span(began_in)} is gone, so this goes on in {code_span(here)}."
             events.append(Notice(moved))
+        left = WorktreeRecord.read(before).branch
+        if left and left != WorktreeRecord.read(checkout.state).branch:
+            where = f"on the branch {code_span(left)}, in {code_span(began_in)}"
+            events.append(Notice(f"⚠ This goes on in another folder. Its earlier work is {where}."))
         if checkout.notice:
             events.append(Notice(checkout.notice))
         state = checkout.state | WORKDIR.entry(here)
+        if began_in != here and SNAPSHOTS.read(before):  # They are of another folder.
+            state |= SNAPSHOTS.entry([]) | BASE_BROUGHT_IN.entry("") | PUSHED.entry("")
         if self._confinement:
             state |= self._confinement.entries
         elif SANDBOX_HOME.read(before):

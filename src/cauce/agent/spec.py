@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cauce.agent.confinement import SandboxSpec
+from cauce.agent.work.context import WorkSpec
 from cauce.core.processes import Sandbox
 from cauce.core.provider import Provider
 from cauce.core.session import Host
@@ -33,6 +34,7 @@ class AgentSpec:
     name: str
     model: Model
     workspace: Workspace
+    work: WorkSpec
     fallback: list[Model] = field(default_factory=list)
     alternatives: list[Model] = field(default_factory=list)
     delegates: list[tuple[Host, str]] = field(default_factory=list)

@@ -14,6 +14,7 @@ import msgspec
 from cauce.agent.agent import Agent
 from cauce.agent.confinement import SandboxSpec
 from cauce.agent.spec import AgentSpec, Model
+from cauce.agent.work.context import WorkSpec
 from cauce.app.boundary import boundary_of
 from cauce.app.setup import config_scanner
 from cauce.app.workspaces import open_workspace
@@ -30,7 +31,9 @@ from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
 from cauce.store.conversations import Conversations
 from cauce.tools.factory import ToolFactory
+from cauce.workspace.kept import Kept
 from cauce.workspace.workspace import Workspace
+from cauce.workspace.worktrees import Worktrees
 
 if TYPE_CHECKING:
     from cauce.cluster.link import Link
@@ -149,6 +152,12 @@ class Agents:
             await sandbox.homes.remove(state)
         return not kept
 
+    async def kept_worktrees(self, entry: AgentConfig) -> list[Kept]:
+        """Without starting the agent."""
+        with self._config.blame("agents", entry.index, "model_config"):
+            workspace, _ = await self._workspace(entry, entry.settings, self._boundary(entry))
+        return await workspace.kept() if isinstance(workspace, Worktrees) else []
+
     async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
         boundary = self._boundary(entry)
         factory = self._tool_factory(boundary)
@@ -161,6 +170,7 @@ class Agents:
             entry.name,
             model,
             workspace,
+            self._work_spec(entry.settings, boundary),
             [await self._model(each, boundary, factory) for each in entry.fallback],
             [await self._model(each, boundary, factory) for each in entry.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
@@ -168,7 +178,7 @@ class Agents:
         )
         for each in spec.models.values():
             await _check_price(each)
-        return Agent(spec, boundary, self._config.budget_of(entry))
+        return Agent(spec, self._config.budget_of(entry))
 
     async def _model(self, model: ModelConfig, boundary: Boundary, factory: ToolFactory) -> Model:
         settings = self._in_folder(model.settings)
@@ -188,6 +198,13 @@ class Agents:
             )
         tools = await factory.tools_for(settings)
         return Model(model.name, settings, provider, tools.rules, tools.at)
+
+    def _work_spec(self, settings: ModelSettings, boundary: Boundary) -> WorkSpec:
+        environ = self._config.environ
+        env = boundary.command_env(settings, environ)
+        return WorkSpec(
+            settings.check_settings, env, self._launcher, boundary, environ, self._scanner
+        )
 
     def _in_folder(self, settings: ModelSettings) -> ModelSettings:
         if self._folder and not settings.working_dir:

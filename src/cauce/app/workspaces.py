@@ -14,6 +14,7 @@ from cauce.sandbox.launcher import SandboxLauncher
 from cauce.sandbox.setup import build_walls
 from cauce.workspace.folder import Folder, SandboxedFolder
 from cauce.workspace.homes import Homes
+from cauce.workspace.spec import WorkspaceSpec
 from cauce.workspace.workspace import Workspace
 from cauce.workspace.worktrees import Worktrees
 
@@ -27,27 +28,32 @@ async def open_workspace(
     launcher: Launcher,
 ) -> tuple[Workspace, SandboxSpec | None]:
     """Raises if the agent's first conversation could not work there."""
-    env = boundary.command_env(settings, config.environ)
     folder = _plain_folder(agent.name, settings, state_dir)
-    spec = await _sandbox(config, agent, boundary, state_dir, folder)
-    sandbox = SandboxLauncher(spec.walls) if spec else None
+    confined = await _sandbox(config, agent, boundary, state_dir, folder)
+    sandbox = SandboxLauncher(confined.walls) if confined else None
+    env = boundary.command_env(settings, config.environ)
+    spec = WorkspaceSpec(state_dir, boundary, launcher, env, _user_env(config, agent, boundary))
     if folder is None:
         worktrees = Worktrees(
-            settings.worktree,
-            agent=agent.name,
-            root=state_dir / "worktrees",
-            config_dir=config.folder,
-            env=env,
-            launcher=launcher,
-            sandbox=sandbox,
+            settings.worktree, spec, agent=agent.name, config_dir=config.folder, sandbox=sandbox
         )
         await worktrees.check()
         await worktrees.reclaim()
-        return worktrees, spec
-    plain = SandboxedFolder(folder, env, sandbox) if sandbox else Folder(folder, env, launcher)
+        return worktrees, confined
+    plain = SandboxedFolder(folder, spec, sandbox) if sandbox else Folder(folder, spec)
     if settings.working_dir:
         await plain.pinned()
-    return plain, spec
+    return plain, confined
+
+
+def _model_keys(agent: AgentConfig) -> set[str]:
+    return {name for model in agent.models for name in model.settings.credential_variables}
+
+
+def _user_env(config: Config, agent: AgentConfig, boundary: Boundary) -> dict[str, str]:
+    """A credential helper may read any variable, so only cauce's own secrets are left out."""
+    withheld = boundary.withheld | _model_keys(agent)
+    return {name: value for name, value in config.environ.items() if name not in withheld}
 
 
 def _plain_folder(agent: str, settings: ModelSettings, state_dir: Path) -> Path | None:
@@ -72,7 +78,7 @@ async def _sandbox(
     if (settings := agent.settings.sandbox_settings) is None:
         return None
     project = folder or (config.folder / (agent.settings.worktree.repo or "")).resolve()
-    keys = {name for model in agent.models for name in model.settings.credential_variables}
+    keys = _model_keys(agent)
     own_path = agent.settings.env.get("PATH", "")
     walls = await build_walls(settings, boundary, config.environ, folder, project, keys, own_path)
     homes = Homes(state_dir / "homes", walls.home_links)

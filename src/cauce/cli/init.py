@@ -14,6 +14,7 @@ from pathlib import Path
 import platformdirs
 
 from cauce.channels.registry import BUILT_IN, build_channel, read_channel
+from cauce.cli.check_proposal import proposed_check
 from cauce.cli.pairing import learn_owner
 from cauce.cli.setup import available_models
 from cauce.config.files import read_env, read_text
@@ -48,6 +49,7 @@ channels:
 {channel}
 """
 _SANDBOXED = "      sandbox: true  # files and commands need no approval; a new host asks you"
+_CHECK = "\n      check: {}  # cauce runs it after each change, and before a merge"
 _ASKING = """\
       allowed_tools: [read_file, send_file]  # run unasked
       ask_tools: [write_file, bash]  # ask you first"""
@@ -64,6 +66,7 @@ class Answers:
     homeserver: str | None
     user_id: str | None
     api_url: str | None
+    check: str | None = None
 
 
 async def init(path: Path, given: Answers) -> None:
@@ -86,6 +89,7 @@ async def init(path: Path, given: Answers) -> None:
     )
     if workdir != WORKTREE and not (folder / Path(workdir).expanduser()).is_dir():
         raise ConfigError(f"{workdir} is not a folder. Create it, or name another.")
+    check = await _check(folder, workdir, given.check)
     sandboxed = await _sandbox_works(folder, workdir)
     if sandboxed and model.lower().partition("/")[0] == "claude-code":
         credential = _claude_credential()
@@ -104,8 +108,28 @@ async def init(path: Path, given: Answers) -> None:
         await channel.close()
     read_channel(entry, folder)
     new_variables = [name for name in variables if name and name not in stored]
-    _write(path, model, workdir, _SANDBOXED if sandboxed else _ASKING, entry, new_variables)
+    rules = _SANDBOXED if sandboxed else _ASKING
+    if check:
+        rules += _CHECK.format(json.dumps(check, ensure_ascii=False))
+    _write(path, model, workdir, rules, entry, new_variables)
     print(f"Wrote {path}. Next: `cauce doctor`, then `cauce serve`.")
+
+
+async def _check(folder: Path, workdir: str, given: str | None) -> str:
+    """Empty for none."""
+    project = folder / Path(workdir).expanduser()
+    if workdir == WORKTREE:
+        project = folder
+        with suppress(StartError):
+            project = (await Git.find(folder, os.environ, PlainLauncher())).work_tree or folder
+    if given is None and (proposed := proposed_check(project)):
+        given = _ask("The command that checks its work, or `none`", "--check", proposed)
+    if not given or given.strip().lower() in ("", "none"):
+        return ""
+    print(f"The check is `{given}`.")
+    if workdir == WORKTREE:
+        print("A new worktree has only what is committed. Install the rest in `worktree.setup`.")
+    return given
 
 
 async def _sandbox_works(folder: Path, workdir: str) -> bool:

@@ -28,6 +28,8 @@ ConversationId = Annotated[str, typer.Argument(help="A conversation's id, or its
 
 history = typer.Typer(help="List, show, export and prune conversations.")
 app.add_typer(history, name="history")
+worktrees = typer.Typer(help="List the work that is kept, and remove what is merged.")
+app.add_typer(worktrees, name="worktrees")
 
 
 @app.callback(invoke_without_command=True)
@@ -105,11 +107,14 @@ def init(
     homeserver: Annotated[str | None, typer.Option(help="For Matrix.")] = None,
     user_id: Annotated[str | None, typer.Option(help="For Matrix: the bot's account.")] = None,
     api_url: Annotated[str | None, typer.Option(help="In place of the platform's own.")] = None,
+    check: Annotated[
+        str | None, typer.Option(help="The command that runs the tests, or `none`.")
+    ] = None,
 ) -> None:
     """Write a config. Tokens are asked for, or read from variables such as TELEGRAM_TOKEN."""
     from cauce.cli import init, process
 
-    answers = init.Answers(model, channel, working_dir, owner, homeserver, user_id, api_url)
+    answers = init.Answers(model, channel, working_dir, owner, homeserver, user_id, api_url, check)
     process.run(init.init(config, answers))
     raise typer.Exit(0 if config.exists() else 1)
 
@@ -215,6 +220,23 @@ def prune(
     from cauce.cli import history, process
 
     process.run(history.prune(config or context.obj, days, dry_run))
+
+
+@worktrees.callback(invoke_without_command=True)
+def worktrees_root(context: typer.Context, config: ConfigFile = None) -> None:
+    context.obj = config
+    if context.invoked_subcommand is None:
+        from cauce.cli import process, worktrees
+
+        process.run(worktrees.show(config))
+
+
+@worktrees.command("prune")
+def prune_worktrees(context: typer.Context, config: ConfigFile = None) -> None:
+    """Remove the worktrees and branches whose work the base has."""
+    from cauce.cli import process, worktrees
+
+    process.run(worktrees.prune(config or context.obj))
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import asyncio
 from cauce.cluster import messages
 from cauce.cluster.connection import PASSING, RETRY_SECS
 from cauce.cluster.link import CALL_SECS, Link
-from cauce.cluster.messages import Order, Place, Presence, Receipt
+from cauce.cluster.messages import Ack, Order, Place, Presence
 from cauce.core.errors import CauceError
 
 
@@ -17,20 +17,20 @@ class Dispatcher:
         self.agent = agent
         self.label = label
 
-    async def tell(self, worker: str, order: Order, seconds: float = CALL_SECS) -> Receipt | None:
+    async def tell(self, worker: str, order: Order, seconds: float = CALL_SECS) -> Ack | None:
         """One try. None if no answer came, though the order may have arrived."""
         return await self._request(f"worker.{worker}", order, seconds)
 
-    async def insist(self, worker: str, life: str, order: Order) -> Receipt | None:
+    async def insist(self, worker: str, life: str, order: Order) -> Ack | None:
         """Repeat an order until it is answered. None if the worker is gone, or refuses it."""
         try:
-            while (receipt := await self.tell(worker, order)) is None:
+            while (ack := await self.tell(worker, order)) is None:
                 if await self.is_gone(worker, life):
                     return None
                 await asyncio.sleep(RETRY_SECS)
         except CauceError:
             return None
-        return receipt
+        return ack
 
     async def choose(self, own: str, session: str) -> Presence | None:
         """The conversation's `own` worker while it lives, or else any that has room."""
@@ -45,8 +45,8 @@ class Dispatcher:
                 return None
         group = messages.group_of(self.label, self.agent)
         order = Place(agent=self.agent, session=session)
-        receipt = await self._request(f"place.{group}", order, CALL_SECS)
-        return receipt.presence if receipt and receipt.taken else None
+        ack = await self._request(f"place.{group}", order, CALL_SECS)
+        return ack.presence if ack and ack.taken else None
 
     async def is_gone(self, worker: str, life: str) -> bool:
         """True only if it is certain that the worker no longer runs what it ran in that life."""
@@ -63,7 +63,7 @@ class Dispatcher:
         """After a break, NATS may have lost a living worker's lease. It gets the time to renew."""
         return self.link.up_secs > messages.EXPIRY_SECS
 
-    async def _request(self, subject: str, order: Order, seconds: float) -> Receipt | None:
+    async def _request(self, subject: str, order: Order, seconds: float) -> Ack | None:
         link = self.link
         if not link.up:
             return None
@@ -73,9 +73,9 @@ class Dispatcher:
                 reply = await link.client.request(
                     f"{link.name}.{subject}", payload, seconds, headers=headers
                 )
-            receipt: Receipt = await link.unpack(reply, Receipt)
+            ack: Ack = await link.unpack(reply, Ack)
         except PASSING:
             return None
-        if receipt.error:
-            raise CauceError(receipt.error)
-        return receipt
+        if ack.error:
+            raise CauceError(ack.error)
+        return ack

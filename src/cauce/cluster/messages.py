@@ -7,7 +7,7 @@ import msgspec
 from cauce.core.events import SessionEvent
 from cauce.core.session import Answer, Changes, Turn
 
-VERSION = "2"
+VERSION = "3"
 BATCH_ID = "Nats-Msg-Id"
 """The header that has a batch's turn, a dot and its number. By it NATS drops a second copy."""
 
@@ -19,7 +19,7 @@ EXPIRY_SECS = 12.0
 
 
 class Presence(msgspec.Struct, frozen=True):
-    """A worker's lease, which it renews with each heartbeat. Every receipt carries it too."""
+    """A worker's lease, which it renews with each heartbeat. Every `Ack` carries it too."""
 
     worker: str
     """Stays with its state folder, and so with its worktrees."""
@@ -72,6 +72,7 @@ class Diff(Order, frozen=True):
 
     state: dict[str, str]
     since: float
+    path: str = ""
 
 
 class Release(Order, frozen=True):
@@ -83,7 +84,7 @@ class Release(Order, frozen=True):
 AnyOrder = Place | Start | Respond | Interrupt | Prepare | Diff | Release
 
 
-class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
+class Ack(msgspec.Struct, frozen=True, omit_defaults=True):
     """A worker's reply to an order."""
 
     presence: Presence

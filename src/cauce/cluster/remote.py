@@ -51,13 +51,13 @@ class RemoteAgent:
         )
         self.link.tasks.spawn(self._dispatcher.insist(WORKER.read(state), life, order))
 
-    async def changes(self, state: State, since: float) -> Changes:
+    async def changes(self, state: State, since: float, path: str = "") -> Changes:
         worker = WORKER.read(state)
         if not worker:
             return Changes()
-        order = Diff(dict(state), since, agent=self.name, session=WORKER_SESSION.read(state))
-        if receipt := await self._dispatcher.tell(worker, order, _SLOW_CALL_SECS):
-            return receipt.changes or Changes()
+        order = Diff(dict(state), since, path, agent=self.name, session=WORKER_SESSION.read(state))
+        if ack := await self._dispatcher.tell(worker, order, _SLOW_CALL_SECS):
+            return ack.changes or Changes()
         if self.link.up:
             raise CauceError(f"The worker {worker}, which holds the files, is away.")
         raise CauceError(f"NATS cannot be reached, and the files are on the worker {worker}.")
@@ -67,8 +67,8 @@ class RemoteAgent:
         if not worker:
             return []
         order = Release(dict(state), agent=self.name, session=WORKER_SESSION.read(state))
-        if receipt := await self._dispatcher.tell(worker, order, _SLOW_CALL_SECS):
-            return receipt.branches
+        if ack := await self._dispatcher.tell(worker, order, _SLOW_CALL_SECS):
+            return ack.branches
         log.warning("the worker %s cannot be reached, so a conversation's files stay there", worker)
         branch = WorktreeRecord.read(state).branch
         return [branch] if branch else []

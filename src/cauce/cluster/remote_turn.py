@@ -21,7 +21,7 @@ from cauce.cluster import messages
 from cauce.cluster.connection import RETRY_SECS
 from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.feed import EventsLost, Feed
-from cauce.cluster.messages import Interrupt, Presence, Receipt, Respond, Start
+from cauce.cluster.messages import Ack, Interrupt, Presence, Respond, Start
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.messages import Message, TextPart
@@ -36,7 +36,7 @@ WORKER_SESSION = TextKey("worker_session")
 WORKER_TURN = TextKey("worker_turn")
 """The id of the turn that was last offered to the worker, a space, and that worker's life."""
 
-STOP_RECEIPT_SECS = 2.0
+STOP_ACK_SECS = 2.0
 """How long a stopped turn waits for its worker to hear of it."""
 STOP_FINAL_SECS = 15.0
 """How long it then waits for the worker's record of the turn."""
@@ -95,7 +95,7 @@ class RemoteTurn:
         """The worker has said that its `Final` went to the stream."""
         self._asked_in_epoch = 0
         self._stopped = False
-        self._interruption: asyncio.Task[Receipt | None] | None = None
+        self._interruption: asyncio.Task[Ack | None] | None = None
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
         self._deadline = Deadline(None)
@@ -176,6 +176,8 @@ class RemoteTurn:
         state: dict[str, str] = {}
         message = self._turn.message
         if self._worker not in ("", presence.worker):
+            if self._turn.errand:
+                raise CutShort(f"The worker {self._worker}, which holds the files, is away.")
             events.append(Notice(_MOVED))
             state = {name: "" for name in self._turn.state if name not in PORTABLE}
             if message.content:
@@ -189,27 +191,27 @@ class RemoteTurn:
 
     async def _offer(self) -> bool:
         """Returns whether there is no more to ask: the worker has taken the turn, or is gone."""
-        receipt = await self._send_start(self._life, self._turn)
-        if receipt is None:
+        ack = await self._send_start(self._life, self._turn)
+        if ack is None:
             return await self._deadline.within(self._dispatcher.is_gone(self._worker, self._life))
-        if self._never_began(receipt):
+        if self._never_began(ack):
             self._may_be_running = False
             if self._stopped:
                 self._deadline.stop()
             return False
         return True
 
-    async def _send_start(self, life: str, turn: Turn) -> Receipt | None:
+    async def _send_start(self, life: str, turn: Turn) -> Ack | None:
         epoch = self._link.epoch
         order = Start(life, turn, agent=self._dispatcher.agent, session=self._session)
-        receipt = await self._deadline.within(self._dispatcher.tell(self._worker, order))
-        if receipt:
-            self._all_published, self._asked_in_epoch = receipt.ended, epoch
-        return receipt
+        ack = await self._deadline.within(self._dispatcher.tell(self._worker, order))
+        if ack:
+            self._all_published, self._asked_in_epoch = ack.ended, epoch
+        return ack
 
-    def _never_began(self, receipt: Receipt) -> bool:
+    def _never_began(self, ack: Ack) -> bool:
         """A worker that has restarted does not know what it began in its last life."""
-        return not receipt.taken and receipt.presence.life == self._life
+        return not ack.taken and ack.presence.life == self._life
 
     def _why_it_waits(self) -> str:
         """Empty if there is nothing to tell."""
@@ -256,7 +258,7 @@ class RemoteTurn:
         outcome = "Nothing is replayed." if self._may_be_running else "This message was not run."
         raise CutShort(f"Given up, as NATS has been away for {OUTAGE_SECS:g} s. {outcome}")
 
-    def _interrupt_worker(self) -> asyncio.Task[Receipt | None]:
+    def _interrupt_worker(self) -> asyncio.Task[Ack | None]:
         """The link owns this order, so that it is still delivered after the turn has ended here."""
         if self._interruption is None:
             order = Interrupt(self._turn.id, agent=self._dispatcher.agent, session=self._session)
@@ -264,10 +266,10 @@ class RemoteTurn:
             self._interruption = self._link.tasks.spawn(delivery)
         return self._interruption
 
-    async def _limit_the_wait(self, interruption: asyncio.Task[Receipt | None]) -> None:
-        await asyncio.wait([interruption], timeout=STOP_RECEIPT_SECS)
-        receipt = interruption.result() if interruption.done() else None
-        if receipt and not self._never_began(receipt):
+    async def _limit_the_wait(self, interruption: asyncio.Task[Ack | None]) -> None:
+        await asyncio.wait([interruption], timeout=STOP_ACK_SECS)
+        ack = interruption.result() if interruption.done() else None
+        if ack and not self._never_began(ack):
             await asyncio.sleep(STOP_FINAL_SECS)
         self._deadline.stop()
 
@@ -276,6 +278,6 @@ class RemoteTurn:
         shutting_down = task is not None and task.cancelling() > 0
         try:
             if self._may_be_running and not self._interruption and not shutting_down:
-                await asyncio.wait([self._interrupt_worker()], timeout=STOP_RECEIPT_SECS)
+                await asyncio.wait([self._interrupt_worker()], timeout=STOP_ACK_SECS)
         finally:
             await self.close()

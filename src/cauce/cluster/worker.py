@@ -17,13 +17,13 @@ from cauce.cluster.hosted_turn import HostedTurn
 from cauce.cluster.link import Link, Mismatch
 from cauce.cluster.masking import StandIns, TurnMask
 from cauce.cluster.messages import (
+    Ack,
     AnyOrder,
     Diff,
     Interrupt,
     Place,
     Prepare,
     Presence,
-    Receipt,
     Release,
     Respond,
     Start,
@@ -193,15 +193,15 @@ class Worker:
     async def _reply(self, message: Msg) -> None:
         with suppress(*PASSING):  # The gateway asks again.
             try:
-                receipt = await self._obey(await self._link.unpack(message, AnyOrder))
+                ack = await self._obey(await self._link.unpack(message, AnyOrder))
             except CauceError as error:
                 log.log(logging.ERROR if isinstance(error, Mismatch) else logging.INFO, "%s", error)
-                receipt = Receipt(self._presence, error=self._policy.redact(str(error)))
-            payload, headers = await self._link.pack(receipt)
+                ack = Ack(self._presence, error=self._policy.redact(str(error)))
+            payload, headers = await self._link.pack(ack)
             await self._link.client.publish(message.reply, payload, headers=headers)
             await self._follow_load()
 
-    async def _obey(self, order: AnyOrder) -> Receipt:
+    async def _obey(self, order: AnyOrder) -> Ack:
         if (agent := self._agents.get(order.agent.casefold())) is None:
             raise CauceError(
                 f"The worker {self._name} has no agent {order.agent}. Check its config."
@@ -211,10 +211,10 @@ class Worker:
             case Place():
                 if taken := self._has_room:
                     self._reserved[order.session] = self._now() + _RESERVATION_SECS
-                return Receipt(self._presence, taken)
+                return Ack(self._presence, taken)
             case Start():
                 taken = order.turn.id in self._ended or self._start(order, agent)
-                return Receipt(self._presence, taken, self._ended.get(order.turn.id, False))
+                return Ack(self._presence, taken, self._ended.get(order.turn.id, False))
             case Respond() if held and held.turn:
                 await held.turn.answer(order.answer)
             case Interrupt():
@@ -222,22 +222,22 @@ class Worker:
                     await held.turn.stop()
                 elif order.turn not in self._ended:
                     self._stopped_early.append(order.turn)
-                return Receipt(self._presence, order.turn in self._ended)
+                return Ack(self._presence, order.turn in self._ended)
             case Prepare() if not (self._draining or (held and held.turn)):
                 held = self._hold(order.session, agent, fresh=False)
                 await held.session.prepare(order.state)
             case Diff():
-                changes = await agent.changes(order.state, order.since)
+                changes = await agent.changes(order.state, order.since, order.path)
                 file = FileSent("changes.diff", changes.patch)
                 patch = await self._policy.file(file, asyncio.to_thread)
                 summary = self._policy.redact(changes.summary)
-                return Receipt(self._presence, changes=Changes(summary, patch.data, patch.altered))
+                return Ack(self._presence, changes=Changes(summary, patch.data, patch.altered))
             case Release() if not (held and held.turn):
                 if held:
                     del self._held[order.session]
                     await held.session.close()
-                return Receipt(self._presence, branches=await agent.release(order.state))
-        return Receipt(self._presence)
+                return Ack(self._presence, branches=await agent.release(order.state))
+        return Ack(self._presence)
 
     def _start(self, order: Start, agent: Host) -> bool:
         if order.life != self._life or self._draining or not self._leased:

@@ -13,6 +13,7 @@ import msgspec
 
 from cauce.core.errors import ChannelError
 from cauce.core.settings import ChannelSettings, StreamMode
+from cauce.core.work import Seen
 
 Cleared = NewType("Cleared", str)
 """Markdown that has passed the output policy. Only `cauce.output` makes one."""
@@ -65,6 +66,8 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """
     origin: str = ""
     """What submitted it, if no person did. It is then neither a command nor an answer."""
+    seen: Seen | None = None
+    """Set by the gateway, for a command that came by a button of a receipt."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +105,10 @@ class Post:
 
 @dataclass(frozen=True)
 class Choice:
-    """One way to answer a prompt."""
+    """One way to answer a prompt, or a command under a receipt."""
 
     key: str
-    """What a person types to pick it."""
+    """What a person types to pick it. That of a command begins with a slash."""
     label: Cleared
     emoji: str = ""
     """The reaction that picks it, where there are no buttons."""
@@ -137,7 +140,7 @@ class Inbox(Protocol):
         """Store a message, or refuse its sender. Only then may the channel acknowledge it."""
 
     async def press(self, press: Press) -> bool:
-        """Returns whether it answered a prompt that was still open."""
+        """Returns whether it was taken: by a prompt that was still open, or by a receipt."""
 
     def stirring(self, address: Address, sender: str) -> None:
         """The person is typing."""

@@ -15,6 +15,7 @@ from cauce.core.messages import (
     Tagged,
     ToolCall,
 )
+from cauce.core.work import Seen
 
 FinishReason = Literal[
     "stop", "tool_calls", "max_turns", "max_tokens", "timeout", "cancelled", "error"
@@ -71,6 +72,16 @@ class Notice(Tagged, frozen=True, tag="notice"):
     """A line from cauce, not from the model, that the reader should see."""
 
     text: str
+
+
+class Receipt(Notice, frozen=True, tag="receipt"):
+    """What cauce has measured of the work. A room gets it last, in a message of its own."""
+
+    output: str = ""
+    """Of a check that failed. Its end is shown, once it is masked."""
+    commands: tuple[str, ...] = ()
+    """Those that are offered as buttons, without their slash."""
+    seen: Seen | None = None
 
 
 class Final(Tagged, frozen=True, tag="final"):
@@ -163,5 +174,5 @@ StreamEvent = (
 
 Request = ApprovalRequest | Question
 
-SessionEvent = StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint
+SessionEvent = StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint | Receipt
 """A session runs every tool itself, so it reports them as pre-executed and sends no `ToolCall`."""

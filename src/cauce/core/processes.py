@@ -79,8 +79,9 @@ class Launcher(Protocol):
         merge_stderr: bool = False,
         tether: bool = True,
         sweep: bool = False,
+        stdin: bytes = b"",
     ) -> Completed:
-        """Run `argv` to its end with no input, keeping the last `max_output` bytes of each stream.
+        """Run `argv` to its end, keeping the last `max_output` bytes of each stream.
 
         It is ended if it times out or is cancelled, and with `tether` if this process is killed.
         """

@@ -13,6 +13,7 @@ from cauce.core.events import SessionEvent
 from cauce.core.grants import Grant
 from cauce.core.messages import Message
 from cauce.core.settings import BudgetSettings
+from cauce.core.work import Errand
 
 NOBODY = "Nobody is there to ask, so the answer is no."
 
@@ -59,6 +60,8 @@ class Turn(msgspec.Struct, frozen=True):
     """The turn was begun before a restart. Its events are wanted again, from the first."""
     lasting_grants: list[Grant] = msgspec.field(default_factory=list)
     """What people have allowed this agent in every conversation."""
+    errand: Errand | None = None
+    """Carry this out, and ask no model. A provider's session is never given one."""
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -122,7 +125,8 @@ class Host(Protocol):
     def elsewhere(self, state: Mapping[str, str]) -> str | None:
         """The folder in which the conversation began, if the agent no longer works there."""
 
-    async def changes(self, state: Mapping[str, str], since: float) -> Changes: ...
+    async def changes(self, state: Mapping[str, str], since: float, path: str = "") -> Changes:
+        """With a `path`, only those of that file or folder."""
 
     async def release(self, state: Mapping[str, str]) -> list[str]:
         """Tidy up after a conversation. Returns the branches that hold its work."""

@@ -77,6 +77,20 @@ class SandboxSettings(Settings, frozen=True, kw_only=True):
     ] = 512
 
 
+class CheckSettings(Settings, frozen=True, kw_only=True):
+    """An agent's `check` section: the command that says whether its work is sound."""
+
+    command: Annotated[str, doc("A bash command. It passes if it exits with 0.")]
+    timeout: Annotated[Duration, doc("After this long it has failed.")] = 600.0
+    retries: Annotated[
+        Annotated[int, Meta(ge=0, le=10)], doc("How often a failure goes back to the agent.")
+    ] = 0
+
+    def __post_init__(self) -> None:
+        if not self.command.strip():
+            raise ConfigError("the command is empty. Write one, or remove `check`.")
+
+
 class McpServerSettings(Settings, frozen=True, kw_only=True):
     """An entry of `mcp_servers`: a program to start, or an address to call."""
 
@@ -146,6 +160,9 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     sandbox: Annotated[
         bool | SandboxSettings, doc("Confine the agent: `true`, or the keys below.")
     ] = False
+    check: Annotated[
+        str | CheckSettings | None, doc("Run after each change: a command, or the keys below.")
+    ] = None
     allowed_tools: Annotated[list[str] | None, doc("Tools that run unasked.")] = None
     ask_tools: Annotated[list[str] | None, doc("Tools that ask a person first.")] = None
     max_turns: Annotated[Count | None, doc("Model calls per message. Default: no cap.")] = None
@@ -190,6 +207,12 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
         return SandboxSettings() if self.sandbox else None
 
     @property
+    def check_settings(self) -> CheckSettings | None:
+        if isinstance(self.check, str):
+            return CheckSettings(command=self.check)
+        return self.check
+
+    @property
     def key_variable(self) -> str | None:
         """One vendor's key never goes to another, as it would if only `model` was changed."""
         own = VENDOR_KEYS.get(self.vendor)
@@ -202,6 +225,8 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
         return {self.key_variable} if self.key_variable else set()
 
     def __post_init__(self) -> None:
+        if isinstance(self.check, str) and not self.check.strip():
+            raise ConfigError("the command is empty. Write one, or remove the line.", ("check",))
         for name in self.mcp_servers:
             if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", name) or name == "cauce":
                 raise ConfigError("name it with letters, digits and `-`.", ("mcp_servers", name))
@@ -226,7 +251,7 @@ class ChannelSettings(Settings, frozen=True, kw_only=True):
         msgspec.field(default_factory=list)
     )
     approvers: Annotated[
-        list[str] | None, doc("Ids of those who may approve a tool. Default: `allow_from`.")
+        list[str] | None, doc("Ids of those who may approve or merge. Default: `allow_from`.")
     ] = None
     approval_timeout_secs: Annotated[Duration, doc("Silence for this long denies.")] = 3600.0
     draft_update_interval_ms: EditInterval = 1000
@@ -241,6 +266,10 @@ class ChannelSettings(Settings, frozen=True, kw_only=True):
     max_message_chars: Annotated[Count, doc("In one incoming message.")] = 200_000
     max_messages_per_minute: Annotated[Count, doc("From one sender.")] = 120
     max_concurrent_turns: Annotated[Count, doc("On this channel. Further turns wait.")] = 1000
+
+    def is_approver(self, sender: str) -> bool:
+        listed = self.allow_from if self.approvers is None else self.approvers
+        return sender.casefold() in {each.strip().casefold() for each in listed}
 
     def check_ids(self, pattern: str, expected: str) -> None:
         """A name in place of an id would admit nobody, in silence."""

@@ -5,12 +5,13 @@ its type. The names are part of the store's format, and an empty value counts as
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Generic, Self, TypeVar
 
 import msgspec
 
 from cauce.core.grants import Grant
+from cauce.core.work import Errand, TurnSnapshots
 
 T = TypeVar("T")
 
@@ -74,9 +75,23 @@ SUMMARY_THROUGH = TextKey("summary_through")
 GRANTS = ListKey("grants", list[Grant])
 LEARNT = ListKey("learnt", list[str])
 """The secret values that its tools have shown."""
+SNAPSHOTS = ListKey("snapshots", list[TurnSnapshots])
+"""Of its latest turns that used a tool."""
+UNDONE = ListKey("undone", list[str])
+"""The turns that were taken back. They stay in the store, and are no part of the history."""
+CLOSED_THROUGH = TextKey("closed_through")
+"""The last turn whose work was merged or discarded."""
+BASE_BROUGHT_IN = TextKey("base_brought_in")
+"""The latest commit of the base that its folder was given."""
+PUSHED = TextKey("pushed")
+"""The commit that `/pr` last pushed."""
+ERRAND = ListKey("errand", list[Errand])
+"""That of its latest turn without a message. Empty if that turn was a compaction."""
+ERRAND_REPORT = TextKey("errand_report")
+"""The id of the last errand that changed something for good, a space, and what it reported."""
 
-PORTABLE = {key.name for key in (MODEL, UNTOLD, SUMMARY, SUMMARY_THROUGH)}
-PORTABLE |= {GRANTS.name, LEARNT.name}
+PORTABLE = {key.name for key in (MODEL, UNTOLD, SUMMARY, SUMMARY_THROUGH, CLOSED_THROUGH)}
+PORTABLE |= {GRANTS.name, LEARNT.name, UNDONE.name, ERRAND.name}
 """The entries that still hold on another machine."""
 
 
@@ -88,13 +103,20 @@ class WorktreeRecord:
     base: str = ""
     """The commit that the branch began at."""
     repository: str = ""
+    base_ref: str = ""
+    """The full name that the base had when the conversation began. A commit, if it had none."""
 
     @classmethod
     def read(cls, state: State) -> Self:
         return cls(*(state.get(name, "") for name in _WORKTREE_NAMES))
 
     def entries(self) -> dict[str, str]:
-        return dict(zip(_WORKTREE_NAMES, (self.branch, self.base, self.repository), strict=True))
+        return dict(zip(_WORKTREE_NAMES, astuple(self), strict=True))
 
 
-_WORKTREE_NAMES = ("worktree_branch", "worktree_base", WORKTREE_REPOSITORY.name)
+_WORKTREE_NAMES = (
+    "worktree_branch",
+    "worktree_base",
+    WORKTREE_REPOSITORY.name,
+    "worktree_base_ref",
+)

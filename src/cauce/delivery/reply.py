@@ -8,20 +8,24 @@ conversation.
 import asyncio
 import uuid
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from cauce.core.channel import Address
+from msgspec.structs import replace
+
+from cauce.core.channel import Address, Choice
 from cauce.core.errors import ChannelError, RateLimited
-from cauce.core.events import FileSent, Notice, Request, SessionEvent, TextDelta, Usage
+from cauce.core.events import FileSent, Notice, Receipt, Request, SessionEvent, TextDelta, Usage
+from cauce.core.work import Seen
 from cauce.delivery.outbox import Delivery, Outbox
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.output import wording
 from cauce.output.gate import Gate, Unit
 from cauce.output.policy import OutputPolicy, Withheld
+from cauce.output.prompts import receipt_choices
 from cauce.output.shown import Shown
 from cauce.output.transcript import Page, Transcript, prompt_pages
 from cauce.process.deadline import Deadline, TurnInterrupted
@@ -33,6 +37,9 @@ UPLOAD_TRIES = 8
 _TYPING_AFTER_SECS = 0.1
 _LOOK_AGAIN_SECS = 0.05
 _JITTER_SECS = 0.02  # So that two edits do not arrive closer together than they left.
+
+OnReceipt = Callable[[str, Seen, Sequence[Choice]], Awaitable[None]]
+"""Is given the id of a receipt's message, what it is about, and its buttons."""
 
 
 class SentFile(NamedTuple):
@@ -54,8 +61,13 @@ class Reply:
         outbox: Outbox | None = None,
         stored: Sequence[bytes] = (),
         streams: bool = True,
+        on_receipt: OnReceipt | None = None,
     ) -> None:
-        """`stored` is the outbox of an earlier try. `streams` is false if the model cannot."""
+        """`stored` is the outbox of an earlier try. `streams` is false if the model cannot.
+
+        Without `on_receipt` nobody would take a press, so a receipt gets no buttons.
+        """
+        self._on_receipt = on_receipt
         self.channel = channel = limited.channel
         self._limited = limited
         self._policy = policy = paced(policy)
@@ -144,12 +156,14 @@ class Reply:
             elif not isinstance(event, Usage):
                 self._news.set()
 
-    async def seal(self) -> list[Page]:
-        """The whole reply. It waits for no platform."""
+    async def seal(self, receipt: Receipt | None = None) -> list[Page]:
+        """The whole reply, and then the receipt. It waits for no platform."""
         async with self._composing:
             await self._settle()
             took = self._now() - self._began
-            if took > LONG_TURN_SECS and self.channel.remote and self._delivery.is_editing:
+            if receipt and (pages := await self._receipt_pages(receipt)):
+                self._above += pages
+            elif took > LONG_TURN_SECS and self.channel.remote and self._delivery.is_editing:
                 await self._append(f"✅ Finished after {wording.duration(took)}.")
             self._sealed = True
             return self._above
@@ -160,6 +174,8 @@ class Reply:
             self._above, self._sealed = pages, True
         async with self._writing:
             await self._delivery.show(list(self._above), self._sealed)
+        if self._sealed and self._above:
+            await self._open_buttons(len(self._above) - 1)
 
     async def keep_stored(self, note: str, everything: bool) -> None:
         """Go on below an earlier process's messages: all, or those up to its last prompt."""
@@ -244,6 +260,26 @@ class Reply:
     def abandon_uploads(self) -> None:
         """The one that is under way, and any that follow."""
         self._uploads.stop()
+
+    async def _receipt_pages(self, receipt: Receipt) -> list[Page]:
+        """Empty if the hook cancels it."""
+        word = partial(wording.receipt, receipt, self.redact_data)
+        text = await self._pacer.run(len(receipt.output), word)
+        choices = receipt_choices(receipt.commands) if self._on_receipt else ()
+        if choices:
+            text += "\n\n" + " · ".join(f"{each.emoji} `{each.key}`" for each in choices)
+        if not (cleared := await self._policy.line(text)).strip():
+            return []
+        *earlier, last = await prompt_pages(cleared, choices, 0, self._fits, self._pacer)
+        return [*earlier, replace(last, seen=receipt.seen if choices else None)]
+
+    async def _open_buttons(self, place: int) -> None:
+        """Those of a receipt, if that page is one."""
+        seen = self._above[place].seen
+        if seen and self._on_receipt and (message_id := self._delivery.id_of(place)):
+            self._delivery.prompt_landed()
+            await self._on_receipt(message_id, seen, self._above[place].choices)
+            await self.offer(place, message_id)
 
     async def _abandon(self) -> None:
         """End the work on a long text, so that no task outlives a cancelled turn."""

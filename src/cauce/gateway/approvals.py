@@ -52,9 +52,7 @@ class Approvals:
         self._reply = reply
         self._conversation = conversation
         self._turn = turn
-        self._settings = settings = reply.channel.settings
-        listed = settings.allow_from if settings.approvers is None else settings.approvers
-        self._approvers = {each.strip().casefold() for each in listed}
+        self._settings = reply.channel.settings
         self._requests: dict[str, Request] = {}
         self._arrived = asyncio.Event()
         self._landed = asyncio.Event()
@@ -159,9 +157,10 @@ class Approvals:
         return arrived_later and message.sent_at >= shown_at
 
     async def _open_to(self, sender: str) -> _Prompt | None:
-        if sender.casefold() not in self._approvers:
+        if not self._settings.is_approver(sender):
             return None
-        if self._reply.is_asking:  # An answer can overtake the platform's receipt.
+        if self._reply.is_asking and not self._ended:
+            # An answer can overtake the platform's receipt.
             await is_set_within(self._landed, _LANDING_SECS)
         return self._prompt if self.waiting else None
 

@@ -10,6 +10,7 @@ from cauce.core.events import (
     Final,
     Notice,
     Question,
+    Receipt,
     RequestWithdrawn,
     SessionEvent,
     TextDelta,
@@ -45,6 +46,7 @@ class RoomAudience:
         self._store_pages = store_pages
         self._tasks: list[asyncio.Task[None]] = []
         self._has_notice = False
+        self._receipt: Receipt | None = None
         self._start_reply()
         record.shown_before_restart = self.shown
 
@@ -72,6 +74,8 @@ class RoomAudience:
             self.approvals.withdraw(event.id)
         elif isinstance(event, FileSent):
             self._files.put_nowait(event)
+        elif isinstance(event, Receipt):
+            self._receipt, self._has_notice = event, True
         else:
             self._has_notice = self._has_notice or isinstance(event, Notice)
             self.reply.add(event)
@@ -87,7 +91,7 @@ class RoomAudience:
         self.reply.add(final)
         if final.finish_reason == "stop" and not final.record and not self._has_notice:
             self.reply.add(Notice("The model gave an empty answer."))
-        pages = await self.reply.seal()
+        pages = await self.reply.seal(self._receipt)
         return self._store_pages(pages) if self._store_pages else None
 
     async def break_off(self, cause: str) -> str:

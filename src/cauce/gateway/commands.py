@@ -7,16 +7,13 @@ the manual are all made from that table.
 import re
 import shlex
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Protocol
 
-from cauce.core.channel import Address, Incoming, MenuEntry
-from cauce.core.events import FileSent
+from cauce.core.channel import Incoming, MenuEntry
 from cauce.core.messages import Message
 from cauce.core.state import MODEL, OPEN_WITH, SANDBOX_HOME, WORKDIR, WORKER, WorktreeRecord
+from cauce.gateway import work_commands
 from cauce.gateway.context import ChannelContext
-from cauce.gateway.conversation import Conversation
+from cauce.gateway.invocation import Command, Invocation, RoomView, StartTurn
 from cauce.output import wording
 from cauce.output.fences import code_block, code_span, literal
 from cauce.store.accounts import Accounts
@@ -25,61 +22,6 @@ from cauce.store.conversations import Conversations, Listed
 _COMMAND = re.compile(r"[/!]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _LISTED = 15
 _TITLE_CHARS = 60
-_SUMMARY_LINES = 40
-
-
-class RoomView(Protocol):
-    """A room, as its commands and its responders see it."""
-
-    context: ChannelContext
-    address: Address
-
-    @property
-    def activity(self) -> str: ...
-
-    def remark(self, text: str) -> None: ...
-
-    async def conversation(self) -> Conversation: ...
-
-    async def end_conversation(self) -> list[str]: ...
-
-
-@dataclass(frozen=True)
-class Invocation:
-    """One use of a command."""
-
-    room: RoomView
-    argument: str
-    again: bool
-    """It began a turn before a restart, so all that comes before the turn is done."""
-
-
-@dataclass(frozen=True)
-class StartTurn:
-    """A command's answer that is a turn: for a text as if it were typed, or a ready message."""
-
-    message: str | Message
-
-
-@dataclass(frozen=True)
-class Report:
-    """A command's answer that shows the agent's work, and so may hold its secrets."""
-
-    text: str
-    file: FileSent | None = None
-
-
-@dataclass(frozen=True)
-class Command:
-    """A row of `COMMANDS`. A handler that returns text has answered, in Markdown."""
-
-    name: str
-    help: str
-    handler: Callable[[Invocation], Awaitable[str | Report | StartTurn]]
-    waits: bool = True
-    """False if it changes nothing, and so need not wait for the running turn."""
-    argument: str = ""
-    """What may follow its name."""
 
 
 def read_command(message: Incoming) -> tuple[Command | None, str]:
@@ -191,20 +133,6 @@ async def _compact(call: Invocation) -> StartTurn:
     return StartTurn(Message("user", ""))
 
 
-async def _diff(call: Invocation) -> Report:
-    conversation = await call.room.conversation()
-    changes = await conversation.agent.changes(conversation.state, conversation.created)
-    if not changes.summary:
-        return Report("This conversation has changed nothing.")
-    lines = changes.summary.splitlines()
-    if len(lines) > _SUMMARY_LINES:
-        lines = [*lines[: _SUMMARY_LINES - 2], " …", lines[-1]]
-    summary = code_block("\n".join(lines))
-    if not changes.patch:
-        return Report(f"This conversation has changed nothing that can be shown.\n\n{summary}")
-    return Report(summary, FileSent("changes.diff", changes.patch, altered=changes.altered))
-
-
 async def _sessions(call: Invocation) -> str:
     lines = []
     for number, each in enumerate((await _known(call.room))[:_LISTED], 1):
@@ -270,7 +198,26 @@ COMMANDS = {
         ),
         Command("retry", "Send the last message again", _retry),
         Command("compact", "Summarise the conversation to make room", _compact),
-        Command("diff", "Show what this conversation has changed", _diff, waits=False),
+        Command(
+            "diff",
+            "Show what this conversation has changed",
+            work_commands.diff,
+            waits=False,
+            argument="One file or folder",
+        ),
+        Command("check", "Run the check", work_commands.check, for_approvers=True),
+        Command("undo", "Take back the last turn", work_commands.undo, for_approvers=True),
+        Command(
+            "merge",
+            "Check the work, and merge it into the base",
+            work_commands.merge,
+            argument="resolve, to hand a conflict to the agent",
+            for_approvers=True,
+        ),
+        Command(
+            "pr", "Push the work, and open a pull request", work_commands.pr, for_approvers=True
+        ),
+        Command("discard", "Drop the work", work_commands.discard, for_approvers=True),
         Command("sessions", "List earlier conversations", _sessions, waits=False),
         Command("resume", "Return to an earlier conversation", _resume, argument="Its number"),
     )

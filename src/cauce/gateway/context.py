@@ -10,6 +10,7 @@ from cauce.core.session import Host
 from cauce.core.settings import ChannelSettings
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
+from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
 from cauce.output.policy import OutputPolicy
 from cauce.store.database import Database
@@ -27,6 +28,7 @@ class ChannelContext:
     inbox: StoredInbox
     turn_slots: asyncio.Semaphore
     """One for each turn that may run at once."""
+    buttons: ReceiptButtons
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
 
@@ -53,7 +55,8 @@ class ChannelContext:
             policy = policy.knowing(conversation.learnt)
             streams = self.agent.streams(conversation.model)
         outbox = partial(self._save_slot, job) if job and channel.durable else None
-        return Reply(self.limited, policy, address, outbox, job.slots if job else (), streams)
+        stored, on_receipt = job.slots if job else (), partial(self.buttons.add, address)
+        return Reply(self.limited, policy, address, outbox, stored, streams, on_receipt)
 
     async def _save_slot(self, job: Job, place: int, slot: bytes | None) -> None:
         """The job keeps a copy, from which a reply that broke off is taken up."""

@@ -12,11 +12,11 @@ from cauce.core.events import ApprovalRequest, Final, Request
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
 from cauce.core.session import Host, PastTurn
-from cauce.core.state import GRANTS, LEARNT, MODEL, UNTOLD, State
+from cauce.core.state import GRANTS, LEARNT, MODEL, UNDONE, UNTOLD, State
 from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
 from cauce.store.conversations import Conversations, StoredConversation, StoredTurn
-from cauce.store.database import Database
+from cauce.store.database import Change, Database
 from cauce.store.grants import LastingGrants
 from cauce.threads import on_daemon_thread
 
@@ -36,6 +36,7 @@ class Conversation:
         self.created = stored.created
         self.learnt = learnt_in(stored.state, turns)
         self.history = [past_turn(turn.id, turn.message, turn.outcome) for turn in turns]
+        self._drop_undone(stored.state)
         self.last_message = next((t.message for t in reversed(turns) if t.message.content), None)
         self.unended = {turn.id: turn for turn in turns if turn.final is None}
         """The turns that an earlier process left without an end."""
@@ -63,6 +64,7 @@ class Conversation:
 
     async def remember(self, entries: State) -> None:
         self._stored.state |= entries
+        self._drop_undone(entries)
         await self._store.save_state(self._stored)
 
     async def tell_model(self, note: str) -> None:
@@ -82,10 +84,10 @@ class Conversation:
         self._drop(turn_id)
         self.history.append(past_turn(turn_id, message, final))
 
-    async def forget_turn(self, turn_id: str) -> None:
-        """So that it can be run again."""
+    async def forget_turn(self, turn_id: str, also: Change | None = None) -> None:
+        """So that it can be run again, or because it was only an errand."""
         self._drop(turn_id)
-        await self._store.forget_turn(turn_id)
+        await self._store.forget_turn(turn_id, also)
 
     async def has_granted(self, request: Request) -> bool:
         if not isinstance(request, ApprovalRequest) or not request.grants:
@@ -130,6 +132,10 @@ class Conversation:
             pass  # The turn itself will say what is wrong.
         except Exception:
             log.exception("a session could not be prepared")
+
+    def _drop_undone(self, state: State) -> None:
+        if undone := set(UNDONE.read(state)):
+            self.history = [past for past in self.history if past.id not in undone]
 
     def _drop(self, turn_id: str) -> None:
         if self.unended.pop(turn_id, None):

@@ -12,9 +12,11 @@ from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
 from cauce.core.monitor import Monitor
 from cauce.core.session import Host
 from cauce.delivery.rate_limits import FIRST_RETRY_SECS, LONGEST_RETRY_SECS, RateLimitedChannel
+from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.commands import MENU, read_command
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.room import Room
+from cauce.gateway.turn import TurnState
 from cauce.output.policy import OutputPolicy
 from cauce.store.channel_values import ChannelValues
 from cauce.store.conversations import Conversations
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _AFTER_REFUSAL_SECS = 120.0  # Discord resets a token that logs in 1,000 times in a day.
 _CLOSING_SECS = 5.0
+_LANDING_SECS = 2.0
 _SHUTTING_DOWN = "Interrupted, because cauce is shutting down. Say “continue” once it is back."
 
 
@@ -48,10 +51,9 @@ class Gateway:
         self._settings = settings = channel.settings
         turn_slots = asyncio.Semaphore(settings.max_concurrent_turns)
         inbox = StoredInbox(db, channel.name)
-        self._context = ChannelContext(
-            agent, RateLimitedChannel(channel, monitor), policy, db, inbox, turn_slots
-        )
         self._values = ChannelValues(db, channel.name)
+        limited, buttons = RateLimitedChannel(channel, monitor), ReceiptButtons(self._values)
+        self._context = ChannelContext(agent, limited, policy, db, inbox, turn_slots, buttons)
         self._allowed = {sender.strip().casefold() for sender in settings.allow_from}
         self._sent: defaultdict[str, deque[float]] = defaultdict(deque)
         self._rooms: dict[Address, Room] = {}
@@ -148,10 +150,20 @@ class Gateway:
         return job is not None
 
     async def press(self, press: Press) -> bool:
-        for room in [each for each in self._rooms.values() if each.address.room == press.room]:
+        rooms = [each for each in self._rooms.values() if each.address.room == press.room]
+        for room in rooms:
             if room.approvals and await room.approvals.press(press):
                 return True
-        return False
+        if not (self.admits(press.sender) or self._settings.is_approver(press.sender)):
+            return False
+        message = await self._context.buttons.command_of(press)
+        if message is None and any(map(_is_delivering, rooms)):
+            # A press can overtake the platform's answer that gives the receipt its id.
+            await ends_within(lambda: any(map(_is_delivering, rooms)), _LANDING_SECS)
+            message = await self._context.buttons.command_of(press)
+        if message and (job := await self._store(message)):
+            await self._room(message.address).accept(job)
+        return message is not None
 
     def stirring(self, address: Address, sender: str) -> None:
         if self.admits(sender) and not self._context.closing:
@@ -273,6 +285,10 @@ class Gateway:
 
     async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
         return await ends_within(lambda: any(map(active, self._rooms.values())), seconds)
+
+
+def _is_delivering(room: Room) -> bool:
+    return room.turn is not None and room.turn.state is TurnState.DELIVERING
 
 
 def _has_acted(room: Room) -> bool:

@@ -21,7 +21,8 @@ from cauce.core.events import (
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Progress, Step
 from cauce.core.session import File, Turn
-from cauce.core.state import FALLBACK_MODEL, MAY_HAVE_ACTED
+from cauce.core.state import ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED
+from cauce.core.work import Errand
 from cauce.gateway.answers import Verdict
 from cauce.gateway.conversation import Conversation
 from cauce.output.learnt import MAX_VALUES
@@ -80,16 +81,19 @@ class TurnRecord:
         title: str = "",
         files: Sequence[File] = (),
         also: Callable[[str], Change] | None = None,
+        errand: Errand | None = None,
     ) -> Self:
-        """Store a new turn. A message with no content asks for compaction.
+        """Store a new turn. A message with no content asks for the `errand`, or for compaction.
 
         `also` is given the turn's id, and returns what must be stored together with it.
         """
-        compact = not message.content
-        if not compact:
+        compact = not message.content and not errand
+        if message.content:
             message = await conversation.take_message(message)
+        else:
+            await conversation.remember(ERRAND.entry([errand] if errand else []))
         history, state = list(conversation.history), dict(conversation.state)
-        turn = Turn(uuid.uuid4().hex, message, history, state, compact, list(files))
+        turn = Turn(uuid.uuid4().hex, message, history, state, compact, list(files), errand=errand)
         change = also(turn.id) if also else None
         await Conversations(conversation.db).begin_turn(
             conversation.id, turn.id, conversation.model, message, title or message.text, change
@@ -100,10 +104,10 @@ class TurnRecord:
     async def reopen(cls, conversation: Conversation, stored: StoredTurn) -> Self:
         """The record of a turn that an earlier process began."""
         history = [past for past in conversation.history if past.id != stored.id]
-        compact = not stored.message.content
-        turn = Turn(
-            stored.id, stored.message, history, dict(conversation.state), compact, rejoin=True
-        )
+        turn = Turn(stored.id, stored.message, history, dict(conversation.state), rejoin=True)
+        if not stored.message.content:
+            errand = next(iter(ERRAND.read(conversation.state)), None)
+            turn = replace(turn, errand=errand, compact=errand is None)
         model, spent = await Accounts(conversation.db).spent_on(conversation.id, stored.id)
         return cls(conversation, turn, model or stored.model, Progress(stored.steps, spent))
 
@@ -165,9 +169,12 @@ class TurnRecord:
         """Only the first end that is stored counts."""
         if self.ended:
             return
-        await self._store.end_turn(self.turn.id, self._model, final, also)
+        if self.turn.errand:  # It is no part of what the person and the model have said.
+            await self.conversation.forget_turn(self.turn.id, also)
+        else:
+            await self._store.end_turn(self.turn.id, self._model, final, also)
+            self.conversation.add_to_history(self.turn.id, self.turn.message, final)
         self.ended = True
-        self.conversation.add_to_history(self.turn.id, self.turn.message, final)
 
     async def turn_to_run(self) -> Turn:
         """The turn, with what is left of the budgets, and what its agent is allowed for good."""
@@ -182,6 +189,8 @@ class TurnRecord:
 
     async def over_budget(self) -> str | None:
         """Why the turn may spend no more, if it may not."""
+        if self.turn.errand:
+            return None  # It asks no model.
         budget = self._agent.budget
         per_turn, per_day = budget.per_turn_usd, budget.per_day_usd
         if per_day and await self._spent_today() >= per_day:

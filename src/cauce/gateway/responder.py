@@ -11,12 +11,16 @@ import msgspec
 
 from cauce.core.events import Notice
 from cauce.core.messages import Message
+from cauce.core.state import ERRAND_REPORT
+from cauce.core.work import Errand
 from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.audience import INTERRUPTED, RoomAudience
-from cauce.gateway.commands import Command, Invocation, Report, RoomView, StartTurn, read_command
+from cauce.gateway.buttons import is_outdated
+from cauce.gateway.commands import read_command
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.intake import Intake, take_in
+from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartTurn
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, Facts, TurnRow, next_action
 from cauce.gateway.turn import ActiveTurn, explain
@@ -147,28 +151,53 @@ class Responder:
             await self._run_turn(self._job.message.text)
 
     async def _run_command(self, command: Command) -> None:
+        message = self._job.message
+        if instead := await self._instead_of(command):
+            await self._say(instead, self._reply(await self._room.conversation()))
+            return
         if command.waits:
             await self.turn.wait_for_store()
             if self._context.db.failure:
                 raise TurnInterrupted("cancelled")
-        call = Invocation(self._room, self._argument, again=self._job.turn is not None)
+        call = Invocation(self._room, self._argument, self._job.turn is not None, message.seen)
         match await command.handler(call):
-            case StartTurn(message):
-                await self._run_turn(message)
+            case StartTurn(text):
+                await self._run_turn(text)
+            case Errand() as errand:
+                await self._run_turn(Message("user", ""), errand)
             case Report() as report:
                 await self._show_report(command, report)
             case str(text):
                 await self._say(text)
 
-    async def _run_turn(self, message: str | Message) -> None:
+    async def _instead_of(self, command: Command) -> str:
+        """What to say if the command must not be carried out. Empty if it may."""
+        message = self._job.message
+        if command.for_approvers and not self._context.settings.is_approver(message.sender):
+            return f"Only an approver may use `/{command.name}`."
+        if not (message.seen or self._job.turn):
+            return ""
+        conversation = await self._room.conversation()
+        errand, _, report = ERRAND_REPORT.read(conversation.state).partition(" ")
+        if errand == self._job.turn:  # It was done, and a restart came before the report.
+            return report
+        if message.seen and is_outdated(message.seen, conversation, command.name):
+            return (
+                "That button is on an older receipt, so nothing was done. "
+                f"`/{command.name}` acts on the work as it is now."
+            )
+        return ""
+
+    async def _run_turn(self, message: str | Message, errand: Errand | None = None) -> None:
         async with self._turn_slot():
             intake = await self._take_in(message)
             record = await TurnRecord.begin(
                 await self._room.conversation(),
                 intake.message,
-                self._job.message.text,
+                "" if errand else self._job.message.text,
                 intake.files,
                 also=partial(self._context.inbox.starting, self._job),
+                errand=errand,
             )
             audience = self._audience_of(record)
             for problem in intake.problems:
@@ -178,6 +207,9 @@ class Responder:
     async def _follow(self, record: TurnRecord, audience: RoomAudience) -> None:
         final = await self.turn.run(record, audience)
         ending = final.error or final.finish_reason
+        if errand := record.turn.errand:
+            log.info("/%s by %s ended: %s", errand.kind, self._job.message.sender, ending)
+            return
         log.info("turn ended: %s, %s", ending, wording.spend(final.usage))
         context = self._context
         context.monitor.turn_ended(context.agent.name, final.finish_reason, final.usage)

@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from typing import Literal
 
 from cauce.core.channel import Cleared
-from cauce.core.events import Final, Notice, Retract, SessionEvent, TextDelta
+from cauce.core.events import Final, Notice, Receipt, Retract, SessionEvent, TextDelta
 from cauce.core.hook import Kind
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.output import wording
@@ -97,6 +97,9 @@ class Gate:
             case PreExecutedToolResult() if self._steps:
                 await self._narration.end(more_may_follow=True)
                 await self._status(await self._describe(wording.step, event), "tool")
+            case Receipt():
+                await self._narration.end(more_may_follow=True)
+                await self._status(await self._describe(wording.receipt, event), "notice")
             case Notice():
                 await self._narration.end(more_may_follow=True)
                 await self._status(event.text, "notice")
@@ -109,9 +112,7 @@ class Gate:
                 if self._steps and event.usage.input:
                     await self._status(code_block(wording.spend(event.usage), "usage"), "notice")
 
-    async def _describe(
-        self, describe: Callable[..., str], event: PreExecutedToolCall | PreExecutedToolResult
-    ) -> str:
+    async def _describe(self, describe: Callable[..., str], event: SessionEvent) -> str:
         """A tool's arguments and its result are masked whole, and may be megabytes long."""
         work = partial(describe, event, self._policy.redact_data)
         return await self._pacer.run(size_of(event), work)

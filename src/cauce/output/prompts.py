@@ -1,13 +1,32 @@
 """A request for a person's word, as Markdown. What is to be allowed is shown whole."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from cauce.core.channel import Choice, Cleared
 from cauce.core.events import ApprovalRequest, Question, Request
 from cauce.output.fences import code_block, code_span, literal
 from cauce.output.prompt_masks import safe_masks, spelt_out
 from cauce.output.scanner import MASK, Scanner, masked
 
 YES, ALWAYS, FOREVER, NO = "yes", "always", "forever", "no"
+
+RECEIPT_BUTTONS = {
+    "diff": ("📄", "Diff"),
+    "merge": ("🔀", "Merge"),
+    "pr": ("📤", "Pull request"),
+    "undo": ("↩️", "Undo"),
+    "merge resolve": ("🛠️", "Have the agent resolve it"),
+}
+"""The emoji and the label of each command that a receipt may offer."""
+
+
+def receipt_choices(commands: Sequence[str]) -> tuple[Choice, ...]:
+    buttons = {command: RECEIPT_BUTTONS[command] for command in commands}
+    return tuple(
+        Choice(f"/{command}", Cleared(label), emoji) for command, (emoji, label) in buttons.items()
+    )
 
 
 def approval_text(request: ApprovalRequest, scanner: Scanner | None) -> str:

@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from cauce.core.channel import Choice, Cleared
+from cauce.core.work import Seen
 from cauce.output.fences import Paragraphs, closing, open_fence
 from cauce.output.pacing import Pacer, slices
 from cauce.output.shown import Shown, Status, Unsaid, Words
@@ -31,6 +32,8 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
     choices: tuple[Choice, ...] = ()
     through: int = 0
     """For a prompt: the last event of the turn that the pages above it show."""
+    seen: Seen | None = None
+    """For a receipt: the work that its choices act on."""
 
     @property
     def unclosed(self) -> Cleared:

@@ -3,11 +3,11 @@
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cauce.core.channel import ClearedFile
-from cauce.core.events import Final, Usage
+from cauce.core.events import Final, Receipt, Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.shortening import start_of
 from cauce.output.alterations import line_numbers
@@ -17,6 +17,9 @@ _TELLING_ARGUMENTS = ("command", "args", "pattern", "file_path", "path", "url", 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SUBJECT_CHARS = 100
 _STEP_CHARS = 4000
+_LISTED_FILES = 5
+_OUTPUT_LINES, _OUTPUT_CHARS = 20, 1000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _MASKED_CHARS = 64 * 1024
 """Of each string in a call or a result. Far more than is shown, even once it is masked."""
 _ERROR_START_CHARS, _ERROR_END_CHARS = 600, 2400
@@ -94,6 +97,35 @@ def altered(file: ClearedFile) -> str:
     )
 
 
+def file_name(path: str) -> str:
+    """On one line, whatever it holds."""
+    whole = path.encode(errors="replace").decode()
+    return code_span(inert(whole).replace("\n", "\\n"))
+
+
+def listed(paths: Sequence[str]) -> str:
+    """The first few of many files."""
+    names = ", ".join(map(file_name, paths[:_LISTED_FILES]))
+    if len(paths) > _LISTED_FILES:
+        return f"{names} and {len(paths) - _LISTED_FILES:,} more"
+    return names
+
+
+def files(count: int) -> str:
+    return "1 file" if count == 1 else f"{count:,} files"
+
+
+def receipt(event: Receipt, redact: Callable[[Any], Any]) -> str:
+    """The output is masked before it is shortened."""
+    lines = inert(redact(_COLOUR.sub("", event.output))).strip().splitlines()
+    if not lines:
+        return event.text
+    end = "\n".join(lines[-_OUTPUT_LINES:])
+    if len(end) > _OUTPUT_CHARS or len(lines) > _OUTPUT_LINES:
+        end = f"…\n{end[-_OUTPUT_CHARS:]}"
+    return f"{event.text}\n\n{code_block(end)}"
+
+
 def turns(count: int) -> str:
     return "1 turn" if count == 1 else f"{count} turns"
 
@@ -105,12 +137,16 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-def spend(usage: Usage) -> str:
+def cost(usage: Usage) -> str:
     decimals = 2 if usage.cost_usd >= 1 else 4
-    cost = f"${usage.cost_usd:.{decimals}f}"
+    known = f"${usage.cost_usd:.{decimals}f}"
     if usage.unpriced:
-        cost = f"{cost} and more at an unknown price" if usage.cost_usd else "cost unknown"
-    return f"{usage.input:,} tokens in, {usage.output:,} out, {cost}"
+        return f"{known} and more at an unknown price" if usage.cost_usd else "cost unknown"
+    return known
+
+
+def spend(usage: Usage) -> str:
+    return f"{usage.input:,} tokens in, {usage.output:,} out, {cost(usage)}"
 
 
 def _subject(arguments: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ from cauce.permissions.files import is_among, resolved, small_text, with_home
 from cauce.permissions.scripts import is_run_by
 
 _HEAD = re.compile(r"ref:|[0-9a-fA-F]{40}")
+_SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.+?)\s*$")
 # A `key = value` line of a config, perhaps after its `[section]`.
 _SETTING = re.compile(r"(?m)^(?:[ \t]*\[[^\]\n]*\])?[ \t]*([\w-]+)[ \t]*=[ \t]*(.*)")
 # Any other key's value is read as a command, since git has many that are.
@@ -44,6 +45,10 @@ def global_ignore_file(environ: Environment) -> Path:
         if key == "excludesfile":
             return _place(value, config.parent, environ)
     return with_home(f"{_user_folder(environ)}/ignore", environ)
+
+
+def submodules_in(checkout: Path) -> list[Path]:
+    return [checkout / name for name in _SUBMODULE.findall(small_text(checkout / ".gitmodules"))]
 
 
 def is_linked_worktree(checkout: Path) -> bool:

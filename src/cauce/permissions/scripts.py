@@ -54,6 +54,11 @@ def is_run_by(path: Path, commands: str, folder: Path, environ: Environment) -> 
     return any(is_importable_by(path, folder / name) for name in _python_modules(commands))
 
 
+def named_by(commands: str, folder: Path, environ: Environment) -> set[Path]:
+    """What the commands themselves name, and the manifests that their programs read."""
+    return set(_named(commands, folder, environ))
+
+
 def _loaded_by(script: Path, folder: Path, environ: Environment) -> Iterator[Path]:
     text = small_text(script)
     if script.suffix in _JAVASCRIPT:

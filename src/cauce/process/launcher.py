@@ -3,13 +3,15 @@
 import asyncio
 import os
 import signal
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
     ExitStack,
     asynccontextmanager,
+    contextmanager,
     nullcontext,
     suppress,
 )
@@ -17,7 +19,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import Any, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar
 
 from cauce.core.processes import Child, Clock, Completed
 from cauce.process import child, orphans
@@ -69,6 +71,7 @@ class BaseLauncher(ABC):
         merge_stderr: bool = False,
         tether: bool = True,
         sweep: bool = False,
+        stdin: bytes = b"",
     ) -> Completed:
         async with AsyncExitStack() as stack:
             program = self.prepare(Program(argv, cwd, env), sweep, stack)
@@ -79,7 +82,7 @@ class BaseLauncher(ABC):
                 partial(Capture, max_output),
                 program,
                 watcher,
-                stdin=DEVNULL,
+                stdin=stack.enter_context(_file_with(stdin)) if stdin else DEVNULL,
                 stdout=PIPE,
                 stderr=STDOUT if merge_stderr else PIPE,
             )
@@ -139,6 +142,14 @@ class PlainLauncher(BaseLauncher):
         mark = orphans.new_mark(self.owner)
         stack.push_async_callback(asyncio.to_thread, orphans.sweep, mark)
         return replace(program, env={**program.env, orphans.MARK: mark})
+
+
+@contextmanager
+def _file_with(data: bytes) -> Iterator[BinaryIO]:
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ A private clone needs none of this, as nothing outside uses its files.
 """
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,15 +13,14 @@ from pathlib import Path
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError
 from cauce.core.rules import Boundary
-from cauce.permissions.files import resolved, small_text, with_home
-from cauce.permissions.git_files import is_linked_worktree, used_by_git
+from cauce.permissions.files import resolved, with_home
+from cauce.permissions.git_files import is_linked_worktree, submodules_in, used_by_git
 from cauce.permissions.python_files import is_imported
 from cauce.permissions.trusted import TRUSTED_NAMES
 from cauce.sandbox.toolchains import command_folders
 
 NESTED_LEVELS = 3
 """How deep a folder is searched for other repositories."""
-_SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.+?)\s*$")
 _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb"}
 _MOVE = 'Move the config out of it, or use working_dir: "{{worktree}}".'
 
@@ -78,8 +76,8 @@ def trusted_names_in(folder: Path) -> set[str]:
 
 def _nested_repositories(folder: Path) -> Iterator[Path]:
     """Each one's `.git`. For a submodule that is not checked out, the place where it would be."""
-    for name in _SUBMODULE.findall(small_text(folder / ".gitmodules")):
-        git = folder / name / ".git"
+    for submodule in submodules_in(folder):
+        git = submodule / ".git"
         yield git if git.exists() else git.parent
     for above, folders, files in os.walk(folder):
         if ".git" in (*folders, *files):

@@ -207,8 +207,13 @@ class Conversations:
 
         await self._db.write(change)
 
-    async def forget_turn(self, turn: str) -> None:
-        await self._db.write(statement("DELETE FROM turns WHERE id = ?", turn))
+    async def forget_turn(self, turn: str, also: Change | None = None) -> None:
+        def change(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM turns WHERE id = ?", (turn,))
+            if also:
+                also(db)
+
+        await self._db.write(change)
 
     async def delete(self, conversation: str) -> bool:
         """Unless a message of it is still being answered."""

@@ -7,14 +7,13 @@ in the sandbox, and the user's repository takes only objects from it, which it c
 import asyncio
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from cauce.core.errors import StartError
 from cauce.output.fences import literal
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.copies import Copy, no_longer_a_worktree
-from cauce.workspace.git import Git
+from cauce.workspace.git import UNDER_WAY, Git
 from cauce.workspace.hand_back import Fetched
 from cauce.workspace.lease import locked
 from cauce.workspace.removal import remove_folder
@@ -22,7 +21,6 @@ from cauce.workspace.seed import BASE_REF, Seed, refuse_partial_clone
 from cauce.workspace.untouched import seal_of, stamps
 
 FETCH_SECONDS = 120.0
-_UNDER_WAY = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _HOLDS_WORK = "it began as a linked worktree"
 """A seal that no fingerprint matches."""
 
@@ -43,7 +41,7 @@ class PrivateClones:
         _seal(copy).unlink(missing_ok=True)
         await self._forget_worktree(copy)
         unfinished = await self._begin(copy, base or await self._latest_commit(copy))
-        git = replace(self.git_in(unfinished), is_new=True)
+        git = self.git_in(unfinished).as_new()
         await git.output("checkout", "-q", "-b", copy.branch, BASE_REF)
         unfinished.path.rename(copy.path)
 
@@ -76,9 +74,9 @@ class PrivateClones:
         await self._forget_worktree(copy)
         if branch_too:
             async with locked(self._git.common_dir):
-                if await self._git.commit(f"refs/heads/{copy.branch}"):
+                if tip := await self._git.commit(f"refs/heads/{copy.branch}"):
                     await self._git.output("branch", "-D", copy.branch)
-                await Fetched(self._git, copy).forget()
+                    await Fetched(self._git, copy).forget(f"--merged={tip}")
         await remove_folder(_unfinished(copy).path)
         await remove_folder(copy.path)
         _seal(copy).unlink(missing_ok=True)
@@ -91,6 +89,9 @@ class PrivateClones:
             why = literal(str(error)) or f"it took over {FETCH_SECONDS:g} s."
             notices = [f"The clone's commits were not fetched: {why}"]
         return "\n\n".join(f"⚠ {notice}" for notice in notices)
+
+    async def repair(self, copy: Copy) -> None:
+        return None  # A clone does not know where the repository is.
 
     def git_in(self, copy: Copy) -> Git:
         git_dir, launcher = copy.path / ".git", self._sandbox.sharing(copy.path)
@@ -124,7 +125,7 @@ class PrivateClones:
         await remove_folder(git_dir)
         (unfinished.path / ".git").rename(git_dir)
         unfinished.path.rmdir()
-        git = replace(self.git_in(copy), is_new=True)
+        git = self.git_in(copy).as_new()
         await git.output("update-ref", f"refs/heads/{copy.branch}", own)
         await git.output("update-ref", "--no-deref", name, head)
         if name != "HEAD":
@@ -148,7 +149,7 @@ async def _refuse_if_not_whole(linked: Git) -> None:
     unfiltered = (":(exclude,attr:!filter).", ":(exclude,attr:-filter).")
     if (linked.git_dir / "modules").exists():
         obstacle = "has submodules, whose commits"
-    elif any((linked.git_dir / name).exists() for name in _UNDER_WAY):
+    elif any((linked.git_dir / name).exists() for name in (*UNDER_WAY, "MERGE_HEAD")):
         obstacle = "is in the middle of a rebase or a merge, which"
     elif await linked.output("ls-files", "--", ".", *unfiltered):
         obstacle = "has files of Git LFS, git-crypt or the like, whose filter"

@@ -39,6 +39,9 @@ class Copies(Protocol):
     async def hand_back(self, copy: Copy) -> str:
         """Bring its commits to the user's repository. Returns what the room must be told."""
 
+    async def repair(self, copy: Copy) -> None:
+        """For one whose repository has moved."""
+
     def git_in(self, copy: Copy) -> Git: ...
 
 

@@ -1,8 +1,8 @@
 """The one way that cauce runs git for itself.
 
 A repository's files and config can name programs for git to start: hooks, a file system monitor,
-diff drivers and filters. None of them runs here on what an agent wrote. And git is told where its
-folder is, so that nothing in the work tree can point it at another.
+diff and merge drivers, and filters. None of them runs here on what an agent wrote. And git is told
+where its folder is, so that nothing in the work tree can point it at another.
 """
 
 import os
@@ -11,22 +11,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cauce.core.errors import StartError
+from cauce import nofollow
+from cauce.core.errors import CauceError, StartError
 from cauce.core.processes import Completed, Launcher
 from cauce.core.shortening import error_text
 
 GIT_SECONDS = 600.0
 MAX_GIT_OUTPUT = 256 * 1024 * 1024
+FETCH_ONLY = (
+    *("-q", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head"),
+    "--no-auto-gc",
+)
+UNDER_WAY = ("rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+"""What a git folder holds during a rebase or the like."""
 
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "log.showSignature=false"),
-    *("submodule.recurse=false", "core.quotePath=false"),
+    *("submodule.recurse=false", "core.quotePath=false", "core.splitIndex=false"),
 )
 # To tell whether a nested repository is dirty, git would run in it, with that one's config.
 _DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "--submodule=short")
-_RUN_NO_FILTER = {"config", "for-each-ref", "init", "log", "merge-base", "rev-list", "rev-parse"}
+_RUN_NO_FILTER = {
+    *("config", "for-each-ref", "init", "log", "merge-base", "rev-list", "rev-parse", "remote"),
+    *("check-attr", "check-ignore", "commit-tree", "pack-objects", "unpack-objects", "var"),
+}
 _LFS = re.compile(r"git-lfs (?:filter-process|clean|smudge)(?: --skip)?(?: -- %f)?")
-_EMPTY = "CAUCE_GIT_EMPTY"
+_EMPTY, _FALSE = "CAUCE_GIT_EMPTY", "CAUCE_GIT_FALSE"
+_NOBODY = ("user.name=cauce", "user.email=cauce@localhost")
 
 
 class NoRepository(StartError):
@@ -46,8 +57,8 @@ class Git:
     launcher: Launcher = field(compare=False)
     settings: tuple[str, ...] = ()
     """Each as `key=value`, over those of its config."""
-    is_new: bool = False
-    """No agent has been in it yet, so its config names no program."""
+    programs: frozenset[str] | None = None
+    """The keys of its config that name a program. If None, each command looks them up."""
 
     @classmethod
     async def find(
@@ -73,10 +84,24 @@ class Git:
     def writing_to(self, scratch: Path) -> "Git":
         """With its index and any new object in that folder, so that its own may be read-only."""
         objects = scratch / "objects"
-        (objects / "info").mkdir(parents=True)
-        (objects / "info/alternates").write_bytes(bytes(self.common_dir / "objects"))
-        env = {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_OBJECT_DIRECTORY": str(objects)}
-        return replace(self, env={**self.env, **env}, launcher=self.launcher.sharing(scratch))
+        if self.common_dir != scratch:
+            with nofollow.open_file(objects / "info/alternates", "wb") as alternates:
+                alternates.write(bytes(self.common_dir / "objects"))
+        git = self.with_env(
+            GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(objects)
+        )
+        return replace(git, launcher=self.launcher.sharing(scratch))
+
+    def with_env(self, **variables: str) -> "Git":
+        return replace(self, env={**self.env, **variables})
+
+    def as_new(self) -> "Git":
+        """For one that no agent has been in yet, so that its config names no program."""
+        return replace(self, programs=frozenset())
+
+    async def with_config_read(self) -> "Git":
+        """For several commands in a row."""
+        return replace(self, programs=await self._program_keys())
 
     def with_settings(self, *settings: str) -> "Git":
         return replace(self, settings=settings)
@@ -88,8 +113,31 @@ class Git:
         done = await self.run("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
         return done.stdout.decode().strip() if done.ok else None
 
-    async def output(self, *args: str, max_output: int = MAX_GIT_OUTPUT) -> bytes:
-        done = await self.run(*args, max_output=max_output)
+    async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """A new commit, on no branch. It is the user's, if git knows who that is."""
+        is_known = (await self.run("var", "GIT_COMMITTER_IDENT")).ok
+        git = self if is_known else self.with_settings(*_NOBODY)
+        options = [f"-p{parent}" for parent in dict.fromkeys(parents) if parent]
+        return await git.text("commit-tree", *options, tree, stdin=f"{message}\n".encode())
+
+    async def send_objects(self, to: "Git", revisions: Sequence[str], checked: bool) -> None:
+        """Neither side opens the other, so either may be in a sandbox."""
+        wanted = "".join(f"{revision}\n" for revision in revisions).encode()
+        pack = await self.output("pack-objects", "-q", "--revs", "--stdout", stdin=wanted)
+        options = ["--strict"] if checked else []
+        await to.output("unpack-objects", "-q", *options, stdin=pack)
+
+    async def text(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(await self.output(*args, stdin=stdin)).strip()
+
+    async def names(self, *args: str, stdin: bytes = b"") -> list[str]:
+        """What a command prints under `-z`."""
+        return split_names(await self.output(*args, stdin=stdin))
+
+    async def output(
+        self, *args: str, max_output: int = MAX_GIT_OUTPUT, stdin: bytes = b""
+    ) -> bytes:
+        done = await self.run(*args, max_output=max_output, stdin=stdin)
         if not done.ok:
             said = error_text(done.stderr)
             raise StartError(f"`git {args[0]}` {failure(done, GIT_SECONDS)}: {said}")
@@ -97,42 +145,85 @@ class Git:
             raise StartError(f"`git {args[0]}` printed over the limit of {max_output >> 20} MiB.")
         return done.stdout
 
-    async def run(self, command: str, *args: str, max_output: int = MAX_GIT_OUTPUT) -> Completed:
+    async def run(
+        self, command: str, *args: str, max_output: int = MAX_GIT_OUTPUT, stdin: bytes = b""
+    ) -> Completed:
         options = [f"--git-dir={self.git_dir}"]
         if self.work_tree:
             options.append(f"--work-tree={self.work_tree}")
         for setting in self.settings:
             options += ["-c", setting]
-        if command not in _RUN_NO_FILTER and not self.is_new:
-            keys = await self._keys_to_blank()
+        if command not in _RUN_NO_FILTER:
+            keys = await self._program_keys()
             if command == "worktree":  # A checkout of a commit is wrong without its filters.
-                keys = {key for key in keys if not key.startswith("filter.")}
-            options += [f"--config-env={key}={_EMPTY}" for key in keys]
+                keys = frozenset(key for key in keys if not key.startswith("filter."))
+            for key in keys:
+                # An empty merge driver would succeed, and drop one side's change.
+                value = _FALSE if key.startswith("merge.") else _EMPTY
+                options.append(f"--config-env={key}={value}")
         if command == "diff":
             args = (*_DIFF_OPTIONS, *args)
         return await _start(
-            self.launcher, [*options, command, *args], self.cwd, self.env, max_output
+            self.launcher, [*options, command, *args], self.cwd, self.env, max_output, stdin
         )
 
     async def has_filters(self) -> bool:
         """Such as git-crypt's. With it turned off, a file cannot be compared with its commit."""
-        return any(key.startswith("filter.") for key in await self._keys_to_blank())
+        return any(key.startswith("filter.") for key in await self._program_keys())
 
-    async def _keys_to_blank(self) -> set[str]:
-        """git has no switch for filters, or for hooks in its config: each is turned off by name.
+    async def needing_a_filter(self, paths: Sequence[str]) -> list[str]:
+        """Those that git stores through a filter which is turned off here."""
+        keys = await self._program_keys()
+        if not paths or not any(key.startswith("filter.") for key in keys):
+            return []
+        at_top = replace(self, cwd=self.work_tree or self.cwd)
+        found = await at_top.names("check-attr", "-z", "--stdin", "filter", stdin=join_names(paths))
+        filters = dict(zip(found[::3], found[2::3], strict=True))
+        return [path for path, name in filters.items() if f"filter.{name}.required" in keys]
+
+    async def _program_keys(self) -> frozenset[str]:
+        """git has no switch for filters, drivers or its config's hooks. Each is turned off by name.
 
         Git LFS's own filter stays on, since it starts nothing that the repository holds.
         """
-        listed = await self.run("config", "--null", "--get-regexp", r"^(filter|hook)\..*\.")
+        if self.programs is not None:
+            return self.programs
+        listed = await self.run("config", "--null", "--get-regexp", r"^(filter|hook|merge)\..*\.")
         keys: set[str] = set()
         for entry in filter(None, os.fsdecode(listed.stdout).split("\0")):
             key, _, value = entry.partition("\n")
             section, _, name = key.rpartition(".")
             if section.startswith("hook."):
                 keys.add(f"{section}.enabled")
+            elif section.startswith("merge.") and name == "driver":
+                keys.add(key)
             elif name in ("clean", "smudge", "process") and not _LFS.fullmatch(value):
                 keys |= {key, f"{section}.required"}
-        return keys
+        return frozenset(keys)
+
+
+def split_names(output: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in output.split(b"\0") if name]
+
+
+def join_names(names: Sequence[str]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)
+
+
+def copy_index(index: Path, copy: Path) -> None:
+    """With its time, by which git tells the files that may have changed since."""
+    copy.unlink(missing_ok=True)
+    try:
+        data, written = nofollow.read_file(index, MAX_GIT_OUTPUT), index.lstat().st_mtime_ns
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise CauceError(f"cannot read {index}: {error.strerror}.") from None
+    if data is None:
+        raise CauceError(f"{index} is not a file of at most {MAX_GIT_OUTPUT >> 20} MiB.")
+    with nofollow.open_file(copy, "xb") as file:
+        file.write(data)
+    os.utime(copy, ns=(written, written), follow_symlinks=False)
 
 
 async def _start(
@@ -141,13 +232,15 @@ async def _start(
     folder: Path,
     env: Mapping[str, str],
     max_output: int = MAX_GIT_OUTPUT,
+    stdin: bytes = b"",
 ) -> Completed:
     settings = [part for setting in _SETTINGS for part in ("-c", setting)]
     try:
         return await launcher.run(
             ["git", "-C", str(folder), *settings, *args],
             cwd=Path("/"),
-            env={**env, _EMPTY: ""},
+            env={**env, _EMPTY: "", _FALSE: "false"},
+            stdin=stdin,
             timeout=GIT_SECONDS,
             max_output=max_output,
             tether=False,  # Killed midway, git would leave its lock files behind.

@@ -12,13 +12,9 @@ from cauce.core.errors import StartError
 from cauce.output.fences import code_span
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.copies import Copy
-from cauce.workspace.git import Git
+from cauce.workspace.git import FETCH_ONLY, Git
 from cauce.workspace.lease import locked
 
-_FETCH_ONLY = (
-    *("-q", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head"),
-    "--no-auto-gc",
-)
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -74,7 +70,7 @@ class Fetched:
         server = shlex.join(sandbox.showing(self._copy.path).command_line(serve))
         await self._git.with_settings("fetch.fsckObjects=true", "protocol.version=2").output(
             "fetch",
-            *_FETCH_ONLY,
+            *FETCH_ONLY,
             f"--upload-pack={server}",
             str(self._copy.path),
             *(f"+{commit}:{self._ref(commit)}" for commit in commits),

@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -41,6 +41,21 @@ def abandoned_leases(root: Path, prefix: str) -> Iterator[State]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield msgspec.json.decode(file.read(), type=dict[str, str])
             path.unlink()
+
+
+@contextmanager
+def claimed(folder: Path, alone: bool) -> Iterator[bool]:
+    """Whether the claim holds. Sessions share a folder, and who would remove it needs it alone."""
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(fd, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+    finally:
+        os.close(fd)
 
 
 @asynccontextmanager

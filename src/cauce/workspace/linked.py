@@ -60,6 +60,11 @@ class LinkedWorktrees:
     async def hand_back(self, copy: Copy) -> str:
         return ""  # Its commits are made there.
 
+    async def repair(self, copy: Copy) -> None:
+        if copy.path.is_dir():
+            async with locked(self._repository):
+                await self._git.output("worktree", "repair", str(copy.path))
+
     def git_in(self, copy: Copy) -> Git:
         return self._git.worktree(copy.path)
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from cauce.core.errors import CauceError
 from cauce.core.processes import Sandbox
-from cauce.core.rules import Boundary
 from cauce.core.session import Changes
 from cauce.core.state import WORKDIR, State, WorktreeRecord
+from cauce.workspace.branch import Branch
+from cauce.workspace.snapshots import Snapshots
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,12 @@ class Workspace(ABC):
         """
 
     @abstractmethod
-    async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
-        """What a conversation that began at `since` has changed."""
+    async def changes(self, state: State, since: float, path: str = "") -> Changes:
+        """What a conversation that began at `since` has changed, in all or under `path`."""
+
+    @abstractmethod
+    async def snapshots(self, checkout: Checkout) -> Snapshots:
+        """Raises if the folder cannot be recorded."""
 
     @abstractmethod
     def holds(self, state: State) -> bool:
@@ -51,6 +56,14 @@ class Workspace(ABC):
 
     def adopt(self, checkout: Checkout) -> None:
         """Its state is stored now, so a provisional checkout is there to stay."""
+        return None
+
+    def own_branch(self, checkout: Checkout) -> str:
+        """Empty unless the folder is this conversation's alone."""
+        return ""
+
+    async def branch(self, checkout: Checkout) -> Branch | None:
+        """None if the work is on no branch of its own."""
         return None
 
     async def after_turn(self, checkout: Checkout) -> str:

@@ -1,6 +1,6 @@
 """`{{worktree}}`: a copy of a repository, with its own branch, for a conversation or an agent.
 
-Work is never removed. Where there is doubt that a worktree is untouched, it stays.
+A worktree is removed only if it is untouched, or all that it holds is merged. In doubt, it stays.
 """
 
 import asyncio
@@ -9,27 +9,34 @@ import logging
 import os
 import re
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from cauce.core.errors import ConfigError, StartError
-from cauce.core.processes import Launcher, Sandbox
-from cauce.core.rules import Boundary
+from cauce.core.errors import CauceError, ConfigError, StartError
+from cauce.core.processes import Sandbox
 from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
-from cauce.core.state import IN_CLONE, WORKDIR, State, WorktreeRecord
+from cauce.core.state import BASE_BROUGHT_IN, IN_CLONE, WORKDIR, State, WorktreeRecord
 from cauce.sandbox.launcher import SandboxLauncher
+from cauce.workspace.base import Base
+from cauce.workspace.branch import Branch
 from cauce.workspace.changes import changes_in, head_at
 from cauce.workspace.clones import PrivateClones
 from cauce.workspace.copies import Copies, Copy
 from cauce.workspace.git import Git, NoRepository
+from cauce.workspace.kept import Kept
 from cauce.workspace.lease import Lease, abandoned_leases, locked
 from cauce.workspace.linked import LinkedWorktrees
+from cauce.workspace.remotes import Remotes
+from cauce.workspace.removal import remove_folder
 from cauce.workspace.setup import run_setup
+from cauce.workspace.snapshots import Snapshots, store_of
+from cauce.workspace.spec import WorkspaceSpec
+from cauce.workspace.submodules import empty_submodules_notice
 from cauce.workspace.workspace import Checkout, Workspace, is_same_or_gone
 
 log = logging.getLogger(__name__)
@@ -42,17 +49,15 @@ _MOVED = (
 
 
 class Worktrees(Workspace):
-    """A `Workspace` of copies of one repository, all in the folder `root`."""
+    """A `Workspace` of copies of one repository, all in the state folder."""
 
     def __init__(
         self,
         settings: WorktreeSettings,
+        spec: WorkspaceSpec,
         *,
         agent: str,
-        root: Path,
         config_dir: Path,
-        env: Mapping[str, str],
-        launcher: Launcher,
         sandbox: SandboxLauncher | None = None,
     ) -> None:
         """With a `sandbox` they are private clones, and else linked worktrees."""
@@ -61,19 +66,22 @@ class Worktrees(Workspace):
         self._settings = settings
         self._agent = agent
         self._prefix = _slug(agent)
-        self._root = root.resolve()
+        self._root = (spec.state_dir / "worktrees").resolve()
         self._checkout = (config_dir / (settings.repo or "")).resolve()
-        self._env = dict(env)
-        self._launcher = launcher
+        self._spec = spec
         self._found: Git | None = None
         self._leases: dict[str, Lease] = {}
         """By branch."""
+        self._remade: dict[str, str] = {}
+        """The base of each branch that was begun anew, until its conversation has stored that."""
+        self._base_notice = ""
+        """What a new conversation must be told of the base, as it was last looked up."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def check(self) -> None:
         """Refuse now what the first conversation would stumble on. Changes nothing."""
-        base = await self._base()
-        await self._copies.check(base)
+        await self._repository()
+        await self._copies.check((await self._base.known()).commit)
 
     async def reclaim(self) -> None:
         """Remove what a process that died had made ahead, or was still setting up."""
@@ -81,43 +89,59 @@ class Worktrees(Workspace):
             await self._remove_if_unused(WorktreeRecord.read(entries), unadopted=True)
 
     async def acquire(self, state: State, sandbox: Sandbox | None = None) -> Checkout:
-        repository, stored = await self._repository(), WorktreeRecord.read(state)
-        sandbox = sandbox or self._sandbox
-        stored_name = _name(stored, repository)
-        if self._settings.shared:
-            name = f"{self._prefix}-{self._owner(repository)}-shared"
-        else:
-            name = stored_name or f"{self._prefix}-{secrets.token_hex(5)}"
-        copy = self._copy(name)
-        record = stored if name == stored_name else WorktreeRecord(copy.branch, "", str(repository))
+        stored = WorktreeRecord.read(state)
         try:
-            async with self._only_one(name):
-                if name != stored_name and not self._settings.shared:
-                    record = await self._make_leased(name, record, sandbox)
-                elif not (copy.path.is_dir() and self._copies.is_sealed(copy)):
-                    record = await self._make_again(copy, record, sandbox)
+            copy, record = await self._find_or_make(stored, sandbox or self._sandbox)
         except OSError as error:
             raise StartError(
                 f"cannot make a worktree: {error}. Check the folder's permissions and free space."
             ) from None
-        checkout = Checkout(copy.path, record.entries(), copy.branch in self._leases)
-        if self._sandbox is None:
-            return checkout
-        has_moved = stored.branch == copy.branch and not IN_CLONE.read(state)
-        entries = checkout.state | IN_CLONE.entry("yes")
-        return replace(checkout, state=entries, notice=_MOVED if has_moved else "")
+        entries = record.entries()
+        if self._sandbox:
+            entries |= IN_CLONE.entry("yes")
+        is_provisional = copy.branch in self._leases
+        notices = [self._base_notice] if is_provisional else []
+        if is_provisional or stored.branch != copy.branch:
+            notices.append(empty_submodules_notice(copy.path))
+        elif self._sandbox and not IN_CLONE.read(state):
+            notices.append(_MOVED)
+        return Checkout(copy.path, entries, is_provisional, "\n\n".join(filter(None, notices)))
+
+    def own_branch(self, checkout: Checkout) -> str:
+        return "" if self._settings.shared else _copy_of(checkout).branch
+
+    async def snapshots(self, checkout: Checkout) -> Snapshots:
+        return self._snapshots_of(_copy_of(checkout))
+
+    async def branch(self, checkout: Checkout) -> Branch:
+        return await self._branch_of(_copy_of(checkout), WorktreeRecord.read(checkout.state))
+
+    async def kept(self) -> list[Kept]:
+        """The agent's worktrees that are there, but for those that were made ahead."""
+        found = []
+        for path in sorted(self._root.glob(f"cauce-{self._prefix}-*")):
+            name = path.name.removeprefix("cauce-")
+            is_ours = re.fullmatch(rf"{self._prefix}-[0-9a-f]{{10}}(-shared)?", name)
+            if is_ours and not (self._root / f"{name}.spare").exists():
+                copy = self._copy(name)
+                if await self._git.commit(f"refs/heads/{copy.branch}"):
+                    branch = await self._branch_of(copy, WorktreeRecord())
+                    found.append(Kept(branch, self._base))
+        return found
 
     async def after_turn(self, checkout: Checkout) -> str:
-        copy = Copy(checkout.path, WorktreeRecord.read(checkout.state).branch)
-        return await self._copies.hand_back(copy)
+        return await self._copies.hand_back(_copy_of(checkout))
 
     def adopt(self, checkout: Checkout) -> None:
-        self._end_lease(WorktreeRecord.read(checkout.state))
+        record = WorktreeRecord.read(checkout.state)
+        self._end_lease(record)
+        self._remade.pop(record.branch, None)
 
     async def still_suits(self, provisional: Checkout, state: State) -> bool:
-        if WorktreeRecord.read(state).branch:
+        if await self._name(WorktreeRecord.read(state)):
             return False
-        return WorktreeRecord.read(provisional.state).base == await self._base()
+        record = WorktreeRecord.read(provisional.state)
+        return record == await self._from_fresh_base(record)
 
     async def release(self, state: State) -> list[str]:
         record = WorktreeRecord.read(state)
@@ -125,12 +149,18 @@ class Worktrees(Workspace):
         self._end_lease(record)
         return [] if gone or not record.branch else [record.branch]
 
-    async def changes(self, state: State, since: float, boundary: Boundary) -> Changes:
-        record = WorktreeRecord.read(state)
-        if not record.branch:
+    async def changes(self, state: State, since: float, path: str = "") -> Changes:
+        if not WorktreeRecord.read(state).branch:
             return Changes()
-        git = self._copies.git_in(Copy((await self.acquire(state)).path, record.branch))
-        return await changes_in(git, record.base or head_at(since), boundary)
+        checkout = await self.acquire(state)
+        git = self._copies.git_in(_copy_of(checkout))
+        start = WorktreeRecord.read(checkout.state).base or head_at(since)
+        if brought_in := BASE_BROUGHT_IN.read(state):
+            # What came from the base since is not this conversation's doing.
+            start = (
+                await git.run("merge-base", brought_in, "HEAD")
+            ).stdout.decode().strip() or start
+        return await changes_in(git, start, self._spec.boundary, path)
 
     def holds(self, state: State) -> bool:
         began_in = WorktreeRecord.read(state).repository or WORKDIR.read(state)
@@ -148,6 +178,61 @@ class Worktrees(Workspace):
             return LinkedWorktrees(self._git)
         seed = self._root / f"seed-{self._prefix}-{self._owner(self._git.common_dir)}"
         return PrivateClones(self._git, seed, self._sandbox)
+
+    @cached_property
+    def _remotes(self) -> Remotes:
+        return Remotes(self._git, self._spec.user_env)
+
+    @cached_property
+    def _base(self) -> Base:
+        return Base(self._git, self._remotes, self._settings.base)
+
+    def _snapshots_of(self, copy: Copy) -> Snapshots:
+        store = store_of(copy.path, self._spec.snapshot_stores)
+        return Snapshots(self._copies.git_in(copy), store, self._git)
+
+    async def _branch_of(self, copy: Copy, record: WorktreeRecord) -> Branch:
+        base_ref = record.base_ref or await self._base.ref_at_start(record.base)
+        snapshots, is_shared = self._snapshots_of(copy), copy.branch.endswith("-shared")
+        return Branch(copy, self._copies, self._git, self._remotes, snapshots, base_ref, is_shared)
+
+    async def _from_fresh_base(self, record: WorktreeRecord) -> WorktreeRecord:
+        start = await self._base.fresh()
+        self._base_notice = start.notice
+        return replace(record, base=start.commit, base_ref=start.ref)
+
+    async def _name(self, record: WorktreeRecord) -> str | None:
+        """The conversation's own worktree in this repository, if it has one."""
+        match = re.fullmatch(r"cauce/([a-z0-9-]+-[0-9a-f]{10})", record.branch)
+        if match is None or record.repository == str(await self._repository()):
+            return match[1] if match else None
+        # The repository's folder was renamed, if the old one is gone and the branch is here.
+        has_moved = not Path(record.repository).exists()
+        if has_moved and await self._git.commit(f"refs/heads/{record.branch}"):
+            return match[1]
+        return None
+
+    async def _find_or_make(
+        self, stored: WorktreeRecord, sandbox: Sandbox | None
+    ) -> tuple[Copy, WorktreeRecord]:
+        repository, name = await self._repository(), await self._name(stored)
+        record = replace(stored, repository=str(repository))
+        if self._settings.shared:
+            name = f"{self._prefix}-{self._owner(repository)}-shared"
+            if stored.branch != (branch := self._copy(name).branch):
+                record = WorktreeRecord(branch, "", str(repository), (await self._base.known()).ref)
+        elif name is None:
+            name = f"{self._prefix}-{secrets.token_hex(5)}"
+            record = WorktreeRecord(self._copy(name).branch, "", str(repository))
+            async with self._only_one(name):
+                return self._copy(name), await self._make_leased(name, record, sandbox)
+        copy = self._copy(name)
+        async with self._only_one(name):
+            if stored.branch == copy.branch and stored.repository != record.repository:
+                await self._copies.repair(copy)
+            if not (copy.path.is_dir() and self._copies.is_sealed(copy)):
+                record = await self._make_again(copy, record, sandbox)
+        return copy, replace(record, base=self._remade.get(copy.branch, record.base))
 
     def _owner(self, repository: Path) -> str:
         """A hash that parts agents whose names differ only in what `_slug` drops."""
@@ -170,7 +255,7 @@ class Worktrees(Workspace):
         self, name: str, record: WorktreeRecord, sandbox: Sandbox | None
     ) -> WorktreeRecord:
         """The lease comes first, so that a kill at any point leaves a way to tidy up."""
-        record = replace(record, base=await self._base())
+        record = await self._from_fresh_base(record)
         self._leases[record.branch] = Lease(self._root, name, record.entries())
         try:
             await self._make(self._copy(name), record.base, sandbox)
@@ -190,8 +275,9 @@ class Worktrees(Workspace):
         elif await self._git.commit(f"refs/heads/{copy.branch}"):
             await self._make(copy, None, sandbox)
         else:
-            record = replace(record, base=await self._base())
+            record = await self._from_fresh_base(record)
             await self._make(copy, record.base, sandbox)
+            self._remade[copy.branch] = record.base
         return record
 
     async def _make(self, copy: Copy, base: str | None, sandbox: Sandbox | None) -> None:
@@ -209,7 +295,7 @@ class Worktrees(Workspace):
 
     async def _set_up(self, copy: Copy, sandbox: Sandbox | None) -> None:
         if command := self._settings.setup:
-            await run_setup(command, copy.path, self._env, self._launcher, sandbox)
+            await run_setup(command, copy.path, self._spec.env, self._spec.launcher, sandbox)
         await self._copies.seal(copy)
 
     def _end_lease(self, record: WorktreeRecord) -> None:
@@ -219,7 +305,7 @@ class Worktrees(Workspace):
     async def _remove_if_unused(self, record: WorktreeRecord, unadopted: bool = False) -> bool:
         """Says whether it is gone. If it is `unadopted` and not set up, no agent was ever in it."""
         try:
-            name = _name(record, await self._repository())
+            name = await self._name(record)
             if name is None or self._settings.shared:
                 return False
             copy, copies = self._copy(name), self._copies
@@ -227,10 +313,14 @@ class Worktrees(Workspace):
                 half_made = unadopted and copy.path.exists() and not copies.is_sealed(copy)
                 if half_made or await copies.is_untouched(copy, record.base):
                     await copies.remove(copy, branch_too=True)
+                    await remove_folder(self._snapshots_of(copy).store)
                     return True
-                if copies.is_sealed(copy) and (problem := await copies.hand_back(copy)):
+                if not (copy.path.is_dir() and copies.is_sealed(copy)):
+                    return False
+                if problem := await copies.hand_back(copy):
                     log.warning("%s", problem)  # Its last turn may have been cut off.
-        except (ConfigError, StartError, OSError, RecursionError) as error:
+                return await Kept(await self._branch_of(copy, record), self._base).prune()
+        except (CauceError, OSError, RecursionError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
         return False
 
@@ -243,7 +333,7 @@ class Worktrees(Workspace):
                 raise ConfigError(f"{self._checkout} is not a folder. Name a repository.", key)
             try:
                 self._found = await Git.find(
-                    self._checkout, self._env, self._launcher, bare_too=True
+                    self._checkout, self._spec.env, self._spec.launcher, bare_too=True
                 )
             except NoRepository as error:
                 raise ConfigError(
@@ -253,26 +343,9 @@ class Worktrees(Workspace):
                 ) from None
         return self._found.common_dir
 
-    async def _base(self) -> str:
-        await self._repository()
-        base = self._settings.base
-        if commit := await self._git.commit(base):
-            return commit
-        if base == "HEAD":
-            raise ConfigError(
-                f"{self._checkout} has no commit to start a worktree from. Make a first commit.",
-                ("working_dir",),
-            )
-        raise ConfigError(
-            f"`{base}` is no branch, tag or commit of {self._checkout}. Fetch it, or name another.",
-            ("worktree", "base"),
-        )
 
-
-def _name(record: WorktreeRecord, repository: Path) -> str | None:
-    """The conversation's own worktree in this repository, if it has one."""
-    match = re.fullmatch(r"cauce/([a-z0-9-]+-[0-9a-f]{10})", record.branch)
-    return match[1] if match and record.repository == str(repository) else None
+def _copy_of(checkout: Checkout) -> Copy:
+    return Copy(checkout.path, WorktreeRecord.read(checkout.state).branch)
 
 
 def _slug(agent: str) -> str:

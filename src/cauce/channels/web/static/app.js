@@ -1,7 +1,7 @@
 // The page: the list of conversations, the open one, and the composer.
 
 import { call, follow, insist, newId, pause } from "./api.js";
-import { choiceButton, openPrompt } from "./prompts.js";
+import { choiceButton, kindOf, openPrompt } from "./prompts.js";
 import { build, el, foldSteps } from "./render.js";
 import { statusView } from "./status.js";
 
@@ -39,7 +39,7 @@ function apply({ id, deleted, author, kept, blocks, choices, files }) {
   const [body, actions] = article.children;
   article.dataset.id = id;
   if (!article.isConnected) $("messages").append(article);
-  article.className = `message ${author}${choices.length ? " prompt" : ""}`;
+  article.className = `message ${author} ${kindOf(choices)}`.trim();
   while (body.children.length > kept) body.lastChild.remove();
   for (const nodes of blocks) {
     const block = body.appendChild(el("div", { className: "block" }, ...nodes.map(build)));

@@ -10,6 +10,12 @@ const NO_PROMPT = "none";
 const presses = new Map();
 let last = { prompt: "", at: -Infinity };
 
+// A receipt's buttons are commands, and nothing waits for them.
+export function kindOf(choices) {
+  if (!choices.length) return "";
+  return choices[0][0].startsWith("/") ? "receipt" : "prompt";
+}
+
 // What a typed answer is an answer to.
 export function openPrompt(messages) {
   return [...messages.querySelectorAll(".prompt")].at(-1)?.dataset.id ?? NO_PROMPT;

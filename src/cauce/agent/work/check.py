@@ -1,0 +1,105 @@
+"""The owner's `check`. It runs the agent's code, so it gets no more freedom than the agent has."""
+
+import time
+import uuid
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from cauce.agent.work.context import Work
+from cauce.core.events import Notice
+from cauce.core.processes import Completed
+from cauce.core.requests import ask_to_run
+from cauce.core.rules import Ruling
+from cauce.core.settings import CheckSettings
+from cauce.core.shortening import MAX_ERROR_CHARS, error_text
+from cauce.core.work import Snapshot
+from cauce.output import wording
+from cauce.output.fences import code_span
+from cauce.workspace.git import failure
+
+
+class Outcome(NamedTuple):
+    """What came of the check."""
+
+    verdict: Literal["passed", "failed", "not run", "none"]
+    """`none` if the agent has no check."""
+    text: str
+    output: str = ""
+    """The end of what it printed, if it failed."""
+
+
+NO_CHECK = Outcome("none", "Nothing was checked: this agent has no `check`.")
+STOPPED = Outcome("not run", "⏹ **Not checked**, as the turn was stopped.")
+
+
+async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False) -> Outcome:
+    """On the folder, which is in that `state`. Raises `TurnInterrupted` at a stop."""
+    check = work.spec.check
+    if check is None:
+        return NO_CHECK
+    command = code_span(" ".join(check.command.split()))
+    if not is_allowed and (refusal := await _refusal(work, check)):
+        return Outcome("not run", f"⚠ **Not checked**: {refusal.format(command)}")
+    if state and await _has_changed(work, state):
+        return Outcome("not run", "⚠ **Not checked**: the folder changed before the check began.")
+    work.reporter.check_stop()
+    await work.reporter.tell(Notice(f"🧪 Check {command}"))
+    began = time.monotonic()
+    try:
+        done, notes = await work.reporter.unless_stopped(_run(work, check))
+    except OSError as error:
+        return Outcome("not run", f"⚠ **Not checked**: bash did not start ({error.strerror}).")
+    finally:
+        took = wording.duration(time.monotonic() - began)
+        changed = await _tidy_up(work, state) if state else []
+    warning = f"⚠ Changed while the check ran: {wording.listed(changed)}\n\n" if changed else ""
+    if done.ok:
+        return Outcome("passed", f"{warning}✅ **Check passed** in {took}: {command}")
+    text = f"{warning}❌ **Check failed**: {command} {failure(done, check.timeout)}."
+    return Outcome("failed", text, f"{error_text(done.stdout)}\n{notes}".strip())
+
+
+async def _refusal(work: Work, check: CheckSettings) -> str:
+    """Why it may not run, with a place for its command. Empty if it may."""
+    if work.sandbox:
+        return ""
+    verdict = work.rules.judge_command(check.command)
+    if verdict == "deny":
+        return "the agent's rules do not permit {}. Add it to `allowed_tools` or `ask_tools`."
+    if verdict == "ask":
+        ruling = Ruling("ask", work.rules.command_grants(check.command))
+        request = ask_to_run(uuid.uuid4().hex, "check", check.command, ruling)
+        if not await work.reporter.ask(replace(request, title="Run the check?")):
+            return "{} was not allowed."
+    return ""
+
+
+async def _has_changed(work: Work, state: Snapshot) -> bool:
+    return (await work.folder.snapshot()).tree != state.tree
+
+
+async def _run(work: Work, check: CheckSettings) -> tuple[Completed, str]:
+    """Also returns what the sandbox has to say, such as a limit that was hit."""
+    done = await (work.sandbox or work.spec.launcher).run(
+        ["bash", "-c", check.command],
+        cwd=work.folder.path,
+        env=work.spec.env,
+        timeout=check.timeout,
+        max_output=MAX_ERROR_CHARS,
+        merge_stderr=True,
+        sweep=True,
+    )
+    return done, await work.sandbox.after_command() if work.sandbox else ""
+
+
+async def _tidy_up(work: Work, state: Snapshot) -> list[str]:
+    """Returns the files that have changed meanwhile.
+
+    New ones, such as caches, are no part of the work. They go, unless they may be a person's.
+    """
+    snapshots = await work.folder.snapshots()
+    changes = await snapshots.changes(state.tree, (await snapshots.take()).tree)
+    if work.folder.record.branch:
+        await snapshots.restore(state.tree, [each.path for each in changes if each.status == "A"])
+    return [each.path for each in changes if each.status != "A"]

@@ -1,0 +1,129 @@
+"""What the receipt, the check and the errands are given to work with."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cauce.agent.work.reporter import Reporter
+from cauce.core.environment import Environment
+from cauce.core.errors import CauceError
+from cauce.core.events import Checkpoint, Receipt
+from cauce.core.processes import Launcher, Sandbox
+from cauce.core.rules import Boundary
+from cauce.core.session import Turn
+from cauce.core.settings import CheckSettings
+from cauce.core.state import WorktreeRecord
+from cauce.core.work import Seen, Snapshot
+from cauce.output.scanner import Scanner
+from cauce.permissions.tool_rules import ToolRules
+from cauce.workspace.lease import claimed
+from cauce.workspace.snapshots import Snapshots
+from cauce.workspace.workspace import Checkout, Workspace
+
+
+@dataclass(frozen=True)
+class WorkSpec:
+    """What is the same for all of an agent's conversations."""
+
+    check: CheckSettings | None
+    env: Mapping[str, str]
+    """The environment of the check."""
+    launcher: Launcher
+    boundary: Boundary
+    environ: Environment
+    scanner: Scanner
+
+
+class WorkFolder:
+    """The folder that a session works in, from turn to turn. That session owns it.
+
+    Until it is closed, `cauce worktrees prune` leaves the folder alone.
+    """
+
+    def __init__(self, workspace: Workspace, checkout: Checkout) -> None:
+        self.workspace = workspace
+        self.checkout = checkout
+        self.is_past_limits = False
+        """It is too large to record, and the room has been told."""
+        self.is_left = False
+        """Its work was merged or discarded, and the conversation has moved on."""
+        self._snapshots: Snapshots | None = None
+        self._claim = ExitStack()
+        if self.own_branch:
+            with suppress(OSError):
+                self._claim.enter_context(claimed(checkout.path, alone=False))
+
+    @property
+    def path(self) -> Path:
+        return self.checkout.path
+
+    @property
+    def own_branch(self) -> str:
+        """Empty if others work in the folder too."""
+        return self.workspace.own_branch(self.checkout)
+
+    @property
+    def record(self) -> WorktreeRecord:
+        return WorktreeRecord.read(self.checkout.state)
+
+    async def snapshots(self) -> Snapshots:
+        self._snapshots = self._snapshots or await self.workspace.snapshots(self.checkout)
+        return self._snapshots
+
+    async def snapshot(self) -> Snapshot:
+        return await (await self.snapshots()).take()
+
+    def close(self) -> None:
+        self._claim.close()
+
+
+@dataclass
+class Work:
+    """One turn's view of the conversation's work."""
+
+    spec: WorkSpec
+    turn: Turn
+    folder: WorkFolder
+    sandbox: Sandbox | None
+    rules: ToolRules
+    """Those of the model that the conversation uses."""
+    reporter: Reporter
+    end_processes: Callable[[], Awaitable[None]]
+    """Ends the models' processes, and whatever their commands have left running."""
+
+    @property
+    def title(self) -> str:
+        """For a commit or a pull request."""
+        errand = self.turn.errand
+        return errand.title if errand and errand.title else "Work from a conversation"
+
+    async def store(self, entries: dict[str, str]) -> None:
+        await self.reporter.tell(Checkpoint(entries))
+
+    async def as_seen(self, snapshots: Snapshots) -> Snapshot:
+        """The folder now. Raises if the errand came by the button of a receipt for other work."""
+        now = await snapshots.take()
+        errand = self.turn.errand
+        if errand and errand.tree not in ("", now.tree):
+            raise CauceError(
+                "The folder has changed since that receipt, so nothing was done. "
+                f"`/{errand.kind}` acts on the work as it is now."
+            )
+        return now
+
+    def receipt(
+        self, text: str, now: Snapshot, output: str = "", commands: tuple[str, ...] = ()
+    ) -> Receipt:
+        """With the buttons that suit this folder, unless `commands` names others."""
+        record, about = self.folder.record, self.turn.id
+        if self.turn.errand:
+            about = next((past.id for past in reversed(self.turn.history) if past.messages), "")
+        if not about:
+            return Receipt(text, output)
+        if not commands and not record.branch:
+            commands = ("diff", "undo")
+        elif not commands:
+            is_local = record.base_ref.startswith("refs/heads/") or not record.base_ref
+            commands = ("diff", "merge" if is_local else "pr", "undo")
+        return Receipt(text, output, commands, Seen(about, now.tree))

@@ -1,0 +1,69 @@
+"""The words of a receipt. Each is a fact that cauce has measured."""
+
+import re
+from pathlib import Path
+
+from cauce.core.environment import Environment
+from cauce.output import wording
+from cauce.permissions.scripts import named_by
+from cauce.workspace.snapshots import FileChange
+
+LISTED_FILES = 10
+
+_TEST = re.compile(
+    r"(?:^|/)(?:tests?|specs?|__tests__|testdata|__snapshots__)/"
+    r"|(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._](?:test|spec)\.\w+|[^/]*(?-i:Tests?)\.\w+)$",
+    re.IGNORECASE,
+)
+# The files that tell a test runner what to run, by a word of the command.
+_RUNNER_FILES = {
+    "pytest": r"conftest\.py|pytest\.ini|pyproject\.toml|setup\.cfg|tox\.ini",
+    "tox": r"tox\.ini|pyproject\.toml",
+    "cargo": r"Cargo\.toml|build\.rs",
+    "mvn": r"pom\.xml",
+    **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), r"(?:jest|vitest)\.config\.\w+"),
+}
+_KINDS = {"A": " (new)", "D": " (deleted)"}
+
+
+def heading(changes: list[FileChange]) -> str:
+    added = sum(change.lines[0] for change in changes if change.lines)
+    removed = sum(change.lines[1] for change in changes if change.lines)
+    return f"{wording.files(len(changes))}, +{added:,} −{removed:,}"
+
+
+def file_list(changes: list[FileChange]) -> str:
+    lines = []
+    for change in changes[:LISTED_FILES]:
+        counts = "+{:,} −{:,}".format(*change.lines) if change.lines else "binary"
+        lines.append(f"- {wording.file_name(change.path)} {counts}{_KINDS.get(change.status, '')}")
+    if len(changes) > LISTED_FILES:
+        lines.append(f"- and {len(changes) - LISTED_FILES:,} more")
+    return "\n".join(lines)
+
+
+def about_tests(changes: list[FileChange]) -> list[str]:
+    """A new test is no cause for doubt. A changed or deleted one may be why the check passes."""
+    tests = [change for change in changes if _TEST.search(change.path)]
+    groups = {
+        "Changed tests": [test.path for test in tests if test.status in "MT"],
+        "Deleted tests": [test.path for test in tests if test.status == "D"],
+    }
+    return [f"⚠ {title}: {wording.listed(paths)}" for title, paths in groups.items() if paths]
+
+
+def about_check(
+    changes: list[FileChange], command: str, folder: Path, top: Path, environ: Environment
+) -> list[str]:
+    """`command` runs in `folder`, and the paths of the changes begin at `top`."""
+    named = named_by(command, folder, environ)
+    modules = re.findall(r"-m\s+(\w+)", command)
+    named |= {folder / f"{module}.py" for module in modules}
+    runners = [_RUNNER_FILES[word] for word in re.findall(r"\w+", command) if word in _RUNNER_FILES]
+    paths = [
+        change.path
+        for change in changes
+        if top / change.path in named
+        or any(re.fullmatch(names, Path(change.path).name) for names in runners)
+    ]
+    return [f"⚠ Changed what the check runs: {wording.listed(paths)}"] if paths else []

@@ -1,0 +1,73 @@
+"""Lets straight-line code take part in a turn: it tells, it asks, and it can be stopped."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Coroutine
+from typing import Any, TypeVar
+
+from cauce.core.events import ApprovalRequest, RequestWithdrawn, SessionEvent
+from cauce.core.session import Answer
+from cauce.process.deadline import Deadline, TurnInterrupted
+from cauce.waiting import wait_out
+
+T = TypeVar("T")
+
+
+class Reporter:
+    """Turns what a coroutine tells into events. A session owns one for each turn."""
+
+    def __init__(self) -> None:
+        self.is_stopped = False
+        self._stop = Deadline(None)
+        self._told: asyncio.Queue[SessionEvent | None] = asyncio.Queue()
+        self._asked: dict[str, asyncio.Future[Answer]] = {}
+
+    async def events_of(
+        self, work: Coroutine[Any, Any, None]
+    ) -> AsyncGenerator[SessionEvent, None]:
+        """Runs `work` to its end. Closing the generator cancels it."""
+        self._told = asyncio.Queue()
+        told = self._told
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: told.put_nowait(None))
+        try:
+            while event := await told.get():
+                yield event
+                told.task_done()
+            task.result()
+        finally:
+            task.cancel()
+            await wait_out(task)
+
+    async def tell(self, event: SessionEvent) -> None:
+        """Returns once the turn has taken it, and so has stored a `Checkpoint`."""
+        self._told.put_nowait(event)
+        await self._told.join()
+
+    async def ask(self, request: ApprovalRequest) -> bool:
+        self.check_stop()
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._asked[request.id] = answer
+        try:
+            await self.tell(request)
+            return (await self.unless_stopped(answer)).allowed
+        except TurnInterrupted:
+            await self.tell(RequestWithdrawn(request.id))
+            raise
+        finally:
+            del self._asked[request.id]
+
+    def answer(self, answer: Answer) -> None:
+        if (asked := self._asked.get(answer.request_id)) and not asked.done():
+            asked.set_result(answer)
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        self._stop.stop()
+
+    def check_stop(self) -> None:
+        """Raises `TurnInterrupted` if the turn was stopped."""
+        self._stop.check()
+
+    async def unless_stopped(self, work: Awaitable[T]) -> T:
+        """For what may take long, and does no harm if it is cut short."""
+        return await self._stop.within(work)

@@ -1,0 +1,179 @@
+"""A model's turn, with the folder recorded around it, the check after it, and its receipt.
+
+The first snapshot is taken when the model first calls a tool, and that tool waits for it. So text
+never waits, and a turn without tools costs nothing.
+"""
+
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from cauce.agent.work import receipt
+from cauce.agent.work.check import STOPPED, Outcome, run_check
+from cauce.agent.work.context import Work
+from cauce.core.errors import CauceError
+from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, Usage
+from cauce.core.messages import Message, PreExecutedToolCall
+from cauce.core.progress import Progress, ensure_final
+from cauce.core.session import PastTurn, Session, Turn
+from cauce.core.shortening import without_cut_line
+from cauce.core.state import SNAPSHOTS
+from cauce.core.work import Snapshot, TurnSnapshots
+from cauce.output import wording
+from cauce.output.fences import code_block, literal
+from cauce.process.deadline import TurnInterrupted
+from cauce.workspace.snapshots import FileChange, TooLarge
+
+RECORDED_TURNS = 30
+_OUTPUT_FOR_MODEL_CHARS = 10_000
+
+
+class WatchedTurn:
+    """Runs the model once, and again for each retry. An `AgentSession` owns it for one turn."""
+
+    def __init__(self, work: Work, model: Session) -> None:
+        self._work = work
+        self._model = model
+        self._reporter = work.reporter
+        self._state = dict(work.turn.state)
+        self._began = time.monotonic()
+        self._spent = Usage()
+        self._final = Final()
+        self._record: list[Message] = []
+        self._has_called = False
+        self._before: Snapshot | None = None
+        self._left_out_before: list[str] = []
+        self._retries = 0
+        self._next: Turn | None = work.turn
+        """What the model is to be given, if it is to run again."""
+
+    async def run(self) -> AsyncGenerator[SessionEvent, None]:
+        while turn := self._next:
+            self._next, events = None, self._model.run(turn)
+            if self._retries:  # A failure to start must not cost the turn its receipt.
+                events = ensure_final(events, Progress())
+            async with aclosing(events):
+                async for event in events:
+                    if type(event) is Final:
+                        self._final = event
+                        self._record += event.record
+                        break
+                    if type(event) is Usage:
+                        self._spent += event
+                    elif type(event) is Checkpoint:
+                        self._state |= event.state
+                    yield event
+                    if type(event) is PreExecutedToolCall and not self._has_called:
+                        self._has_called = True
+                        async with aclosing(self._reporter.events_of(self._begin())) as told:
+                            async for own in told:
+                                yield own
+                else:
+                    return
+            if self._before:
+                async with aclosing(self._reporter.events_of(self._end(self._before))) as told:
+                    async for own in told:
+                        yield own
+        final = replace(self._final, usage=self._spent)
+        yield replace(final, messages=self._record) if self._retries else final
+
+    async def _begin(self) -> None:
+        folder = self._work.folder
+        if folder.is_past_limits:
+            return
+        try:
+            self._before = await self._reporter.unless_stopped(folder.snapshot())
+        except TurnInterrupted:
+            return
+        except CauceError as error:
+            folder.is_past_limits = isinstance(error, TooLarge) and not folder.record.branch
+            await self._say_unrecorded(error)
+            return
+        self._left_out_before = (await folder.snapshots()).left_out
+        await self._store(TurnSnapshots(self._work.turn.id, self._before))
+
+    async def _end(self, before: Snapshot) -> None:
+        try:
+            snapshots = await self._work.folder.snapshots()
+            after = await snapshots.take()
+            await self._store(TurnSnapshots(self._work.turn.id, before, after))
+            changes = await snapshots.changes(before.tree, after.tree)
+            left_out = [path for path in snapshots.left_out if path not in self._left_out_before]
+            if not (changes or left_out or self._retries):
+                return
+            outcome = await self._check(after)
+            if outcome.verdict != "failed" or not await self._goes_back(outcome):
+                text = await self._wording(changes, left_out, outcome)
+                await self._reporter.tell(self._work.receipt(text, after, outcome.output))
+        except CauceError as error:
+            await self._say_unrecorded(error)
+
+    async def _check(self, after: Snapshot) -> Outcome:
+        try:
+            return await run_check(self._work, after)
+        except TurnInterrupted:
+            self._final = replace(self._final, finish_reason="cancelled", error=None)
+            return STOPPED
+
+    async def _goes_back(self, failure: Outcome) -> bool:
+        """Give the failure to the model, if it has a retry left."""
+        turn, check = self._work.turn, self._work.spec.check
+        if not check or self._retries >= check.retries or self._final.finish_reason != "stop":
+            return False
+        allowance = turn.allowance_usd
+        if allowance is not None and (allowance := allowance - self._spent.cost_usd) <= 0:
+            await self._reporter.tell(Notice("The budget is spent, so there is no retry."))
+            return False
+        count = f"{self._retries + 1} of {check.retries}"
+        await self._reporter.tell(
+            Notice(f"↻ The check failed, and goes back to the agent ({count}).")
+        )
+        if self._reporter.is_stopped:
+            return False
+        message = _asking_to_mend(failure)
+        history = [*turn.history, PastTurn(turn.id, [turn.message, *self._record])]
+        self._next = replace(
+            turn, message=message, history=history, state=dict(self._state), allowance_usd=allowance
+        )
+        self._record.append(message)
+        self._retries += 1
+        return True
+
+    async def _wording(
+        self, changes: list[FileChange], left_out: list[str], outcome: Outcome
+    ) -> str:
+        spec, folder = self._work.spec, self._work.folder
+        took = wording.duration(time.monotonic() - self._began)
+        facts = f"**Changed {receipt.heading(changes)}** · {took} · {wording.cost(self._spent)}"
+        parts = [facts, receipt.file_list(changes), *receipt.about_tests(changes)]
+        if spec.check:
+            top = (await folder.snapshots()).top
+            parts += receipt.about_check(
+                changes, spec.check.command, folder.path, top, spec.environ
+            )
+        if left_out:
+            why = "too large, unreadable, or a repository of its own"
+            parts.append(f"⚠ Not recorded ({why}): {wording.listed(left_out)}")
+        return "\n\n".join(filter(None, [*parts, outcome.text]))
+
+    async def _store(self, latest: TurnSnapshots) -> None:
+        earlier = [each for each in SNAPSHOTS.read(self._state) if each.turn != latest.turn]
+        await self._work.store(SNAPSHOTS.entry([*earlier, latest][-RECORDED_TURNS:]))
+
+    async def _say_unrecorded(self, error: CauceError) -> None:
+        said = f"⚠ There is no receipt, as the folder cannot be recorded: {literal(str(error))}"
+        await self._reporter.tell(Notice(said))
+
+
+def _asking_to_mend(failure: Outcome) -> Message:
+    output = failure.output
+    if len(output) > _OUTPUT_FOR_MODEL_CHARS:
+        output = without_cut_line(output[-_OUTPUT_FOR_MODEL_CHARS:])
+    return Message(
+        "user",
+        f"[From cauce, which ran the project's check on your work]\n{failure.text}\n"
+        f"Its output ended:\n\n{code_block(output)}\n\n"
+        "Mend the cause. Do not weaken the tests or the check.",
+    )

@@ -1,0 +1,50 @@
+"""A conversation's work: the recorded states of its folder, and what a person may ask of it.
+
+These types are stored as JSON, so their field names are part of the store's format.
+"""
+
+from typing import Literal
+
+import msgspec
+
+ErrandKind = Literal["check", "undo", "merge", "pr", "discard"]
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """A folder at one moment, by the ids of git's objects."""
+
+    tree: str
+    """Its files, new ones included."""
+    head: str = ""
+    """The commit that was checked out, if there was one."""
+    branch: str = ""
+
+
+class TurnSnapshots(msgspec.Struct, frozen=True):
+    """The folder before a turn's first tool, and at its end, unless it was cut off."""
+
+    turn: str
+    before: Snapshot
+    after: Snapshot | None = None
+
+    @property
+    def has_changes(self) -> bool:
+        """In doubt, it has."""
+        return self.after is None or self.after.tree != self.before.tree
+
+
+class Seen(msgspec.Struct, frozen=True):
+    """The work that a receipt was about. Its buttons act on no other."""
+
+    turn: str
+    tree: str
+
+
+class Errand(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What cauce itself does in place of a model's turn, because a person gave that command."""
+
+    kind: ErrandKind
+    title: str = ""
+    """For a commit or a pull request."""
+    tree: str = ""
+    """If it came by a button: what the folder must still hold."""

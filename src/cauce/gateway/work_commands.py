@@ -1,0 +1,102 @@
+"""The commands about a conversation's work. All but `/diff` become errands for its session."""
+
+import re
+import textwrap
+
+from cauce.core.events import FileSent
+from cauce.core.messages import retell
+from cauce.core.shortening import start_of
+from cauce.core.state import BASE_BROUGHT_IN, CLOSED_THROUGH, SNAPSHOTS, WORKDIR
+from cauce.core.work import Errand, ErrandKind
+from cauce.gateway.conversation import Conversation
+from cauce.gateway.invocation import Invocation, Report, StartTurn
+from cauce.output import patches, wording
+from cauce.output.fences import code_block
+from cauce.output.policy import OutputPolicy
+
+_SUMMARY_LINES = 40
+_TITLE_CHARS = 72
+# What cauce puts before a person's words: the speaker, a quotation, the attachments.
+_NOT_TYPED = re.compile(r"\[(?:From|In reply to|Attached|The attached)\b.*\]|>.*|")
+
+
+async def diff(call: Invocation) -> Report:
+    conversation, path = await call.room.conversation(), call.argument.strip("`\"'")
+    changes = await conversation.agent.changes(conversation.state, conversation.created, path)
+    nothing = "This conversation has changed nothing"
+    if not changes.summary:
+        return Report(f"{nothing} in {wording.file_name(path)}." if path else f"{nothing}.")
+    lines = changes.summary.splitlines()
+    if len(lines) > _SUMMARY_LINES:
+        lines = [*lines[: _SUMMARY_LINES - 2], " …", lines[-1]]
+    summary = code_block("\n".join(lines))
+    if not changes.patch:
+        return Report(f"{nothing} that can be shown.\n\n{summary}")
+    context = call.room.context
+    if patches.is_small(changes.patch, on_a_phone=context.channel.remote):
+        redact = context.policy.knowing(conversation.learnt).redact_paced
+        patch = await redact(changes.patch.decode(errors="replace"))
+        return Report(patches.by_file(patch, changes.summary))
+    return Report(summary, FileSent("changes.diff", changes.patch, altered=changes.altered))
+
+
+async def check(call: Invocation) -> str | Errand:
+    return _takes_no_argument(call, "check") or Errand("check")
+
+
+async def undo(call: Invocation) -> str | Errand:
+    conversation = await call.room.conversation()
+    turns = [past.id for past in conversation.history if past.messages]
+    if not turns:
+        return "There is no turn to take back."
+    if turns[-1] == CLOSED_THROUGH.read(conversation.state):
+        return "The last turn's work has been merged or discarded, which `/undo` cannot take back."
+    return _takes_no_argument(call, "undo") or Errand("undo")
+
+
+async def merge(call: Invocation) -> str | Errand | StartTurn:
+    if call.argument.casefold() != "resolve":
+        return await _on_the_branch(call, "merge")
+    if not BASE_BROUGHT_IN.read((await call.room.conversation()).state):
+        return "No conflict is known. Try `/merge` first."
+    return StartTurn("Resolve the conflict with the base.")
+
+
+async def pr(call: Invocation) -> str | Errand:
+    return await _on_the_branch(call, "pr")
+
+
+async def discard(call: Invocation) -> str | Errand:
+    return await _on_the_branch(call, "discard")
+
+
+async def _on_the_branch(call: Invocation, kind: ErrandKind) -> str | Errand:
+    conversation = await call.room.conversation()
+    if not WORKDIR.read(conversation.state):
+        return "This conversation has no work that is still open."
+    title = _title(conversation, call.room.context.policy)
+    return _takes_no_argument(call, kind) or Errand(
+        kind, title, call.seen.tree if call.seen else ""
+    )
+
+
+def _takes_no_argument(call: Invocation, name: str) -> str:
+    """“/undo only the tests” must not undo everything."""
+    if call.argument:
+        return f"Nothing was done. Send `/{name}` alone, or tell the agent without the slash."
+    return ""
+
+
+def _title(conversation: Conversation, policy: OutputPolicy) -> str:
+    """The first line of the request that the open work began with."""
+    turns = [past for past in conversation.history if past.messages]
+    ids, closed = [past.id for past in turns], CLOSED_THROUGH.read(conversation.state)
+    turns = turns[ids.index(closed) + 1 :] if closed in ids else turns
+    changing = {each.turn for each in SNAPSHOTS.read(conversation.state) if each.has_changes}
+    first = next((past for past in turns if past.id in changing), turns[0] if turns else None)
+    if first is None:
+        return ""
+    typed = retell(first.messages[0].parts[-1])
+    line = next((line for line in typed.splitlines() if not _NOT_TYPED.fullmatch(line.strip())), "")
+    title = policy.knowing(conversation.learnt).redact(start_of(line, 10 * _TITLE_CHARS))
+    return textwrap.shorten(wording.inert(title), _TITLE_CHARS, placeholder="…")

@@ -1,0 +1,132 @@
+"""A conversation's branch: its folder on one side, and the user's repository on the other."""
+
+from dataclasses import dataclass
+
+from cauce.core.errors import CauceError
+from cauce.core.work import Snapshot
+from cauce.output.fences import code_span
+from cauce.output.wording import listed
+from cauce.workspace.changes import checked_out_submodules, without_quoted_lines
+from cauce.workspace.copies import Copies, Copy
+from cauce.workspace.git import UNDER_WAY, Git
+from cauce.workspace.remotes import Remotes
+from cauce.workspace.removal import remove_folder
+from cauce.workspace.seed import BASE_REF
+from cauce.workspace.snapshots import Snapshots
+
+_CONFLICT_MARKER = "^(<<<<<<<|>>>>>>>) "
+
+
+@dataclass(frozen=True)
+class Branch:
+    """What merging, pushing and discarding work on. It lasts for one such errand."""
+
+    copy: Copy
+    copies: Copies
+    repository: Git
+    remotes: Remotes
+    snapshots: Snapshots
+    base_ref: str
+    is_shared: bool
+
+    @property
+    def name(self) -> str:
+        return self.copy.branch
+
+    async def commit(self, now: Snapshot, message: str) -> str:
+        """The work as a commit in the repository. Nothing changes in the folder or on a branch."""
+        git = self.snapshots.git
+        if not now.head or any((git.git_dir / name).exists() for name in UNDER_WAY):
+            raise CauceError("A rebase or the like is under way. Ask the agent to finish it.")
+        own = await git.commit(self._ref)
+        if own and own != now.head and not await git.is_ancestor(own, now.head):
+            raise CauceError(f"The agent has left {code_span(self.name)}. Ask it to go back there.")
+        if left_out := self.snapshots.left_out:
+            raise CauceError(
+                f"cauce cannot commit {listed(left_out)}: too large, unreadable, or a repository "
+                "of its own. Ask the agent to commit, ignore or remove that."
+            )
+        merging = await git.commit("MERGE_HEAD")
+        commit = await self.snapshots.commit(now, [merging or ""], message)
+        if merging:
+            options = ("--name-only", "-z", f"-G{_CONFLICT_MARKER}")
+            if marked := await self.repository.names("diff", *options, now.head, commit, "--"):
+                raise CauceError(f"Conflict markers are left in {listed(marked)}.")
+        elif await self.repository.text("rev-parse", f"{now.head}^{{tree}}") == now.tree:
+            return now.head
+        return commit
+
+    async def fork_point(self, commit: str, began_at: str) -> str:
+        """The last commit that it shares with the base, or else the one that it `began_at`."""
+        done = await self.repository.run("merge-base", self.base_ref, commit)
+        fork = done.stdout.decode().strip()
+        if began_at and (not fork or await self.repository.is_ancestor(fork, began_at)):
+            return began_at
+        if not fork:
+            raise CauceError("The work shares no history with the base.")
+        return fork
+
+    async def changed_paths(self, old: str, new: str) -> list[str]:
+        options = ("--name-only", "-z", "--no-renames", "--no-relative")
+        return await self.repository.names("diff", *options, old, new, "--")
+
+    async def lines_changed(self, old: str, new: str, paths: list[str]) -> str:
+        """As a patch that no attribute of a file can shorten."""
+        pathspecs = [f":(top,literal){path}" for path in paths]
+        options = ("--text", "--no-color", "--no-renames", "--no-relative")
+        patch = await self.repository.output("diff", *options, old, new, "--", *pathspecs)
+        return without_quoted_lines(patch).decode(errors="replace").rstrip("\n")
+
+    async def bring_in(self, commit: str) -> None:
+        """Let git in the folder know a commit of the repository."""
+        git = self.snapshots.git
+        if not self._is_clone:
+            return
+        if not await git.commit(commit):
+            held = await self.repository.commit(await git.commit(BASE_REF) or commit)
+            revisions = [commit, f"^{held}"] if held and held != commit else [commit]
+            await self.repository.send_objects(git, revisions, checked=False)
+
+    async def check_out(self, commit: str, now: Snapshot) -> None:
+        """Put the branch at that commit, and make the files match."""
+        await self.bring_in(commit)
+        changes = await self.snapshots.changes(now.tree, commit)
+        await self.snapshots.restore(commit, [change.path for change in changes])
+        await self.point_at(commit)
+
+    async def point_at(self, commit: str) -> None:
+        """Put the branch at that commit, and change no file."""
+        git = self.snapshots.git
+        await self.bring_in(commit)
+        await git.output("update-ref", self._ref, commit)
+        await git.output("symbolic-ref", "HEAD", self._ref)
+        await git.output("reset", "-q")
+
+    async def what_else(self, commit: str) -> str:
+        """What would be lost with the folder, if only that commit were kept. Empty if nothing."""
+        git = self.snapshots.git
+        now = await self.snapshots.take()
+        await self.bring_in(commit)
+        if changes := await self.snapshots.changes(commit, now.tree):
+            return f"changes to {listed([change.path for change in changes])}"
+        if others := [*self.snapshots.left_out, *await checked_out_submodules(git)]:
+            return listed(others)
+        own = await self.repository.commit(self._ref)
+        if own and not await self.repository.is_ancestor(own, commit):
+            return "commits of yours on its branch"
+        tips = ["HEAD", "--branches", "--glob=refs/stas[h]"] if self._is_clone else ["HEAD"]
+        if await git.text("rev-list", "-1", *tips, f"^{commit}", "--"):
+            return "other commits or a stash"
+        return ""
+
+    async def remove(self) -> None:
+        await self.copies.remove(self.copy, branch_too=True)
+        await remove_folder(self.snapshots.store)
+
+    @property
+    def _ref(self) -> str:
+        return f"refs/heads/{self.name}"
+
+    @property
+    def _is_clone(self) -> bool:
+        return self.snapshots.git.common_dir != self.repository.common_dir

@@ -1,0 +1,225 @@
+"""Records a folder's files as git trees, and puts them back.
+
+The folder's repository is only read. A copy of its index and all new objects go to a store in
+cauce's state folder. If the folder is in no repository, that store serves as one.
+
+Each snapshot starts from the repository's own index, so it holds what `git add -A` would stage.
+"""
+
+import asyncio
+import hashlib
+import os
+import stat
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from cauce.core.errors import CauceError
+from cauce.core.session import Changes
+from cauce.core.work import Snapshot
+from cauce.workspace.changes import leaving_out, patch_of, pathspec
+from cauce.workspace.git import Git, copy_index, join_names
+from cauce.workspace.lease import locked
+from cauce.workspace.seed import BASE_REF
+from cauce.workspace.status import Status, read_status
+
+MAX_FILES = 20_000
+MAX_BYTES = 256 << 20
+"""Both are for the files that differ from the index."""
+MAX_FILE_BYTES = 50 << 20
+"""A larger one is left out."""
+SNAPSHOT_SECONDS = 60.0
+
+_STATUS = (
+    *("status", "--porcelain=v2", "--branch", "-z", "--no-renames", "--no-ahead-behind"),
+    *("--untracked-files=all", "--ignore-submodules=dirty"),
+)
+_SETTINGS = ("core.safecrlf=false", "diff.relative=false")
+
+
+class TooLarge(CauceError):
+    """A folder is past the limits of a snapshot."""
+
+
+class FileChange(NamedTuple):
+    """How one file differs between two trees."""
+
+    path: str
+    """From the top of the work tree."""
+    status: str
+    """git's letter: `A`dded, `D`eleted, `M`odified, or changed in `T`ype."""
+    lines: tuple[int, int] | None
+    """Added and removed. None for a binary file."""
+
+
+def store_of(folder: Path, stores: Path) -> Path:
+    return stores / hashlib.sha256(bytes(folder)).hexdigest()[:16]
+
+
+class Snapshots:
+    """Those of one folder. A session owns it, and several may share a store."""
+
+    def __init__(self, git: Git, store: Path, home: Git, hidden: Sequence[Path] = ()) -> None:
+        """`git` opens the folder. Refs go to `home`. What is `hidden` is never recorded."""
+        assert git.work_tree
+        self.git = git
+        self.top = git.work_tree
+        self.left_out: list[str] = []
+        """What the latest snapshot lacks: nested repositories, and files that it could not take."""
+        self.store = store
+        self._home = home
+        self._hidden = leaving_out(hidden, git.cwd)
+        self._index_stamp: object = ()
+        self._latest: tuple[object, Snapshot] | None = None
+        """With what the folder looked like then."""
+
+    async def take(self) -> Snapshot:
+        try:
+            async with asyncio.timeout(SNAPSHOT_SECONDS), self._opened() as git:
+                return await self._take(git)
+        except TimeoutError:
+            raise TooLarge(f"it took over {SNAPSHOT_SECONDS:g} s.") from None
+
+    async def changes(self, old: str, new: str) -> list[FileChange]:
+        if old == new:
+            return []
+        options = ("--raw", "--numstat", "-z", "--no-renames")
+        async with self._opened() as git:
+            fields = await git.names("diff", *options, old, new, "--", ".", *self._hidden)
+        # First come a status and a path for each file, and then the counts of each.
+        count = len(fields) // 3
+        changes = []
+        for at, counts in enumerate(fields[2 * count :]):
+            added, removed, path = counts.split("\t", 2)
+            lines = None if added == "-" else (int(added), int(removed))
+            changes.append(FileChange(path, fields[2 * at][-1], lines))
+        return changes
+
+    async def patch(self, old: str, new: str, path: str = "") -> Changes:
+        async with self._opened() as git:
+            return await patch_of(git, [old, new], [pathspec(path), *self._hidden])
+
+    async def restore(self, tree: str, paths: Sequence[str]) -> None:
+        """Make these files what they are in `tree`. One that it lacks is deleted."""
+        if not paths:
+            return
+        now = await self.take()
+        async with self._opened() as git:
+            git = replace(self._with_next_index(git), cwd=self.top)
+            await git.output("read-tree", now.tree)
+            await git.with_env(GIT_LITERAL_PATHSPECS="1").output(
+                *("restore", f"--source={tree}", "--staged", "--worktree"),
+                *("--ignore-skip-worktree-bits", "--pathspec-from-file=-", "--pathspec-file-nul"),
+                stdin=join_names(paths),
+            )
+
+    async def unlike_index(self, tree: str) -> list[str]:
+        """The paths at which the repository's own index differs from `tree`."""
+        async with self._opened() as git:
+            options = ("--cached", "--name-only", "-z", "--no-renames")
+            return await git.names("diff", *options, tree, "--", ".")
+
+    async def commit(self, snapshot: Snapshot, parents: Sequence[str], message: str) -> str:
+        """As a commit in the home repository, which checks each object that it takes."""
+        if self._home.common_dir != self.store:
+            revisions = [snapshot.tree]
+            if snapshot.head and await self._home.commit(snapshot.head):
+                revisions.append(f"^{snapshot.head}^{{tree}}")
+            elif snapshot.head:
+                revisions += [snapshot.head, f"^{BASE_REF}"]
+            async with self._opened() as git:
+                await git.send_objects(self._home, revisions, checked=True)
+        return await self._home.commit_tree(snapshot.tree, [snapshot.head, *parents], message)
+
+    async def keep(self, snapshot: Snapshot, kind: str, parents: Sequence[str] = ()) -> str:
+        """Put it under a new ref, and return that."""
+        commit = await self.commit(snapshot, parents, f"The work that was {kind}")
+        ref = f"refs/cauce/{kind}/{commit[:12]}"
+        await self._home.output("update-ref", ref, commit)
+        return ref
+
+    @property
+    def kept_in(self) -> Path | None:
+        """The git folder that `keep` writes to, unless that is the user's own repository."""
+        return self.store if self._home.common_dir == self.store else None
+
+    @asynccontextmanager
+    async def _opened(self) -> AsyncIterator[Git]:
+        try:
+            self.store.mkdir(mode=0o700, parents=True, exist_ok=True)
+            async with locked(self.store):
+                git = await self.git.writing_to(self.store).with_config_read()
+                yield replace(git, settings=_SETTINGS).with_env(GIT_INDEX_FILE=str(self._index))
+        except OSError as error:
+            raise CauceError(f"cannot use {self.store}: {error.strerror}.") from None
+
+    @property
+    def _index(self) -> Path:
+        """A copy of the repository's, which `git status` may bring up to date."""
+        return self.store / "copied-index"
+
+    def _with_next_index(self, git: Git) -> Git:
+        """One that a command may change."""
+        (self.store / "next-index.lock").unlink(missing_ok=True)  # A kill may have left it.
+        copy_index(self._index, self.store / "next-index")
+        return git.with_env(GIT_INDEX_FILE=str(self.store / "next-index"))
+
+    async def _take(self, git: Git) -> Snapshot:
+        own_index = self.git.git_dir / "index"
+        if (stamp := _stamp(own_index)) != self._index_stamp or not self._index.exists():
+            copy_index(own_index, self._index)
+            self._index_stamp = stamp
+        output = await git.output(*_STATUS, "--", ".", *self._hidden)
+        status = read_status(output)
+        if len(status.changed) > MAX_FILES:
+            raise TooLarge(f"over {MAX_FILES:,} files are new or changed.")
+        stamps = await asyncio.to_thread(lambda: [_stamp(self.top / p) for p in status.changed])
+        look = (output, stamps)
+        if self._latest is None or self._latest[0] != look:
+            tree = await self._write_tree(git, status, stamps)
+            self._latest = (look, Snapshot(tree, status.head, status.branch))
+        return self._latest[1]
+
+    async def _write_tree(self, git: Git, status: Status, stamps: list["_Stamp"]) -> str:
+        files = dict(zip(status.changed, stamps, strict=True))
+        taken = {path: stamp.size for path, stamp in files.items() if stamp.can_be_taken}
+        if sum(taken.values()) > MAX_BYTES:
+            raise TooLarge(f"over {MAX_BYTES >> 20} MiB of files are new or changed.")
+        self.left_out = [*status.repositories, *(path for path in files if path not in taken)]
+        git = replace(self._with_next_index(git), cwd=self.top)
+        if status.deleted:
+            deleted = join_names(status.deleted)
+            await git.output("update-index", "--force-remove", "-z", "--stdin", stdin=deleted)
+        if taken:
+            options = ("--add", "--remove", "--replace", "-z", "--stdin")
+            await git.output("update-index", *options, stdin=join_names(list(taken)))
+        tree = await git.text("write-tree")
+        if self.git.git_dir == self.store and (self.store / "next-index").exists():
+            # Nobody else keeps an index here, and without one each file would be read each time.
+            (self.store / "next-index").replace(self.store / "index")
+        return tree
+
+
+class _Stamp(NamedTuple):
+    """What tells, without reading a file, that it has changed."""
+
+    mode: int = 0
+    size: int = 0
+    inode: int = 0
+    changed_at: int = 0
+    is_readable: bool = True
+
+    @property
+    def can_be_taken(self) -> bool:
+        return self.is_readable and self.size <= MAX_FILE_BYTES
+
+
+def _stamp(path: Path) -> _Stamp:
+    try:
+        found = path.lstat()
+    except OSError:
+        return _Stamp()
+    is_readable = not stat.S_ISREG(found.st_mode) or os.access(path, os.R_OK)
+    return _Stamp(found.st_mode, found.st_size, found.st_ino, found.st_ctime_ns, is_readable)

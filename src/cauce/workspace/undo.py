@@ -1,0 +1,146 @@
+"""Takes back what happened in a folder between two snapshots."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from cauce.core.errors import CauceError
+from cauce.core.work import Snapshot
+from cauce.output.wording import listed
+from cauce.workspace.git import join_names, split_names
+from cauce.workspace.snapshots import FileChange, Snapshots
+
+
+class ChangedSince(CauceError):
+    """Taking a turn back would overwrite what someone did after it."""
+
+
+@dataclass
+class Undone:
+    """What was taken back."""
+
+    files: list[str] = field(default_factory=list)
+    commits: bool = False
+    ref: str = ""
+    """Holds the folder as it was just before."""
+    filtered: list[str] = field(default_factory=list)
+    """Files that were left as they are, since only a filter could write them."""
+
+
+async def undo_in_own_folder(
+    snapshots: Snapshots, before: Snapshot, after: Snapshot | None, branch: str
+) -> Undone:
+    """Later changes stay if they are apart from the turn's. Else all is put back as it was."""
+    now = await snapshots.take()
+    if before.branch != branch:  # That branch may be one of the user's.
+        return await undo_in_shared_folder(snapshots, before, after)
+    changes = await snapshots.changes(before.tree, now.tree)
+    if after and now.head == after.head:
+        own, overlap = await _changes_of_turn(snapshots, before, after, now)
+        if not overlap:
+            changes = own
+    moved = (now.head, now.branch) != (before.head, before.branch)
+    undone = await _restore(snapshots, before, now, changes, moved)
+    git = snapshots.git
+    if moved:
+        await git.output("update-ref", f"refs/heads/{branch}", before.head)
+        await git.output("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+    if undone.ref:
+        await git.run("rebase", "--quit")  # It fails if none is under way.
+        await git.output("reset", "-q")
+    return undone
+
+
+async def undo_in_shared_folder(
+    snapshots: Snapshots, before: Snapshot, after: Snapshot | None
+) -> Undone:
+    """Raises `ChangedSince` rather than touch anything that is not the turn's."""
+    now = await snapshots.take()
+    if after is None:
+        if await snapshots.changes(before.tree, now.tree):
+            raise ChangedSince("That turn was cut off, so its changes cannot be told from yours.")
+        return Undone()
+    changes, overlap = await _changes_of_turn(snapshots, before, after, now)
+    if overlap:
+        raise ChangedSince(f"Changed since that turn: {listed(overlap)}.")
+    place, start, end = ((each.head, each.branch) for each in (now, before, after))
+    moved = bool(before.head) and start != end and place != start
+    if moved and place != end:
+        raise ChangedSince("That turn made commits, and there has been a commit or checkout since.")
+    staged = {change.path for change in changes} - set(await snapshots.unlike_index(now.tree))
+    if moved:
+        staged |= {change.path for change in await snapshots.changes(before.head, after.head)}
+    undone = await _restore(snapshots, before, now, changes, moved)
+    if moved:
+        await _move_head_back(snapshots, before, after)
+    if staged and before.head:
+        git = replace(snapshots.git, cwd=snapshots.top).with_env(GIT_LITERAL_PATHSPECS="1")
+        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        # In a sandbox the index is read-only, and so the turn has staged nothing.
+        await git.run("reset", "-q", *from_input, stdin=join_names(sorted(staged)))
+    return undone
+
+
+async def put_back(snapshots: Snapshots, before: Snapshot, changes: list[FileChange]) -> list[str]:
+    """Reverse the changes, and return the paths that were written or deleted.
+
+    A change of `.gitignore` makes files seem new or deleted that were never touched. Those stay.
+    """
+    rules = [each for each in changes if PurePosixPath(each.path).name == ".gitignore"]
+    only_seems_deleted = {
+        each.path for each in changes if each.status == "D" and _is_file(snapshots, each.path)
+    }
+    first = [each.path for each in rules if each.path not in only_seems_deleted]
+    await snapshots.restore(before.tree, first)
+    only_seems_new: list[str] = []
+    if rules and (added := [each.path for each in changes if each.status == "A"]):
+        git = replace(snapshots.git, cwd=snapshots.top)
+        names = join_names([f"./{path}" for path in added])
+        found = await git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=names)
+        only_seems_new = [name.removeprefix("./") for name in split_names(found.stdout)]
+    done = {*first, *only_seems_deleted, *only_seems_new}
+    rest = [each.path for each in changes if each.path not in done]
+    await snapshots.restore(before.tree, rest)
+    return [*first, *rest]
+
+
+async def _restore(
+    snapshots: Snapshots, before: Snapshot, now: Snapshot, changes: list[FileChange], moved: bool
+) -> Undone:
+    if not (changes or moved):
+        return Undone()
+    ref = await snapshots.keep(now, "undone")
+    filtered = await snapshots.git.needing_a_filter([change.path for change in changes])
+    plain = [change for change in changes if change.path not in filtered]
+    return Undone(await put_back(snapshots, before, plain), moved, ref, filtered)
+
+
+async def _changes_of_turn(
+    snapshots: Snapshots, before: Snapshot, after: Snapshot, now: Snapshot
+) -> tuple[list[FileChange], list[str]]:
+    """Those that still stand, and the paths of later changes that are in their way."""
+    standing = {each.path for each in await snapshots.changes(before.tree, now.tree)}
+    changes = [c for c in await snapshots.changes(before.tree, after.tree) if c.path in standing]
+    paths = {PurePosixPath(change.path) for change in changes}
+    folders = {folder for path in paths for folder in path.parents}
+    overlap = []
+    for later in await snapshots.changes(after.tree, now.tree):
+        path = PurePosixPath(later.path)
+        if path in folders or not paths.isdisjoint([path, *path.parents]):
+            overlap.append(later.path)
+    return changes, overlap
+
+
+async def _move_head_back(snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
+    git = snapshots.git
+    if before.branch == after.branch:
+        await git.output("update-ref", "HEAD", before.head, after.head)
+    elif before.branch and await git.commit(f"refs/heads/{before.branch}") == before.head:
+        await git.output("symbolic-ref", "HEAD", f"refs/heads/{before.branch}")
+    else:
+        await git.output("update-ref", "--no-deref", "HEAD", before.head)
+
+
+def _is_file(snapshots: Snapshots, path: str) -> bool:
+    found = snapshots.top / path
+    return os.path.lexists(found) and (found.is_symlink() or not found.is_dir())

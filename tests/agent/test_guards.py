@@ -79,11 +79,10 @@ async def test_diff_does_not_send_protected_files_to_the_room(serving_in, tmp_pa
     (tmp_path / ".env").write_text(f"# {PRIVATE}\n")
     (tmp_path / "notes.txt").write_text("words for anyone\n")
     async with serving_in(room := MemoryChannel(), working_dir="."):
-        summary = await room.talk("/diff")
-    patch = room.files[0].data.decode()
-    assert "notes.txt" in summary and "+words for anyone" in patch
+        patch = await room.talk("/diff")
+    assert "notes.txt" in patch and "+words for anyone" in patch
     assert PRIVATE not in patch
-    assert [name for name in (".env", "web-token", "cauce.db") if name in summary + patch] == []
+    assert [name for name in (".env", "web-token", "cauce.db") if name in patch] == []
 
 
 async def test_an_attachment_is_not_saved_through_a_link(serving_in, model, work, tmp_path):

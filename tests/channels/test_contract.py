@@ -143,6 +143,19 @@ async def test_an_approval_by_button_and_files_both_ways(platform, model, work):
 
 
 @everywhere
+async def test_a_receipts_button_works_after_a_restart(platform, model, work):
+    model.will(Call("bash", {"command": "touch a"})).will("Done.")
+    async with platform.serve(allowed_tools="bash") as gateway:
+        await platform.say("go")
+        await platform.shows("Changed 1 file")
+        await until(lambda: not gateway.running)
+    async with platform.serve(allowed_tools="bash"):
+        await platform.press("/undo")
+        await platform.shows("Took back")
+    assert not (work / "a").exists()
+
+
+@everywhere
 async def test_in_a_group_an_answer_must_be_aimed_at_the_bot(platform, model, work):
     model.will(Call("bash", {"command": "touch a"})).will("Done.")
     async with platform.serve():

@@ -118,7 +118,7 @@ async def test_past_the_grace_a_turn_that_has_acted_says_so(serving_in, model, w
         await room.say("go")
         await pid_in(work / "pid")
         await gateway.drain(0.01)
-    assert "shutting down" in room.texts[-1]
+    assert "shutting down" in room.texts[-2]
 
 
 async def test_a_turn_is_not_replayed_by_another_agent(serving_in, model, work):

@@ -46,8 +46,8 @@ async def test_status_and_diff_of_a_worktree(serving_in, model, tmp_path):
         await room.talk("go")
         status = await room.talk("/status")
         assert "`cauce/main-" in status and "&& claude --resume " in status
-        assert "new.txt | 1 +" in await room.talk("/diff")
-    assert b"+[redacted]" in room.files[0].data and not leaks(CORE, str(room.frames))
+        assert "+[redacted]" in await room.talk("/diff")
+    assert not leaks(CORE, str(room.frames))
 
 
 async def test_diff_of_a_plain_folder(serving_in, work):

@@ -77,7 +77,7 @@ async def test_room_and_model_are_told_where_a_sent_file_was_altered(name, servi
 
 async def test_and_where_the_patch_was(serving_in, model, work):
     make_repository(work)
-    (work / "a.txt").write_text(f"one\nkey {TOKEN}\n")
+    (work / "a.txt").write_text(f"one\nkey {TOKEN}\n" + "more\n" * 100)
     model.otherwise = lambda seen: ["ok"]
     async with serving_in(room := MemoryChannel()):
         assert "changed at line 8." in await room.talk("/diff")

@@ -119,7 +119,7 @@ async def test_an_upload_is_given_up_and_the_model_is_told(serving_in, model, wo
 async def test_stop_ends_the_upload_of_a_diff(serving_in, model, work, monkeypatch):
     monkeypatch.setattr("cauce.delivery.reply.UPLOAD_TRIES", 10**6)
     make_repository(work)
-    model.will(Call("bash", {"command": "echo new > a"})).will("Done.")
+    model.will(Call("bash", {"command": "seq 100 > a"})).will("Done.")
     async with serving_in(room := FailingUploads(), allowed_tools="bash"):
         await room.talk("go")
         await room.say("/diff")

@@ -32,11 +32,11 @@ async def test_a_draft_grows_a_tool_runs_and_history_survives_a_restart(
         first.go.set()
         await me.awaits(room, bot, "The file is")
         second.go.set()
-        [answer] = await me.awaits(room, bot, "**made**.")
+        answer, receipt = await me.awaits(room, bot, "`made.txt` +")
         assert bot.id not in await stranger.members(unwanted)
 
     assert answer == f"I will make it.\n\n🔧 Bash `{command}`\n\nThe file is **made**."
-    [versions] = (await me.versions(room, bot)).values()
+    versions, _ = (await me.versions(room, bot)).values()
     assert len(versions) >= 3 and "<strong>made</strong>" in versions[-1]["formatted_body"]
     [made] = tmp_path.glob("state/worktrees/*/made.txt")
     assert "PATH=" in made.read_text() and bot.token not in made.read_text()
@@ -45,6 +45,7 @@ async def test_a_draft_grows_a_tool_runs_and_history_survives_a_restart(
         await me.say(room, "What did I ask?")
         assert await me.awaits(room, bot, "You asked for a file.") == [
             answer,
+            receipt,
             "You asked for a file.",
         ]
         assert "Make a file" in model.seen[-1].history

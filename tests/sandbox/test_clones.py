@@ -228,10 +228,13 @@ async def test_what_the_user_ignores_stays_ignored(hands, repository):
     assert (await agent.agent.changes(agent.state, 0)).patch.count(b"+x") == 1
 
 
-async def test_a_stop_ends_a_fetch_that_hangs(hands, repository, model):
+async def test_a_stop_ends_a_fetch_that_hangs(hands, repository, model, monkeypatch):
+    for module in ("session", "work.reporter"):
+        monkeypatch.setattr(f"cauce.agent.{module}.AFTER_A_STOP_SECS", 0.1)
     agent = await hands(**CLONE)
     model.will(shell("", "rm .git/HEAD && mkfifo .git/HEAD")).will("Done.")
     turn = asyncio.create_task(agent.say("go"))
     await until(lambda: agent.results and pids_of(f"--git-dir={agent.folder}/.git", "git"))
     await agent.session.interrupt()
     assert (await turn).content == "Done." and "not fetched" in agent.notices
+    assert "no receipt" in agent.notices

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from cauce.core.channel import Address, Channel, EditedMessage, Incoming
+from cauce.core.channel import Address, Channel, EditedMessage, Incoming, Press
 from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, Unreachable
 from cauce.core.settings import ModeSettings
 from tests.support.waiting import until
@@ -30,6 +30,8 @@ class MemoryChannel(Channel):
         self.settings = ModeSettings(type="memory", **{"multi_message_delay_ms": 0} | settings)
         self.limit, self.faults, self.message_unit = limit, iter(faults), unit
         self.messages, self.frames, self.files, self.prompts = {}, [], [], []
+        self.buttons = {}
+        """The keys under each receipt, by its message."""
         self.downloads = {}
         self.inbox = None
         self._keys, self._ids, self._resume_at = {}, itertools.count(1), 0
@@ -47,10 +49,20 @@ class MemoryChannel(Channel):
         await self.inbox.receive(Incoming(text=text, **defaults | more))
 
     async def talk(self, text, **more):
-        """Returns the last message, once it is the person's move again."""
+        """Returns the last message but a turn's receipt, once it is the person's move again."""
         await self.say(text, **more)
         await self.inbox.settled(more.get("address", HERE))
+        return next(text for text in reversed(self.texts) if not text.startswith("**Changed "))
+
+    async def tap(self, key, message=None, sender="me"):
+        """A button of that receipt, or of the last. Returns the last message after it."""
+        assert await self.inbox.press(Press(HERE.room, sender, message or self.last_receipt, key))
+        await self.inbox.settled(HERE)
         return self.texts[-1]
+
+    @property
+    def last_receipt(self):
+        return list(self.buttons)[-1]
 
     async def run(self, inbox):
         self.inbox = inbox
@@ -70,8 +82,12 @@ class MemoryChannel(Channel):
         )
 
     async def ask(self, post, choices):
-        self.prompts.append(await self.send(post))
-        return self.prompts[-1]
+        message_id = await self.send(post)
+        if choices and choices[0].key.startswith("/"):
+            self.buttons[message_id] = [choice.key for choice in choices]
+        else:
+            self.prompts.append(message_id)
+        return message_id
 
     async def edit(self, message_id, post):
         await self._write(message_id, post, new=False)

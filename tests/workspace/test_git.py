@@ -11,29 +11,14 @@ from tests.support.agents import agent_entry
 from tests.support.command import cauce, make_repository, write_config
 from tests.support.memory_channel import MemoryChannel
 from tests.support.samples import leaks, secrets
+from tests.support.traps import booby_trap
 from tests.support.waiting import until
 
-HOOKS = ("post-checkout", "post-index-change", "reference-transaction")
 COMMIT = "git -c user.name=test -c user.email=test@example.org commit -qm Change"
 
 
 def sh(folder, script):
     subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True)
-
-
-def booby_trap(git_dir, marker):
-    touch = f"touch {marker}"
-    with (git_dir / "config").open("a") as config:
-        config.write(f'[core]\nfsmonitor = "{touch}; false"\n[diff]\nexternal = {touch}\n')
-        config.write(f'submodule = diff\n[diff "x"]\ntextconv = {touch}\ncommand = {touch}\n')
-        config.write(f'[filter "x=y"]\nclean = "{touch}; cat"\nsmudge = cat\n')
-        config.write("required = true\n")
-    for folder in ("info", "hooks"):
-        (git_dir / folder).mkdir(exist_ok=True)
-    (git_dir / "info/attributes").write_text("* diff=x\nfiltered* filter=x=y\n")
-    for hook in HOOKS:
-        (git_dir / "hooks" / hook).write_text(f"#!/bin/sh\n{touch}\n")
-        (git_dir / "hooks" / hook).chmod(0o755)
 
 
 @pytest.fixture
@@ -55,8 +40,8 @@ async def test_diff_of_a_folder(serving_in, repository, tmp_path):
         sh(repository, "echo two > a.txt; echo new > b.txt; echo own > filtered.txt")
         summary = await room.talk("/diff")
     assert "2 files changed" in summary and "filtered.txt may have changed" in summary
-    assert b"+own" not in room.files[0].data
-    assert b"-one\n+two" in room.files[0].data and not (tmp_path / "marker").exists()
+    assert "+own" not in summary
+    assert "-one\n+two" in summary and not (tmp_path / "marker").exists()
     sh(repository, "git status")
     assert (tmp_path / "marker").exists()
 
@@ -98,9 +83,9 @@ async def test_a_worktree_is_not_led_to_another_git_folder(in_worktree, tmp_path
         sh(tree, "git init -q --bare g && git -C g config core.bare false; echo two > a.txt")
         booby_trap(tree / "g", tmp_path / "marker")
         (tree / ".git").write_text("gitdir: g\n")
-        await room.talk("/diff")
+        patch = await room.talk("/diff")
         assert "work is on the branch" in await room.talk("/new")
-    assert b"-one\n+two" in room.files[0].data and not (tmp_path / "marker").exists()
+    assert "-one\n+two" in patch and not (tmp_path / "marker").exists()
 
 
 async def test_a_folder_keeps_the_repository_that_it_had_at_the_start(serving_in, repository):
@@ -115,7 +100,7 @@ async def test_unless_it_is_made_a_repository_itself(serving_in, repository):
     async with serving_in(room := MemoryChannel(), working_dir="work/sub"):
         make_repository(repository / "sub")
         (repository / "sub/b.txt").write_text("new")
-        assert " b.txt | 1 +" in await room.talk("/diff")
+        assert "`b.txt` (new file)" in await room.talk("/diff")
 
 
 async def test_a_folder_is_not_taken_for_a_git_folder(serving_in, work, tmp_path):
@@ -164,8 +149,8 @@ async def test_a_checkout_has_its_filters_and_diff_only_that_of_git_lfs(
         [file] = tmp_path.glob("state/worktrees/cauce-*/a.txt")
         assert file.read_text() == "ONE\n"
         file.write_text("TWO\n")
-        assert "a.txt" in await room.talk("/diff")
-    assert [b"-one\n+two" in each.data for each in room.files] == ([True] if compared else [])
+        patch = await room.talk("/diff")
+    assert "a.txt" in patch and ("-one\n+two" in patch) == compared
 
 
 async def test_git_cuts_no_secret_short_before_it_is_masked(serving_in, repository):

@@ -14,7 +14,7 @@ from cauce.agent.model_session import ModelSession
 from cauce.agent.spec import AgentSpec, Model
 from cauce.agent.work.context import Work, WorkFolder
 from cauce.agent.work.errands import run_errand
-from cauce.agent.work.reporter import Reporter
+from cauce.agent.work.reporter import AFTER_A_STOP_SECS, Reporter
 from cauce.agent.work.watched_turn import WatchedTurn
 from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent
 from cauce.core.processes import Sandbox
@@ -32,8 +32,6 @@ from cauce.output.fences import code_span
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.workspace.attachments import save_files
 from cauce.workspace.workspace import Checkout
-
-_AFTER_A_STOP_SECS = 5.0
 
 
 class AgentSession:
@@ -147,7 +145,7 @@ class AgentSession:
             self._leave_folder()
             return ""
         was_stopped = final.finish_reason == "cancelled"
-        self._deadline = Deadline(_AFTER_A_STOP_SECS if was_stopped else None)
+        self._deadline = Deadline(AFTER_A_STOP_SECS if was_stopped else None)
         try:
             with self._deadline as deadline:
                 return await deadline.within(self._workspace.after_turn(folder.checkout))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cauce.workspace import landing
 from cauce.workspace.base import Base
 from cauce.workspace.branch import Branch
+from cauce.workspace.git import Git
 from cauce.workspace.lease import claimed
 
 
@@ -20,8 +21,11 @@ class Kept:
         branch, repository = self.branch, self.branch.repository
         git = branch.snapshots.git
         head = await git.commit("HEAD")
-        visited = (await git.text("rev-list", "--walk-reflogs", "HEAD", "--")).split()
-        if not head or len(set(visited)) < 2 or not await repository.commit(head):
+        if (
+            not head
+            or not await repository.commit(head)
+            or not await _is_all_of_the_work(git, head)
+        ):
             return False
         bases = (
             await repository.commit(branch.base_ref),
@@ -43,3 +47,19 @@ class Kept:
                 return False
             await self.branch.remove()
         return True
+
+
+async def _is_all_of_the_work(git: Git, head: str) -> bool:
+    """It has changed something since the start, and no commit was left behind by a checkout."""
+    moves = (await git.text("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--")).splitlines()
+    if not moves:
+        return False
+    visited, start = {move.split()[0] for move in moves}, moves[-1].split()[0]
+    if (
+        len(set((await git.text("rev-parse", f"{start}^{{tree}}", f"{head}^{{tree}}")).split()))
+        == 1
+    ):
+        return False
+    if not any(" checkout: " in move for move in moves[:-1]):
+        return True
+    return not await git.text("rev-list", "-1", *visited, f"^{head}", "--")

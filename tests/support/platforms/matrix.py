@@ -86,7 +86,7 @@ class Matrix(Platform):
         await self.me.say(self.rooms["private"], "* edited", **edit)
 
     async def press(self, key):
-        await self.me.react(self.rooms["private"], await self.last_id(), {"yes": "✅"}[key])
+        await self.me.react(self._room, await self.last_id(), {"yes": "✅", "/undo": "↩️"}[key])
 
     async def reads(self, place="private"):
         self._seen = await self.me.versions(self.rooms[place], self.agent)

@@ -1,7 +1,8 @@
 """Lets straight-line code take part in a turn: it tells, it asks, and it can be stopped."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from cauce.core.events import ApprovalRequest, RequestWithdrawn, SessionEvent
@@ -11,6 +12,8 @@ from cauce.waiting import wait_out
 
 T = TypeVar("T")
 
+AFTER_A_STOP_SECS = 5.0
+
 
 class Reporter:
     """Turns what a coroutine tells into events. A session owns one for each turn."""
@@ -18,6 +21,7 @@ class Reporter:
     def __init__(self) -> None:
         self.is_stopped = False
         self._stop = Deadline(None)
+        self._grace: asyncio.Timeout | None = None
         self._told: asyncio.Queue[SessionEvent | None] = asyncio.Queue()
         self._asked: dict[str, asyncio.Future[Answer]] = {}
 
@@ -63,6 +67,19 @@ class Reporter:
     def stop(self) -> None:
         self.is_stopped = True
         self._stop.stop()
+        if self._grace and self._grace.when() is None:
+            self._grace.reschedule(asyncio.get_running_loop().time() + AFTER_A_STOP_SECS)
+
+    @asynccontextmanager
+    async def winding_up(self) -> AsyncIterator[None]:
+        """For what should be done even after a stop. It then has little time: `TimeoutError`."""
+        try:
+            async with asyncio.timeout(
+                AFTER_A_STOP_SECS if self.is_stopped else None
+            ) as self._grace:
+                yield
+        finally:
+            self._grace = None
 
     def check_stop(self) -> None:
         """Raises `TurnInterrupted` if the turn was stopped."""

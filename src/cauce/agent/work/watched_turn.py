@@ -1,20 +1,23 @@
 """A model's turn, with the folder recorded around it, the check after it, and its receipt.
 
-The first snapshot is taken when the model first calls a tool, and that tool waits for it. So text
-never waits, and a turn without tools costs nothing.
+The first snapshot is taken when the model first calls a tool that may write, and that tool waits
+for it. So text never waits, and a turn that only reads costs nothing.
 """
 
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from cauce.agent.work import receipt
+from cauce.agent.work.calls import CHANGE_NO_FILE
 from cauce.agent.work.check import STOPPED, Outcome, run_check
 from cauce.agent.work.context import Work
 from cauce.core.errors import CauceError
-from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, Usage
+from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta, Usage
 from cauce.core.messages import Message, PreExecutedToolCall
 from cauce.core.progress import Progress, ensure_final
 from cauce.core.session import PastTurn, Session, Turn
@@ -40,9 +43,9 @@ class WatchedTurn:
         self._state = dict(work.turn.state)
         self._began = time.monotonic()
         self._spent = Usage()
-        self._final = Final()
+        self._final: Final | None = None
         self._record: list[Message] = []
-        self._has_called = False
+        self._may_write = False
         self._before: Snapshot | None = None
         self._left_out_before: list[str] = []
         self._retries = 0
@@ -56,28 +59,33 @@ class WatchedTurn:
                 events = ensure_final(events, Progress())
             async with aclosing(events):
                 async for event in events:
-                    if type(event) is Final:
-                        self._final = event
-                        self._record += event.record
-                        break
-                    if type(event) is Usage:
-                        self._spent += event
-                    elif type(event) is Checkpoint:
-                        self._state |= event.state
-                    yield event
-                    if type(event) is PreExecutedToolCall and not self._has_called:
-                        self._has_called = True
-                        async with aclosing(self._reporter.events_of(self._begin())) as told:
+                    own_part = None if type(event) is TextDelta else self._note(event)
+                    if type(event) is not Final:
+                        yield event
+                    if own_part:
+                        async with aclosing(self._reporter.events_of(own_part())) as told:
                             async for own in told:
                                 yield own
-                else:
-                    return
-            if self._before:
-                async with aclosing(self._reporter.events_of(self._end(self._before))) as told:
-                    async for own in told:
-                        yield own
-        final = replace(self._final, usage=self._spent)
-        yield replace(final, messages=self._record) if self._retries else final
+        if self._final:
+            final = replace(self._final, usage=self._spent)
+            yield replace(final, messages=self._record) if self._retries else final
+
+    def _note(self, event: SessionEvent) -> Callable[[], Coroutine[Any, Any, None]] | None:
+        """Returns what cauce must do before the model's events are read on, if anything."""
+        match event:
+            case Usage():
+                self._spent += event
+            case Checkpoint():
+                self._state |= event.state
+            case PreExecutedToolCall() if not self._may_write and event.name not in CHANGE_NO_FILE:
+                self._may_write = True
+                return self._begin
+            case Final():
+                self._final = event
+                self._record += event.record
+                if self._before:
+                    return partial(self._end, self._before, event)
+        return None
 
     async def _begin(self) -> None:
         folder = self._work.folder
@@ -94,33 +102,39 @@ class WatchedTurn:
         self._left_out_before = (await folder.snapshots()).left_out
         await self._store(TurnSnapshots(self._work.turn.id, self._before))
 
-    async def _end(self, before: Snapshot) -> None:
+    async def _end(self, before: Snapshot, final: Final) -> None:
         try:
-            snapshots = await self._work.folder.snapshots()
-            after = await snapshots.take()
-            await self._store(TurnSnapshots(self._work.turn.id, before, after))
-            changes = await snapshots.changes(before.tree, after.tree)
-            left_out = [path for path in snapshots.left_out if path not in self._left_out_before]
-            if not (changes or left_out or self._retries):
-                return
-            outcome = await self._check(after)
-            if outcome.verdict != "failed" or not await self._goes_back(outcome):
-                text = await self._wording(changes, left_out, outcome)
-                await self._reporter.tell(self._work.receipt(text, after, outcome.output))
+            async with self._reporter.winding_up():
+                await self._take_stock(before, final)
         except CauceError as error:
             await self._say_unrecorded(error)
+        except TimeoutError:
+            await self._reporter.tell(Notice("⚠ There is no receipt, as the turn was stopped."))
+        if self._reporter.is_stopped:
+            self._next = None
+            self._final = replace(final, finish_reason="cancelled", error=None)
 
-    async def _check(self, after: Snapshot) -> Outcome:
+    async def _take_stock(self, before: Snapshot, final: Final) -> None:
+        snapshots = await self._work.folder.snapshots()
+        after = await snapshots.take()
+        await self._store(TurnSnapshots(self._work.turn.id, before, after))
+        changes = await snapshots.changes(before.tree, after.tree)
+        left_out = [path for path in snapshots.left_out if path not in self._left_out_before]
+        if not (changes or left_out or self._retries):
+            return
         try:
-            return await run_check(self._work, after)
+            outcome = await run_check(self._work, after)
         except TurnInterrupted:
-            self._final = replace(self._final, finish_reason="cancelled", error=None)
-            return STOPPED
+            outcome = STOPPED
+        may_be_mended = outcome.verdict == "failed" and final.finish_reason == "stop"
+        if not (may_be_mended and await self._goes_back(outcome)):
+            text = await self._wording(changes, left_out, outcome)
+            await self._reporter.tell(self._work.receipt(text, after, outcome.output))
 
     async def _goes_back(self, failure: Outcome) -> bool:
         """Give the failure to the model, if it has a retry left."""
         turn, check = self._work.turn, self._work.spec.check
-        if not check or self._retries >= check.retries or self._final.finish_reason != "stop":
+        if not check or self._retries >= check.retries:
             return False
         allowance = turn.allowance_usd
         if allowance is not None and (allowance := allowance - self._spent.cost_usd) <= 0:

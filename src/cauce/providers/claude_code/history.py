@@ -1,7 +1,8 @@
 """What a Claude session holds of a conversation, and what it must be told of the rest.
 
 The CLI keeps its own copy of the conversation. That copy lacks the turns that another model took,
-and the end of a turn in which the CLI was killed. Those are retold from cauce's record.
+and the end of a turn in which the CLI was killed. Those are retold from cauce's record. After
+`/undo` it holds too much, so it is forked at the end of the last turn that stays.
 """
 
 import base64
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from cauce.core.messages import ImagePart, Message, flatten
 from cauce.core.session import PastTurn, Turn
-from cauce.core.state import State, TextKey
+from cauce.core.state import UNDONE, ListKey, State, TextKey
 from cauce.core.wire import Json
 
 SESSION = TextKey("claude_session")
@@ -17,19 +18,39 @@ SEEN = TextKey("claude_seen")
 """The last turn that the Claude session took. Later ones were another model's."""
 IN_DOUBT = TextKey("claude_in_doubt")
 """The first turn that the Claude session may not hold whole. Empty once a turn has finished."""
+_KEPT_MARKS = 31
+
+
+class Resume(NamedTuple):
+    """A Claude session to go on with."""
+
+    session: str
+    at: str = ""
+    """If set, a new session is forked from that message, and lacks all that came after it."""
+
+
+class _Mark(NamedTuple):
+    """Where a turn ended in a Claude session."""
+
+    turn: str
+    end: Resume
+
+
+_MARKS = ListKey("claude_marks", list[_Mark])
 
 
 class Attempt(NamedTuple):
     """One way to give the CLI a turn."""
 
-    resume: str | None
-    """The Claude session to go on with. None for a new one."""
+    resume: Resume | None
+    """None for a new session."""
     missed: list[PastTurn]
     """The turns to retell."""
 
 
-def session_to_resume(state: State) -> str | None:
-    return SESSION.read(state) if SEEN.read(state) else None
+def session_to_resume(state: State) -> Resume | None:
+    seen = SEEN.read(state)
+    return Resume(SESSION.read(state)) if seen and seen not in UNDONE.read(state) else None
 
 
 def attempts(turn: Turn) -> list[Attempt]:
@@ -37,12 +58,17 @@ def attempts(turn: Turn) -> list[Attempt]:
     anew = Attempt(None, turn.history)
     ids = [past.id for past in turn.history]
     seen, in_doubt = SEEN.read(turn.state), IN_DOUBT.read(turn.state)
-    if not seen or seen not in ids:
+    if not seen:
+        return [anew]
+    if seen not in ids:  # The session holds a turn that was taken back, or is being run again.
+        for mark in reversed(_MARKS.read(turn.state)):
+            if mark.turn in ids:
+                return [Attempt(mark.end, turn.history[ids.index(mark.turn) + 1 :]), anew]
         return [anew]
     first_missed = ids.index(seen) + 1
     if in_doubt in ids:
         first_missed = min(first_missed, ids.index(in_doubt))
-    return [Attempt(SESSION.read(turn.state), turn.history[first_missed:]), anew]
+    return [Attempt(Resume(SESSION.read(turn.state)), turn.history[first_missed:]), anew]
 
 
 def taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
@@ -56,6 +82,12 @@ def taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
 def finished(turn: Turn) -> dict[str, str]:
     """The entries to store when the CLI has finished the turn, and so holds all of it."""
     return {} if turn.compact else IN_DOUBT.entry("")
+
+
+def marked(turn: Turn, end: Resume) -> dict[str, str]:
+    """The entry by which the session can later go back to the end of this turn."""
+    earlier = [mark for mark in _MARKS.read(turn.state) if mark.turn != turn.id]
+    return _MARKS.entry([*earlier, _Mark(turn.id, end)][-_KEPT_MARKS:])
 
 
 def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:

@@ -11,6 +11,7 @@ from cauce.config.files import read_text
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.tools import Tools
+from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import servers_of
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
@@ -58,7 +59,7 @@ class Launch:
             files += [self.workdir / name for name in _PROJECT_FILES]
         return [file.stat().st_mtime_ns for file in files if file.exists()], self._project_notes()
 
-    def argv(self, session_id: str, resume: bool, scratch: Path) -> list[str]:
+    def argv(self, session_id: str, resume: Resume | None, scratch: Path) -> list[str]:
         """Prompts go in files under `scratch`: an argument is limited to 128 KiB, and public."""
         settings = self.settings
         argv = [
@@ -68,7 +69,7 @@ class Launch:
             *("--settings", msgspec.json.encode(self.permissions.cli_settings()).decode()),
             # Without this, a resumed session ignores a changed system prompt.
             *("--system-prompt-snapshot", "off"),
-            *("--resume" if resume else "--session-id", session_id),
+            *_session_flags(session_id, resume),
             f"--tools={','.join(self.built_in_tools)}",
             *self._thinking(),
         ]
@@ -137,3 +138,12 @@ class Launch:
             for name in list(dict.fromkeys(_IMPORT.findall(text)))[:MAX_IMPORTS]:
                 notes += self._note(file.parent / name, repository, imports=False)
         return notes
+
+
+def _session_flags(session_id: str, resume: Resume | None) -> list[str]:
+    if resume is None:
+        return ["--session-id", session_id]
+    if not resume.at:
+        return ["--resume", session_id]
+    fork = [f"--resume-session-at={resume.at}", "--fork-session", "--session-id", session_id]
+    return ["--resume", resume.session, *fork]

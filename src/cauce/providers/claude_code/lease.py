@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from cauce.process.pool import Pool
+from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.live import LiveProcess
 
@@ -20,10 +21,10 @@ class Lease:
         self._changing = asyncio.Lock()
         self.process: LiveProcess | None = None
 
-    def would_wait(self, launch: Launch, resume: str | None) -> bool:
+    def would_wait(self, launch: Launch, resume: Resume | None) -> bool:
         return self._pool.saturated and not self._suitable(launch, resume)
 
-    async def acquire(self, launch: Launch, resume: str | None) -> LiveProcess:
+    async def acquire(self, launch: Launch, resume: Resume | None) -> LiveProcess:
         """A process that is held as busy, until `release`."""
         async with self._changing:
             process = self._suitable(launch, resume)
@@ -35,7 +36,7 @@ class Lease:
     def release(self, process: LiveProcess) -> None:
         self._pool.give_back(process)
 
-    async def warm_up(self, launch: Launch, resume: str | None) -> None:
+    async def warm_up(self, launch: Launch, resume: Resume | None) -> None:
         """A blank process takes only a free place. A resumed one may displace an idle one."""
         async with self._changing:
             if self._suitable(launch, resume):
@@ -52,11 +53,11 @@ class Lease:
         async with self._changing:
             await self._end()
 
-    def _suitable(self, launch: Launch, resume: str | None) -> LiveProcess | None:
+    def _suitable(self, launch: Launch, resume: Resume | None) -> LiveProcess | None:
         process = self.process
         return process if process and process.suits(launch, resume) else None
 
-    async def _start(self, launch: Launch, resume: str | None) -> LiveProcess:
+    async def _start(self, launch: Launch, resume: Resume | None) -> LiveProcess:
         self.process = await self._pool.start(partial(LiveProcess.start, launch, resume))
         return self.process
 

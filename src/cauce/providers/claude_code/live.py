@@ -22,6 +22,7 @@ from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.claude_code.confined import Confined
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
+from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import HostedTools
 from cauce.providers.claude_code.installed import start_cli
 from cauce.providers.claude_code.launch import Launch
@@ -57,6 +58,8 @@ class LiveProcess:
         """It holds nobody's history, and has been sent no message."""
         self.began = False
         """The CLI has taken a message, so its session exists."""
+        self.last_message = ""
+        """The id of the last message of its latest turn."""
         self._stamp = launch.stamp()
         self._child = child
         self._scratch = scratch
@@ -79,15 +82,15 @@ class LiveProcess:
         """Events that come from no line of the CLI's."""
 
     @classmethod
-    async def start(cls, launch: Launch, resume: str | None) -> Self:
-        session_id = resume or str(uuid.uuid4())
+    async def start(cls, launch: Launch, resume: Resume | None) -> Self:
+        session_id = resume.session if resume and not resume.at else str(uuid.uuid4())
         scratch = tempfile.TemporaryDirectory(prefix="cauce-")
         launcher, confined = launch.launcher, None
         try:
             if launch.sandbox and launch.upstream:
                 confined = Confined(launch, launch.sandbox, launch.upstream, Path(scratch.name))
                 launcher = confined.launcher
-            argv = launch.argv(session_id, bool(resume), Path(scratch.name))
+            argv = launch.argv(session_id, resume, Path(scratch.name))
             child = await start_cli(launcher, argv, launch.workdir, launch.env, sweep=True)
         except BaseException:
             scratch.cleanup()
@@ -98,9 +101,9 @@ class LiveProcess:
     def alive(self) -> bool:
         return not self._ended and self._child.exit_code is None
 
-    def suits(self, launch: Launch, resume: str | None) -> bool:
+    def suits(self, launch: Launch, resume: Resume | None) -> bool:
         """Whether it can stand in for a process that would be started with these."""
-        right_session = self.session_id == resume if resume else self.blank
+        right_session = Resume(self.session_id) == resume if resume else self.blank
         if not (right_session and self.alive and self.launch == launch):
             return False
         return self.began or self._stamp == launch.stamp()
@@ -146,7 +149,7 @@ class LiveProcess:
             self._take_usage()
             while self._backlog:
                 yield self._backlog.popleft()
-            final = self._final(reader, self._cause)
+            final, self.last_message = self._final(reader, self._cause), reader.last_message
         finally:
             self._deadline = None
             await self._end_calls()

@@ -9,7 +9,7 @@ from cauce.core.session import Answer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, State, TextKey
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.claude_code import history
-from cauce.providers.claude_code.history import Attempt
+from cauce.providers.claude_code.history import Attempt, Resume
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.lease import Lease
 from cauce.providers.claude_code.live import LiveProcess
@@ -80,7 +80,8 @@ async def _ask(
 
     Ends without a `Final` if the session to be resumed is gone.
     """
-    spent = float(_SPENT.read(turn.state) or 0) if attempt.resume else 0.0
+    goes_on = attempt.resume and not attempt.resume.at  # A fork counts from nothing.
+    spent = float(_SPENT.read(turn.state) or 0) if goes_on else 0.0
     content = None if turn.compact else history.content_of(turn.message, attempt.missed)
     recorded = acted = False
     async with aclosing(process.ask(content, spent, turn.allowance_usd)) as events:
@@ -94,7 +95,7 @@ async def _ask(
             acted |= isinstance(event, PreExecutedToolCall)
             if isinstance(event, Final):
                 if process.began:
-                    if entries := _closing_entries(event, turn, attempt, acted, process.alive):
+                    if entries := _closing_entries(event, turn, attempt, acted, process):
                         yield Checkpoint(entries)
                 elif attempt.resume and event.finish_reason == "error":
                     await process.close()
@@ -113,14 +114,17 @@ def _session_entries(process: LiveProcess, spent: float) -> dict[str, str]:
 
 
 def _closing_entries(
-    final: Final, turn: Turn, attempt: Attempt, acted: bool, survived: bool
+    final: Final, turn: Turn, attempt: Attempt, acted: bool, process: LiveProcess
 ) -> dict[str, str]:
-    """A process that has `survived` a stop keeps what it had said until then."""
+    """A process that has survived a stop keeps what it had said until then."""
     entries: dict[str, str] = {}
     if total := final.metadata.get("total_cost_usd"):
         entries |= _SPENT.entry(str(total))
     if final.fault == "down" and not acted:
         entries |= history.not_taken(turn, attempt)
-    elif survived and final.finish_reason != "error":
+    elif process.alive and final.finish_reason != "error":
         entries |= history.finished(turn)
+        is_whole = final.finish_reason == "stop" and not (turn.compact and attempt.missed)
+        if is_whole and process.last_message:
+            entries |= history.marked(turn, Resume(process.session_id, process.last_message))
     return entries

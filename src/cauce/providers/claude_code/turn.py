@@ -34,6 +34,8 @@ class TurnReader:
         self._parts: list[Part] = []
         self._api_error = ""
         self._streamed: list[Json] = []
+        self.last_message = ""
+        """The id under which the session keeps the model's latest message, or its summary."""
         self.init: Json | None = None
         self.result: Json | None = None
 
@@ -43,6 +45,9 @@ class TurnReader:
 
     def feed(self, event: Json) -> list[StreamEvent]:
         events: list[StreamEvent] = [*self._narration.feed(event)]
+        is_message = event.get("type") == "assistant" or event.get("isSynthetic") is True
+        if is_message and not event.get("parent_tool_use_id"):
+            self.last_message = wire.text(event, "uuid")
         match event.get("type"), event.get("subtype"):
             case "stream_event", _:
                 events += self._count(wire.table(event, "event"))

@@ -22,6 +22,7 @@ from tests.support.waiting import free_port, until
 
 PEERS = platformdirs.user_cache_path("cauce") / "bench-peers"
 TICKING_CAUCE = [sys.executable, "-P", Path(__file__).with_name("ticker.py")]
+UNRECORDED_CAUCE = [sys.executable, "-P", Path(__file__).with_name("unrecorded.py")]
 REQUIREMENTS = {
     "nanobot": ["nanobot-ai==0.3.5", "matrix-nio[e2e]", "aiohttp", "mistune", "nh3"],
     "sdks": ["claude-agent-sdk==0.2.205", "openai==3.76.1", "anthropic==2.25.0"],
@@ -139,6 +140,17 @@ def long_history(folder, commits=20_000, files=300):
     subprocess.run(["git", "init", "-qb", "main", folder], check=True)
     stream = "".join(stream).encode()
     subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input=stream, check=True)
+
+
+def many_files(folder, files=10_000):
+    """A checked-out repository of one commit, with 20 files in each folder."""
+    for number in range(files):
+        path = Path(folder, f"d{number // 400}", f"e{number // 20}", f"f{number}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"line of {number}\n" * 60)
+    commit = "git -c user.name=A -c user.email=a@example.org -c gc.auto=0 commit -qm x"
+    script = f"git init -qb main && git add -A && {commit} && git repack -qad"
+    subprocess.run(["sh", "-c", script], cwd=folder, check=True)
 
 
 @asynccontextmanager

@@ -353,4 +353,51 @@ async def sandbox(model, commands=60):
     return rows
 
 
-ALL = [claude, matrix, decoding, starting, crowd, growth, stalls, endurance, cluster, sandbox]
+async def snapshots(model):
+    """A turn whose one command changes nothing, beside the same turn with no snapshots."""
+
+    def contender(settings, command):
+        agent = agent_of(model.url)
+        agent["model_config"] |= settings | {"allowed_tools": ["bash"]}
+        return cauce(model.url, 8, agent, command, mode="off")
+
+    async def idle_command(running):
+        model.calls = [shell("openai/m", "true")]
+        return (await running.turn(running.room)).last_text_ms
+
+    async def in_a_new_conversation(running):
+        running.room += 1
+        await running.turn(running.room)  # Its folder is made now, which is not timed.
+        return await idle_command(running)
+
+    rows = []
+    with tempfile.TemporaryDirectory() as repository:
+        contenders.many_files(repository)
+        worktree = {"working_dir": "{{worktree}}", "worktree": {"repo": repository}}
+        kinds = {
+            "a plain folder": {"working_dir": repository},
+            "a linked worktree": worktree,
+            "a private clone": worktree | {"sandbox": True},
+        }
+        for title, settings in kinds.items():
+            async with (
+                contender(settings, contenders.CAUCE) as ours,
+                contender(settings, contenders.UNRECORDED_CAUCE) as without,
+            ):
+                ours.room = without.room = -1
+                for when, count, sample in (
+                    ("first", 5, in_a_new_conversation),
+                    ("later", 15, idle_command),
+                ):
+                    times = await interleaved(
+                        count, partial(sample, ours), partial(sample, without), rest=QUIET_SECS
+                    )
+                    added = [a - b for a, b in zip(*times, strict=True)]
+                    rows.append(Row(f"Snapshots in {title}: {when} turn", "ms", added, most=100))
+    return rows
+
+
+ALL = [
+    *(claude, matrix, decoding, starting, crowd, growth, stalls, endurance, cluster, sandbox),
+    snapshots,
+]

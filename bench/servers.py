@@ -32,6 +32,10 @@ class Turn:
     def first_text_ms(self):
         return (self.writes[0][0] - self.sent_at) * 1000
 
+    @property
+    def last_text_ms(self):
+        return (self.writes[-1][0] - self.sent_at) * 1000
+
     def check(self):
         found = re.findall(r"\bw(\d+)", " ".join(self.messages.values()))
         assert found == [str(n) for n in range(self.words)], "the text did not arrive whole"

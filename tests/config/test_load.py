@@ -4,6 +4,7 @@ import pytest
 
 from cauce import ConfigError
 from cauce.app.setup import read_config
+from cauce.core.settings import CheckSettings
 
 EXAMPLE = """\
 agents:
@@ -84,6 +85,10 @@ def test_a_file_as_people_type_it_reads_as_a_clean_one(load, clean, typed):
         ("agent: dev-bot", "agent: dev", r":17: .*Did you mean `dev-bot`"),
         ("max_turns: 10", "max_turns: 1\n      max_turns: 2", r":7: .*twice"),
         ("max_turns: 10", "pass_env: MATRIX_TOKEN", r":6: .*channel's token"),
+        ("max_turns: 10", 'check: " "', r":6: .*check: .*empty"),
+        ("max_turns: 10", "check: {timeout: 1m}", r":6: .*`command`"),
+        ("max_turns: 10", "check: {command: make, retries: 11}", r":6: .*retries: .*10"),
+        ("max_turns: 10", "check: [ruff check, pytest]", r":6: .*check: "),
         ("10", "[" * 500 + "]" * 500, "levels"),
     ],
 )
@@ -91,6 +96,15 @@ def test_a_wrong_file_gets_line_key_and_remedy(load, good, bad, message):
     with pytest.raises(ConfigError, match=rf"cauce\.yaml.*{message}") as raised:
         load(EXAMPLE.replace(good, bad))
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_check_is_a_command_or_a_section(load):
+    def check_of(typed):
+        return load(EXAMPLE.replace("max_turns: 10", f"check: {typed}")).agent().settings.check
+
+    assert check_of("make test") == "make test"
+    section = check_of('{Command: make test, timeout: 2m, retries: "2"}')
+    assert section == CheckSettings(command="make test", timeout=120, retries=2)
 
 
 def test_another_providers_key_is_only_a_warning(load, caplog):

@@ -9,7 +9,7 @@ _PHONE_LINES, _PHONE_BYTES = 80, 3500
 _SCREEN_LINES, _SCREEN_BYTES = 1000, 60_000
 
 _FILE = re.compile(r"(?m)^diff --git ")
-_NAME = re.compile(r"(?m)^(?:\+\+\+ \"?b/|--- \"?a/|rename to )(.*?)\"?\t?$")
+_NEW_NAME = re.compile(r"(?m)^rename to (.*)$")
 _FACTS = re.compile(r"(?m)^(?:new file|deleted file|rename from .*|new mode .*|Binary(?= files))")
 _OF_ONE_FILE = re.compile(r".* \| +(?:\d+|Bin)\b.*")
 
@@ -25,8 +25,7 @@ def by_file(patch: str, summary: str) -> str:
     parts = [literal(line) for line in totals if line]
     for section in _FILE.split(wording.inert(patch))[1:]:
         header, at, hunks = section.partition("\n@@")
-        both = header.partition("\n")[0]
-        name = (_NAME.findall(header) or [both[len(both) // 2 + 1 :].removeprefix("b/")])[-1]
+        name = path_in(header)
         facts = ", ".join(
             literal(fact.replace("Binary", "binary")) for fact in _FACTS.findall(header)
         )
@@ -34,3 +33,19 @@ def by_file(patch: str, summary: str) -> str:
         if at:
             parts.append(code_block(f"@@{hunks}".rstrip("\n"), "diff"))
     return "\n\n".join(parts)
+
+
+def path_in(header: str) -> str:
+    """The file that a part of a patch is about. `header` begins after `diff --git `."""
+    if renamed := _NEW_NAME.search(header):
+        return unquoted(renamed[1])
+    twice = header.partition("\n")[0]
+    return unquoted(twice[len(twice) // 2 + 1 :]).removeprefix("b/")
+
+
+def unquoted(name: str) -> str:
+    """git writes a name that holds a quote, a backslash or a control character as a C string."""
+    if not (name.startswith('"') and name.endswith('"')):
+        return name
+    escaped = name[1:-1].encode("raw_unicode_escape")
+    return escaped.decode("unicode_escape", "replace")

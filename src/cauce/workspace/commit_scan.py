@@ -7,6 +7,7 @@ import asyncio
 import re
 from typing import NamedTuple
 
+from cauce.output.patches import path_in, unquoted
 from cauce.output.scanner import Scanner
 from cauce.workspace.git import Git
 
@@ -14,7 +15,8 @@ MAX_SCANNED_BYTES = 64 << 20
 
 _LOG = (
     *("log", "--patch", "--cc", "--text", "--unified=0", "--no-color", "--no-ext-diff", "--root"),
-    *("--no-textconv", "--no-relative", "--no-prefix", "--submodule=short", "--find-renames"),
+    *("--no-textconv", "--no-relative", "--submodule=short", "--find-renames"),
+    *("--src-prefix=a/", "--dst-prefix=b/"),
     "--format=commit %H%n%w(0,1,1)%an %ae%n%B",
 )
 # No line of a message or a file can begin like this, since each has a space or a sign before it.
@@ -46,7 +48,8 @@ def _first_in(log: str, scanner: Scanner) -> Finding | None:
             return Finding(commit, "")
         if names:
             header, _, hunks = text.partition("\n@@")
-            path = header.rpartition("\n+++ ")[2].strip() if "\n+++ " in header else names
+            is_merge = hunks.startswith("@")
+            path = unquoted(names) if is_merge else path_in(names + header)
             found = scanner.find("\n".join([names, *_ADDED.findall(hunks)]))
             if "\ufffd" in hunks:  # Random bytes hold things that look like assignments.
                 found = [span for span in found if span.kind != "value"]

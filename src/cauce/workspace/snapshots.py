@@ -105,15 +105,21 @@ class Snapshots:
         """Make these files what they are in `tree`. One that it lacks is deleted."""
         if not paths:
             return
-        now = await self.take()
+        now, chosen = await self.take(), set(paths)
         async with self._opened() as git:
-            git = replace(self._with_next_index(git), cwd=self.top)
-            await git.output("read-tree", now.tree)
-            await git.with_env(GIT_LITERAL_PATHSPECS="1").output(
-                *("restore", f"--source={tree}", "--staged", "--worktree"),
-                *("--ignore-skip-worktree-bits", "--pathspec-from-file=-", "--pathspec-file-nul"),
-                stdin=join_names(paths),
-            )
+            git = replace(git, cwd=self.top)
+            options = ("--raw", "-z", "--no-renames", "--no-abbrev")
+            fields = await git.names("diff", *options, now.tree, tree, "--")
+            present, wanted = [], []
+            for facts, path in zip(fields[::2], fields[1::2], strict=True):
+                if path in chosen:
+                    old_mode, new_mode, old_id, new_id, _ = facts.removeprefix(":").split()
+                    present.append(f"{old_mode} {old_id}\t{path}")
+                    wanted.append(f"{new_mode} {new_id}\t{path}")
+            # To git, these files are all that there is. So its checkout can touch no other.
+            target = await (await self._with_index_of(git, wanted)).text("write-tree")
+            git = await self._with_index_of(git, present)
+            await git.output("read-tree", "--reset", "-u", "--no-sparse-checkout", target)
 
     async def unlike_index(self, tree: str) -> list[str]:
         """The paths at which the repository's own index differs from `tree`."""
@@ -165,6 +171,13 @@ class Snapshots:
         (self.store / "next-index.lock").unlink(missing_ok=True)  # A kill may have left it.
         copy_index(self._index, self.store / "next-index")
         return git.with_env(GIT_INDEX_FILE=str(self.store / "next-index"))
+
+    async def _with_index_of(self, git: Git, entries: list[str]) -> Git:
+        """One that holds only these. An entry whose mode is 0 stands for no file."""
+        git = self._with_next_index(git)
+        (self.store / "next-index").unlink(missing_ok=True)
+        await git.output("update-index", "-z", "--index-info", stdin=join_names(entries))
+        return git
 
     async def _take(self, git: Git) -> Snapshot:
         own_index = self.git.git_dir / "index"

@@ -30,6 +30,7 @@ from tests.support.waiting import running, until
 
 FAILURES = ("unanswered", "doubled", "incomplete", "tools run twice", "frozen", "orphans")
 WORDS = 12
+RECEIPT = r"\*\*Changed \d+ file"
 STORM_SECONDS_PER_TURN = 2
 DRAIN_SECONDS = 120
 WITHOUT_OUTBOX = (
@@ -91,7 +92,13 @@ class Chaos:
                 self.tally[
                     "whole" if re.findall(r"t\d+(?:w\d+|end)", text) == whole else "incomplete"
                 ] += 1
-        closed = re.compile(r"⏳ Queued|↻ cauce restarted|✅ Finished|(?s:.*)\(interrupted\)$")
+        receipts = sum(bool(re.match(RECEIPT, text)) for text in texts)
+        due = sum(self.with_tool[n] for n in numbers if f"t{n}end" in "".join(ended))
+        self.tally["doubled"] += max(receipts - due, 0)
+        self.tally["incomplete"] += max(due - receipts, 0)
+        closed = re.compile(
+            rf"⏳ Queued|↻ cauce restarted|✅ Finished|{RECEIPT}|(?s:.*)\(interrupted\)$"
+        )
         self.tally["frozen"] += sum(text not in ended and not closed.match(text) for text in texts)
 
 

@@ -136,7 +136,7 @@ async def test_a_workers_secrets_never_travel_and_large_things_do(cluster, nats,
 async def test_what_a_worker_masks_or_holds_back_is_told(cluster, model, work):
     secret = "open sesame " + "4711"
     make_repository(work)
-    (work / "a.txt").write_text(f"one\n{secret}\n")
+    (work / "a.txt").write_text(f"one\n{secret}\n" + "more\n" * 100)
     (work / "a.bin").write_bytes(b"\0" + secret.encode())
     config = {"output": {"secrets_env": "DB"}}
     await cluster.worker({"DB": secret}, config=config, allowed_tools="send_file")
@@ -190,5 +190,5 @@ async def test_diff_and_new_reach_the_workers_worktree(cluster, model, work):
     model.will(Call("bash", {"command": "echo a > new.txt"})).will("Done.")
     async with cluster.gateway(room := MemoryChannel()):
         await room.talk("go")
-        assert "new.txt" in await room.talk("/diff") and b"+a" in room.files[0].data
+        assert "`new.txt` (new file)" in await room.talk("/diff")
         assert "on the branch `cauce/main-" in await room.talk("/new")

@@ -15,7 +15,7 @@ from cauce.providers.claude_code.lease import Lease
 from cauce.providers.claude_code.live import LiveProcess
 
 _SPENT = TextKey("claude_spent")
-"""The CLI's cost figure, which adds up over a session and its resumptions."""
+"""The CLI's cost figure, which adds up over a session, its resumptions and its forks."""
 
 
 class ClaudeSession:
@@ -80,8 +80,7 @@ async def _ask(
 
     Ends without a `Final` if the session to be resumed is gone.
     """
-    goes_on = attempt.resume and not attempt.resume.at  # A fork counts from nothing.
-    spent = float(_SPENT.read(turn.state) or 0) if goes_on else 0.0
+    spent = _spent_by(attempt.resume.session, turn.state) if attempt.resume else 0.0
     content = None if turn.compact else history.content_of(turn.message, attempt.missed)
     recorded = acted = False
     async with aclosing(process.ask(content, spent, turn.allowance_usd)) as events:
@@ -91,7 +90,8 @@ async def _ask(
                 continue
             if process.began and not recorded:
                 recorded = True
-                yield Checkpoint(_session_entries(process, spent) | history.taken(turn, attempt))
+                entries = _session_entries(process, spent, turn.state)
+                yield Checkpoint(entries | history.taken(turn, attempt))
             acted |= isinstance(event, PreExecutedToolCall)
             if isinstance(event, Final):
                 if process.began:
@@ -103,14 +103,23 @@ async def _ask(
             yield event
 
 
-def _session_entries(process: LiveProcess, spent: float) -> dict[str, str]:
+def _spent_by(session: str, state: State) -> float:
+    key = _SPENT if session == history.SESSION.read(state) else _spent_by_earlier(session)
+    return float(key.read(state) or 0)
+
+
+def _spent_by_earlier(session: str) -> TextKey:
+    """A session that was left keeps its figure, since `/undo` may fork it again."""
+    return TextKey(f"claude_spent_{session}")
+
+
+def _session_entries(process: LiveProcess, spent: float, state: State) -> dict[str, str]:
     # Outside its sandbox, the CLI would run whatever the agent has put in its HOME.
     opener = "" if process.launch.sandbox else f"claude --resume {process.session_id}"
-    return (
-        history.SESSION.entry(process.session_id)
-        | _SPENT.entry(str(spent))
-        | OPEN_WITH.entry(opener)
-    )
+    entries = history.SESSION.entry(process.session_id) | OPEN_WITH.entry(opener)
+    if (earlier := history.SESSION.read(state)) not in ("", process.session_id):
+        entries |= _spent_by_earlier(earlier).entry(_SPENT.read(state))
+    return entries | _SPENT.entry(str(spent))
 
 
 def _closing_entries(

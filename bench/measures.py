@@ -359,7 +359,7 @@ async def snapshots(model):
     def contender(settings, command):
         agent = agent_of(model.url)
         agent["model_config"] |= settings | {"allowed_tools": ["bash"]}
-        return cauce(model.url, 8, agent, command, mode="off")
+        return cauce(model.url, 12, agent, command, mode="off")
 
     async def idle_command(running):
         model.calls = [shell("openai/m", "true")]
@@ -370,14 +370,20 @@ async def snapshots(model):
         await running.turn(running.room)  # Its folder is made now, which is not timed.
         return await idle_command(running)
 
+    async def added_by(pair, count, sample, thinking_secs):
+        model.thinking_secs = thinking_secs
+        times = await interleaved(count, *(partial(sample, each) for each in pair), rest=QUIET_SECS)
+        model.thinking_secs = 0
+        return [a - b for a, b in zip(*times, strict=True)]
+
     rows = []
     with tempfile.TemporaryDirectory() as repository:
         contenders.many_files(repository)
         worktree = {"working_dir": "{{worktree}}", "worktree": {"repo": repository}}
         kinds = {
-            "a plain folder": {"working_dir": repository},
-            "a linked worktree": worktree,
-            "a private clone": worktree | {"sandbox": True},
+            "Plain folder": {"working_dir": repository},
+            "Linked worktree": worktree,
+            "Private clone": worktree | {"sandbox": True},
         }
         for title, settings in kinds.items():
             async with (
@@ -385,15 +391,11 @@ async def snapshots(model):
                 contender(settings, contenders.UNRECORDED_CAUCE) as without,
             ):
                 ours.room = without.room = -1
-                for when, count, sample in (
-                    ("first", 5, in_a_new_conversation),
-                    ("later", 15, idle_command),
-                ):
-                    times = await interleaved(
-                        count, partial(sample, ours), partial(sample, without), rest=QUIET_SECS
-                    )
-                    added = [a - b for a, b in zip(*times, strict=True)]
-                    rows.append(Row(f"Snapshots in {title}: {when} turn", "ms", added, most=100))
+                for secs, pace in ((2, "after 2 s"), (0, "at once")):
+                    first = await added_by((ours, without), 5, in_a_new_conversation, secs)
+                    later = await added_by((ours, without), 7, idle_command, secs)
+                    rows.append(Row(f"{title}, first call {pace}", "ms", first, most=100))
+                    rows.append(Row(f"{title}, later turn's call {pace}", "ms", later, most=100))
     return rows
 
 

@@ -119,6 +119,8 @@ class Model:
     def __init__(self):
         self.emitted = {}
         self.calls = []
+        self.thinking_secs = 0
+        """Before each call."""
         self._frames = {}
         self.app = web.Application(client_max_size=1 << 26)
         for path in BY_PATH:
@@ -129,6 +131,7 @@ class Model:
         words, pause, tag = re.findall(rb"write (\d+) (\d+) (\d+)\.", body)[-1]
         start, frames, end, whole = self._script(request.path, int(words))
         if self.calls:
+            await asyncio.sleep(self.thinking_secs)
             return self._call(request.path, self.calls.pop())
         if not re.search(rb'"stream": ?true', body):
             return web.json_response(whole)

@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+import pytest
+
 from cauce.core.channel import Address, Press
 from cauce.workspace import snapshots
 from tests.support.agents import agent_entry
@@ -13,7 +15,7 @@ from tests.support.samples import leaks, secrets
 from tests.support.sandbox import marker, sh
 from tests.support.script import Call, Hold
 from tests.support.tools import both_kinds, shell
-from tests.support.waiting import pid_in, running
+from tests.support.waiting import pid_in, running, until
 
 WANTS_TWO = "grep -q two a || { echo 'a is not two'; exit 3; }"
 
@@ -70,6 +72,25 @@ async def test_text_does_not_wait_for_a_snapshot_and_a_tool_does(name, desk, mod
         await room.shows("touch made")
         go.set()
         await room.shows("`made` +0 −0 (new)")
+
+
+@pytest.mark.parametrize(
+    ("desk", "is_ahead"), [("linked", True), ("shared", False)], indirect=["desk"]
+)
+async def test_a_folder_of_its_own_is_recorded_while_the_model_thinks(
+    is_ahead, desk, model, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("cauce.agent.work.first_snapshot.AHEAD_AFTER_SECS", 0)
+    model.will("Thinking.", thinking := Hold(), shell("", "touch b")).will("Done.")
+    async with desk() as room:
+        await room.say("go")
+        await room.shows("Thinking.")
+        if is_ahead:
+            await until(lambda: any(tmp_path.glob("state/snapshots/*/next-index")))
+        else:
+            (room.folder / "theirs").touch()
+        thinking.go.set()
+        await room.shows("Changed 1 file")
 
 
 async def test_changed_tests_and_a_changed_check_are_pointed_out(desk, repository):

@@ -156,6 +156,8 @@ class Snapshots:
         try:
             self.store.mkdir(mode=0o700, parents=True, exist_ok=True)
             async with locked(self.store):
+                for stale in self.store.glob("*-index.lock"):  # A stop or a kill may leave one.
+                    stale.unlink(missing_ok=True)
                 git = await self.git.writing_to(self.store).with_config_read()
                 yield replace(git, settings=_SETTINGS).with_env(GIT_INDEX_FILE=str(self._index))
         except OSError as error:
@@ -168,7 +170,6 @@ class Snapshots:
 
     def _with_next_index(self, git: Git) -> Git:
         """One that a command may change."""
-        (self.store / "next-index.lock").unlink(missing_ok=True)  # A kill may have left it.
         copy_index(self._index, self.store / "next-index")
         return git.with_env(GIT_INDEX_FILE=str(self.store / "next-index"))
 

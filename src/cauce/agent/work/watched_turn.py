@@ -1,7 +1,6 @@
 """A model's turn, with the folder recorded around it, the check after it, and its receipt.
 
-The first snapshot is taken when the model first calls a tool that may write, and that tool waits
-for it. So text never waits, and a turn that only reads costs nothing.
+Only a tool that may write waits for the first snapshot. Text never does.
 """
 
 import time
@@ -16,6 +15,7 @@ from cauce.agent.work import receipt
 from cauce.agent.work.calls import CHANGE_NO_FILE
 from cauce.agent.work.check import STOPPED, Outcome, run_check
 from cauce.agent.work.context import Work
+from cauce.agent.work.first_snapshot import FirstSnapshot
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta, Usage
 from cauce.core.messages import Message, PreExecutedToolCall
@@ -53,24 +53,36 @@ class WatchedTurn:
         """What the model is to be given, if it is to run again."""
 
     async def run(self) -> AsyncGenerator[SessionEvent, None]:
-        while turn := self._next:
-            self._next, events = None, self._model.run(turn)
-            if self._retries:  # A failure to start must not cost the turn its receipt.
-                events = ensure_final(events, Progress())
-            async with aclosing(events):
-                async for event in events:
-                    own_part = None if type(event) is TextDelta else self._note(event)
-                    if type(event) is not Final:
+        async with aclosing(FirstSnapshot(self._work.folder)) as first:
+            while turn := self._next:
+                self._next = None
+                async with aclosing(self._ask_model(turn, first)) as events:
+                    async for event in events:
                         yield event
-                    if own_part:
-                        async with aclosing(self._reporter.events_of(own_part())) as told:
-                            async for own in told:
-                                yield own
         if self._final:
             final = replace(self._final, usage=self._spent)
             yield replace(final, messages=self._record) if self._retries else final
 
-    def _note(self, event: SessionEvent) -> Callable[[], Coroutine[Any, Any, None]] | None:
+    async def _ask_model(
+        self, turn: Turn, first: FirstSnapshot
+    ) -> AsyncGenerator[SessionEvent, None]:
+        """Its events but the `Final`, with cauce's own among them."""
+        events = self._model.run(turn)
+        if self._retries:  # A failure to start must not cost the turn its receipt.
+            events = ensure_final(events, Progress())
+        async with aclosing(events):
+            async for event in events:
+                own_part = None if type(event) is TextDelta else self._note(event, first)
+                if type(event) is not Final:
+                    yield event
+                if own_part:
+                    async with aclosing(self._reporter.events_of(own_part())) as told:
+                        async for own in told:
+                            yield own
+
+    def _note(
+        self, event: SessionEvent, first: FirstSnapshot
+    ) -> Callable[[], Coroutine[Any, Any, None]] | None:
         """Returns what cauce must do before the model's events are read on, if anything."""
         match event:
             case Usage():
@@ -79,7 +91,7 @@ class WatchedTurn:
                 self._state |= event.state
             case PreExecutedToolCall() if not self._may_write and event.name not in CHANGE_NO_FILE:
                 self._may_write = True
-                return self._begin
+                return partial(self._begin, first)
             case Final():
                 self._final = event
                 self._record += event.record
@@ -87,12 +99,12 @@ class WatchedTurn:
                     return partial(self._end, self._before, event)
         return None
 
-    async def _begin(self) -> None:
+    async def _begin(self, first: FirstSnapshot) -> None:
         folder = self._work.folder
         if folder.is_past_limits:
             return
         try:
-            self._before = await self._reporter.unless_stopped(folder.snapshot())
+            self._before = await self._reporter.unless_stopped(first.taken())
         except TurnInterrupted:
             return
         except CauceError as error:

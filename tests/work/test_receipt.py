@@ -84,7 +84,7 @@ async def test_a_folder_of_its_own_is_recorded_while_the_model_thinks(
     model.will("Thinking.", thinking := Hold(), shell("", "touch b")).will("Done.")
     async with desk() as room:
         await room.say("go")
-        await room.shows("Thinking.")
+        await thinking.reached.wait()
         if is_ahead:
             await until(lambda: any(tmp_path.glob("state/snapshots/*/next-index")))
         else:

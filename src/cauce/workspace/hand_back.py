@@ -16,6 +16,8 @@ from cauce.workspace.git import FETCH_ONLY, Git
 from cauce.workspace.lease import locked
 
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
+_UNDONE = "refs/cauce/undone/"
+"""`/undo` has told the room of these itself."""
 
 
 class Fetched:
@@ -88,7 +90,9 @@ class Fetched:
             holder = next(iter(await self.commits(f"--contains={theirs}")), None)
             if holder is None:
                 return [f"{code_span(branch)} has commits of yours, {stays}"] if is_new else []
-            notices = [f"The branch was rewritten. What it held is kept at {code_span(holder)}."]
+            if not await self._git.text("for-each-ref", f"--contains={theirs}", _UNDONE):
+                kept = f"What it held is kept at {code_span(holder)}."
+                notices = [f"The branch was rewritten. {kept}"]
         if (await self._git.run("branch", "--force", "--no-track", branch, tip)).ok:
             return notices
         return [f"{code_span(branch)} is checked out or locked, {stays}"] if is_new else []

@@ -44,6 +44,7 @@ class DeploySession:
         yield Checkpoint({"deploys": str(count)})
         yield TextDelta(f"Deploy {count} is live.")
         yield Final(f"Deploy {count} is live.")
+        await asyncio.Event().wait()  # Nothing is read after the `Final`.
 
     async def prepare(self, state):
         pass
@@ -75,3 +76,4 @@ async def test_it_asks_stops_and_keeps_its_state_through_a_restart(serving_in, w
     async with serving_in(room, "deployer/any"):
         await room.talk("the site")
         assert await room.talk("yes") == "Deploy 2 is live."
+        assert "keeps a memory of its own" in await room.talk("/undo")

@@ -1,5 +1,6 @@
 """A person's repository, and a room whose agent runs the commands that a test gives it."""
 
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -33,6 +34,10 @@ def commit(repository, script, message="Theirs"):
 
 def main_of(repository):
     return sh(repository, "git rev-parse main")
+
+
+def ref_in(text):
+    return re.search(r"refs/cauce/\w+/\w+", text)[0]
 
 
 class Room(MemoryChannel):

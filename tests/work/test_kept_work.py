@@ -1,5 +1,7 @@
 """Where a new conversation starts, and what becomes of the folders of old ones."""
 
+import shutil
+
 import pytest
 
 from cauce.app.setup import read_config
@@ -94,11 +96,23 @@ async def test_worktrees_lists_all_and_prunes_only_what_is_merged(
         made["current"] = await branch_with("current")
         sh(repository, f"git merge -q --no-edit {made['merged']} {made['dirty']} {made['current']}")
         sh(repository, f"git merge -q --squash {made['squashed']}; git commit -qm Squashed")
+        sh(repository, f"git switch -qc review {made['open']}")
         lines = {line.split()[0]: line for line in (await run()).splitlines()}
         assert len(lines) == 5 and "in use" in lines[made["current"]]
         assert [name for name in made if "  merged" in lines[made[name]]] == ["merged", "squashed"]
         assert (await run("prune")).endswith("2 removed, 3 kept.\n")
         assert len(room.worktrees) == 3 and made["merged"] not in sh(repository, "git branch")
+        shutil.rmtree(tmp_path / "state/snapshots")  # The base's name goes with that.
+        sh(repository, "git switch -q --detach")
+        assert (await run("prune")).endswith("0 removed, 3 kept.\n")
+
+
+@kinds("shared")
+async def test_a_shared_folder_is_not_pruned(desk, api_env, tmp_path):
+    async with desk() as room:
+        await room.agent_runs("touch b")
+        await room.talk("/merge")
+    assert (await cauce(tmp_path, "worktrees", "prune", env=api_env)).out == "0 removed, 1 kept.\n"
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from cauce.core.channel import Address
+from cauce.core.channel import Address, Press
 from tests.support.desk import commit, kinds, main_of
 from tests.support.memory_channel import HERE
 from tests.support.sandbox import sh
-from tests.support.script import Hold
+from tests.support.script import Call, Hold
 from tests.support.tools import shell
 from tests.support.traps import booby_trap
 from tests.support.waiting import pid_in, until
@@ -140,9 +140,11 @@ async def test_a_conflict_changes_nothing_and_is_offered_to_the_agent(desk, mode
         await room.tap("/merge resolve")
         assert f"git merge {theirs}" in model.seen[-2].history
         assert "markers are left in `a`" in await room.talk("/merge")
+        await room.agent_runs("git commit -qam Unresolved")
+        assert "markers are left in `a`" in await room.talk("/merge")
         await room.agent_runs("echo both >a")
         assert "Merged" in await room.talk("/merge")
-    assert sh(repository, "cat a; git rev-parse main^2").split() == ["both", theirs]
+    assert sh(repository, "cat a; git rev-parse main^^2").split() == ["both", theirs]
 
 
 async def test_sent_during_a_turn_it_waits(desk, model, repository):
@@ -313,3 +315,66 @@ async def test_discarded_work_can_be_recovered(desk, model, repository):
     assert sh(repository, f"git show {ref}:b {ref}:c; git log -1 --format=%s {ref}^").split() == (
         ["1", "2", "Own"]
     )
+
+
+async def test_a_check_that_may_not_run_merges_nothing(desk, model, repository):
+    before = main_of(repository)
+    async with desk(check="make test", allowed_tools="write_file", ask_tools=[]) as room:
+        model.will(Call("write_file", {"path": "b", "content": "x"})).will("Done.")
+        await room.talk("go")
+        assert "Not merged" in await room.talk("/merge") and main_of(repository) == before
+
+
+async def test_what_passed_only_after_the_check_changed_it_does_not_land(desk, repository):
+    async with desk(check="sed -i s/bad/good/ a; ! grep bad a") as room:
+        await room.agent_runs("touch b")
+        before = commit(repository, "echo bad >a")
+        assert "Not merged" in await room.talk("/merge") and main_of(repository) == before
+        assert "Merged" in await room.tap("/merge")
+    assert sh(repository, "cat a") == "good"
+
+
+async def test_a_commit_that_is_dropped_during_the_check_is_checked_again(
+    desk, repository, tmp_path
+):
+    once = f"mkdir {tmp_path}/dropped && git -C {repository} reset -q --hard HEAD^"
+    async with desk(check=f"test -e theirs && {once}; true") as room:
+        await room.agent_runs("touch b")
+        commit(repository, "touch theirs")
+        await room.talk("/merge")
+    assert "".join(room.texts).count("🧪") == 3
+
+
+async def test_a_tapped_merge_is_finished_after_a_restart(desk, repository, tmp_path):
+    check = f"test ! -e theirs || {{ {waiting_for(tmp_path / 'go')}; }}"
+    async with desk(check=check) as room:
+        await room.agent_runs("touch b")
+        commit(repository, "touch theirs")
+        await room.inbox.press(Press(HERE.room, "me", room.last_receipt, "/merge"))
+        await pid_in(tmp_path / "go.begun")
+    (tmp_path / "go").touch()
+    async with desk(room=room, check=check):
+        await room.shows("Merged into")
+
+
+async def test_what_git_quotes_of_the_agents_files_stays_text(desk):
+    async with desk() as room:
+        await room.agent_runs("git config -f .gitmodules -- submodule.x.url '-[click](there)'")
+        assert re.search(r"(?s)did not finish.\n\n```\n.*\[click", await room.talk("/merge"))
+
+
+@kinds("shared")
+async def test_in_a_shared_folder_it_waits_for_another_conversations_turn(desk, model, repository):
+    async with desk() as room:
+        await room.agent_runs("touch b")
+        model.will(shell("", "echo half >c")).will(hold := Hold(), shell("", "echo whole >c"))
+        model.will("Done.")
+        await room.say("go", address=THERE)
+        await hold.reached.wait()
+        await room.say("/merge")
+        assert "Stopped" in await room.talk("/stop")
+        await room.say("/merge")
+        await room.talk("/diff", address=Address("room", "third"))
+        hold.go.set()
+        await room.shows("Merged into")
+    assert sh(repository, "cat c") == "whole"

@@ -168,3 +168,37 @@ async def test_it_asks_about_what_is_trusted(desk, remote):
         assert "+line" in await room.talk("/pr")
         await room.talk("no")
     assert remote.branches == ["main"]
+
+
+async def test_a_password_in_a_file_of_an_older_encoding_stops_it(desk, remote):
+    password = secrets()["GitHub"][1][:16]
+    async with desk() as room:
+        await room.agent_runs(f"printf '# contrase\\361a\\nDB_PASSWORD={password}\\n' >settings")
+        assert "secret in `settings`" in await room.talk("/pr")
+
+
+async def test_the_persons_own_commits_are_searched_and_told(desk, remote, repository):
+    sh(repository, "git update-ref -d refs/remotes/origin/main")
+    commit(repository, f"echo {secrets()['GitHub'][0]} >token")
+    async with desk() as room:
+        await room.agent_runs("touch b")
+        assert "secret in `token`" in await room.talk("/pr")
+        await room.talk("/new")
+        sh(repository, "git reset -q --hard HEAD^; git switch -qc only-here")
+        commit(repository, "touch diary")
+        remote.at("git@github.com:o/r.git")
+        await room.agent_runs("touch b")
+        said = await room.talk("/pr")
+        assert "the remote lacked went with it: 1." in said and "only-here" not in said
+        assert "stays on the remote" in await room.talk("/undo")
+
+
+async def test_no_secret_is_in_the_title_or_the_body(desk, remote, monkeypatch):
+    monkeypatch.setenv("FORGE_TOKEN", "made-up")
+    remote.at("git@github.com:o/r.git")
+    remote.install("gh")
+    token, secret = secrets()["GitHub"]
+    async with desk(check=f"true {token}") as room:
+        await room.agent_runs("touch b", f"Use {token}")
+        assert "Pushed" in await room.talk("/pr")
+    assert "[redacted]" in remote.log.read_text() and secret not in remote.log.read_text()

@@ -9,7 +9,7 @@ from cauce.core.channel import Address, Press
 from cauce.workspace import snapshots
 from tests.support.agents import agent_entry
 from tests.support.command import cauce, write_config
-from tests.support.desk import commit, kinds
+from tests.support.desk import commit, kinds, ref_in
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.samples import leaks, secrets
 from tests.support.sandbox import marker, sh
@@ -88,7 +88,8 @@ async def test_a_folder_of_its_own_is_recorded_while_the_model_thinks(
         if is_ahead:
             await until(lambda: any(tmp_path.glob("state/snapshots/*/next-index")))
         else:
-            (room.folder / "theirs").touch()
+            await room.talk("/diff", address=Address("room", "thread"))
+            assert not any(tmp_path.glob("state/snapshots/*/objects"))
         thinking.go.set()
         await room.shows("Changed 1 file")
 
@@ -149,10 +150,57 @@ async def test_in_a_sandbox_the_check_runs_there_unasked(desk, tmp_path):
 
 
 async def test_what_the_check_leaves_is_no_part_of_the_work(desk, repository):
-    async with desk(check="mkdir -p cache; date >cache/log") as room:
-        await room.agent_runs("echo two >a")
+    async with desk(check="mkdir __pycache__; touch __pycache__/a.pyc; echo 1 >report") as room:
+        receipt = await room.agent_runs("echo two >a")
+        assert "so removed: `report`." in receipt
+        assert sh(repository, f"git show {ref_in(receipt)}:report") == "1"
         assert "Merged" in await room.tap("/merge")
     assert sh(repository, "git ls-files") == "a" and not room.worktrees
+
+
+@kinds("shared", "folder")
+async def test_where_others_work_too_a_new_file_may_be_theirs(desk):
+    async with desk(check="touch theirs") as room:
+        await room.agent_runs("echo two >a")
+        assert (room.folder / "theirs").exists()
+
+
+async def test_what_a_formatter_changes_is_told_and_becomes_the_turns(desk, repository):
+    async with desk(check="sed -i s/ugly/neat/ a") as room:
+        assert "Changed while the check ran: `a`" in await room.agent_runs("echo ugly >a")
+        assert "Later changes" not in await room.tap("/undo")
+        await room.agent_runs("echo ugly >a")
+        assert "Merged" in await room.tap("/merge")
+    assert sh(repository, "cat a") == "neat"
+
+
+async def test_a_new_file_that_git_ignores_is_named_unless_it_is_a_cache(desk, repository):
+    commit(repository, "printf 'lib/\\nnode_modules/\\n' >.gitignore")
+    async with desk() as room:
+        receipt = await room.agent_runs("mkdir lib node_modules; touch {lib,node_modules,.}/x")
+        assert "New, but ignored by git: `lib/`\n" in receipt
+        assert "ignored" not in await room.agent_runs("touch y")
+
+
+async def test_a_home_or_too_many_bytes_are_not_recorded(desk, work, monkeypatch):
+    monkeypatch.setattr(snapshots, "MAX_BYTES", 1 << 20)
+    async with desk() as room:
+        assert "over 1 MiB of files" in await room.agent_runs("truncate -s 2M big")
+    (home := work.parent / "someone").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    async with desk(room=room, working_dir="someone", worktree={}):
+        await room.talk("/new")
+        assert "holds your home" in await room.agent_runs("touch b")
+
+
+async def test_a_press_is_heard_once_and_not_when_it_is_too_old(desk):
+    async with desk() as room:
+        await room.agent_runs("touch b")
+        press = Press(HERE.room, "me", room.last_receipt, "/merge", id="1", sent_at=1.0)
+        for _ in range(2):
+            await room.inbox.press(press)
+            await room.inbox.settled(HERE)
+        assert sum("Skipped a message" in text for text in room.texts) == 1 and room.worktrees
 
 
 async def test_a_check_has_a_time_limit_and_can_be_stopped(desk, model, tmp_path):
@@ -206,7 +254,7 @@ async def test_limits_are_told_and_cauces_own_files_are_never_recorded(desk, wor
         receipt = await room.agent_runs(
             "seq 100 >big; echo C=d >>.env; git init -q nested; touch x"
         )
-        assert "Changed 1 file" in receipt and "`nested/`, `big`" in receipt
+        assert "Changed 1 file" in receipt and "`big`, `nested/`" in receipt
         assert "over 5 files" in await room.agent_runs("touch 1 2 3 4 5 6")
         assert "over 5 files" in await room.agent_runs("true")
         assert "over 5 files" not in await room.agent_runs("true")
@@ -244,7 +292,7 @@ async def test_a_button_acts_in_the_thread_of_its_receipt(desk):
         there = room.last_receipt
         await room.agent_runs("touch here")
         await room.tap("/undo", there)
-        await room.shows("Restored 1 file: `there`")
+        await room.shows("Took back 1 file: `there`")
 
 
 async def test_a_press_that_overtakes_the_platforms_answer_counts(desk, model, monkeypatch):

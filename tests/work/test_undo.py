@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from cauce.workspace import snapshots
 from tests.support.agents import APIS
-from tests.support.desk import commit, kinds
+from tests.support.desk import commit, kinds, ref_in
 from tests.support.sandbox import sh
 from tests.support.script import Hold
 from tests.support.tools import shell
@@ -14,10 +15,6 @@ from tests.support.waiting import until
 STATE = (
     "git status --porcelain -uall; git log --format=%s; git branch --show-current; ls -RF; cat a"
 )
-
-
-def ref_in(text):
-    return re.search(r"refs/cauce/\w+/\w+", text)[0]
 
 
 @kinds("linked", "clone", "worker", "shared", "folder")
@@ -46,6 +43,7 @@ async def test_each_undo_brings_back_the_folder_as_it_was(desk, repository):
             assert sh(room.folder, STATE) == state
         assert "No file had to be changed" in await room.talk("/undo")
         assert await room.talk("/undo") == "There is no turn to take back."
+    assert "rewritten" not in str(room.texts)
 
 
 @pytest.mark.parametrize("name", [*APIS, "claude-code"])
@@ -182,3 +180,68 @@ async def test_a_crash_at_its_end_does_not_take_back_a_second_turn(desk, monkeyp
     async with desk(room=room):
         await room.shows("Took back")
     assert sh(room.folder, "ls").split() == ["a", "first"]
+
+
+@kinds("folder")
+async def test_a_file_that_only_seems_new_stays_and_a_private_one_stays_private(
+    desk, repository, monkeypatch
+):
+    monkeypatch.setattr(snapshots, "MAX_FILE_BYTES", 100)
+    commit(repository, "echo local >.gitignore")
+    sh(repository, "touch local; seq 100 >big; git init -q inner; touch inner/x; chmod 600 a")
+    async with desk() as room:
+        await room.agent_runs("git add -f local; echo small >big; rm -r inner/.git; echo two >a")
+        assert "Not recorded, so left as it is: `big`, `inner/`" in await room.talk("/undo")
+    assert sh(repository, "ls local big inner/x; cat a; stat -c %a a; git ls-files").split() == (
+        ["big", "inner/x", "local", "one", "600", ".gitignore", "a"]
+    )
+
+
+@kinds("folder")
+async def test_a_turn_that_committed_and_then_left_the_branch(desk, repository):
+    async with desk() as room:
+        await room.agent_runs("echo two >a; git commit -qam Two; git switch -qc fix")
+        await room.talk("/undo")
+    assert sh(repository, "git status -sb; git log --format=%s") == "## main\nOne"
+
+
+async def test_a_branch_of_the_persons_is_not_left_for_the_agents_own(desk, repository):
+    sh(repository, "git branch theirs")
+    async with desk() as room:
+        await room.agent_runs("git switch -q theirs")
+        await room.agent_runs("echo two >a; git commit -qam Two")
+        await room.talk("/undo")
+        assert sh(room.folder, "git status -sb; git log --format=%s") == "## theirs\nOne"
+
+
+async def test_later_work_in_a_worktree_goes_only_by_a_typed_undo_which_says_so(desk):
+    async with desk() as room:
+        await room.agent_runs("touch b")
+        await room.agent_runs("ls")
+        commit(room.folder, "touch mine")
+        assert "No file had to be changed" in await room.talk("/undo")
+        assert "has changed since that receipt" in await room.tap("/undo")
+        assert "Later changes went too: `mine`" in await room.talk("/undo")
+
+
+async def test_what_the_model_was_told_goes_back_with_the_turn(desk, model):
+    async with desk(check="test ! -e bad") as room:
+        await room.agent_runs("touch b")
+        await room.talk("/merge")
+        await room.agent_runs("touch bad")
+        await room.talk("/merge")
+        await room.talk("/undo")
+        await room.agent_runs("true")
+    assert "merged into main" in model.seen[-1].history
+    assert "did not pass" not in model.seen[-1].history
+
+
+async def test_a_folder_that_was_made_anew_is_not_rewound(desk, repository):
+    async with desk() as room:
+        await room.agent_runs("touch b; git add b; git commit -qm B")
+        sh(repository, "git merge -q ':/^B'")
+        commit(repository, "touch c")
+        await room.talk("/new")
+        await room.talk("/resume 1")
+        assert "no record of its files" in await room.talk("/undo")
+        assert sh(room.folder, "ls").split() == ["a", "b", "c"]

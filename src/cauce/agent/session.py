@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -108,36 +108,49 @@ class AgentSession:
                 await delegate.close()
 
     async def _run(self, turn: Turn, starting: Deadline) -> AsyncGenerator[SessionEvent, None]:
-        try:
-            checkout = await starting.within(self._begin(turn))
-            for opening in self._opening_events(turn.state, checkout):
-                if isinstance(opening, Checkpoint):
-                    turn = replace(turn, state=turn.state | opening.state)
-                yield opening
-            self._adopt(checkout)
-            starting.check()
-        except TurnInterrupted as interruption:
-            yield Final(finish_reason=interruption.reason)
-            return
-        models, folder = self._spec.models_for(turn.state), self._enter_folder(checkout)
-        self._reporter = reporter = Reporter()
-        rules, end_processes = models[0].rules, self._end_processes
-        work = Work(self._spec.work, turn, folder, self._sandbox, rules, reporter, end_processes)
+        async with AsyncExitStack() as stack:
+            try:
+                checkout = await starting.within(self._begin(turn))
+                for opening in self._opening_events(turn.state, checkout):
+                    if isinstance(opening, Checkpoint):
+                        turn = replace(turn, state=turn.state | opening.state)
+                    yield opening
+                self._adopt(checkout)
+                folder = self._enter_folder(checkout)
+                await starting.within(stack.enter_async_context(folder.lock_for(turn)))
+                starting.check()
+            except TurnInterrupted as interruption:
+                yield Final(finish_reason=interruption.reason)
+                return
+            stack.callback(self._end_work)
+            events = await stack.enter_async_context(aclosing(self._begin_work(turn, folder)))
+            async for event in events:
+                if type(event) is ApprovalRequest:
+                    event = self._with_bound_grants(event, checkout.path)
+                elif type(event) is Final and (notice := await self._after_turn(folder, event)):
+                    yield Notice(notice)
+                yield event
+
+    def _begin_work(self, turn: Turn, folder: WorkFolder) -> AsyncGenerator[SessionEvent, None]:
+        models = self._spec.models_for(turn.state)
+        self._reporter = Reporter()
+        work = Work(
+            spec=self._spec.work,
+            turn=turn,
+            folder=folder,
+            sandbox=self._sandbox,
+            rules=models[0].rules,
+            provider=models[0].provider,
+            reporter=self._reporter,
+            end_processes=self._end_processes,
+        )
         if turn.errand:
-            events = run_errand(work, turn.errand)
-        else:
-            self._running = self._session_of(models, checkout.path)
-            events = WatchedTurn(work, self._running).run()
-        try:
-            async with aclosing(events):
-                async for event in events:
-                    if type(event) is ApprovalRequest:
-                        event = self._with_bound_grants(event, checkout.path)
-                    elif type(event) is Final and (notice := await self._after_turn(folder, event)):
-                        yield Notice(notice)
-                    yield event
-        finally:
-            self._running = self._reporter = None
+            return run_errand(work, turn.errand)
+        self._running = self._session_of(models, folder.path)
+        return WatchedTurn(work, self._running).run()
+
+    def _end_work(self) -> None:
+        self._running = self._reporter = None
 
     async def _after_turn(self, folder: WorkFolder, final: Final) -> str:
         """A stop cuts it short, and a turn that was stopped already gives it little time."""
@@ -248,7 +261,8 @@ class AgentSession:
         if checkout.notice:
             events.append(Notice(checkout.notice))
         state = checkout.state | WORKDIR.entry(here)
-        if began_in != here and SNAPSHOTS.read(before):  # They are of another folder.
+        is_made_anew = WorktreeRecord.read(before).base != WorktreeRecord.read(state).base
+        if (began_in != here or is_made_anew) and SNAPSHOTS.read(before):
             state |= SNAPSHOTS.entry([]) | BASE_BROUGHT_IN.entry("") | PUSHED.entry("")
         if self._confinement:
             state |= self._confinement.entries

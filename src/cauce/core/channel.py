@@ -89,6 +89,9 @@ class Press:
     message_id: str
     key: str
     sender_name: str = ""
+    id: str = ""
+    """The platform's id, if it may deliver the press again."""
+    sent_at: float | None = None
 
 
 @dataclass(frozen=True)

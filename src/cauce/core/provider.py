@@ -83,6 +83,8 @@ class Provider(ABC):
     """Whether tool events arrive in mid-stream, and not only at the end."""
     supports_sandbox: bool = False
     """Whether `open_session` heeds `SessionSpec.sandbox`. If not, `sandbox` is refused."""
+    supports_undo: bool = False
+    """Whether its own session forgets the turns that `Turn.history` no longer has."""
     context_tokens: int | None = None
     """If known, a conversation is compacted before it outgrows this."""
     linger_secs: float = 0.0

@@ -43,6 +43,11 @@ class PastTurn(msgspec.Struct, frozen=True):
     """The person's message, then what the agent said and did."""
 
 
+def spoken(history: list[PastTurn]) -> list[PastTurn]:
+    """The turns that have messages. A summary has none."""
+    return [past for past in history if past.messages]
+
+
 class Turn(msgspec.Struct, frozen=True):
     """All that a session needs to run one turn."""
 

@@ -67,6 +67,8 @@ OPEN_WITH = TextKey("open_with")
 """The command that opens the session in a terminal."""
 UNTOLD = TextKey("untold")
 """What cauce has to tell the model with the next message."""
+LAST_TOLD = TextKey("last_told")
+"""What it last told so. If that turn is taken back, it must be told again."""
 MAY_HAVE_ACTED = TextKey("may_have_acted")
 """The id of a turn in which something may run that no event announces first."""
 SUMMARY = TextKey("summary")

@@ -26,6 +26,8 @@ class TurnSnapshots(msgspec.Struct, frozen=True):
     turn: str
     before: Snapshot
     after: Snapshot | None = None
+    left_out: list[str] = []
+    """The paths that only one of the two snapshots could hold. A folder's ends in a slash."""
 
     @property
     def has_changes(self) -> bool:

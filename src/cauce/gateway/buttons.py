@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from cauce.core.channel import Address, Choice, Incoming, Press
+from cauce.core.session import spoken
 from cauce.core.state import CLOSED_THROUGH, SNAPSHOTS
 from cauce.core.work import Seen
 from cauce.gateway.conversation import Conversation
@@ -48,12 +49,13 @@ class ReceiptButtons:
         for posted in await self._in(press.room):
             if posted.message == press.message_id and _plain(press.key) in posted.commands:
                 return Incoming(
-                    id=f"press:{uuid.uuid4().hex}",
+                    id=f"press:{press.id or uuid.uuid4().hex}",
                     address=Address(press.room, posted.thread),
                     sender=press.sender,
                     sender_name=press.sender_name,
                     text=posted.commands[_plain(press.key)],
                     seen=posted.seen,
+                    sent_at=press.sent_at,
                 )
         return None
 
@@ -64,7 +66,7 @@ class ReceiptButtons:
 
 def is_outdated(seen: Seen, conversation: Conversation, command: str) -> bool:
     """Whether the command would now act on other work than the receipt was about."""
-    turns = [past.id for past in conversation.history if past.messages]
+    turns = [past.id for past in spoken(conversation.history)]
     if seen.turn not in turns:
         return True
     itself_and_later = turns[turns.index(seen.turn) :]

@@ -12,7 +12,7 @@ from cauce.core.events import ApprovalRequest, Final, Request
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
 from cauce.core.session import Host, PastTurn
-from cauce.core.state import GRANTS, LEARNT, MODEL, UNDONE, UNTOLD, State
+from cauce.core.state import GRANTS, LAST_TOLD, LEARNT, MODEL, UNDONE, UNTOLD, State
 from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
 from cauce.store.conversations import Conversations, StoredConversation, StoredTurn
@@ -77,7 +77,7 @@ class Conversation:
         note = UNTOLD.read(self.state)
         if not note:
             return message
-        await self.remember(UNTOLD.entry(""))
+        await self.remember(UNTOLD.entry("") | LAST_TOLD.entry(note))
         return Message("user", [TextPart(f"[{note}]"), *message.parts])
 
     def add_to_history(self, turn_id: str, message: Message, final: Final) -> None:

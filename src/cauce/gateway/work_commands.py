@@ -5,6 +5,7 @@ import textwrap
 
 from cauce.core.events import FileSent
 from cauce.core.messages import retell
+from cauce.core.session import spoken
 from cauce.core.shortening import start_of
 from cauce.core.state import BASE_BROUGHT_IN, CLOSED_THROUGH, SNAPSHOTS, WORKDIR
 from cauce.core.work import Errand, ErrandKind
@@ -46,12 +47,12 @@ async def check(call: Invocation) -> str | Errand:
 
 async def undo(call: Invocation) -> str | Errand:
     conversation = await call.room.conversation()
-    turns = [past.id for past in conversation.history if past.messages]
+    turns = [past.id for past in spoken(conversation.history)]
     if not turns:
         return "There is no turn to take back."
     if turns[-1] == CLOSED_THROUGH.read(conversation.state):
         return "The last turn's work has been merged or discarded, which `/undo` cannot take back."
-    return _takes_no_argument(call, "undo") or Errand("undo")
+    return _takes_no_argument(call, "undo") or Errand("undo", tree=_tree_seen(call))
 
 
 async def merge(call: Invocation) -> str | Errand | StartTurn:
@@ -75,9 +76,12 @@ async def _on_the_branch(call: Invocation, kind: ErrandKind) -> str | Errand:
     if not WORKDIR.read(conversation.state):
         return "This conversation has no work that is still open."
     title = _title(conversation, call.room.context.policy)
-    return _takes_no_argument(call, kind) or Errand(
-        kind, title, call.seen.tree if call.seen else ""
-    )
+    return _takes_no_argument(call, kind) or Errand(kind, title, _tree_seen(call))
+
+
+def _tree_seen(call: Invocation) -> str:
+    """After a restart, the folder may hold what the command itself has done so far."""
+    return call.seen.tree if call.seen and not call.again else ""
 
 
 def _takes_no_argument(call: Invocation, name: str) -> str:
@@ -89,7 +93,7 @@ def _takes_no_argument(call: Invocation, name: str) -> str:
 
 def _title(conversation: Conversation, policy: OutputPolicy) -> str:
     """The first line of the request that the open work began with."""
-    turns = [past for past in conversation.history if past.messages]
+    turns = spoken(conversation.history)
     ids, closed = [past.id for past in turns], CLOSED_THROUGH.read(conversation.state)
     turns = turns[ids.index(closed) + 1 :] if closed in ids else turns
     changing = {each.turn for each in SNAPSHOTS.read(conversation.state) if each.has_changes}

@@ -9,6 +9,7 @@ from cauce.workspace.git import Git
 from cauce.workspace.remotes import Remotes, short_name
 
 FETCH_SECONDS = 15.0
+OWN_BRANCHES = "refs/heads/cauce/"
 
 
 class Start(NamedTuple):
@@ -66,7 +67,7 @@ class Base:
             return (await self.known()).ref
         options = ("--format=%(refname)", f"--contains={commit}", "refs/heads")
         branches = (await self._git.text("for-each-ref", *options)).split()
-        theirs = [ref for ref in branches if not ref.startswith("refs/heads/cauce/")]
+        theirs = [ref for ref in branches if not ref.startswith(OWN_BRANCHES)]
         return theirs[0] if len(theirs) == 1 else commit
 
     async def _fetch(self, ref: str) -> str:

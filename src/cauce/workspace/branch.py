@@ -41,7 +41,7 @@ class Branch:
         own = await git.commit(self._ref)
         if own and own != now.head and not await git.is_ancestor(own, now.head):
             raise CauceError(f"The agent has left {code_span(self.name)}. Ask it to go back there.")
-        if left_out := self.snapshots.left_out:
+        if left_out := self.snapshots.unrecorded.left_out:
             raise CauceError(
                 f"cauce cannot commit {listed(left_out)}: too large, unreadable, or a repository "
                 "of its own. Ask the agent to commit, ignore or remove that."
@@ -49,12 +49,15 @@ class Branch:
         merging = await git.commit("MERGE_HEAD")
         commit = await self.snapshots.commit(now, [merging or ""], message)
         if merging:
-            options = ("--name-only", "-z", f"-G{_CONFLICT_MARKER}")
-            if marked := await self.repository.names("diff", *options, now.head, commit, "--"):
-                raise CauceError(f"Conflict markers are left in {listed(marked)}.")
+            await self.refuse_conflict_markers(now.head, commit)
         elif await self.repository.text("rev-parse", f"{now.head}^{{tree}}") == now.tree:
             return now.head
         return commit
+
+    async def refuse_conflict_markers(self, old: str, new: str) -> None:
+        options = ("--name-only", "-z", f"-G{_CONFLICT_MARKER}")
+        if marked := await self.repository.names("diff", *options, old, new, "--"):
+            raise CauceError(f"Conflict markers are left in {listed(marked)}.")
 
     async def fork_point(self, commit: str, began_at: str) -> str:
         """The last commit that it shares with the base, or else the one that it `began_at`."""
@@ -109,7 +112,7 @@ class Branch:
         await self.bring_in(commit)
         if changes := await self.snapshots.changes(commit, now.tree):
             return f"changes to {listed([change.path for change in changes])}"
-        if others := [*self.snapshots.left_out, *await checked_out_submodules(git)]:
+        if others := [*self.snapshots.unrecorded.left_out, *await checked_out_submodules(git)]:
             return listed(others)
         own = await self.repository.commit(self._ref)
         if own and not await self.repository.is_ancestor(own, commit):

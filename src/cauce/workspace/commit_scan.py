@@ -51,8 +51,13 @@ def _first_in(log: str, scanner: Scanner) -> Finding | None:
             is_merge = hunks.startswith("@")
             path = unquoted(names) if is_merge else path_in(names + header)
             found = scanner.find("\n".join([names, *_ADDED.findall(hunks)]))
-            if "\ufffd" in hunks:  # Random bytes hold things that look like assignments.
+            if _is_binary(hunks):  # Random bytes hold things that look like assignments.
                 found = [span for span in found if span.kind != "value"]
             if found:
                 return Finding(commit, path)
     return None
+
+
+def _is_binary(decoded: str) -> bool:
+    """Text in an older encoding has a few bytes that are no UTF-8. Binary data has many."""
+    return decoded.count("\ufffd") > len(decoded) // 5

@@ -19,7 +19,7 @@ from cauce.core.shortening import error_text
 GIT_SECONDS = 600.0
 MAX_GIT_OUTPUT = 256 * 1024 * 1024
 FETCH_ONLY = (
-    *("-q", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head"),
+    *("--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head"),
     "--no-auto-gc",
 )
 UNDER_WAY = ("rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD")
@@ -38,6 +38,10 @@ _RUN_NO_FILTER = {
 _LFS = re.compile(r"git-lfs (?:filter-process|clean|smudge)(?: --skip)?(?: -- %f)?")
 _EMPTY, _FALSE = "CAUCE_GIT_EMPTY", "CAUCE_GIT_FALSE"
 _NOBODY = ("user.name=cauce", "user.email=cauce@localhost")
+
+
+class GitFailed(StartError):
+    """Its message ends in what git said."""
 
 
 class NoRepository(StartError):
@@ -140,7 +144,7 @@ class Git:
         done = await self.run(*args, max_output=max_output, stdin=stdin)
         if not done.ok:
             said = error_text(done.stderr)
-            raise StartError(f"`git {args[0]}` {failure(done, GIT_SECONDS)}: {said}")
+            raise GitFailed(f"`git {args[0]}` {failure(done, GIT_SECONDS)}: {said}")
         if done.dropped:
             raise StartError(f"`git {args[0]}` printed over the limit of {max_output >> 20} MiB.")
         return done.stdout

@@ -72,7 +72,7 @@ class Fetched:
         server = shlex.join(sandbox.showing(self._copy.path).command_line(serve))
         await self._git.with_settings("fetch.fsckObjects=true", "protocol.version=2").output(
             "fetch",
-            *FETCH_ONLY,
+            *("-q", *FETCH_ONLY),
             f"--upload-pack={server}",
             str(self._copy.path),
             *(f"+{commit}:{self._ref(commit)}" for commit in commits),

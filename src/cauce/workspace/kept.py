@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cauce.workspace import landing
-from cauce.workspace.base import Base
+from cauce.workspace.base import OWN_BRANCHES, Base
 from cauce.workspace.branch import Branch
 from cauce.workspace.git import Git
 from cauce.workspace.lease import claimed
@@ -20,12 +20,10 @@ class Kept:
         """It has had commits, the base or its upstream has them all, and it holds nothing else."""
         branch, repository = self.branch, self.branch.repository
         git = branch.snapshots.git
+        if not branch.base_ref.startswith("refs/") or branch.base_ref.startswith(OWN_BRANCHES):
+            return False  # Nothing lasting would hold the work.
         head = await git.commit("HEAD")
-        if (
-            not head
-            or not await repository.commit(head)
-            or not await _is_all_of_the_work(git, head)
-        ):
+        if not (head and await repository.commit(head) and await _is_all_of_the_work(git, head)):
             return False
         bases = (
             await repository.commit(branch.base_ref),
@@ -55,10 +53,7 @@ async def _is_all_of_the_work(git: Git, head: str) -> bool:
     if not moves:
         return False
     visited, start = {move.split()[0] for move in moves}, moves[-1].split()[0]
-    if (
-        len(set((await git.text("rev-parse", f"{start}^{{tree}}", f"{head}^{{tree}}")).split()))
-        == 1
-    ):
+    if (await git.run("diff-tree", "--quiet", start, head)).ok:
         return False
     if not any(" checkout: " in move for move in moves[:-1]):
         return True

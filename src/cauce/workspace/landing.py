@@ -10,7 +10,7 @@ from pathlib import Path
 from cauce.core.errors import CauceError
 from cauce.core.shortening import error_text
 from cauce.waiting import wait_out
-from cauce.workspace.git import FETCH_ONLY, Git, split_names
+from cauce.workspace.git import FETCH_ONLY, Git, GitFailed, split_names
 from cauce.workspace.lease import locked
 
 # git would overwrite an ignored file, such as a `.env`. And the user's config may say otherwise.
@@ -38,7 +38,7 @@ async def joined_tree(git: Git, base: str, work: str) -> str:
     if done.returncode == _BAD_USAGE:
         raise CauceError("The base has moved, and bringing it in needs git 2.38 or later.")
     if not done.stdout:
-        raise CauceError(f"git cannot join the work with the base: {error_text(done.stderr)}")
+        raise GitFailed(f"git cannot join the work with the base: {error_text(done.stderr)}")
     tree, *conflicts = split_names(done.stdout)
     if not done.ok:
         raise Conflict(list(dict.fromkeys(conflicts)))
@@ -77,7 +77,7 @@ async def advance(git: Git, ref: str, old: str, new: str) -> bool:
         else:
             # Unlike `update-ref`, this refuses a branch that is being rebased or bisected.
             fetching = git.with_settings("protocol.version=2")
-            command = fetching.run("fetch", *FETCH_ONLY[1:], str(git.common_dir), f"{new}:{ref}")
+            command = fetching.run("fetch", *FETCH_ONLY, str(git.common_dir), f"{new}:{ref}")
         await wait_out(moving := asyncio.create_task(command))
         done = moving.result()
         if done.ok and await git.is_ancestor(new, ref):

@@ -49,7 +49,7 @@ def claimed(folder: Path, alone: bool) -> Iterator[bool]:
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         try:
-            fcntl.flock(fd, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            _lock(fd, alone)
         except BlockingIOError:
             yield False
         else:
@@ -59,16 +59,21 @@ def claimed(folder: Path, alone: bool) -> Iterator[bool]:
 
 
 @asynccontextmanager
-async def locked(path: Path, flags: int = 0) -> AsyncIterator[None]:
+async def locked(path: Path, flags: int = 0, alone: bool = True) -> AsyncIterator[None]:
     """A lock across processes. git fails, and does not wait, when it meets one of its own."""
     fd = os.open(path, os.O_RDONLY | flags, 0o600)
     try:
         while True:
             try:
-                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _lock(fd, alone)
                 break
             except BlockingIOError:
                 await asyncio.sleep(0.02)
         yield
     finally:
         os.close(fd)
+
+
+def _lock(fd: int, alone: bool) -> None:
+    """Raises `BlockingIOError` rather than wait."""
+    fcntl.flock(fd, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)

@@ -37,7 +37,13 @@ class Remotes:
     async def fetch(self, ref: str) -> None:
         """Bring one remote-tracking branch up to date."""
         remote, branch = await self.behind(ref)
-        await self.git.output("fetch", *FETCH_ONLY, "--", remote, f"+refs/heads/{branch}:{ref}")
+        await self._fetch(remote, f"+refs/heads/{branch}:{ref}")
+
+    async def get_to_know(self, remote: str) -> None:
+        """Fetch its branches, unless the repository has some of them already."""
+        known = f"refs/remotes/{remote}"
+        if not await self.git.text("for-each-ref", "--count=1", known):
+            await self._fetch(remote, f"refs/heads/*:{known}/*")
 
     async def behind(self, ref: str) -> RemoteBranch:
         """The one that a base stands for."""
@@ -53,6 +59,11 @@ class Remotes:
             return RemoteBranch("origin" if "origin" in remotes else remotes[0], branch)
         raise StartError("The repository has no remote `origin`. Add one with `git remote add`.")
 
+    async def commits_it_lacks(self, remote: str, commit: str) -> int:
+        """Of that commit's history, as far as the repository knows."""
+        revisions = (commit, "--not", f"--remotes={remote}")
+        return int(await self.git.text("rev-list", "--count", *revisions, "--"))
+
     async def url_of(self, remote: str) -> str:
         return await self._setting(f"remote.{remote}.url")
 
@@ -67,6 +78,9 @@ class Remotes:
         if not done.ok:
             raise StartError(f"The push failed. git said:\n\n{code_block(said)}")
         return said
+
+    async def _fetch(self, remote: str, refspec: str) -> None:
+        await self.git.output("fetch", "-q", *FETCH_ONLY, "--", remote, refspec)
 
     async def _setting(self, key: str) -> str:
         return (await self.git.run("config", "--get", key)).stdout.decode(errors="replace").strip()

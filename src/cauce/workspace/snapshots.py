@@ -12,7 +12,7 @@ import os
 import stat
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from cauce.core.work import Snapshot
 from cauce.workspace.changes import leaving_out, patch_of, pathspec
 from cauce.workspace.git import Git, copy_index, join_names
 from cauce.workspace.lease import locked
+from cauce.workspace.restore import restore_files
 from cauce.workspace.seed import BASE_REF
 from cauce.workspace.status import Status, read_status
 
@@ -34,7 +35,7 @@ SNAPSHOT_SECONDS = 60.0
 
 _STATUS = (
     *("status", "--porcelain=v2", "--branch", "-z", "--no-renames", "--no-ahead-behind"),
-    *("--untracked-files=all", "--ignore-submodules=dirty"),
+    *("--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty"),
 )
 _SETTINGS = ("core.safecrlf=false", "diff.relative=false")
 
@@ -54,6 +55,22 @@ class FileChange(NamedTuple):
     """Added and removed. None for a binary file."""
 
 
+@dataclass(frozen=True)
+class Unrecorded:
+    """The paths of a folder that are in no snapshot."""
+
+    left_out: list[str] = field(default_factory=list)
+    """Nested repositories, and files that are too large or unreadable."""
+    ignored: list[str] = field(default_factory=list)
+
+    def since(self, earlier: "Unrecorded") -> "Unrecorded":
+        """What has become ignored, and what has been left out of just one of the two."""
+        return Unrecorded(
+            sorted(set(self.left_out) ^ set(earlier.left_out)),
+            sorted(set(self.ignored) - set(earlier.ignored)),
+        )
+
+
 def store_of(folder: Path, stores: Path) -> Path:
     return stores / hashlib.sha256(bytes(folder)).hexdigest()[:16]
 
@@ -66,8 +83,8 @@ class Snapshots:
         assert git.work_tree
         self.git = git
         self.top = git.work_tree
-        self.left_out: list[str] = []
-        """What the latest snapshot lacks: nested repositories, and files that it could not take."""
+        self.unrecorded = Unrecorded()
+        """What the latest snapshot lacks."""
         self.store = store
         self._home = home
         self._hidden = leaving_out(hidden, git.cwd)
@@ -105,21 +122,9 @@ class Snapshots:
         """Make these files what they are in `tree`. One that it lacks is deleted."""
         if not paths:
             return
-        now, chosen = await self.take(), set(paths)
+        now = await self.take()
         async with self._opened() as git:
-            git = replace(git, cwd=self.top)
-            options = ("--raw", "-z", "--no-renames", "--no-abbrev")
-            fields = await git.names("diff", *options, now.tree, tree, "--")
-            present, wanted = [], []
-            for facts, path in zip(fields[::2], fields[1::2], strict=True):
-                if path in chosen:
-                    old_mode, new_mode, old_id, new_id, _ = facts.removeprefix(":").split()
-                    present.append(f"{old_mode} {old_id}\t{path}")
-                    wanted.append(f"{new_mode} {new_id}\t{path}")
-            # To git, these files are all that there is. So its checkout can touch no other.
-            target = await (await self._with_index_of(git, wanted)).text("write-tree")
-            git = await self._with_index_of(git, present)
-            await git.output("read-tree", "--reset", "-u", "--no-sparse-checkout", target)
+            await restore_files(git, self.store / "next-index", now.tree, tree, set(paths))
 
     async def unlike_index(self, tree: str) -> list[str]:
         """The paths at which the repository's own index differs from `tree`."""
@@ -173,13 +178,6 @@ class Snapshots:
         copy_index(self._index, self.store / "next-index")
         return git.with_env(GIT_INDEX_FILE=str(self.store / "next-index"))
 
-    async def _with_index_of(self, git: Git, entries: list[str]) -> Git:
-        """One that holds only these. An entry whose mode is 0 stands for no file."""
-        git = self._with_next_index(git)
-        (self.store / "next-index").unlink(missing_ok=True)
-        await git.output("update-index", "-z", "--index-info", stdin=join_names(entries))
-        return git
-
     async def _take(self, git: Git) -> Snapshot:
         own_index = self.git.git_dir / "index"
         if (stamp := _stamp(own_index)) != self._index_stamp or not self._index.exists():
@@ -201,7 +199,8 @@ class Snapshots:
         taken = {path: stamp.size for path, stamp in files.items() if stamp.can_be_taken}
         if sum(taken.values()) > MAX_BYTES:
             raise TooLarge(f"over {MAX_BYTES >> 20} MiB of files are new or changed.")
-        self.left_out = [*status.repositories, *(path for path in files if path not in taken)]
+        left_out = [*status.repositories, *(path for path in files if path not in taken)]
+        self.unrecorded = Unrecorded(left_out, status.ignored)
         git = replace(self._with_next_index(git), cwd=self.top)
         if status.deleted:
             deleted = join_names(status.deleted)

@@ -16,6 +16,7 @@ class Status:
     deleted: list[str] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
     """Nested ones that are no submodules."""
+    ignored: list[str] = field(default_factory=list)
 
 
 def read_status(output: bytes) -> Status:
@@ -30,6 +31,8 @@ def read_status(output: bytes) -> Status:
                 status.repositories.append(entry[2:])
             case ["?", *_]:
                 status.changed.append(entry[2:])
+            case ["!", *_]:
+                status.ignored.append(entry[2:])
             case ["u", *_]:
                 status.changed.append(entry.split(" ", 10)[-1])
             case ["1", sides, _] if sides.endswith("D"):

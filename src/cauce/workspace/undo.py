@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from cauce.core.errors import CauceError
-from cauce.core.work import Snapshot
+from cauce.core.work import Snapshot, TurnSnapshots
 from cauce.output.wording import listed
 from cauce.workspace.git import join_names, split_names
 from cauce.workspace.snapshots import FileChange, Snapshots
@@ -25,22 +25,28 @@ class Undone:
     """Holds the folder as it was just before."""
     filtered: list[str] = field(default_factory=list)
     """Files that were left as they are, since only a filter could write them."""
+    later: list[str] = field(default_factory=list)
+    """Those of the files that someone had changed after the turn."""
 
 
-async def undo_in_own_folder(
-    snapshots: Snapshots, before: Snapshot, after: Snapshot | None, branch: str
-) -> Undone:
+async def undo_in_own_folder(snapshots: Snapshots, turn: TurnSnapshots, branch: str) -> Undone:
     """Later changes stay if they are apart from the turn's. Else all is put back as it was."""
-    now = await snapshots.take()
+    before, after = turn.before, turn.after
+    if before == after:
+        return Undone()
     if before.branch != branch:  # That branch may be one of the user's.
-        return await undo_in_shared_folder(snapshots, before, after)
+        return await undo_in_shared_folder(snapshots, turn)
+    now = await snapshots.take()
     changes = await snapshots.changes(before.tree, now.tree)
     if after and now.head == after.head:
         own, overlap = await _changes_of_turn(snapshots, before, after, now)
         if not overlap:
             changes = own
     moved = (now.head, now.branch) != (before.head, before.branch)
-    undone = await _restore(snapshots, before, now, changes, moved)
+    undone = await _restore(snapshots, turn, now, changes, moved)
+    if after:
+        since = {change.path for change in await snapshots.changes(after.tree, now.tree)}
+        undone.later = [path for path in undone.files if path in since]
     git = snapshots.git
     if moved:
         await git.output("update-ref", f"refs/heads/{branch}", before.head)
@@ -51,11 +57,9 @@ async def undo_in_own_folder(
     return undone
 
 
-async def undo_in_shared_folder(
-    snapshots: Snapshots, before: Snapshot, after: Snapshot | None
-) -> Undone:
+async def undo_in_shared_folder(snapshots: Snapshots, turn: TurnSnapshots) -> Undone:
     """Raises `ChangedSince` rather than touch anything that is not the turn's."""
-    now = await snapshots.take()
+    before, after, now = turn.before, turn.after, await snapshots.take()
     if after is None:
         if await snapshots.changes(before.tree, now.tree):
             raise ChangedSince("That turn was cut off, so its changes cannot be told from yours.")
@@ -70,7 +74,7 @@ async def undo_in_shared_folder(
     staged = {change.path for change in changes} - set(await snapshots.unlike_index(now.tree))
     if moved:
         staged |= {change.path for change in await snapshots.changes(before.head, after.head)}
-    undone = await _restore(snapshots, before, now, changes, moved)
+    undone = await _restore(snapshots, turn, now, changes, moved)
     if moved:
         await _move_head_back(snapshots, before, after)
     if staged and before.head:
@@ -84,7 +88,8 @@ async def undo_in_shared_folder(
 async def put_back(snapshots: Snapshots, before: Snapshot, changes: list[FileChange]) -> list[str]:
     """Reverse the changes, and return the paths that were written or deleted.
 
-    A change of `.gitignore` makes files seem new or deleted that were never touched. Those stay.
+    A change of `.gitignore`, or `git add -f`, makes files seem new or deleted that were never
+    touched. Those stay.
     """
     rules = [each for each in changes if PurePosixPath(each.path).name == ".gitignore"]
     only_seems_deleted = {
@@ -93,7 +98,7 @@ async def put_back(snapshots: Snapshots, before: Snapshot, changes: list[FileCha
     first = [each.path for each in rules if each.path not in only_seems_deleted]
     await snapshots.restore(before.tree, first)
     only_seems_new: list[str] = []
-    if rules and (added := [each.path for each in changes if each.status == "A"]):
+    if added := [each.path for each in changes if each.status == "A"]:
         git = replace(snapshots.git, cwd=snapshots.top)
         names = join_names([f"./{path}" for path in added])
         found = await git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=names)
@@ -105,14 +110,16 @@ async def put_back(snapshots: Snapshots, before: Snapshot, changes: list[FileCha
 
 
 async def _restore(
-    snapshots: Snapshots, before: Snapshot, now: Snapshot, changes: list[FileChange], moved: bool
+    snapshots: Snapshots, turn: TurnSnapshots, now: Snapshot, changes: list[FileChange], moved: bool
 ) -> Undone:
+    left_out = {PurePosixPath(path) for path in turn.left_out}
+    changes = [each for each in changes if not _is_among(each.path, left_out)]
     if not (changes or moved):
         return Undone()
     ref = await snapshots.keep(now, "undone")
     filtered = await snapshots.git.needing_a_filter([change.path for change in changes])
     plain = [change for change in changes if change.path not in filtered]
-    return Undone(await put_back(snapshots, before, plain), moved, ref, filtered)
+    return Undone(await put_back(snapshots, turn.before, plain), moved, ref, filtered)
 
 
 async def _changes_of_turn(
@@ -123,20 +130,23 @@ async def _changes_of_turn(
     changes = [c for c in await snapshots.changes(before.tree, after.tree) if c.path in standing]
     paths = {PurePosixPath(change.path) for change in changes}
     folders = {folder for path in paths for folder in path.parents}
-    overlap = []
-    for later in await snapshots.changes(after.tree, now.tree):
-        path = PurePosixPath(later.path)
-        if path in folders or not paths.isdisjoint([path, *path.parents]):
-            overlap.append(later.path)
+    later = [change.path for change in await snapshots.changes(after.tree, now.tree)]
+    overlap = [path for path in later if PurePosixPath(path) in folders or _is_among(path, paths)]
     return changes, overlap
 
 
+def _is_among(path: str, places: set[PurePosixPath]) -> bool:
+    """Whether it is one of them, or lies in one."""
+    return not places.isdisjoint([PurePosixPath(path), *PurePosixPath(path).parents])
+
+
 async def _move_head_back(snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
-    git = snapshots.git
-    if before.branch == after.branch:
-        await git.output("update-ref", "HEAD", before.head, after.head)
-    elif before.branch and await git.commit(f"refs/heads/{before.branch}") == before.head:
-        await git.output("symbolic-ref", "HEAD", f"refs/heads/{before.branch}")
+    """The branch that the turn began on goes back too, if it has no commits but the turn's."""
+    git, ref = snapshots.git, f"refs/heads/{before.branch}"
+    tip = await git.commit(ref) if before.branch else None
+    if tip and (tip == before.head or await git.is_ancestor(tip, after.head)):
+        await git.output("update-ref", ref, before.head, tip)
+        await git.output("symbolic-ref", "HEAD", ref)
     else:
         await git.output("update-ref", "--no-deref", "HEAD", before.head)
 

@@ -10,7 +10,7 @@ import os
 import re
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from cauce.core.processes import Sandbox
 from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
 from cauce.core.state import BASE_BROUGHT_IN, IN_CLONE, WORKDIR, State, WorktreeRecord
+from cauce.permissions.files import small_text
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.base import Base
 from cauce.workspace.branch import Branch
@@ -125,7 +126,8 @@ class Worktrees(Workspace):
             if is_ours and not (self._root / f"{name}.spare").exists():
                 copy = self._copy(name)
                 if await self._git.commit(f"refs/heads/{copy.branch}"):
-                    branch = await self._branch_of(copy, WorktreeRecord())
+                    base_ref = small_text(self._base_file(copy))
+                    branch = await self._branch_of(copy, WorktreeRecord(base_ref=base_ref))
                     found.append(Kept(branch, self._base))
         return found
 
@@ -136,6 +138,10 @@ class Worktrees(Workspace):
         record = WorktreeRecord.read(checkout.state)
         self._end_lease(record)
         self._remade.pop(record.branch, None)
+        if not (file := self._base_file(_copy_of(checkout))).exists():
+            with suppress(OSError):  # Without it, the base is taken to be the configured one.
+                file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                file.write_bytes(os.fsencode(record.base_ref))
 
     async def still_suits(self, provisional: Checkout, state: State) -> bool:
         if await self._name(WorktreeRecord.read(state)):
@@ -190,6 +196,10 @@ class Worktrees(Workspace):
     def _snapshots_of(self, copy: Copy) -> Snapshots:
         store = store_of(copy.path, self._spec.snapshot_stores)
         return Snapshots(self._copies.git_in(copy), store, self._git)
+
+    def _base_file(self, copy: Copy) -> Path:
+        """It names the base, for `cauce worktrees`, which reads no conversation."""
+        return store_of(copy.path, self._spec.snapshot_stores) / "base"
 
     async def _branch_of(self, copy: Copy, record: WorktreeRecord) -> Branch:
         base_ref = record.base_ref or await self._base.ref_at_start(record.base)

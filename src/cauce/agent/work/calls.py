@@ -42,7 +42,8 @@ def what_stays(calls: list[Call], folder: Path) -> list[str]:
         parts += ["⚠ This cannot be taken back, if it ran:", "\n".join(lines)]
     if any(call.name in _RUN | _WRITE for call in calls):
         parts.append(
-            "Files that git ignores, and all that is outside the folder, stay as they are."
+            "Ignored files, nested repositories and all that is outside the folder stay as "
+            "they are."
         )
     return parts
 

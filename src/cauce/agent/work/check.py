@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from cauce.agent.work.context import Work
+from cauce.agent.work.leftovers import Aftermath, tidy_up
 from cauce.core.events import Notice
 from cauce.core.processes import Completed
 from cauce.core.requests import ask_to_run
@@ -27,6 +28,8 @@ class Outcome(NamedTuple):
     text: str
     output: str = ""
     """The end of what it printed, if it failed."""
+    changed_to: Snapshot | None = None
+    """The folder afterwards, if files of the work were changed while it ran."""
 
 
 NO_CHECK = Outcome("none", "Nothing was checked: this agent has no `check`.")
@@ -52,12 +55,13 @@ async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False
         return Outcome("not run", f"⚠ **Not checked**: bash did not start ({error.strerror}).")
     finally:
         took = wording.duration(time.monotonic() - began)
-        changed = await _tidy_up(work, state) if state else []
-    warning = f"⚠ Changed while the check ran: {wording.listed(changed)}\n\n" if changed else ""
+        warnings, changed_to = await tidy_up(work.folder, state) if state else Aftermath([])
     if done.ok:
-        return Outcome("passed", f"{warning}✅ **Check passed** in {took}: {command}")
-    text = f"{warning}❌ **Check failed**: {command} {failure(done, check.timeout)}."
-    return Outcome("failed", text, f"{error_text(done.stdout)}\n{notes}".strip())
+        text = "\n\n".join([*warnings, f"✅ **Check passed** in {took}: {command}"])
+        return Outcome("passed", text, changed_to=changed_to)
+    failed = f"❌ **Check failed**: {command} {failure(done, check.timeout)}."
+    output = f"{error_text(done.stdout)}\n{notes}".strip()
+    return Outcome("failed", "\n\n".join([*warnings, failed]), output, changed_to)
 
 
 async def _refusal(work: Work, check: CheckSettings) -> str:
@@ -91,15 +95,3 @@ async def _run(work: Work, check: CheckSettings) -> tuple[Completed, str]:
         sweep=True,
     )
     return done, await work.sandbox.after_command() if work.sandbox else ""
-
-
-async def _tidy_up(work: Work, state: Snapshot) -> list[str]:
-    """Returns the files that have changed meanwhile.
-
-    New ones, such as caches, are no part of the work. They go, unless they may be a person's.
-    """
-    snapshots = await work.folder.snapshots()
-    changes = await snapshots.changes(state.tree, (await snapshots.take()).tree)
-    if work.folder.record.branch:
-        await snapshots.restore(state.tree, [each.path for each in changes if each.status == "A"])
-    return [each.path for each in changes if each.status != "A"]

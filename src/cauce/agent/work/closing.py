@@ -10,7 +10,6 @@ from cauce.core.events import Receipt
 from cauce.core.state import (
     BASE_BROUGHT_IN,
     CLOSED_THROUGH,
-    ERRAND_REPORT,
     OPEN_WITH,
     PUSHED,
     SNAPSHOTS,
@@ -55,11 +54,8 @@ async def discard(work: Work) -> Receipt:
 
 async def close(work: Work, branch: Branch, commit: str, text: str, for_model: str) -> Receipt:
     """All that should be kept of the work is in `commit`. `text` says what became of it."""
-    history = work.turn.history
-    entries = CLOSED_THROUGH.entry(next((p.id for p in reversed(history) if p.messages), ""))
-    entries |= (
-        SNAPSHOTS.entry([]) | PUSHED.entry("") | ERRAND_REPORT.entry(f"{work.turn.id} {text}")
-    )
+    entries = CLOSED_THROUGH.entry(work.last_turn_id) | work.as_done(text)
+    entries |= SNAPSHOTS.entry([]) | PUSHED.entry("")
     if branch.is_shared:
         await work.store(entries | BASE_BROUGHT_IN.entry(commit) | UNTOLD.entry(for_model))
         return Receipt(text)

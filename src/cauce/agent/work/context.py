@@ -1,7 +1,7 @@
 """What the receipt, the check and the errands are given to work with."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +10,15 @@ from cauce.core.environment import Environment
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Receipt
 from cauce.core.processes import Launcher, Sandbox
+from cauce.core.provider import Provider
 from cauce.core.rules import Boundary
-from cauce.core.session import Turn
+from cauce.core.session import Turn, spoken
 from cauce.core.settings import CheckSettings
-from cauce.core.state import WorktreeRecord
+from cauce.core.state import ERRAND_REPORT, WorktreeRecord
 from cauce.core.work import Seen, Snapshot
 from cauce.output.scanner import Scanner
 from cauce.permissions.tool_rules import ToolRules
-from cauce.workspace.lease import claimed
+from cauce.workspace.lease import claimed, locked
 from cauce.workspace.snapshots import Snapshots
 from cauce.workspace.workspace import Checkout, Workspace
 
@@ -67,6 +68,12 @@ class WorkFolder:
     def record(self) -> WorktreeRecord:
         return WorktreeRecord.read(self.checkout.state)
 
+    def lock_for(self, turn: Turn) -> AbstractAsyncContextManager[None]:
+        """In a shared worktree, turns run side by side, and an errand runs alone."""
+        if self.own_branch or not self.record.branch:
+            return nullcontext()
+        return locked(self.path, alone=turn.errand is not None)
+
     async def snapshots(self) -> Snapshots:
         self._snapshots = self._snapshots or await self.workspace.snapshots(self.checkout)
         return self._snapshots
@@ -87,7 +94,8 @@ class Work:
     folder: WorkFolder
     sandbox: Sandbox | None
     rules: ToolRules
-    """Those of the model that the conversation uses."""
+    provider: Provider
+    """Both are those of the model that the conversation uses."""
     reporter: Reporter
     end_processes: Callable[[], Awaitable[None]]
     """Ends the models' processes, and whatever their commands have left running."""
@@ -97,6 +105,16 @@ class Work:
         """For a commit or a pull request."""
         errand = self.turn.errand
         return errand.title if errand and errand.title else "Work from a conversation"
+
+    @property
+    def last_turn_id(self) -> str:
+        """Of the history. Empty if there is none."""
+        turns = spoken(self.turn.history)
+        return turns[-1].id if turns else ""
+
+    def as_done(self, report: str) -> dict[str, str]:
+        """The entry by which a restart repeats the errand's report, and not the errand."""
+        return ERRAND_REPORT.entry(f"{self.turn.id} {report}")
 
     async def store(self, entries: dict[str, str]) -> None:
         await self.reporter.tell(Checkpoint(entries))
@@ -116,9 +134,8 @@ class Work:
         self, text: str, now: Snapshot, output: str = "", commands: tuple[str, ...] = ()
     ) -> Receipt:
         """With the buttons that suit this folder, unless `commands` names others."""
-        record, about = self.folder.record, self.turn.id
-        if self.turn.errand:
-            about = next((past.id for past in reversed(self.turn.history) if past.messages), "")
+        record = self.folder.record
+        about = self.last_turn_id if self.turn.errand else self.turn.id
         if not about:
             return Receipt(text, output)
         if not commands and not record.branch:

@@ -13,6 +13,7 @@ from cauce.core.errors import CauceError
 from cauce.core.events import Final, Receipt, SessionEvent
 from cauce.core.work import Errand
 from cauce.process.deadline import TurnInterrupted
+from cauce.workspace.git import GitFailed
 
 
 async def _check(work: Work) -> Receipt:
@@ -22,7 +23,7 @@ async def _check(work: Work) -> Receipt:
         outcome = await run_check(work, None)
         return Receipt(outcome.text, outcome.output)
     outcome = await run_check(work, now)
-    return work.receipt(outcome.text, now, outcome.output)
+    return work.receipt(outcome.text, outcome.changed_to or now, outcome.output)
 
 
 _ERRANDS: dict[str, Callable[[Work], Awaitable[Receipt]]] = {
@@ -42,6 +43,8 @@ async def run_errand(work: Work, errand: Errand) -> AsyncGenerator[SessionEvent,
         nonlocal final
         try:
             await work.reporter.tell(await _ERRANDS[errand.kind](work))
+        except GitFailed as error:  # git quotes the agent's files, which must stay text.
+            await work.reporter.tell(Receipt(f"⚠ `/{errand.kind}` did not finish.", str(error)))
         except CauceError as error:
             await work.reporter.tell(Receipt(f"⚠ {error}"))
         except TurnInterrupted:

@@ -63,6 +63,8 @@ class _Merge:
             result = await landing.join(self._git, base, own, f"Merge {branch.name}: {work.title}")
         except landing.Conflict as conflict:
             return await self._offer(conflict, base, now)
+        if BASE_BROUGHT_IN.read(work.turn.state):  # The agent may have resolved a conflict.
+            await branch.refuse_conflict_markers(base, result)
         await self._review.allow(base, result)
         if await branch.snapshots.take() != now:
             raise CauceError("Not merged: the folder changed meanwhile. Look at `/diff` first.")
@@ -73,7 +75,10 @@ class _Merge:
         outcome = await run_check(work, now, is_allowed=self._has_checked)
         self._has_checked = True
         if outcome.verdict in ("failed", "not run"):
-            return await self._refuse(outcome, now, has_moved=result != own)
+            return await self._refuse(outcome, outcome.changed_to or now, has_moved=result != own)
+        if outcome.changed_to:
+            text = "**Not merged**: what passed is not what would land. Merge again to take it all."
+            return work.receipt(f"{text}\n\n{outcome.text}", outcome.changed_to)
         changes = await branch.snapshots.changes(base, result)
         work.reporter.check_stop()
         try:
@@ -83,7 +88,8 @@ class _Merge:
             text = f"⚠ **Not merged**: git would not move {name}, and has changed nothing."
             return work.receipt(text, now, str(refusal))
         facts = f"as {code_span(result[:10])}: {receipt.heading(changes)}"
-        return await self._close(result, f"🔀 **Merged into {name}** {facts}.\n\n{outcome.text}")
+        parts = [f"🔀 **Merged into {name}** {facts}.", receipt.file_list(changes), outcome.text]
+        return await self._close(result, "\n\n".join(parts))
 
     async def _close(self, commit: str, text: str) -> Receipt:
         note = f"Your work so far has been merged into {self._base}."

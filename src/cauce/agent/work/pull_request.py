@@ -14,7 +14,7 @@ from cauce.output.learnt import Learnt
 from cauce.output.scanner import Scanner
 from cauce.workspace.branch import Branch
 from cauce.workspace.commit_scan import secret_in
-from cauce.workspace.forges import PullRequest
+from cauce.workspace.forges import Opened, PullRequest
 
 
 async def open_pull_request(work: Work) -> Receipt:
@@ -27,10 +27,13 @@ async def open_pull_request(work: Work) -> Receipt:
     if not await branch.changed_paths(fork, commit):
         return Receipt("There is nothing to push: this conversation has changed nothing.")
     scanner = work.spec.scanner.knowing(Learnt(LEARNT.read(state)))
-    await reporter.unless_stopped(_refuse_secrets(branch, remote, fork, commit, scanner))
+    await reporter.unless_stopped(_refuse_secrets(branch, remote, commit, scanner))
     await Review(work, branch, "Push").allow(fork, commit)
     outcome = await run_check(work, now)
     reporter.check_stop()
+    theirs = await remotes.commits_it_lacks(remote, fork)
+    if not await branch.repository.commit(f"refs/remotes/{remote}/{base}"):
+        base = ""  # The remote has no such branch, so its default one stands in.
     await branch.point_at(commit)
     said = await remotes.push(remote, commit, branch.name, PUSHED.read(state))
     await work.store(PUSHED.entry(commit))
@@ -40,27 +43,28 @@ async def open_pull_request(work: Work) -> Receipt:
     request = PullRequest(await remotes.url_of(remote), branch.name, base, work.title, body)
     opened = await request.open(remotes.git)
     parts = [f"📤 **Pushed {code_span(branch.name)} to {code_span(remote)}**: {facts[0]}."]
-    if opened.url:
-        parts.append(f"The pull request: <{opened.url}>")
-    elif link := request.link(said):
-        parts.append(f"Open the pull request at <{link}>")
-    else:
-        parts.append(
-            "That remote has no web page that cauce knows, so open the pull request there."
-        )
-    if opened.problem:
-        parts.append(f"⚠ It was not opened for you: {code_span(' '.join(opened.problem.split()))}")
+    if theirs:
+        parts.append(f"⚠ Commits of your base that the remote lacked went with it: {theirs:,}.")
+    parts += _where_it_is(opened, request.link(said))
     return Receipt("\n\n".join([*parts, outcome.text]), outcome.output)
 
 
-async def _refuse_secrets(
-    branch: Branch, remote: str, fork: str, commit: str, scanner: Scanner
-) -> None:
-    """In all that the remote lacks. If nothing is known of the remote, in the agent's commits."""
-    git = branch.repository
-    is_known = await git.text("for-each-ref", "--count=1", f"refs/remotes/{remote}")
-    revisions = [commit, "--not", f"--remotes={remote}" if is_known else fork]
-    if found := await secret_in(git, revisions, scanner):
+def _where_it_is(opened: Opened, link: str) -> list[str]:
+    if opened.url:
+        return [f"The pull request: <{opened.url}>"]
+    parts = ["That remote has no web page that cauce knows, so open the pull request there."]
+    if link:
+        parts = [f"Open the pull request at <{link}>"]
+    if opened.problem:
+        parts.append(f"⚠ It was not opened for you: {code_span(' '.join(opened.problem.split()))}")
+    return parts
+
+
+async def _refuse_secrets(branch: Branch, remote: str, commit: str, scanner: Scanner) -> None:
+    """In all that the remote lacks, be it the agent's or the user's."""
+    await branch.remotes.get_to_know(remote)
+    revisions = [commit, "--not", f"--remotes={remote}"]
+    if found := await secret_in(branch.repository, revisions, scanner):
         place = wording.file_name(found.path) if found.path else "the message"
         raise CauceError(
             f"Nothing was pushed: there seems to be a secret in {place} of the commit "

@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+from cauce.agent.work.leftovers import is_cache
 from cauce.core.environment import Environment
 from cauce.output import wording
 from cauce.permissions.scripts import named_by
-from cauce.workspace.snapshots import FileChange
+from cauce.workspace.snapshots import FileChange, Unrecorded
 
 LISTED_FILES = 10
 
@@ -49,7 +50,7 @@ def about_tests(changes: list[FileChange]) -> list[str]:
         "Changed tests": [test.path for test in tests if test.status in "MT"],
         "Deleted tests": [test.path for test in tests if test.status == "D"],
     }
-    return [f"⚠ {title}: {wording.listed(paths)}" for title, paths in groups.items() if paths]
+    return _warnings(groups)
 
 
 def about_check(
@@ -66,4 +67,17 @@ def about_check(
         if top / change.path in named
         or any(re.fullmatch(names, Path(change.path).name) for names in runners)
     ]
-    return [f"⚠ Changed what the check runs: {wording.listed(paths)}"] if paths else []
+    return _warnings({"Changed what the check runs": paths})
+
+
+def about_unrecorded(unrecorded: Unrecorded) -> list[str]:
+    """The check sees these files, though no commit will hold them."""
+    groups = {
+        "Not recorded (too large, unreadable, or a repository of its own)": unrecorded.left_out,
+        "New, but ignored by git": [path for path in unrecorded.ignored if not is_cache(path)],
+    }
+    return _warnings(groups)
+
+
+def _warnings(groups: dict[str, list[str]]) -> list[str]:
+    return [f"⚠ {title}: {wording.listed(paths)}" for title, paths in groups.items() if paths]

@@ -5,7 +5,10 @@ from cauce.agent.work.closing import how_to_recover
 from cauce.agent.work.context import Work
 from cauce.core.errors import CauceError
 from cauce.core.events import Receipt
-from cauce.core.state import ERRAND_REPORT, SNAPSHOTS, UNDONE
+from cauce.core.messages import TextPart
+from cauce.core.provider import Provider
+from cauce.core.session import PastTurn, spoken
+from cauce.core.state import LAST_TOLD, PUSHED, SNAPSHOTS, UNDONE, UNTOLD, State
 from cauce.core.work import TurnSnapshots
 from cauce.output import wording
 from cauce.workspace.undo import ChangedSince, Undone, undo_in_own_folder, undo_in_shared_folder
@@ -13,24 +16,40 @@ from cauce.workspace.undo import ChangedSince, Undone, undo_in_own_folder, undo_
 
 async def undo(work: Work) -> Receipt:
     history, state = work.turn.history, work.turn.state
-    last = max((at for at, past in enumerate(history) if past.messages), default=None)
-    if last is None:
+    if not (turns := spoken(history)):
         raise CauceError("There is no turn to take back.")
-    target, recorded = history[last], SNAPSHOTS.read(state)
+    target, recorded = turns[-1], SNAPSHOTS.read(state)
     await work.end_processes()
-    parts = ["↩️ **Took back the last turn.** The agent no longer remembers it."]
+    parts = [f"↩️ **Took back the last turn.** {_what_is_remembered(work.provider)}"]
     calls = calls_of(target)
     if snapshots := next((each for each in recorded if each.turn == target.id), None):
         parts.append(await _take_back(work, snapshots))
+        if snapshots.left_out:
+            parts.append(f"⚠ Not recorded, so left as it is: {wording.listed(snapshots.left_out)}")
     elif any(call.name not in CHANGE_NO_FILE for call in calls):
         parts.append("⚠ cauce has no record of its files, so they stay as they are.")
+    if PUSHED.read(state):
+        parts.append("⚠ What `/pr` has pushed stays on the remote, until the next `/pr`.")
     parts += what_stays(calls, work.folder.path)
     text = "\n\n".join(parts)
     # A summary that was made since holds the turn too, so that goes with it.
-    entries = UNDONE.entry([*UNDONE.read(state), *(past.id for past in history[last:])])
+    gone = [past.id for past in history[history.index(target) :]]
+    entries = UNDONE.entry([*UNDONE.read(state), *gone])
     entries |= SNAPSHOTS.entry([each for each in recorded if each.turn != target.id])
-    await work.store(entries | ERRAND_REPORT.entry(f"{work.turn.id} {text}"))
+    await work.store(entries | UNTOLD.entry(_note_of(target, state)) | work.as_done(text))
     return Receipt(text)
+
+
+def _note_of(turn: PastTurn, state: State) -> str:
+    """What cauce told the model with that turn's message, if anything."""
+    note = LAST_TOLD.read(state)
+    return note if TextPart(f"[{note}]") in turn.messages[0].parts else ""
+
+
+def _what_is_remembered(provider: Provider) -> str:
+    if provider.has_own_sessions and not provider.supports_undo:
+        return "⚠ This model keeps a memory of its own, which may still hold it. `/new` ends that."
+    return "The agent no longer remembers it."
 
 
 async def _take_back(work: Work, turn: TurnSnapshots) -> str:
@@ -38,9 +57,10 @@ async def _take_back(work: Work, turn: TurnSnapshots) -> str:
     work.reporter.check_stop()
     try:
         if branch := work.folder.own_branch:
-            undone = await undo_in_own_folder(snapshots, turn.before, turn.after, branch)
+            await work.as_seen(snapshots)
+            undone = await undo_in_own_folder(snapshots, turn, branch)
         else:
-            undone = await undo_in_shared_folder(snapshots, turn.before, turn.after)
+            undone = await undo_in_shared_folder(snapshots, turn)
     except ChangedSince as error:
         raise CauceError(f"Nothing was taken back, so as to overwrite nothing. {error}") from None
     if not undone.ref:
@@ -52,10 +72,12 @@ def _account_of(undone: Undone) -> str:
     sentences = []
     if undone.files:
         sentences.append(
-            f"Restored {wording.files(len(undone.files))}: {wording.listed(undone.files)}."
+            f"Took back {wording.files(len(undone.files))}: {wording.listed(undone.files)}."
         )
     if undone.commits:
         sentences.append("The branch is back at the commit that it had before.")
+    if undone.later:
+        sentences.append(f"⚠ Later changes went too: {wording.listed(undone.later)}.")
     if undone.filtered:
         names = wording.listed(undone.filtered)
         sentences.append(f"⚠ Left as it is, since only git's filter could write it: {names}.")

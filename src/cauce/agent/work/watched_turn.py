@@ -27,7 +27,7 @@ from cauce.core.work import Snapshot, TurnSnapshots
 from cauce.output import wording
 from cauce.output.fences import code_block, literal
 from cauce.process.deadline import TurnInterrupted
-from cauce.workspace.snapshots import FileChange, TooLarge
+from cauce.workspace.snapshots import FileChange, TooLarge, Unrecorded
 
 RECORDED_TURNS = 30
 _OUTPUT_FOR_MODEL_CHARS = 10_000
@@ -47,7 +47,7 @@ class WatchedTurn:
         self._record: list[Message] = []
         self._may_write = False
         self._before: Snapshot | None = None
-        self._left_out_before: list[str] = []
+        self._unrecorded_before = Unrecorded()
         self._retries = 0
         self._next: Turn | None = work.turn
         """What the model is to be given, if it is to run again."""
@@ -79,6 +79,8 @@ class WatchedTurn:
                     async with aclosing(self._reporter.events_of(own_part())) as told:
                         async for own in told:
                             yield own
+                if type(event) is Final:
+                    return
 
     def _note(
         self, event: SessionEvent, first: FirstSnapshot
@@ -111,7 +113,7 @@ class WatchedTurn:
             folder.is_past_limits = isinstance(error, TooLarge) and not folder.record.branch
             await self._say_unrecorded(error)
             return
-        self._left_out_before = (await folder.snapshots()).left_out
+        self._unrecorded_before = (await folder.snapshots()).unrecorded
         await self._store(TurnSnapshots(self._work.turn.id, self._before))
 
     async def _end(self, before: Snapshot, final: Final) -> None:
@@ -129,18 +131,22 @@ class WatchedTurn:
     async def _take_stock(self, before: Snapshot, final: Final) -> None:
         snapshots = await self._work.folder.snapshots()
         after = await snapshots.take()
-        await self._store(TurnSnapshots(self._work.turn.id, before, after))
+        unrecorded = snapshots.unrecorded.since(self._unrecorded_before)
+        recorded = TurnSnapshots(self._work.turn.id, before, after, unrecorded.left_out)
+        await self._store(recorded)
         changes = await snapshots.changes(before.tree, after.tree)
-        left_out = [path for path in snapshots.left_out if path not in self._left_out_before]
-        if not (changes or left_out or self._retries):
+        if not (changes or unrecorded.left_out or self._retries):
             return
         try:
             outcome = await run_check(self._work, after)
         except TurnInterrupted:
             outcome = STOPPED
+        if outcome.changed_to and self._work.folder.own_branch:  # As by a formatter.
+            after = outcome.changed_to
+            await self._store(replace(recorded, after=after))
         may_be_mended = outcome.verdict == "failed" and final.finish_reason == "stop"
         if not (may_be_mended and await self._goes_back(outcome)):
-            text = await self._wording(changes, left_out, outcome)
+            text = await self._wording(changes, unrecorded, outcome)
             await self._reporter.tell(self._work.receipt(text, after, outcome.output))
 
     async def _goes_back(self, failure: Outcome) -> bool:
@@ -168,7 +174,7 @@ class WatchedTurn:
         return True
 
     async def _wording(
-        self, changes: list[FileChange], left_out: list[str], outcome: Outcome
+        self, changes: list[FileChange], unrecorded: Unrecorded, outcome: Outcome
     ) -> str:
         spec, folder = self._work.spec, self._work.folder
         took = wording.duration(time.monotonic() - self._began)
@@ -179,9 +185,7 @@ class WatchedTurn:
             parts += receipt.about_check(
                 changes, spec.check.command, folder.path, top, spec.environ
             )
-        if left_out:
-            why = "too large, unreadable, or a repository of its own"
-            parts.append(f"⚠ Not recorded ({why}): {wording.listed(left_out)}")
+        parts += receipt.about_unrecorded(unrecorded)
         return "\n\n".join(filter(None, [*parts, outcome.text]))
 
     async def _store(self, latest: TurnSnapshots) -> None:

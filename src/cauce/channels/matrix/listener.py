@@ -138,9 +138,10 @@ class Listener:
         source: Json = event.source
         relation = wire.table(wire.table(source, "content"), "m.relates_to")
         if source.get("type") == "m.reaction":
-            emoji = wire.text(relation, "key")
+            target, emoji = wire.text(relation, "event_id"), wire.text(relation, "key")
+            sent_at = event.server_timestamp / 1000
             await self._inbox.press(
-                Press(room_id, event.sender, wire.text(relation, "event_id"), emoji)
+                Press(room_id, event.sender, target, emoji, id=event.event_id, sent_at=sent_at)
             )
         elif content.is_new_message(source):
             await self._inbox.receive(await self._incoming(room_id, source))

@@ -60,6 +60,7 @@ class ClaudeCode(Provider):
     supports_streaming = True
     supports_streaming_tool_events = True
     supports_sandbox = True
+    supports_undo = True
 
     def __init__(self, spec: ProviderSpec[ClaudeCodeSettings]) -> None:
         self._model = spec.model

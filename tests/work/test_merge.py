@@ -371,10 +371,11 @@ async def test_in_a_shared_folder_it_waits_for_another_conversations_turn(desk, 
         model.will("Done.")
         await room.say("go", address=THERE)
         await hold.reached.wait()
-        await room.say("/merge")
+        await room.say("/discard")
+        await room.shows("Waiting for another conversation")
         assert "Stopped" in await room.talk("/stop")
         await room.say("/merge")
-        await room.talk("/diff", address=Address("room", "third"))
+        await until(lambda: str(room.texts).count("Waiting for another") == 2)
         hold.go.set()
         await room.shows("Merged into")
     assert sh(repository, "cat c") == "whole"

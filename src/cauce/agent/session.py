@@ -117,6 +117,8 @@ class AgentSession:
                     yield opening
                 self._adopt(checkout)
                 folder = self._enter_folder(checkout)
+                if folder.is_locked_for(turn):
+                    yield Notice("⏳ Waiting for another conversation in this shared folder.")
                 await starting.within(stack.enter_async_context(folder.lock_for(turn)))
                 starting.check()
             except TurnInterrupted as interruption:

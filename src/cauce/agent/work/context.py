@@ -68,11 +68,21 @@ class WorkFolder:
     def record(self) -> WorktreeRecord:
         return WorktreeRecord.read(self.checkout.state)
 
+    @property
+    def is_shared_worktree(self) -> bool:
+        return bool(self.record.branch) and not self.own_branch
+
     def lock_for(self, turn: Turn) -> AbstractAsyncContextManager[None]:
         """In a shared worktree, turns run side by side, and an errand runs alone."""
-        if self.own_branch or not self.record.branch:
+        if not self.is_shared_worktree:
             return nullcontext()
         return locked(self.path, alone=turn.errand is not None)
+
+    def is_locked_for(self, turn: Turn) -> bool:
+        if not self.is_shared_worktree:
+            return False
+        with claimed(self.path, alone=turn.errand is not None) as is_free:
+            return not is_free
 
     async def snapshots(self) -> Snapshots:
         self._snapshots = self._snapshots or await self.workspace.snapshots(self.checkout)

@@ -109,7 +109,7 @@ class Config:
         for index, entry in enumerate(self.settings.channels):
             if channels:
                 with self.blame("channels", index):
-                    self.channels.append(self._with_agent(channels(entry, self.folder)))
+                    self.channels.append(self._with_agents(channels(entry, self.folder)))
         self.all_channels = self.channels
         for agent in self.agents:
             with self.blame("agents", agent.index, "model_config"):
@@ -248,13 +248,22 @@ class Config:
             )
         return msgspec.structs.replace(settings, working_dir=own.working_dir)
 
-    def _with_agent(self, channel: ChannelSettings) -> ChannelSettings:
-        if not channel.agent and len(self.agents) > 1:
+    def _with_agents(self, channel: ChannelSettings) -> ChannelSettings:
+        """With each name as its agent spells it. `agents` then always holds `agent`."""
+        if not (channel.agent or channel.agents) and len(self.agents) > 1:
             raise ConfigError("the key `agent` is missing. Say which agent answers here.")
-        try:
-            return msgspec.structs.replace(channel, agent=self.agent(channel.agent or None).name)
-        except ConfigError as error:
-            raise error.under("agent") from None
+
+        def spelt(name: str | None, *path: str | int) -> str:
+            try:
+                return self.agent(name).name
+            except ConfigError as error:
+                raise error.under(*path) from None
+
+        names = [spelt(name, "agents", index) for index, name in enumerate(channel.agents)]
+        first = spelt(channel.agent or next(iter(names), None), "agent")
+        if first not in names:
+            names.insert(0, first)
+        return msgspec.structs.replace(channel, agent=first, agents=list(dict.fromkeys(names)))
 
     def _check(self, agent: AgentConfig) -> None:
         ToolRules(agent.settings)

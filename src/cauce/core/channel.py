@@ -64,6 +64,8 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     It may be meant for a colleague, so it answers no prompt.
     """
+    private: bool = False
+    """Nobody but its sender and the bot can read the room."""
     origin: str = ""
     """What submitted it, if no person did. It is then neither a command nor an answer."""
     seen: Seen | None = None

@@ -155,6 +155,23 @@ class FileSent(Tagged, frozen=True, tag="file"):
     """The lines that a worker has masked already."""
 
 
+class ChecklistItem(msgspec.Struct, frozen=True):
+    """One thing that the agent means to do."""
+
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class Checklist(Tagged, frozen=True, tag="checklist"):
+    """The agent's whole list of things to do. It takes the place of any earlier one."""
+
+    items: list[ChecklistItem]
+
+
+CHECKLIST_TOOL = "TodoWrite"
+"""Its calls are shown only as the `Checklist` that follows their result."""
+
+
 class Checkpoint(Tagged, frozen=True, tag="checkpoint"):
     """Values that the session wants back in `Turn.state`. They are merged over earlier ones."""
 
@@ -174,5 +191,7 @@ StreamEvent = (
 
 Request = ApprovalRequest | Question
 
-SessionEvent = StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint | Receipt
+SessionEvent = (
+    StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint | Receipt | Checklist
+)
 """A session runs every tool itself, so it reports them as pre-executed and sends no `ToolCall`."""

@@ -62,6 +62,8 @@ class PreExecutedToolResult(Tagged, frozen=True, tag="pre_executed_tool_result")
     id: str
     content: str
     is_error: bool = False
+    denied: bool = False
+    """It is an error because a rule or a person refused the call, which so never ran."""
 
 
 class Opaque(Tagged, frozen=True, tag="opaque"):

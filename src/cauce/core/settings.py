@@ -246,7 +246,12 @@ class ChannelSettings(Settings, frozen=True, kw_only=True):
     """
 
     type: Annotated[str, doc("The platform.")]
-    agent: Annotated[str, doc("The agent that answers. Optional if there is only one.")] = ""
+    agent: Annotated[
+        str, doc("Answers at first. Default: the first of `agents`, or the only one.")
+    ] = ""
+    agents: Annotated[list[str], doc("Those that `/agent` may choose.")] = msgspec.field(
+        default_factory=list
+    )
     allow_from: Annotated[list[str], doc("Ids of those who may write. Empty admits nobody.")] = (
         msgspec.field(default_factory=list)
     )
@@ -256,9 +261,9 @@ class ChannelSettings(Settings, frozen=True, kw_only=True):
     approval_timeout_secs: Annotated[Duration, doc("Silence for this long denies.")] = 3600.0
     draft_update_interval_ms: EditInterval = 1000
     show_reasoning: Annotated[bool, doc("Show the model's reasoning, as a quote.")] = False
-    on_busy: Annotated[Literal["queue", "interrupt"], doc("What a message does in mid-turn.")] = (
-        "queue"
-    )
+    on_busy: Annotated[
+        Literal["queue", "steer", "interrupt"], doc("What a message does in mid-turn.")
+    ] = "queue"
     backlog_max_age: Annotated[Duration, doc("Older messages are skipped, with a notice.")] = (
         86400.0
     )

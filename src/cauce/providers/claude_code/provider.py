@@ -12,8 +12,6 @@ from cauce.config.files import system_prompt
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.events import (
     ApprovalRequest,
-    Checkpoint,
-    FileSent,
     Final,
     Question,
     RequestWithdrawn,
@@ -122,7 +120,7 @@ class ClaudeCode(Provider):
                 elif isinstance(event, RequestWithdrawn):
                     if theirs.calls:
                         process.interrupt()
-                elif not isinstance(event, Checkpoint | FileSent) and not theirs.calls:
+                elif isinstance(event, StreamEvent) and not theirs.calls:
                     yield event
 
     async def check(self) -> str:

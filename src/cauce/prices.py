@@ -39,6 +39,17 @@ def priced_now(usage: Usage, model: str, price: PriceSettings | None = None) -> 
 
 
 @lru_cache(maxsize=16)
+def listed_window(model: str) -> int | None:
+    """The size of the model's context, which the same list has."""
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), model).model.context_window
+    except (LookupError, ValueError):
+        return None
+
+
+@lru_cache(maxsize=16)
 def _listed(model: str, tokens_in: int, tokens_out: int, read: int, written: int) -> float | None:
     import genai_prices
 

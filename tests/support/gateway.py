@@ -64,7 +64,8 @@ def serving_in(api_env, tmp_path, work):
             db = await stack.enter_async_context(Database(config.state_dir))
             agent = await (agents := Agents(config, stack)).get("main")
             agents.keep_spares()
-            gateway = Gateway(channel, agent, output_policy(config), db, monitor)
+            more = [await agents.get(name) for name in channel.settings.agents if name != "main"]
+            gateway = Gateway(channel, agent, output_policy(config), db, monitor, more)
             gateway.agent, gateway.db = agent, db
             task = asyncio.create_task(gateway.run())
             try:

@@ -3,7 +3,7 @@
 from cauce.agent.delegate import state_of
 from cauce.agent.session import AgentSession
 from cauce.agent.spec import AgentSpec
-from cauce.core.session import Changes, Session
+from cauce.core.session import Changes
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import State
 from cauce.process.spares import Spares
@@ -28,7 +28,7 @@ class Agent:
         self._provider = spec.model.provider
         self._providers = {name: model.provider for name, model in spec.models.items()}
         self._delegates = [delegate for delegate, _ in spec.delegates]
-        self._spares: Spares[Session] | None = None
+        self._spares: Spares[AgentSession] | None = None
 
     @property
     def linger_secs(self) -> float:
@@ -44,7 +44,7 @@ class Agent:
     def streams(self, model: str) -> bool:
         return self._providers[model].supports_streaming
 
-    def open_session(self, fresh: bool = False) -> Session:
+    def open_session(self, fresh: bool = False) -> AgentSession:
         spare = self._spares.take() if fresh and self._spares else None
         return spare or AgentSession(self._spec)
 

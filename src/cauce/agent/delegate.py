@@ -5,9 +5,19 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from cauce.core.events import Checkpoint, Final, Notice, Receipt, Retract, SessionEvent, TextDelta
+from cauce.core.events import (
+    Checklist,
+    Checkpoint,
+    Final,
+    Notice,
+    Receipt,
+    Retract,
+    SessionEvent,
+    TextDelta,
+)
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolCall, ToolCall
+from cauce.core.modes import Mode
 from cauce.core.progress import Progress, ensure_final
 from cauce.core.rules import Verdict
 from cauce.core.session import Answer, PastTurn, Session, Turn
@@ -42,12 +52,15 @@ class Delegate:
         self._state: dict[str, str] = {}
         self._allowance_usd: float | None = None
         self._lasting_grants: list[Grant] = []
+        self._mode = Mode()
         self._busy = asyncio.Lock()
 
     def begin(self, turn: Turn) -> None:
         self._state = state_of(self._agent, turn.state)
         self._allowance_usd = turn.allowance_usd
         self._lasting_grants = turn.lasting_grants
+        # `auto` was chosen for the caller alone. In plan mode, no delegate is called.
+        self._mode = Mode("ask") if turn.mode.asking == "ask" else Mode()
 
     async def answer(self, answer: Answer) -> None:
         await self._session.answer(answer)
@@ -74,6 +87,7 @@ class Delegate:
                 dict(self._state),
                 allowance_usd=self._allowance_usd,
                 lasting_grants=self._lasting_grants,
+                mode=self._mode,
             )
             progress = Progress()
             async with aclosing(ensure_final(self._session.run(turn), progress)) as events:
@@ -88,7 +102,7 @@ class Delegate:
                         yield Notice(f"{literal(self._agent)}: {event.text}")
                     elif isinstance(event, Final):
                         final = event
-                    elif not isinstance(event, TextDelta | Retract):
+                    elif not isinstance(event, TextDelta | Retract | Checklist):
                         yield event
             done = PastTurn(turn.id, [turn.message, Message("assistant", final.content)])
             yield self._keep(_TASKS.entry([*history, done][-_KEPT_TASKS:]))

@@ -1,6 +1,7 @@
 """The tool loop, which makes a `Session` out of a provider that only completes.
 
-A stream is read to its `Final`; only then are its calls checked and run; then a new stream opens.
+A stream is read to its `Final`; only then are its calls checked and run; then any message that came
+meanwhile is taken in, and a new stream opens.
 """
 
 from collections.abc import AsyncGenerator
@@ -14,12 +15,14 @@ from cauce.core.errors import CauceError
 from cauce.core.events import (
     ApprovalRequest,
     Checkpoint,
+    ContextFill,
     Final,
     Notice,
     Question,
     RequestWithdrawn,
     Retract,
     SessionEvent,
+    Steered,
     TextDelta,
     Usage,
 )
@@ -32,10 +35,11 @@ from cauce.core.messages import (
     ToolResult,
 )
 from cauce.core.processes import Sandbox, pausing_for
-from cauce.core.provider import CompletionRequest, CompletionResult, Provider, collect
+from cauce.core.provider import CompletionRequest, CompletionResult, Provider, SessionSpec, collect
 from cauce.core.session import Answer, Turn
 from cauce.core.settings import ModelSettings
 from cauce.core.state import State
+from cauce.core.steering import Steering
 from cauce.core.tools import Tools
 from cauce.process.deadline import Deadline, TurnInterrupted
 
@@ -44,20 +48,17 @@ class ToolLoop:
     """The `Session` of a provider that has none of its own. It keeps nothing between turns."""
 
     def __init__(
-        self,
-        provider: Provider,
-        settings: ModelSettings,
-        tools: Tools,
-        sandbox: Sandbox | None = None,
+        self, provider: Provider, settings: ModelSettings, tools: Tools, spec: SessionSpec
     ) -> None:
-        self._sandbox = sandbox
+        self._sandbox = spec.sandbox
+        self._steering = spec.steering
         self._provider = provider
         self._settings = settings
         self._tools = tools
         self._turn: _LoopTurn | None = None
 
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
-        self._turn = _LoopTurn(self._provider, self._settings, self._tools, turn)
+        self._turn = _LoopTurn(self._provider, self._settings, self._tools, self._steering, turn)
         return self._turn.run(self._sandbox)
 
     async def prepare(self, state: State) -> None:
@@ -79,8 +80,14 @@ class _LoopTurn:
     """The loop's state for the length of one turn."""
 
     def __init__(
-        self, provider: Provider, settings: ModelSettings, tools: Tools, turn: Turn
+        self,
+        provider: Provider,
+        settings: ModelSettings,
+        tools: Tools,
+        steering: Steering,
+        turn: Turn,
     ) -> None:
+        self._steering = steering
         self._provider = provider
         self._tools = tools
         self._turn = turn
@@ -93,6 +100,7 @@ class _LoopTurn:
         self._results: list[Part] = []
         self._open_requests: set[str] = set()
         self._final = Final()
+        self._fill: ContextFill | None = None
         self._deadline = Deadline(settings.timeout)
 
     def stop(self) -> None:
@@ -110,13 +118,15 @@ class _LoopTurn:
                         deadline.check()
                         if (event := await deadline.within(anext(steps, None))) is None:
                             break
+                        if type(event) is Steered:  # Only here is it sure to be reported.
+                            self._add([event.message])
                         yield event
             except TurnInterrupted as cut:
                 self._final = Final("".join(self._said) or self._final.content, cut.reason)
                 if any(self._said):
                     self._record.append(Message("assistant", self._final.content))
                 self._close_calls()
-        yield replace(self._final, usage=self._usage, messages=self._record)
+        yield replace(self._final, usage=self._usage, messages=self._record, context=self._fill)
 
     async def _steps(self) -> AsyncGenerator[SessionEvent, None]:
         if self._turn.compact:
@@ -145,6 +155,8 @@ class _LoopTurn:
             if counted == Usage() and final.usage != Usage():
                 self._usage += (usage := await self._provider.price(final.usage))
                 yield usage
+            if tokens := final.usage.input + final.usage.output:
+                self._fill = ContextFill(tokens, self._provider.context_window)
             if final.fault == "context" and not final.record:
                 if compacted := await self._compact():
                     for event in compacted:
@@ -164,6 +176,8 @@ class _LoopTurn:
                 if not self._steps_left:
                     self._final = replace(final, finish_reason="max_turns")
                     return
+            for steer in self._steering.waiting:
+                yield self._steering.take(steer)
 
     def _note(self, event: SessionEvent) -> SessionEvent | None:
         """Keeps track of a stream's event, and returns what the turn shows of it."""
@@ -200,7 +214,7 @@ class _LoopTurn:
             async for step in steps:
                 if isinstance(step, ToolResult):
                     self._results.append(step)
-                    yield PreExecutedToolResult(call.id, step.content, step.is_error)
+                    yield PreExecutedToolResult(call.id, step.content, step.is_error, step.denied)
                     return
                 if isinstance(step, ApprovalRequest | Question):
                     self._open_requests.add(step.id)

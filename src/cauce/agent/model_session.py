@@ -1,14 +1,14 @@
 """One model at work in one folder, with the tools that its rules grant."""
 
 from collections.abc import AsyncGenerator
-from pathlib import Path
+from dataclasses import replace
 
 from cauce.agent.delegate import Delegate, DelegateTool
 from cauce.agent.loop import ToolLoop
+from cauce.agent.plan_tool import PresentPlan
 from cauce.agent.spec import Model
 from cauce.agent.toolbox import Toolbox
-from cauce.core.events import SessionEvent
-from cauce.core.processes import Sandbox
+from cauce.core.events import Final, SessionEvent
 from cauce.core.provider import SessionSpec
 from cauce.core.session import Answer, Session, Turn
 from cauce.core.state import State
@@ -20,19 +20,20 @@ class ModelSession:
     It is opened when it is first needed, which for a fallback may be never.
     """
 
-    def __init__(
-        self, model: Model, workdir: Path, sandbox: Sandbox | None, delegates: list[Delegate]
-    ) -> None:
+    def __init__(self, model: Model, spec: SessionSpec, delegates: list[Delegate]) -> None:
+        """`spec` has no tools yet, since each model has its own."""
         self._model = model
-        self._workdir = workdir
-        self._sandbox = sandbox
+        self._spec = spec
         self._delegates = delegates
-        self._toolbox = Toolbox([])
+        self._toolbox = Toolbox([], spec.switch)
         self._session: Session | None = None
 
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        provider = self._model.provider
+        if turn.mode.is_strict and provider.has_own_sessions and not provider.supports_modes:
+            return self._refuse(turn)
         session = self._open()
-        self._toolbox.resume()
+        self._toolbox.begin_turn()
         return session.run(turn)
 
     async def prepare(self, state: State) -> None:
@@ -56,19 +57,23 @@ class ModelSession:
         if self._session:
             await self._session.close()
 
+    async def _refuse(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        error = (
+            f"{self._model.name} runs tools by itself, and cannot be held to {turn.mode.name} "
+            "mode. Nothing was done. An approver can send `/mode default`."
+        )
+        yield Final(finish_reason="error", error=error)
+
     def _open(self) -> Session:
         if self._session is None:
-            model = self._model
-            tools = model.tools(self._workdir, self._sandbox)
+            model, spec = self._model, self._spec
+            tools = model.tools(spec.workdir, spec.sandbox, spec.switch)
             for delegate in self._delegates:
                 if (verdict := model.rules.judge(delegate.spec.name)) != "deny":
                     tools.append(DelegateTool(delegate, verdict))
-            self._toolbox = Toolbox([tool for tool in tools if not tool.native_too])
-            spec = SessionSpec(self._workdir, self._toolbox, self._sandbox)
-            self._session = model.provider.open_session(spec)
+            self._toolbox = Toolbox([tool for tool in tools if not tool.native_too], spec.switch)
+            self._session = model.provider.open_session(replace(spec, tools=self._toolbox))
             if self._session is None:
-                self._toolbox = Toolbox(tools)
-                self._session = ToolLoop(
-                    model.provider, model.settings, self._toolbox, self._sandbox
-                )
+                self._toolbox = Toolbox(tools, spec.switch, PresentPlan(spec.switch))
+                self._session = ToolLoop(model.provider, model.settings, self._toolbox, spec)
         return self._session

@@ -16,9 +16,11 @@ from cauce.agent.work.context import Work, WorkFolder
 from cauce.agent.work.errands import run_errand
 from cauce.agent.work.reporter import AFTER_A_STOP_SECS, Reporter
 from cauce.agent.work.watched_turn import WatchedTurn
-from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent
+from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent, Steered
+from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Sandbox
-from cauce.core.session import Answer, Session, Turn
+from cauce.core.provider import SessionSpec
+from cauce.core.session import Answer, Session, Steer, Turn
 from cauce.core.state import (
     BASE_BROUGHT_IN,
     PUSHED,
@@ -28,6 +30,7 @@ from cauce.core.state import (
     State,
     WorktreeRecord,
 )
+from cauce.core.steering import Steering
 from cauce.output.fences import code_span
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.workspace.attachments import save_files
@@ -47,6 +50,8 @@ class AgentSession:
         self._sandbox: Sandbox | None = None
         """That of the latest checkout."""
         self._models: dict[Model, ModelSession] = {}
+        self._steering = Steering()
+        self._switch = ModeSwitch()
         self._folder: WorkFolder | None = None
         self._running: Session | None = None
         self._reporter: Reporter | None = None
@@ -63,6 +68,8 @@ class AgentSession:
 
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._deadline = Deadline(None)
+        self._steering.begin_turn()
+        self._switch.mode = turn.mode
         events = self._run(turn, self._deadline)
         if self._confinement:
             self._confinement.begin_turn(turn)
@@ -92,6 +99,9 @@ class AgentSession:
             self._reporter.answer(answer)
         if self._running:
             await self._running.answer(answer)
+
+    async def steer(self, steer: Steer) -> None:
+        self._steering.offer(steer)
 
     async def interrupt(self) -> None:
         if self._deadline:
@@ -129,6 +139,8 @@ class AgentSession:
             async for event in events:
                 if type(event) is ApprovalRequest:
                     event = self._with_bound_grants(event, checkout.path)
+                elif type(event) is Steered and (files := self._steering.files_of(event)):
+                    await asyncio.to_thread(save_files, checkout.path, files)
                 elif type(event) is Final and (notice := await self._after_turn(folder, event)):
                     yield Notice(notice)
                 yield event
@@ -239,7 +251,8 @@ class AgentSession:
         """That of the first model, with the others to fall back on."""
         first, *others = models
         if first not in self._models:
-            self._models[first] = ModelSession(first, workdir, self._sandbox, self._delegates)
+            spec = SessionSpec(workdir, None, self._sandbox, self._steering, self._switch)
+            self._models[first] = ModelSession(first, spec, self._delegates)
         if not others:
             return self._models[first]
         second = self._session_of(others, workdir)
@@ -247,7 +260,9 @@ class AgentSession:
 
     def _with_bound_grants(self, request: ApprovalRequest, workdir: Path) -> ApprovalRequest:
         grants = [grant.bound_to(self._spec.name, str(workdir)) for grant in request.grants]
-        return replace(request, grants=grants)
+        if request.lasting or not grants or any(grant.kind == "line" for grant in grants):
+            return replace(request, grants=grants)  # A destructive line is never allowed for good.
+        return replace(request, grants=grants, lasting=True, project=str(self._spec.project))
 
     def _opening_events(self, before: State, checkout: Checkout) -> list[SessionEvent]:
         """What the conversation must be told, and must store, about its folder."""

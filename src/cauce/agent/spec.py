@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cauce.agent.confinement import SandboxSpec
 from cauce.agent.work.context import WorkSpec
+from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Sandbox
 from cauce.core.provider import Provider
 from cauce.core.session import Host
@@ -24,7 +25,7 @@ class Model:
     settings: ModelSettings
     provider: Provider
     rules: ToolRules
-    tools: Callable[[Path, Sandbox | None], list[Tool]]
+    tools: Callable[[Path, Sandbox | None, ModeSwitch], list[Tool]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class AgentSpec:
     model: Model
     workspace: Workspace
     work: WorkSpec
+    project: Path
+    """Its folder, or the repository that its worktrees are made from."""
     fallback: list[Model] = field(default_factory=list)
     alternatives: list[Model] = field(default_factory=list)
     delegates: list[tuple[Host, str]] = field(default_factory=list)

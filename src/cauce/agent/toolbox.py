@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from cauce.core.errors import CauceError
 from cauce.core.events import FileSent, SessionEvent
 from cauce.core.messages import ToolCall, ToolResult
+from cauce.core.modes import PLAN_FIRST, ModeSwitch
 from cauce.core.requests import FILE_CHANGED
 from cauce.core.session import Answer
 from cauce.core.shortening import start_of
-from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
+from cauce.core.tools import MAX_RESULT_CHARS, Denied, Tool, ToolError
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +25,21 @@ STOPPED = "The turn was stopped before this call finished."
 class Toolbox:
     """The `Tools` of one model in one folder. A `ModelSession` owns it."""
 
-    def __init__(self, tools: list[Tool]) -> None:
-        self._tools = {tool.spec.name: tool for tool in tools}
+    def __init__(
+        self, tools: list[Tool], switch: ModeSwitch, plan_tool: Tool | None = None
+    ) -> None:
+        """`plan_tool` is offered only in a turn that begins in plan mode."""
+        self._granted = tools
+        self._switch = switch
+        self._plan_tool = plan_tool
         self._asked: dict[str, asyncio.Future[Answer]] = {}
+        self.begin_turn()
+
+    def begin_turn(self) -> None:
+        tools = list(self._granted)
+        if self._plan_tool and self._switch.mode.planning:
+            tools.append(self._plan_tool)
+        self._tools = {tool.spec.name: tool for tool in tools}
         self.specs = [tool.spec for tool in tools]
         self._stopped = False
 
@@ -34,15 +47,12 @@ class Toolbox:
         """No further call starts, even one that is allowed already."""
         self._stopped = True
 
-    def resume(self) -> None:
-        self._stopped = False
-
     def answer(self, answer: Answer) -> None:
         if (asked := self._asked.get(answer.request_id)) and not asked.done():
             asked.set_result(answer)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | ToolResult, None]:
-        text, failed = "", True
+        text, failed, denied = "", True, False
         try:
             async with aclosing(self._run(call)) as steps:
                 async for step in steps:
@@ -51,18 +61,21 @@ class Toolbox:
                     else:
                         yield step
         except CauceError as error:
-            text = str(error)
+            text, denied = str(error), isinstance(error, Denied)
         except Exception as error:
             log.debug("the tool %s failed", call.name, exc_info=True)
             text = f"{type(error).__name__}: {error}"
         if (start := start_of(text, MAX_RESULT_CHARS)) != text:
             text = f"{start}\n[{len(text) - len(start):,} more characters are left out.]"
-        yield ToolResult(call.id, call.name, text.encode(errors="replace").decode(), failed)
+        text = text.encode(errors="replace").decode()
+        yield ToolResult(call.id, call.name, text, failed, denied)
 
     async def _run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | str, None]:
         if (tool := self._tools.get(call.name)) is None:
             known = ", ".join(self._tools) or "none"
             raise ToolError(f"There is no tool `{call.name}`. The tools are: {known}.")
+        if self._switch.mode.planning and not tool.only_looks:
+            raise Denied(PLAN_FIRST)
         if call.error:
             raise ToolError(call.error)
         if request := await asyncio.to_thread(tool.review, call):
@@ -70,7 +83,7 @@ class Toolbox:
                 yield replace(request, id=request_id, call=call.id)
                 answer = await asked
             if not answer.allowed:
-                raise ToolError(answer.text or "The user denied this.")
+                raise Denied(answer.text or "The user denied this.")
             if await asyncio.to_thread(tool.review, call) != request:
                 raise ToolError(FILE_CHANGED)
         if self._stopped:

@@ -17,7 +17,7 @@ from cauce.agent.spec import AgentSpec, Model
 from cauce.agent.work.context import WorkSpec
 from cauce.app.boundary import boundary_of
 from cauce.app.setup import config_scanner
-from cauce.app.workspaces import open_workspace
+from cauce.app.workspaces import open_workspace, project_of
 from cauce.config.load import AgentConfig, Config, ModelConfig
 from cauce.core.errors import ConfigError, missing_extra
 from cauce.core.events import Usage
@@ -66,6 +66,7 @@ class Agents:
         self._stack = stack
         self._folder = folder
         self._home = home
+        self._state_dir = home or config.state_dir
         self._registry = default_registry()
         self._scanner = config_scanner(config)
         self._launcher = launcher or PlainLauncher(orphans.new_owner())
@@ -161,8 +162,9 @@ class Agents:
     async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
         boundary = self._boundary(entry)
         factory = self._tool_factory(boundary)
+        settings = self._in_folder(entry.settings)
         # First, since it refuses a folder from which a tool's code would be run outside a sandbox.
-        workspace, sandbox = await self._workspace(entry, self._in_folder(entry.settings), boundary)
+        workspace, sandbox = await self._workspace(entry, settings, boundary)
         model = await self._model(entry.model, boundary, factory)
         if line := await model.provider.start():
             self._tell(f"{entry.name}: {line}")
@@ -171,6 +173,7 @@ class Agents:
             model,
             workspace,
             self._work_spec(entry.settings, boundary),
+            project_of(self._config, entry.name, settings, self._state_dir),
             [await self._model(each, boundary, factory) for each in entry.fallback],
             [await self._model(each, boundary, factory) for each in entry.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
@@ -227,9 +230,8 @@ class Agents:
     async def _workspace(
         self, entry: AgentConfig, settings: ModelSettings, boundary: Boundary
     ) -> tuple[Workspace, SandboxSpec | None]:
-        state_dir = self._home or self._config.state_dir
         return await open_workspace(
-            self._config, entry, settings, boundary, state_dir, self._launcher
+            self._config, entry, settings, boundary, self._state_dir, self._launcher
         )
 
 

@@ -137,8 +137,8 @@ async def running(
         monitor = await _monitor(config, health, stack)
         policy = replace(policy, count_masks=monitor.masked)
         status = Status(config, agents, gateways, Accounts(db), errors)
-        for channel, agent in await _channels_with_agents(config, agents):
-            gateway = Gateway(channel, agent, policy, db, monitor)
+        for channel, (agent, *others) in await _channels_with_agents(config, agents):
+            gateway = Gateway(channel, agent, policy, db, monitor, others)
             gateways.append(gateway)
             if isinstance(channel, KeepsOwnMessages):
                 channel.attach(db, status, gateway.rooms_elsewhere)
@@ -162,9 +162,9 @@ async def _monitor(config: Config, health: Health, stack: AsyncExitStack) -> Mon
     return metrics
 
 
-async def _channels_with_agents(config: Config, agents: Agents) -> list[tuple[Channel, Host]]:
+async def _channels_with_agents(config: Config, agents: Agents) -> list[tuple[Channel, list[Host]]]:
     """A channel or an agent that cannot start is left out, unless none can."""
-    pairs: list[tuple[Channel, Host]] = []
+    pairs: list[tuple[Channel, list[Host]]] = []
     failures = []
     for index, settings in enumerate(config.channels):
         try:
@@ -172,10 +172,17 @@ async def _channels_with_agents(config: Config, agents: Agents) -> list[tuple[Ch
                 channel = build_channel(settings, config.state_dir, config.environ)
                 if any(other.name == channel.name for other, _ in pairs):
                     raise ConfigError("an earlier channel uses this account. Give each its own.")
-            pairs.append((channel, await agents.get(settings.agent)))
+            hosts = [await agents.get(settings.agent)]
         except CauceError as error:
             failures.append(error)
             continue
+        pairs.append((channel, hosts))
+        for name in settings.agents:
+            try:
+                if name != settings.agent:
+                    hosts.append(await agents.get(name))
+            except CauceError as error:
+                failures.append(error)
         if not channel.settings.allow_from:
             log.warning("%s: allow_from is empty, so nobody is admitted", channel.name)
     fatal = None if pairs else failures.pop(0)

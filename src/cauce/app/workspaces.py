@@ -46,6 +46,15 @@ async def open_workspace(
     return plain, confined
 
 
+def project_of(config: Config, agent: str, settings: ModelSettings, state_dir: Path) -> Path:
+    """The agent's folder, or the repository that its worktrees are made from."""
+    return _plain_folder(agent, settings, state_dir) or _repository(config, settings)
+
+
+def _repository(config: Config, settings: ModelSettings) -> Path:
+    return (config.folder / (settings.worktree.repo or "")).resolve()
+
+
 def _model_keys(agent: AgentConfig) -> set[str]:
     return {name for model in agent.models for name in model.settings.credential_variables}
 
@@ -77,7 +86,7 @@ async def _sandbox(
 ) -> SandboxSpec | None:
     if (settings := agent.settings.sandbox_settings) is None:
         return None
-    project = folder or (config.folder / (agent.settings.worktree.repo or "")).resolve()
+    project = folder or _repository(config, agent.settings)
     keys = _model_keys(agent)
     own_path = agent.settings.env.get("PATH", "")
     walls = await build_walls(settings, boundary, config.environ, folder, project, keys, own_path)

@@ -5,9 +5,9 @@ import hashlib
 import msgspec
 
 from cauce.core.events import SessionEvent
-from cauce.core.session import Answer, Changes, Turn
+from cauce.core.session import Answer, Changes, Steer, Turn
 
-VERSION = "3"
+VERSION = "4"
 BATCH_ID = "Nats-Msg-Id"
 """The header that has a batch's turn, a dot and its number. By it NATS drops a second copy."""
 
@@ -55,6 +55,13 @@ class Respond(Order, frozen=True):
     answer: Answer
 
 
+class Join(Order, frozen=True):
+    """Offers a message to that turn, if it is the one that runs. May be repeated."""
+
+    turn: str
+    steer: Steer
+
+
 class Interrupt(Order, frozen=True):
     """Stops a turn, also one whose `Start` is still on its way."""
 
@@ -81,7 +88,7 @@ class Release(Order, frozen=True):
     state: dict[str, str]
 
 
-AnyOrder = Place | Start | Respond | Interrupt | Prepare | Diff | Release
+AnyOrder = Place | Start | Respond | Join | Interrupt | Prepare | Diff | Release
 
 
 class Ack(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -10,7 +10,7 @@ from cauce.cluster.messages import Diff, Interrupt, Prepare, Release
 from cauce.cluster.remote_turn import WORKER_SESSION, WORKER_TURN, RemoteTurn
 from cauce.core.errors import CauceError
 from cauce.core.events import SessionEvent
-from cauce.core.session import Answer, Changes, Session, Turn
+from cauce.core.session import Answer, Changes, HostSession, Steer, Turn
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import STOP_OWED, WORKER, State, WorktreeRecord
 
@@ -37,7 +37,7 @@ class RemoteAgent:
     def streams(self, model: str) -> bool:
         return True
 
-    def open_session(self, fresh: bool = False) -> Session:
+    def open_session(self, fresh: bool = False) -> HostSession:
         return RemoteSession(self._dispatcher)
 
     def elsewhere(self, state: State) -> str | None:
@@ -107,6 +107,10 @@ class RemoteSession:
     async def answer(self, answer: Answer) -> None:
         if self._turn:
             self._turn.answer(answer)
+
+    async def steer(self, steer: Steer) -> None:
+        if self._turn:
+            self._turn.steer(steer)
 
     async def interrupt(self) -> None:
         if self._turn:

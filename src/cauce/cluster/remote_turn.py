@@ -21,12 +21,12 @@ from cauce.cluster import messages
 from cauce.cluster.connection import RETRY_SECS
 from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.feed import EventsLost, Feed
-from cauce.cluster.messages import Ack, Interrupt, Presence, Respond, Start
+from cauce.cluster.messages import Ack, Interrupt, Join, Presence, Respond, Start
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.messages import Message, TextPart
 from cauce.core.progress import Progress
-from cauce.core.session import Answer, Turn
+from cauce.core.session import Answer, Steer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, PORTABLE, STOP_OWED, WORKER, TextKey
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.tasks import Tasks
@@ -104,6 +104,9 @@ class RemoteTurn:
         self._progress = Progress()
         self._answers = Tasks()
         self._stopping = Tasks()
+        self._steering = asyncio.Lock()
+        """Keeps messages in their order."""
+        self._placed = asyncio.Event()
 
     async def run(self) -> AsyncGenerator[SessionEvent, None]:
         """Ends with one `Final`. Raises if a worker refuses to start it."""
@@ -134,6 +137,10 @@ class RemoteTurn:
         order = Respond(answer, agent=self._dispatcher.agent, session=self._session)
         self._answers.spawn(self._dispatcher.insist(self._worker, self._life, order))
 
+    def steer(self, steer: Steer) -> None:
+        if not self._stopped:
+            self._answers.spawn(self._send_steer(steer))
+
     def stop(self) -> None:
         if self._stopped:
             return
@@ -161,6 +168,7 @@ class RemoteTurn:
                     self._deadline.check()
                     self._may_be_running = True
             if self._may_be_running and (self._stopped or await self._offer()):
+                self._placed.set()
                 return
             self._check_outage()
             reason = self._why_it_waits()
@@ -169,6 +177,12 @@ class RemoteTurn:
             is_early = self._now() - self._began < _TELL_AFTER_SECS
             pause = _FIRST_RETRY_SECS if is_early else RETRY_SECS
             await self._deadline.within(asyncio.sleep(pause))
+
+    async def _send_steer(self, steer: Steer) -> None:
+        async with self._steering:
+            await self._placed.wait()
+            order = Join(self._turn.id, steer, agent=self._dispatcher.agent, session=self._session)
+            await self._dispatcher.insist(self._worker, self._life, order)
 
     def _assign_to(self, presence: Presence) -> list[SessionEvent]:
         """Returns what the conversation must be told, and must store, before the turn starts."""

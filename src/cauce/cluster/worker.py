@@ -21,6 +21,7 @@ from cauce.cluster.messages import (
     AnyOrder,
     Diff,
     Interrupt,
+    Join,
     Place,
     Prepare,
     Presence,
@@ -30,7 +31,7 @@ from cauce.cluster.messages import (
 )
 from cauce.core.errors import CauceError
 from cauce.core.events import FileSent
-from cauce.core.session import Changes, Host, Session
+from cauce.core.session import Changes, Host, HostSession
 from cauce.output.policy import OutputPolicy
 from cauce.tasks import Tasks
 from cauce.waiting import ends_within
@@ -47,7 +48,7 @@ _INTERRUPT_SECS = 5.0
 class _HeldSession:
     """A conversation's session, which the worker keeps for a while after each turn."""
 
-    session: Session
+    session: HostSession
     keep_until: float = 0.0
     turn: HostedTurn | None = None
 
@@ -217,6 +218,8 @@ class Worker:
                 return Ack(self._presence, taken, self._ended.get(order.turn.id, False))
             case Respond() if held and held.turn:
                 await held.turn.answer(order.answer)
+            case Join() if held and held.turn and held.turn.id == order.turn:
+                await held.session.steer(order.steer)
             case Interrupt():
                 if held and held.turn and held.turn.id == order.turn:
                     await held.turn.stop()

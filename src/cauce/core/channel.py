@@ -70,6 +70,8 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What submitted it, if no person did. It is then neither a command nor an answer."""
     seen: Seen | None = None
     """Set by the gateway, for a command that came by a button of a receipt."""
+    not_before: float | None = None
+    """Set by the gateway, for a command that is to be carried out at that time."""
 
 
 @dataclass(frozen=True)

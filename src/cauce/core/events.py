@@ -6,6 +6,7 @@ A stream ends in exactly one `Final`. Every event can be serialised as JSON and 
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from cauce.core.grants import Grant
 from cauce.core.messages import (
@@ -84,6 +85,14 @@ class Receipt(Notice, frozen=True, tag="receipt"):
     seen: Seen | None = None
 
 
+class ContextFill(msgspec.Struct, frozen=True):
+    """How much of the model's context a conversation takes up."""
+
+    tokens: int
+    window: int | None = None
+    """How many fit, if that is known."""
+
+
 class Final(Tagged, frozen=True, tag="final"):
     """The last event of a stream or a turn: how it ended, and what to remember of it."""
 
@@ -97,6 +106,10 @@ class Final(Tagged, frozen=True, tag="final"):
     messages: list[Message] = msgspec.field(default_factory=list)
     """What to add to the history. Empty means: `content`, as one assistant message."""
     fault: Fault | None = None
+    context: ContextFill | None = None
+    """At the turn's last request."""
+    limit_ends: float | None = None
+    """If a usage limit ended the turn: when it lifts, in seconds since 1970."""
 
     @property
     def record(self) -> list[Message]:
@@ -121,6 +134,14 @@ class ApprovalRequest(Tagged, frozen=True, tag="approval_request"):
     """The id of the `PreExecutedToolCall` that waits for the answer, where that is known."""
     lasting: bool = False
     """Its grants may also be given to the agent, for all conversations from now on."""
+    project: str = ""
+    """The folder or repository that they would then hold for, if not the one that they name."""
+
+    @property
+    def lasting_grants(self) -> list[Grant]:
+        if not self.lasting:
+            return []
+        return [replace(each, folder=self.project or each.folder) for each in self.grants]
 
 
 class Option(msgspec.Struct, frozen=True):
@@ -153,6 +174,13 @@ class FileSent(Tagged, frozen=True, tag="file"):
     id: str = ""
     altered: tuple[int, ...] = ()
     """The lines that a worker has masked already."""
+
+
+class Steered(Tagged, frozen=True, tag="steered"):
+    """The turn has taken in a message that was offered to it."""
+
+    id: str
+    message: Message
 
 
 class ChecklistItem(msgspec.Struct, frozen=True):
@@ -192,6 +220,6 @@ StreamEvent = (
 Request = ApprovalRequest | Question
 
 SessionEvent = (
-    StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint | Receipt | Checklist
+    StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint | Receipt | Checklist | Steered
 )
 """A session runs every tool itself, so it reports them as pre-executed and sends no `ToolCall`."""

@@ -46,6 +46,7 @@ class ToolResult(Tagged, frozen=True, tag="tool_result"):
     name: str
     content: str
     is_error: bool = False
+    denied: bool = False
 
 
 class PreExecutedToolCall(Tagged, frozen=True, tag="pre_executed_tool_call"):

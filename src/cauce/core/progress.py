@@ -14,6 +14,7 @@ from cauce.core.events import (
     Notice,
     Retract,
     SessionEvent,
+    Steered,
     TextDelta,
     Usage,
 )
@@ -34,6 +35,8 @@ class Step(msgspec.Struct):
     said_before: str = ""
     awaits_approval: bool = False
     result: PreExecutedToolResult | None = None
+    taken_in: list[Message] = []
+    """The messages that joined the turn after it."""
 
 
 class Progress:
@@ -54,6 +57,11 @@ class Progress:
     def is_empty(self) -> bool:
         """Nothing has been said or called."""
         return not self.steps and not any(self._said)
+
+    @property
+    def ends_in_words(self) -> bool:
+        """Something has been said since the last call."""
+        return any(each.strip() for each in self._said)
 
     @property
     def retraction(self) -> Retract:
@@ -85,6 +93,9 @@ class Progress:
             case PreExecutedToolResult() if step := self._unfinished.pop(event.id, None):
                 self._finish(step, event)
                 return step
+            case Steered() if self.steps:
+                self.steps[-1].taken_in.append(event.message)
+                return self.steps[-1]
         return None
 
     def allow(self, request_id: str) -> Step | None:
@@ -98,6 +109,7 @@ class Progress:
         self, error: str | None, reason: FinishReason = "error", shown: str = ""
     ) -> Final:
         """The end of a turn whose session gave none. `shown` is what the room was left with."""
+        earlier: list[Message] = []
         parts: list[Part] = []
         for step in self.steps:
             if step.said_before:
@@ -107,15 +119,18 @@ class Progress:
                 parts.append(step.result)
             elif step.awaits_approval:
                 parts.append(PreExecutedToolResult(step.call.id, _NEVER_ALLOWED, True))
+            if step.taken_in:
+                earlier += [Message("assistant", parts), *step.taken_in]
+                parts = []
         said = "".join(self._said)
         if said:
             parts.append(TextPart(said))
         if shown:
             parts.append(TextPart(f"[The user saw this much of the turn:]\n\n{shown}"))
-        if not parts:
+        if not (earlier or parts):
             return Final("", reason, self.spent, error)
         record = Message("assistant", [*parts, TextPart(_INTERRUPTED)])
-        return Final(said, reason, self.spent, error, messages=[record])
+        return Final(said, reason, self.spent, error, messages=[*earlier, record])
 
     def _begin(self, call: PreExecutedToolCall) -> Step:
         step = Step(call, "".join(self._said))

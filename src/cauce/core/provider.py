@@ -12,10 +12,12 @@ import msgspec
 from cauce.core.environment import Environment
 from cauce.core.events import Fault, Final, FinishReason, Retract, StreamEvent, TextDelta, Usage
 from cauce.core.messages import Message, ToolCall
+from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.session import Session
 from cauce.core.settings import ModelSettings
+from cauce.core.steering import Steering
 from cauce.core.tools import Tools, ToolSpec
 
 
@@ -70,6 +72,9 @@ class SessionSpec:
     """Those that cauce runs, to be offered beside the provider's own."""
     sandbox: Sandbox | None = None
     """If there is one, every program of the session must be started through it."""
+    steering: Steering = field(default_factory=Steering)
+    """A session that never takes from it leaves each message for the next turn."""
+    switch: ModeSwitch = field(default_factory=ModeSwitch)
 
 
 class Provider(ABC):
@@ -85,6 +90,9 @@ class Provider(ABC):
     """Whether `open_session` heeds `SessionSpec.sandbox`. If not, `sandbox` is refused."""
     supports_undo: bool = False
     """Whether its own session forgets the turns that `Turn.history` no longer has."""
+    supports_modes: bool = False
+    """Whether its own session heeds `SessionSpec.switch`. If not, it gets no turn in `plan` or
+    `ask` mode."""
     context_tokens: int | None = None
     """If known, a conversation is compacted before it outgrows this."""
     linger_secs: float = 0.0
@@ -96,6 +104,11 @@ class Provider(ABC):
     def processes(self) -> dict[str, int]:
         """How many it has in each state, for a status page."""
         return {}
+
+    @property
+    def context_window(self) -> int | None:
+        """How many tokens the model takes in, if that is known."""
+        return self.context_tokens
 
     @property
     def has_own_sessions(self) -> bool:

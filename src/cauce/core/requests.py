@@ -14,6 +14,9 @@ from cauce.core.sequences import common_start
 FILE_CHANGED = "The file changed while the user was being asked. Try again."
 """What the model reads if a request is no longer the one that was approved."""
 
+PLAN = "a plan"
+"""The `tool` of a request to approve a plan. No tool can have that name."""
+
 _DIFFED_LINES = 3000
 
 
@@ -53,6 +56,10 @@ def ask_to_use(
 ) -> ApprovalRequest:
     detail = msgspec.json.format(msgspec.json.encode(arguments)).decode()
     return _request(request_id, tool, f"Use {tool}?", detail, "json", ruling)
+
+
+def ask_about_plan(request_id: str, plan: str) -> ApprovalRequest:
+    return ApprovalRequest(request_id, PLAN, "Carry out this plan?", plan, "markdown")
 
 
 def edited(text: str, old: str, new: str) -> tuple[str, int]:

@@ -12,6 +12,7 @@ import msgspec
 from cauce.core.events import SessionEvent
 from cauce.core.grants import Grant
 from cauce.core.messages import Message
+from cauce.core.modes import Mode
 from cauce.core.settings import BudgetSettings
 from cauce.core.work import Errand
 
@@ -67,6 +68,15 @@ class Turn(msgspec.Struct, frozen=True):
     """What people have allowed this agent in every conversation."""
     errand: Errand | None = None
     """Carry this out, and ask no model. A provider's session is never given one."""
+    mode: Mode = msgspec.field(default_factory=Mode)
+
+
+class Steer(msgspec.Struct, frozen=True):
+    """A person's message for the turn that is running."""
+
+    id: str
+    message: Message
+    files: list[File] = msgspec.field(default_factory=list)
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -101,6 +111,13 @@ class Session(Protocol):
         """Release every process and task. Safe to repeat."""
 
 
+class HostSession(Session, Protocol):
+    """The `Session` that a `Host` opens, around that of its model."""
+
+    async def steer(self, steer: Steer) -> None:
+        """Offer a message to the running turn. Only a `Steered` event says that it was taken."""
+
+
 class Host(Protocol):
     """An agent as a gateway sees it, here or on another machine."""
 
@@ -124,7 +141,7 @@ class Host(Protocol):
 
     def streams(self, model: str) -> bool: ...
 
-    def open_session(self, fresh: bool = False) -> Session:
+    def open_session(self, fresh: bool = False) -> HostSession:
         """A `fresh` conversation has had no turn, and may be given a session made ahead."""
 
     def elsewhere(self, state: Mapping[str, str]) -> str | None:

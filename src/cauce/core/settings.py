@@ -213,6 +213,11 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
         return self.check
 
     @property
+    def implied_tools(self) -> list[str]:
+        """Those that other keys allow, unless a rule names them."""
+        return []
+
+    @property
     def key_variable(self) -> str | None:
         """One vendor's key never goes to another, as it would if only `model` was changed."""
         own = VENDOR_KEYS.get(self.vendor)

@@ -65,6 +65,8 @@ STOP_OWED = TextKey("stop_owed")
 """The id of a stopped turn whose worker may not have heard of it."""
 OPEN_WITH = TextKey("open_with")
 """The command that opens the session in a terminal."""
+AT_DESK = TextKey("at_desk")
+"""Tells apart the `cauce open` that last worked on it. Empty if that was its own room."""
 UNTOLD = TextKey("untold")
 """What cauce has to tell the model with the next message."""
 LAST_TOLD = TextKey("last_told")

@@ -28,6 +28,10 @@ class ToolError(CauceError):
     """The model reads this in place of a result."""
 
 
+class Denied(ToolError):
+    """A rule, a mode or a person has refused the call."""
+
+
 class Tool(ABC):
     """Something that a model can call. The session that offers it owns it."""
 
@@ -35,6 +39,8 @@ class Tool(ABC):
     verdict: Verdict = "ask"
     native_too: bool = False
     """A provider that runs tools by itself has its own version of this one."""
+    only_looks: bool = False
+    """It changes nothing, so plan mode lets it run."""
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         """What a person must allow first, if anything. Raises `ToolError` to refuse."""

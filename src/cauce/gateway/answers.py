@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from cauce.core.events import ApprovalRequest, Question, Request
+from cauce.core.requests import PLAN
 from cauce.core.session import Answer
 from cauce.output.prompts import ALWAYS, FOREVER, NO, YES
 
@@ -37,7 +38,9 @@ class Verdict(NamedTuple):
 
 
 def read_answer(request: Request, text: str, free_text: bool = True) -> Verdict | None:
-    """None if it is no clear answer. `free_text` lets any words answer a question."""
+    """None if it is no clear answer. `free_text` lets any words answer a question or a plan."""
+    if isinstance(request, ApprovalRequest) and request.tool == PLAN:
+        return _read_plan(request, text.strip(), free_text)
     if isinstance(request, ApprovalRequest):
         return _read_approval(request, text.strip())
     return _read_choice(request, text.strip(), free_text)
@@ -65,7 +68,21 @@ def _read_approval(request: ApprovalRequest, text: str) -> Verdict | None:
     return None
 
 
+def _read_plan(request: ApprovalRequest, text: str, free_text: bool) -> Verdict | None:
+    """Words that begin like a yes, as “yes, but…” does, are neither a yes nor comments."""
+    verdict = _read_approval(request, text)
+    if verdict and verdict.outcome == YES:
+        return verdict._replace(shown="✅ Approved")
+    if verdict is None and free_text and text and not _ATTEMPT.match(text):
+        return _denial(request, text)
+    return verdict
+
+
 def _denial(request: ApprovalRequest, reason: str) -> Verdict:
+    if request.tool == PLAN:
+        next_step = f"Their comments: {reason}" if reason else "Ask what they want changed."
+        said = f"The user sent the plan back, and plan mode is still on. {next_step}"
+        return Verdict(Answer(request.id, False, said), NO, "↩️ Sent back")
     answer = Answer(request.id, False, f"The user denied this. {reason}".strip())
     return Verdict(answer, NO, "❌ Denied")
 

@@ -13,14 +13,17 @@ from cauce.core.events import (
     Receipt,
     RequestWithdrawn,
     SessionEvent,
+    Steered,
     TextDelta,
 )
 from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
+from cauce.gateway.intake import quotation
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import account_of
 from cauce.gateway.turn import ActiveTurn
+from cauce.gateway.usage_limit import offering_to_go_on
 from cauce.output.transcript import Page
 from cauce.store.database import Change
 
@@ -45,7 +48,6 @@ class RoomAudience:
         self._new_reply = new_reply
         self._store_pages = store_pages
         self._tasks: list[asyncio.Task[None]] = []
-        self._has_notice = False
         self._receipt: Receipt | None = None
         self._start_reply()
         record.shown_before_restart = self.shown
@@ -75,9 +77,11 @@ class RoomAudience:
         elif isinstance(event, FileSent):
             self._files.put_nowait(event)
         elif isinstance(event, Receipt):
-            self._receipt, self._has_notice = event, True
+            self._receipt = event
+        elif isinstance(event, Steered):
+            said = quotation(event.message, self.reply.redact_data)
+            self.reply.add(Notice(f"↪ Taken in: {said}", seq=event.seq))
         else:
-            self._has_notice = self._has_notice or isinstance(event, Notice)
             self.reply.add(event)
 
     async def conclude(self, final: Final) -> Change | None:
@@ -89,8 +93,10 @@ class RoomAudience:
         if self._record.ended_behind(final):
             await self.reply.keep_stored(INTERRUPTED, everything=True)
         self.reply.add(final)
-        if final.finish_reason == "stop" and not final.record and not self._has_notice:
+        if self._is_empty(final):
             self.reply.add(Notice("The model gave an empty answer."))
+        if final.limit_ends:
+            self._receipt = offering_to_go_on(self._receipt, self._record.turn.id)
         pages = await self.reply.seal(self._receipt)
         return self._store_pages(pages) if self._store_pages else None
 
@@ -102,6 +108,13 @@ class RoomAudience:
             return cause
         account = account_of(self._record.steps, self.reply.redact_data)
         return f"{cause} Say “continue” to go on.\n\n{account}".rstrip()
+
+    def _is_empty(self, final: Final) -> bool:
+        """A message was to be answered, and the turn ends with no word after its last call."""
+        turn, progress = self._record.turn, self._record.progress
+        if final.finish_reason != "stop" or turn.errand or turn.compact:
+            return False
+        return not (final.content.strip() or progress.ends_in_words)
 
     def _start_reply(self) -> None:
         self.reply = self._new_reply()

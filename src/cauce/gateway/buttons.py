@@ -11,6 +11,7 @@ from cauce.core.session import spoken
 from cauce.core.state import CLOSED_THROUGH, SNAPSHOTS
 from cauce.core.work import Seen
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.usage_limit import GO_ON
 from cauce.store.channel_values import ChannelValues
 
 REMEMBERED_RECEIPTS = 200
@@ -66,6 +67,8 @@ class ReceiptButtons:
 
 def is_outdated(seen: Seen, conversation: Conversation, command: str) -> bool:
     """Whether the command would now act on other work than the receipt was about."""
+    if command == GO_ON:  # Its turn may have ended before a word was said.
+        return [past.id for past in conversation.history[-1:]] != [seen.turn]
     turns = [past.id for past in spoken(conversation.history)]
     if seen.turn not in turns:
         return True

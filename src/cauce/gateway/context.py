@@ -12,6 +12,7 @@ from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.usage_limit import Postponed
 from cauce.output.policy import OutputPolicy
 from cauce.store.database import Database
 from cauce.store.inbox import Job, StoredInbox
@@ -21,7 +22,8 @@ from cauce.store.inbox import Job, StoredInbox
 class ChannelContext:
     """The parts that every room of a channel uses. The channel's `Gateway` owns it."""
 
-    agent: Host
+    agents: list[Host]
+    """Those that a room may choose. The first answers until it does."""
     limited: RateLimitedChannel
     policy: OutputPolicy
     db: Database
@@ -29,6 +31,9 @@ class ChannelContext:
     turn_slots: asyncio.Semaphore
     """One for each turn that may run at once."""
     buttons: ReceiptButtons
+    postponed: Postponed
+    opened: str = ""
+    """For `cauce open`: the one conversation of this channel, which belongs to another."""
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
 
@@ -44,16 +49,23 @@ class ChannelContext:
     def monitor(self) -> Monitor:
         return self.limited.monitor
 
+    def agent_named(self, name: str) -> Host | None:
+        return next((each for each in self.agents if each.name.casefold() == name.casefold()), None)
+
     def reply(
-        self, address: Address, job: Job | None = None, conversation: Conversation | None = None
+        self,
+        address: Address,
+        agent: str,
+        job: Job | None = None,
+        conversation: Conversation | None = None,
     ) -> Reply:
         """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets."""
         channel = self.channel
-        policy = self.policy.at(channel.name, self.agent.name, address.room, address.thread)
+        policy = self.policy.at(channel.name, agent, address.room, address.thread)
         streams = True
         if conversation:
             policy = policy.knowing(conversation.learnt)
-            streams = self.agent.streams(conversation.model)
+            streams = conversation.agent.streams(conversation.model)
         outbox = partial(self._save_slot, job) if job and channel.durable else None
         stored, on_receipt = job.slots if job else (), partial(self.buttons.add, address)
         return Reply(self.limited, policy, address, outbox, stored, streams, on_receipt)

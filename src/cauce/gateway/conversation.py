@@ -4,17 +4,22 @@ import asyncio
 import logging
 from collections.abc import Iterable
 from functools import partial
+from itertools import zip_longest
 from typing import Self
+
+from msgspec.structs import replace
 
 from cauce.core.channel import Address
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Final, Request
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
+from cauce.core.modes import PLAN_FIRST, Mode
 from cauce.core.session import Host, PastTurn
 from cauce.core.state import GRANTS, LAST_TOLD, LEARNT, MODEL, UNDONE, UNTOLD, State
 from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
+from cauce.store.choices import Choices
 from cauce.store.conversations import Conversations, StoredConversation, StoredTurn
 from cauce.store.database import Change, Database
 from cauce.store.grants import LastingGrants
@@ -22,18 +27,28 @@ from cauce.threads import on_daemon_thread
 
 log = logging.getLogger(__name__)
 
+_PLANNING = TextPart(f"[{PLAN_FIRST}]")
+_PLANNED = TextPart("[Plan mode is over.]")
+
 
 class Conversation:
     """One conversation while it is in use. Its room owns it, or else `cauce run`."""
 
     def __init__(
-        self, db: Database, agent: Host, stored: StoredConversation, turns: list[StoredTurn]
+        self,
+        db: Database,
+        agent: Host,
+        stored: StoredConversation,
+        turns: list[StoredTurn],
+        mode: Mode,
     ) -> None:
         self.db = db
         self.agent = agent
         self.session = agent.open_session(fresh=not turns)
         self.id = stored.id
         self.created = stored.created
+        self.mode = mode
+        self._endings = {turn.id: _ending(turn.final) for turn in turns if turn.final}
         self.learnt = learnt_in(stored.state, turns)
         self.history = [past_turn(turn.id, turn.message, turn.outcome) for turn in turns]
         self._drop_undone(stored.state)
@@ -49,9 +64,15 @@ class Conversation:
 
     @classmethod
     async def at(cls, db: Database, agent: Host, channel: str, address: Address) -> Self:
-        store = Conversations(db)
-        stored = await store.current(channel, address, agent.name)
-        return cls(db, agent, stored, await store.turns(stored.id))
+        """The one that is going on there, begun now if there is none."""
+        return await cls.load(
+            db, agent, await Conversations(db).current(channel, address, agent.name)
+        )
+
+    @classmethod
+    async def load(cls, db: Database, agent: Host, stored: StoredConversation) -> Self:
+        mode = await Choices(db, stored.channel, stored.address).mode(agent.name)
+        return cls(db, agent, stored, await Conversations(db).turns(stored.id), mode)
 
     @property
     def state(self) -> State:
@@ -61,6 +82,16 @@ class Conversation:
     def model(self) -> str:
         chosen, permitted = MODEL.read(self.state), self.agent.model_names
         return chosen if chosen in permitted else permitted[0]
+
+    @property
+    def endings(self) -> list[Final]:
+        """How each turn of the history ended, without its words. The latest comes last."""
+        return [self._endings.get(past.id, Final()) for past in self.history]
+
+    async def choose_mode(self, mode: Mode) -> None:
+        self.mode = mode
+        choices = Choices(self.db, self._stored.channel, self._stored.address)
+        await choices.choose_mode(self.agent.name, mode)
 
     async def remember(self, entries: State) -> None:
         self._stored.state |= entries
@@ -74,15 +105,23 @@ class Conversation:
     async def take_message(self, message: Message) -> Message:
         """The message as the model gets it: after whatever cauce has yet to tell it."""
         self.last_message = message
-        note = UNTOLD.read(self.state)
-        if not note:
+        notes = []
+        if note := UNTOLD.read(self.state):
+            await self.remember(UNTOLD.entry("") | LAST_TOLD.entry(note))
+            notes.append(TextPart(f"[{note}]"))
+        if self.mode.planning:
+            notes.append(_PLANNING)
+        elif self._was_planning:
+            notes.append(_PLANNED)
+        parts = [part for part in message.parts if part not in (_PLANNING, _PLANNED)]
+        if not notes and parts == message.parts:
             return message
-        await self.remember(UNTOLD.entry("") | LAST_TOLD.entry(note))
-        return Message("user", [TextPart(f"[{note}]"), *message.parts])
+        return Message("user", [*notes, *parts])
 
     def add_to_history(self, turn_id: str, message: Message, final: Final) -> None:
         self._drop(turn_id)
         self.history.append(past_turn(turn_id, message, final))
+        self._endings[turn_id] = _ending(final)
 
     async def forget_turn(self, turn_id: str, also: Change | None = None) -> None:
         """So that it can be run again, or because it was only an errand."""
@@ -92,10 +131,12 @@ class Conversation:
     async def has_granted(self, request: Request) -> bool:
         if not isinstance(request, ApprovalRequest) or not request.grants:
             return False
-        held = GRANTS.read(self.state)
-        if request.lasting:
-            held += await self.lasting_grants.all()
-        return set(request.grants) <= set(held)
+        held, lasting = GRANTS.read(self.state), request.lasting_grants
+        for_good = await self.lasting_grants.all() if lasting else []
+        return all(
+            grant in held or lasts in for_good
+            for grant, lasts in zip_longest(request.grants, lasting)
+        )
 
     async def grant(self, grants: Iterable[Grant]) -> None:
         held = dict.fromkeys([*GRANTS.read(self.state), *grants])
@@ -122,8 +163,16 @@ class Conversation:
         """Close until it is resumed. Returns the branches that hold its work."""
         await self.close()
         await self.remember(GRANTS.entry([]))
+        if self.mode.asking == "auto":  # Like a grant. A strict mode stays with the room.
+            await self.choose_mode(replace(self.mode, asking="default"))
         await self._store.set_current(self.id, False)
         return await self.agent.release(self.state)
+
+    @property
+    def _was_planning(self) -> bool:
+        """The last message that the model has is one of plan mode."""
+        told = (past.messages[0] for past in reversed(self.history) if past.messages)
+        return _PLANNING in next(told, Message("user", "")).parts
 
     async def _prepare(self) -> None:
         try:
@@ -140,6 +189,10 @@ class Conversation:
     def _drop(self, turn_id: str) -> None:
         if self.unended.pop(turn_id, None):
             self.history = [past for past in self.history if past.id != turn_id]
+
+
+def _ending(final: Final) -> Final:
+    return Final("", final.finish_reason, context=final.context, limit_ends=final.limit_ends)
 
 
 def past_turn(turn_id: str, message: Message, final: Final) -> PastTurn:

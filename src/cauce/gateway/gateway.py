@@ -5,7 +5,7 @@ import contextvars
 import logging
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cauce.core.channel import Address, Channel, Incoming, MenuEntry, Press
 from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
@@ -17,6 +17,7 @@ from cauce.gateway.commands import MENU, read_command
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.room import Room
 from cauce.gateway.turn import TurnState
+from cauce.gateway.usage_limit import Postponed
 from cauce.output.policy import OutputPolicy
 from cauce.store.channel_values import ChannelValues
 from cauce.store.conversations import Conversations
@@ -42,7 +43,10 @@ class Gateway:
         policy: OutputPolicy,
         db: Database,
         monitor: Monitor | None = None,
+        other_agents: Sequence[Host] = (),
+        opened: str = "",
     ) -> None:
+        """`/agent` may choose the `other_agents`. `opened` is the conversation of `cauce open`."""
         self.channel = channel
         self.agent_name = agent.name
         self.connected = False
@@ -53,7 +57,18 @@ class Gateway:
         inbox = StoredInbox(db, channel.name)
         self._values = ChannelValues(db, channel.name)
         limited, buttons = RateLimitedChannel(channel, monitor), ReceiptButtons(self._values)
-        self._context = ChannelContext(agent, limited, policy, db, inbox, turn_slots, buttons)
+        self._postponed = Postponed(inbox, self._put)
+        self._context = ChannelContext(
+            [agent, *other_agents],
+            limited,
+            policy,
+            db,
+            inbox,
+            turn_slots,
+            buttons,
+            self._postponed,
+            opened,
+        )
         self._allowed = {sender.strip().casefold() for sender in settings.allow_from}
         self._sent: defaultdict[str, deque[float]] = defaultdict(deque)
         self._rooms: dict[Address, Room] = {}
@@ -86,6 +101,7 @@ class Gateway:
             await self._listen()
         finally:
             self.connected = False
+            self._postponed.close()
             while self._tasks:  # A library may swallow a cancellation.
                 for task in self._tasks:
                     task.cancel()
@@ -99,16 +115,17 @@ class Gateway:
         a tool.
         """
         self._context.closing = True
-        if self._context.agent.outlives_gateway or await self._quiet(grace, lambda room: room.busy):
+        if await self._quiet(grace, _is_busy_here):
             return
         for room in filter(_has_acted, list(self._rooms.values())):
             await room.stop_because(_SHUTTING_DOWN)
         await self._quiet(_CLOSING_SECS, _has_acted)
 
     async def rooms_elsewhere(self) -> set[str]:
-        """Those whose latest conversation belongs to a folder in which the agent does not work."""
+        """Those whose latest conversation belongs to a folder in which no agent here works."""
         states = await Conversations(self._context.db).latest_states(self.channel.name)
-        return {room for room, state in states.items() if self._context.agent.elsewhere(state)}
+        agents = self._context.agents
+        return {room for room, state in states.items() if all(a.elsewhere(state) for a in agents)}
 
     def ready(self) -> None:
         if not self.connected:
@@ -146,7 +163,7 @@ class Gateway:
         )
         job = await self._store(message)
         if job:
-            self._room(address).put(job)
+            self._put(job)
         return job is not None
 
     async def press(self, press: Press) -> bool:
@@ -184,8 +201,15 @@ class Gateway:
         if jobs and self.channel.lists_rooms:
             unlisted = await self.rooms_elsewhere()
         for job in jobs:
-            if job.message.address.room not in unlisted:
-                self._room(job.message.address).put(job)
+            if job.message.address.room in unlisted:
+                continue
+            if job.message.not_before and not (job.turn or job.pages):
+                await self._postponed.keep(job)
+            else:
+                self._put(job)
+
+    def _put(self, job: Job) -> None:
+        self._room(job.message.address).put(job)
 
     async def _took_as_stop_or_answer(self, message: Incoming) -> bool:
         """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""
@@ -291,5 +315,11 @@ def _is_delivering(room: Room) -> bool:
     return room.turn is not None and room.turn.state is TurnState.DELIVERING
 
 
+def _is_busy_here(room: Room) -> bool:
+    """A turn on a worker goes on without this process."""
+    agent = room.current.agent
+    return room.busy and not agent.outlives_gateway
+
+
 def _has_acted(room: Room) -> bool:
-    return room.turn is not None and room.turn.acted
+    return _is_busy_here(room) and room.turn is not None and room.turn.acted

@@ -2,22 +2,28 @@
 
 import re
 import secrets
+import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 
 from cauce.core.channel import MAX_FILE_BYTES, Attachment, Incoming
 from cauce.core.errors import ChannelError, Unreachable
-from cauce.core.messages import ImagePart, Message, Part, TextPart
+from cauce.core.messages import ImagePart, Message, Part, TextPart, retell
 from cauce.core.session import File
 from cauce.core.shortening import start_of
 from cauce.delivery.rate_limits import RateLimitedChannel
-from cauce.output.fences import code_span
+from cauce.output.fences import code_span, literal
+from cauce.output.wording import inert
 
 MAX_FILES = 10
 MAX_IMAGE_BYTES = 3_750_000  # Anthropic takes 5 MB, counted in base64.
 _QUOTE_CHARS = 8000
+_QUOTED_BACK_CHARS = 80
 _TRIES = 3
+# What `take_in` puts before a person's words: the speaker, a quotation, the attachments.
+_NOT_TYPED = re.compile(r"\[(?:From|In reply to|Attached|The attached)\b.*\]|>.*|")
 _IMAGES = {
     "image/png": rb"\x89PNG\r\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -66,6 +72,21 @@ async def take_in(incoming: Incoming, text: str, limited: RateLimitedChannel) ->
     whole = "\n".join([*lines, text]).strip() or "(no text)"
     intake.message = Message("user", [*images, TextPart(whole)] if images else whole)
     return intake
+
+
+def opening_words(message: Message, redact: Callable[[str], str], width: int) -> str:
+    """The start of what the person typed, masked, and on one line."""
+    lines = retell(message.parts[-1]).splitlines()
+    line = next((line for line in lines if not _NOT_TYPED.fullmatch(line.strip())), "")
+    words = " ".join(inert(redact(start_of(line, 10 * width))).split())
+    shortened = textwrap.shorten(words, width, placeholder="…")
+    return f"{words[: width - 1]}…" if shortened == "…" else shortened  # It may have no space.
+
+
+def quotation(message: Message, redact: Callable[[str], str]) -> str:
+    """Markdown by which the room knows a message again."""
+    words = opening_words(message, redact, _QUOTED_BACK_CHARS)
+    return f"“{literal(words)}”" if words else "your message"
 
 
 def safe_name(name: str) -> str:

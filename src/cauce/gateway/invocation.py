@@ -4,12 +4,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from cauce.core.channel import Address
+from cauce.core.channel import Address, Incoming
 from cauce.core.events import FileSent
 from cauce.core.messages import Message
-from cauce.core.work import Errand, Seen
+from cauce.core.work import Errand
+from cauce.delivery.reply import Reply
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.current import CurrentConversation
+from cauce.gateway.remarks import Remark
+from cauce.store.database import Change
+from cauce.store.inbox import Job
 
 
 class RoomView(Protocol):
@@ -17,15 +22,20 @@ class RoomView(Protocol):
 
     context: ChannelContext
     address: Address
+    current: CurrentConversation
 
     @property
     def activity(self) -> str: ...
 
-    def remark(self, text: str) -> None: ...
+    def reply(self, job: Job | None = None, conversation: Conversation | None = None) -> Reply: ...
+
+    def remark(self, text: str) -> Remark: ...
+
+    def take_back(self, remark: Remark) -> None: ...
+
+    def joined(self, message_id: str) -> Change | None: ...
 
     async def conversation(self) -> Conversation: ...
-
-    async def end_conversation(self) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -33,11 +43,15 @@ class Invocation:
     """One use of a command."""
 
     room: RoomView
+    message: Incoming
     argument: str
     again: bool
     """It began a turn before a restart, so all that comes before the turn is done."""
-    seen: Seen | None = None
-    """What the receipt was about, if it came by a button."""
+
+    @property
+    def by_approver(self) -> bool:
+        settings = self.room.context.settings
+        return settings.is_approver(self.message.sender)
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,8 @@ class StartTurn:
     """A command's answer that is a turn: for a text as if it were typed, or a ready message."""
 
     message: str | Message
+    notice: str = ""
+    """What the reply begins with."""
 
 
 @dataclass(frozen=True)
@@ -70,3 +86,10 @@ class Command:
     argument: str = ""
     """What may follow its name."""
     for_approvers: bool = False
+    looks_when_bare: bool = False
+    """With no argument it changes nothing, and so does not wait."""
+    is_a_message: bool = False
+    """It only says when its argument is to reach the model."""
+
+    def must_wait(self, argument: str) -> bool:
+        return self.waits and bool(argument or not self.looks_when_bare)

@@ -16,10 +16,12 @@ from cauce.core.events import (
     Request,
     RequestWithdrawn,
     SessionEvent,
+    Steered,
     Usage,
 )
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Progress, Step
+from cauce.core.requests import PLAN
 from cauce.core.session import File, Turn
 from cauce.core.state import ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED
 from cauce.core.work import Errand
@@ -68,6 +70,8 @@ class TurnRecord:
         self.acted = bool(self._stored.steps) or MAY_HAVE_ACTED.read(conversation.state) == turn.id
         self.ended = False
         self.shown_before_restart = ""
+        self.on_steered: Callable[[str], Change | None] = lambda steer_id: None
+        """Returns what must be stored together with a message that the turn has taken in."""
         self._model = model
         self._agent = conversation.agent
         self._store = Conversations(conversation.db)
@@ -117,6 +121,8 @@ class TurnRecord:
 
     async def take(self, event: SessionEvent) -> Outcome:
         """Record any event but text and the `Final`."""
+        if isinstance(event, Steered):
+            return await self._take_steered(event)
         if isinstance(event, PreExecutedToolCall):
             # Only a tool leads to more spending, so here is where to stop.
             if exhausted := await self.over_budget():
@@ -144,9 +150,11 @@ class TurnRecord:
         if verdict.outcome == ALWAYS:
             await self.conversation.grant(request.grants)
         elif verdict.outcome == FOREVER:
-            await self.conversation.lasting_grants.add(request.grants)
+            await self.conversation.lasting_grants.add(request.lasting_grants)
         if verdict.answer and verdict.answer.allowed:
             await self._save(self.progress.allow(request.id))
+            if request.tool == PLAN:
+                await self.conversation.choose_mode(self.conversation.mode.after_plan())
 
     def cut_short(
         self, error: str | None, reason: FinishReason = "error", shown: str = ""
@@ -177,7 +185,7 @@ class TurnRecord:
         self.ended = True
 
     async def turn_to_run(self) -> Turn:
-        """The turn, with what is left of the budgets, and what its agent is allowed for good."""
+        """The turn, with what is left of the budgets, and what its agent may do."""
         budget = self._agent.budget
         limits = []
         if budget.per_turn_usd is not None:
@@ -185,7 +193,12 @@ class TurnRecord:
         if budget.per_day_usd is not None:
             limits.append(budget.per_day_usd - await self._spent_today())
         lasting = await self.conversation.lasting_grants.all()
-        return replace(self.turn, allowance_usd=min(limits, default=None), lasting_grants=lasting)
+        return replace(
+            self.turn,
+            allowance_usd=min(limits, default=None),
+            lasting_grants=lasting,
+            mode=self.conversation.mode,
+        )
 
     async def over_budget(self) -> str | None:
         """Why the turn may spend no more, if it may not."""
@@ -224,6 +237,12 @@ class TurnRecord:
     async def _save(self, step: Step | None) -> None:
         if step:
             await self._store.save_step(self.turn.id, step)
+
+    async def _take_steered(self, steered: Steered) -> Outcome:
+        """In one write, the message leaves the inbox and becomes part of this turn."""
+        if step := self.progress.note(steered):
+            await self._store.save_step(self.turn.id, step, self.on_steered(steered.id))
+        return Outcome([steered], must_be_stored=True)
 
     async def _take_result(self, result: PreExecutedToolResult) -> Outcome:
         outcome = Outcome([result])

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 from cauce.core.progress import Step
+from cauce.gateway.intake import quotation
 from cauce.output import wording
 
 MAX_TRIES = 3
@@ -90,5 +91,8 @@ def account_of(steps: list[Step], redact: Callable[[Any], Any]) -> str:
         "Finished before it:": finished,
         "Begun before it:": unknown,
         "Never allowed, so not run:": never_allowed,
+        "Taken in, and part of what goes on:": [
+            f"↪ {quotation(message, redact)}" for step in steps for message in step.taken_in
+        ],
     }
     return "\n\n".join("\n".join([title, *lines]) for title, lines in groups.items() if lines)

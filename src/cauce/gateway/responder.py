@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 import msgspec
 
-from cauce.core.events import Notice
+from cauce.core.events import Notice, Usage
 from cauce.core.messages import Message
 from cauce.core.state import ERRAND_REPORT
 from cauce.core.work import Errand
@@ -17,12 +18,13 @@ from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.audience import INTERRUPTED, RoomAudience
 from cauce.gateway.buttons import is_outdated
-from cauce.gateway.commands import read_command
+from cauce.gateway.commands import looks_like_command, read_command
 from cauce.gateway.conversation import Conversation
-from cauce.gateway.intake import Intake, take_in
+from cauce.gateway.intake import Intake, quotation, take_in
 from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartTurn
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, Facts, TurnRow, next_action
+from cauce.gateway.remarks import Remark
 from cauce.gateway.turn import ActiveTurn, explain
 from cauce.output import wording
 from cauce.output.transcript import Page
@@ -40,6 +42,7 @@ _QUOTED_CHARS = 300
 
 _ABANDONED = "⏹ Stopped. The rest of that answer was not sent."
 _NO_SLOT = "⏳ Too many turns are running. This one starts when another ends."
+_ELSEWHERE = "⏳ A turn of this conversation is running elsewhere. This starts when it ends."
 _RERUN = "↻ cauce restarted in the middle of an answer, so that answer is begun anew."
 _HAS_ACTED = "Interrupted by a restart, and not run again, as a tool may have run."
 _SET_ASIDE = f"Set aside: this message was interrupted {MAX_TRIES} times. /retry tries again."
@@ -57,16 +60,59 @@ class Responder:
     def __init__(self, room: RoomView, job: Job, turn: ActiveTurn) -> None:
         self.turn = turn
         self.command, self._argument = read_command(job.message)
+        self.is_dropped = False
         self._room = room
         self._context = room.context
-        self._job = job
+        self.job = job
         self._audience: RoomAudience | None = None
         self._abandon: asyncio.Timeout | None = None
         self._messages_after_stop = 0
+        self._remark: Remark | asyncio.TimerHandle | None = None
+        """That the message waits: as it was said, or the timer that is to say it."""
 
     @property
     def approvals(self) -> Approvals | None:
         return self._audience.approvals if self._audience else None
+
+    @property
+    def waits(self) -> bool:
+        """False for a command that only looks, and so is answered beside a running turn."""
+        return self.command is None or self.command.must_wait(self._argument)
+
+    @property
+    def text(self) -> str:
+        """What follows its command, or else all of it."""
+        return self._argument if self.command else self.job.message.text
+
+    @property
+    def steers(self) -> bool:
+        """It is meant to join the turn that runs before it."""
+        message = self.job.message
+        if self.is_dropped or self.job.turn or message.origin:
+            return False
+        if self.command:
+            return self.command.name == "steer" and self.waits
+        return self._context.settings.on_busy == "steer" and not looks_like_command(message.text)
+
+    def say_it_waits(self, text: str, after_secs: float = 0.0) -> None:
+        """In a remark, which `end_wait` takes back."""
+        if after_secs:
+            loop = asyncio.get_running_loop()
+            self._remark = loop.call_later(after_secs, self.say_it_waits, text)
+        else:
+            self._remark = self._room.remark(text)
+
+    def end_wait(self) -> None:
+        remark, self._remark = self._remark, None
+        if isinstance(remark, Remark):
+            self._room.take_back(remark)
+        elif remark:
+            remark.cancel()
+
+    def drop(self) -> None:
+        """It stays in the queue only to say so, as the turn may have taken it in already."""
+        self.is_dropped = True
+        self.end_wait()
 
     async def stop(self, because: str | None = None) -> None:
         if self._audience:
@@ -80,6 +126,7 @@ class Responder:
                 self._audience.reply.before_each_message(self._count_message_after_stop)
 
     async def run(self) -> None:
+        self.end_wait()
         try:
             async with asyncio.timeout(None) as self._abandon:
                 await self._respond_or_say_why_not()
@@ -91,7 +138,7 @@ class Responder:
         finally:
             self._abandon = None
             self.turn.close()
-        await self._context.inbox.done(self._job)
+        await self._context.inbox.done(self.job)
 
     def _count_message_after_stop(self) -> None:
         self._messages_after_stop += 1
@@ -111,7 +158,8 @@ class Responder:
 
     async def _respond_or_say_why_not(self) -> None:
         try:
-            await self._respond()
+            async with self._claim():
+                await self._respond()
         except _LeftForNextStart:
             raise
         except TurnInterrupted:
@@ -120,7 +168,33 @@ class Responder:
             said = self._context.policy.redact(explain(error))
             await self._interject(f"⚠ {wording.abridged(said)}")
 
+    @asynccontextmanager
+    async def _claim(self) -> AsyncIterator[None]:
+        """`/agent` needs no conversation, since it is the way out of one that cannot be loaded."""
+        current = self._room.current
+        is_about_agent = self.command is not None and self.command.name == "agent"
+        if self.waits and not (self.is_dropped or is_about_agent or self.job.pages):
+            async with current.claimed(partial(self._wait_saying, _ELSEWHERE)):
+                yield
+        else:
+            await current.refresh()
+            yield
+
+    async def _wait_saying(self, text: str, wait: Coroutine[Any, Any, object]) -> None:
+        """Raises `TurnInterrupted` if `/stop` comes first."""
+        self.say_it_waits(text)
+        try:
+            await self.turn.unless_stopped(wait)
+        finally:
+            self.end_wait()
+
     async def _respond(self) -> None:
+        if self.is_dropped:
+            said = quotation(Message("user", self.text), self._context.policy.redact)
+            await self._interject(
+                f"⏹ Not run, as you stopped the turn: {said}. Send it again if you still want it."
+            )
+            return
         record = await self._unended_record()
         match next_action(await self._facts(record)):
             case Action.ANSWER:
@@ -129,7 +203,7 @@ class Responder:
                 age = wording.duration(self._context.settings.backlog_max_age)
                 await self._say(f"⚠ Skipped a message from over {age} ago. Send it again.")
             case Action.DELIVER:
-                pages = msgspec.json.decode(self._job.pages or b"[]", type=list[Page])
+                pages = msgspec.json.decode(self.job.pages or b"[]", type=list[Page])
                 await self._reply().deliver(pages)
             case Action.RERUN if record:
                 await self._rerun(record)
@@ -148,23 +222,23 @@ class Responder:
         if self.command:
             await self._run_command(self.command)
         else:
-            await self._run_turn(self._job.message.text)
+            await self._run_turn(StartTurn(self.text))
 
     async def _run_command(self, command: Command) -> None:
-        message = self._job.message
+        message = self.job.message
         if instead := await self._instead_of(command):
             await self._say(instead, self._reply(await self._room.conversation()))
             return
-        if command.waits:
+        if self.waits:
             await self.turn.wait_for_store()
             if self._context.db.failure:
                 raise TurnInterrupted("cancelled")
-        call = Invocation(self._room, self._argument, self._job.turn is not None, message.seen)
+        call = Invocation(self._room, message, self._argument, self.job.turn is not None)
         match await command.handler(call):
-            case StartTurn(text):
-                await self._run_turn(text)
+            case StartTurn() as start:
+                await self._run_turn(start)
             case Errand() as errand:
-                await self._run_turn(Message("user", ""), errand)
+                await self._run_turn(StartTurn(Message("user", "")), errand)
             case Report() as report:
                 await self._show_report(command, report)
             case str(text):
@@ -172,14 +246,14 @@ class Responder:
 
     async def _instead_of(self, command: Command) -> str:
         """What to say if the command must not be carried out. Empty if it may."""
-        message = self._job.message
+        message = self.job.message
         if command.for_approvers and not self._context.settings.is_approver(message.sender):
             return f"Only an approver may use `/{command.name}`."
-        if not (message.seen or self._job.turn):
+        if not (message.seen or self.job.turn):
             return ""
         conversation = await self._room.conversation()
         errand, _, report = ERRAND_REPORT.read(conversation.state).partition(" ")
-        if errand == self._job.turn:  # It was done, and a restart came before the report.
+        if errand == self.job.turn:  # It was done, and a restart came before the report.
             return report
         if message.seen and is_outdated(message.seen, conversation, command.name):
             return (
@@ -188,40 +262,45 @@ class Responder:
             )
         return ""
 
-    async def _run_turn(self, message: str | Message, errand: Errand | None = None) -> None:
+    async def _run_turn(self, start: StartTurn, errand: Errand | None = None) -> None:
         async with self._turn_slot():
-            intake = await self._take_in(message)
+            intake = await self._take_in(start.message)
             record = await TurnRecord.begin(
                 await self._room.conversation(),
                 intake.message,
-                "" if errand else self._job.message.text,
+                "" if errand else self.text,
                 intake.files,
-                also=partial(self._context.inbox.starting, self._job),
+                also=partial(self._context.inbox.starting, self.job),
                 errand=errand,
             )
             audience = self._audience_of(record)
-            for problem in intake.problems:
-                audience.reply.add(Notice(problem))
+            for notice in filter(None, [start.notice, *intake.problems]):
+                audience.reply.add(Notice(notice))
             await self._follow(record, audience)
 
     async def _follow(self, record: TurnRecord, audience: RoomAudience) -> None:
+        record.on_steered = self._room.joined
         final = await self.turn.run(record, audience)
         ending = final.error or final.finish_reason
         if errand := record.turn.errand:
-            log.info("/%s by %s ended: %s", errand.kind, self._job.message.sender, ending)
+            log.info("/%s by %s ended: %s", errand.kind, self.job.message.sender, ending)
             return
         log.info("turn ended: %s, %s", ending, wording.spend(final.usage))
-        context = self._context
-        context.monitor.turn_ended(context.agent.name, final.finish_reason, final.usage)
+        self._count(record, final.finish_reason, final.usage)
+
+    def _count(self, record: TurnRecord, ending: str, usage: Usage) -> None:
+        agent = record.conversation.agent
+        self._context.monitor.turn_ended(agent.name, ending, usage)
 
     @asynccontextmanager
     async def _turn_slot(self) -> AsyncIterator[None]:
         """A turn that is stopped first needs no slot to say so."""
         slots, held = self._context.turn_slots, False
         if slots.locked() and not self.turn.stopped:
-            self._room.remark(_NO_SLOT)
+            self.say_it_waits(_NO_SLOT)
         with suppress(TurnInterrupted):
             held = await self.turn.unless_stopped(slots.acquire())
+        self.end_wait()
         try:
             if self._context.closing:
                 raise _LeftForNextStart
@@ -234,7 +313,7 @@ class Responder:
         if isinstance(message, Message):
             return Intake(message)
         with suppress(TurnInterrupted):
-            downloads = take_in(self._job.message, message, self._context.limited)
+            downloads = take_in(self.job.message, message, self._context.limited)
             return await self.turn.unless_stopped(downloads)
         return Intake(Message("user", message or "(no text)"))
 
@@ -250,27 +329,27 @@ class Responder:
     # What follows takes up a message that an earlier process had begun to answer.
 
     async def _unended_record(self) -> TurnRecord | None:
-        if self._job.turn is None or self._job.pages is not None:
+        if self.job.turn is None or self.job.pages is not None:
             return None
         conversation = await self._room.conversation()
-        stored = conversation.unended.get(self._job.turn)
+        stored = conversation.unended.get(self.job.turn)
         return await TurnRecord.reopen(conversation, stored) if stored else None
 
     async def _facts(self, record: TurnRecord | None) -> Facts:
-        job, context = self._job, self._context
+        job, context = self.job, self._context
         if job.pages is not None:
             return Facts(reply_stored=True)
         age = time.time() - job.message.sent_at if job.message.sent_at else 0
         return Facts(
             turn=TurnRow.UNENDED if record else await self._turn_row(),
             acted=record is not None and record.acted,
-            remote=context.agent.outlives_gateway,
+            remote=record is not None and record.conversation.agent.outlives_gateway,
             tries=job.tries,
             too_old=age > context.settings.backlog_max_age,
         )
 
     async def _turn_row(self) -> TurnRow:
-        turn_id = self._job.turn
+        turn_id = self.job.turn
         if turn_id is None:
             return TurnRow.NEVER_BEGUN
         conversation = await self._room.conversation()
@@ -282,7 +361,7 @@ class Responder:
 
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
-        if self._job.slots and not self.turn.stopped:
+        if self.job.slots and not self.turn.stopped:
             await self._interject(_RERUN)
         await self._answer()
 
@@ -294,8 +373,7 @@ class Responder:
 
     async def _give_up(self, record: TurnRecord, cause: str) -> None:
         final = await self.turn.give_up(record, self._audience_of(record), cause)
-        context = self._context
-        context.monitor.turn_ended(context.agent.name, "interrupted", final.usage)
+        self._count(record, "interrupted", final.usage)
 
     async def _say_below_stored(self, text: str) -> None:
         reply = self._reply()
@@ -318,10 +396,10 @@ class Responder:
 
     async def _interject(self, text: str) -> None:
         """In a message of its own, which is no part of the stored reply."""
-        await self._context.reply(self._room.address).interject(text)
+        await self._room.reply().interject(text)
 
     def _store_pages(self, pages: list[Page]) -> Change:
-        return self._context.inbox.answering(self._job, msgspec.json.encode(pages))
+        return self._context.inbox.answering(self.job, msgspec.json.encode(pages))
 
     def _reply(self, conversation: Conversation | None = None) -> Reply:
-        return self._context.reply(self._room.address, self._job, conversation)
+        return self._room.reply(self.job, conversation)

@@ -6,12 +6,16 @@ from collections import deque
 
 from cauce.core.channel import Address
 from cauce.core.errors import CauceError
+from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.current import CurrentConversation
+from cauce.gateway.remarks import Remark
 from cauce.gateway.responder import Responder
+from cauce.gateway.steering import Steerer
 from cauce.gateway.turn import ActiveTurn, TurnState
-from cauce.store.database import RETRY_SECS
+from cauce.store.database import RETRY_SECS, Change
 from cauce.store.inbox import Job
 from cauce.waiting import is_set_within
 
@@ -22,6 +26,9 @@ _STORE_IS_FULL = (
     "A restart before then would lose it."
 )
 _QUEUED = "⏳ Queued. /stop ends the running turn."
+_STEERS = "⏳ This joins the running turn after its current step, or else starts the next."
+QUIET_STEER_SECS = 3.0
+"""A message that is taken in sooner needs no remark that it waits."""
 
 
 class Room:
@@ -34,12 +41,12 @@ class Room:
     def __init__(self, context: ChannelContext, address: Address) -> None:
         self.context = context
         self.address = address
+        self.current = CurrentConversation(context, address)
         self._queue: deque[Responder] = deque()
-        self._current: Responder | None = None
-        self._side_queue: deque[Responder | str] = deque()
-        self._side_current: Responder | str | None = None
-        self._conversation: Conversation | None = None
-        self._loading = asyncio.Lock()
+        self._running: Responder | None = None
+        self._steerer: Steerer | None = None
+        self._side_queue: deque[Responder | Remark] = deque()
+        self._side_running: Responder | Remark | None = None
         self._expects_message = False
         self._wake = asyncio.Event()
         self._wake_side = asyncio.Event()
@@ -52,11 +59,11 @@ class Room:
     @property
     def turn(self) -> ActiveTurn | None:
         """That of the message which is being answered."""
-        return self._current.turn if self._current else None
+        return self._running.turn if self._running else None
 
     @property
     def approvals(self) -> Approvals | None:
-        return self._current.approvals if self._current else None
+        return self._running.approvals if self._running else None
 
     @property
     def waiting(self) -> int:
@@ -64,13 +71,13 @@ class Room:
 
     @property
     def busy(self) -> bool:
-        if self._current or self._side_current:
+        if self._running or self._side_running:
             return True
         return self.waiting > 0 and not self.context.closing
 
     @property
     def stoppable(self) -> bool:
-        return bool(self._current or self._queue or isinstance(self._side_current, Responder))
+        return bool(self._running or self._queue or isinstance(self._side_running, Responder))
 
     @property
     def activity(self) -> str:
@@ -87,51 +94,85 @@ class Room:
     def put(self, job: Job) -> Responder:
         turn = ActiveTurn(self.context.db, self._turn_changed, lambda: self.remark(_STORE_IS_FULL))
         responder = Responder(self, job, turn)
-        if self._current and responder.command and not responder.command.waits:
+        if self._running and not responder.waits:
             self._side_queue.append(responder)
             self._wake_side.set()
         else:
             self._queue.append(responder)
             self._wake.set()
+            self._steer()
         if not self._is_asking:
             self._settled.clear()
         return responder
 
     async def accept(self, job: Job) -> None:
         """Queue a person's new message, and tell them if it must wait."""
-        running = self._current
-        command = self.put(job).command
-        if running is None or (command and not command.waits):
+        running, waiting = self._running, self.put(job)
+        if running is None or not waiting.waits:
             return
-        if command is None and self.context.settings.on_busy == "interrupt":
+        if waiting.command is None and self.context.settings.on_busy == "interrupt":
             await running.stop()
         elif self.context.db.failure:
             self.remark(_STORE_IS_FULL)
         elif self.approvals and (hint := self.approvals.hint):
-            self.remark(f"⏳ Queued. The running turn waits for an answer. {hint}")
+            waiting.say_it_waits(f"⏳ Queued. The running turn waits for an answer. {hint}")
+        elif waiting.steers:
+            waiting.say_it_waits(_STEERS, QUIET_STEER_SECS)
         elif self.approvals and running.turn.state not in (TurnState.DELIVERING, TurnState.DONE):
-            self.remark(_QUEUED)
+            waiting.say_it_waits(_QUEUED)
+
+    def joined(self, message_id: str) -> Change | None:
+        """The running turn has taken it in. Returns what takes it out of the store."""
+        waiting = next((each for each in self._queue if each.job.message.id == message_id), None)
+        if waiting is None:
+            return None  # It left before a restart, and the turn is being read again.
+        self._queue.remove(waiting)
+        waiting.end_wait()
+        for problem in self._steerer.problems_of(message_id) if self._steerer else []:
+            self.remark(problem)
+        return self.context.inbox.finishing(waiting.job)
 
     async def stop(self) -> None:
-        """The running turn, or else the one that is about to begin; and a command beside it."""
+        """The running turn, or else the one that is about to begin; and a command beside it.
+
+        What was meant to steer that turn is dropped with it. What was queued for later still runs.
+        """
         self._settled.clear()
-        first = self._current or next(iter(self._queue), None)
-        for responder in (self._side_current, first):
-            if isinstance(responder, Responder):
-                responder.abandon_soon()
-                await responder.stop()
+        first = self._running or next(iter(self._queue), None)
+        waiting = [each for each in self._queue if each is not first]
+        steering = [each for each in waiting if each.steers]
+        for responder in steering:
+            responder.drop()
+        if later := sum(not each.is_dropped for each in waiting):
+            self.remark(f"▶ Still queued, and run next: {later}. Each /stop ends one more.")
+        for stopped in (self._side_running, first):
+            if isinstance(stopped, Responder):
+                stopped.abandon_soon()
+                await stopped.stop()
+        for responder in steering:  # So that a restart does not run it either.
+            await self.context.inbox.done(responder.job)
 
     async def stop_because(self, reason: str) -> None:
         """The running turn ends as an error that gives the reason."""
-        if self._current:
-            await self._current.stop(reason)
+        if self._running:
+            await self._running.stop(reason)
 
-    def remark(self, text: str) -> None:
+    def reply(self, job: Job | None = None, conversation: Conversation | None = None) -> Reply:
+        agent = self.current.agent
+        return self.context.reply(self.address, agent.name, job, conversation)
+
+    def remark(self, text: str) -> Remark:
         """Say something in a message of its own, without waiting for the running turn."""
-        if text not in self._side_queue:
-            self._side_queue.append(text)
-            self._side_idle.clear()
-            self._wake_side.set()
+        for each in self._side_queue:
+            if isinstance(each, Remark) and each.text == text and not each.is_outdated:
+                return each
+        self._put_aside(remark := Remark(text, self.reply()))
+        return remark
+
+    def take_back(self, remark: Remark) -> None:
+        remark.is_outdated = True
+        if remark not in self._side_queue:
+            self._put_aside(remark)
 
     def expect_message(self) -> None:
         """One is probably on its way, so the session may get ready."""
@@ -145,19 +186,7 @@ class Room:
         return self._is_asking
 
     async def conversation(self) -> Conversation:
-        async with self._loading:
-            if self._conversation is None:
-                context = self.context
-                self._conversation = await Conversation.at(
-                    context.db, context.agent, context.channel.name, self.address
-                )
-            return self._conversation
-
-    async def end_conversation(self) -> list[str]:
-        conversation = await self.conversation()
-        async with self._loading:
-            self._conversation = None
-            return await conversation.end()
+        return await self.current.get()
 
     async def run(self) -> None:
         """Returns with nothing queued and no process left."""
@@ -166,22 +195,34 @@ class Room:
         try:
             while True:
                 await self._serve_until_idle()
-                await self._close_conversation()
+                await self.current.close()
                 if not (self.busy or self._expects_message):
                     return
         finally:
             side.cancel()
+            for waiting in self._queue:
+                waiting.end_wait()
             self._settled.set()
             self._side_idle.set()
-            if self._side_current:
+            if self._side_running:
                 await asyncio.wait([side])
-            await self._close_conversation()
+            await self.current.close()
 
     @property
     def _is_asking(self) -> bool:
         return self.turn is not None and self.turn.state is TurnState.ASKING
 
+    def _put_aside(self, remark: Remark) -> None:
+        self._side_queue.append(remark)
+        self._side_idle.clear()
+        self._wake_side.set()
+
+    def _steer(self) -> None:
+        if self._steerer:
+            self._steerer.offer_soon()
+
     def _turn_changed(self) -> None:
+        self._steer()
         if self._is_asking:
             self._settled.set()
         else:
@@ -192,11 +233,13 @@ class Room:
         while True:
             self._wake.clear()
             while self._queue and not context.closing:
-                self._current, self._expects_message = self._queue.popleft(), False
+                self._running, self._expects_message = self._queue.popleft(), False
+                self._steerer = Steerer(context, self._queue, self._running.turn)
                 try:
-                    await self._carry_out(self._current)
+                    await self._carry_out(self._running)
                 finally:
-                    self._current = None
+                    await self._steerer.close()
+                    self._running = self._steerer = None
             if self._expects_message:
                 self._expects_message = False
                 await self._prepare()
@@ -210,7 +253,7 @@ class Room:
     async def _linger(self) -> bool:
         """Keep the conversation for a while. Returns whether anything came meanwhile."""
         context = self.context
-        woken = await is_set_within(self._wake, context.agent.linger_secs)
+        woken = await is_set_within(self._wake, self.current.agent.linger_secs)
         # While writes are held, the conversation in memory is the only true one.
         while not woken and context.db.failure:
             woken = await is_set_within(self._wake, RETRY_SECS)
@@ -220,19 +263,16 @@ class Room:
         while await self._wake_side.wait():
             self._wake_side.clear()
             while self._side_queue:
-                self._side_current = self._side_queue.popleft()
-                await self._carry_out(self._side_current)
-            self._side_current = None
+                self._side_running = self._side_queue.popleft()
+                await self._carry_out(self._side_running)
+            self._side_running = None
             self._side_idle.set()
             self._wake.set()
 
-    async def _carry_out(self, work: Responder | str) -> None:
+    async def _carry_out(self, work: Responder | Remark) -> None:
         """One failure does not hold up the rest of a queue."""
         try:
-            if isinstance(work, str):
-                await self.context.reply(self.address).interject(work)
-            else:
-                await work.run()
+            await work.run()
         except Exception:
             log.exception("a message in %s could not be handled", self.address.room)
 
@@ -242,8 +282,3 @@ class Room:
         except CauceError:
             return  # The turn itself will say what is wrong.
         conversation.prepare_soon()
-
-    async def _close_conversation(self) -> None:
-        conversation, self._conversation = self._conversation, None
-        if conversation:
-            await conversation.close()

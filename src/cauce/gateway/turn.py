@@ -22,9 +22,10 @@ from cauce.core import monitor
 from cauce.core.errors import CauceError, StoreUnavailable, first_cause
 from cauce.core.events import Final, Request, SessionEvent, TextDelta
 from cauce.core.progress import BUG, ensure_final
-from cauce.core.session import Answer, Turn
+from cauce.core.session import Answer, Steer, Turn
 from cauce.gateway.answers import Verdict
 from cauce.gateway.record import TurnRecord
+from cauce.gateway.usage_limit import with_end_of_limit
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.store.database import Change, Database
 
@@ -91,7 +92,7 @@ class ActiveTurn:
         self,
         db: Database,
         on_change: Callable[[], None] | None = None,
-        on_store_wait: Callable[[], None] | None = None,
+        on_store_wait: Callable[[], object] | None = None,
     ) -> None:
         """Without `on_store_wait` nobody can be told of a wait, so a full disk ends the turn."""
         self.state = WAITING
@@ -109,6 +110,11 @@ class ActiveTurn:
     def acted(self) -> bool:
         """A tool may have run, so the turn must never be run again."""
         return self._record is not None and self._record.acted
+
+    @property
+    def is_at_work(self) -> bool:
+        """Its session has it, and it has not been stopped."""
+        return self.state in (RUNNING, ASKING)
 
     async def run(self, record: TurnRecord, audience: Audience) -> Final:
         """Returns once the answer is stored and delivered."""
@@ -200,8 +206,12 @@ class ActiveTurn:
 
     async def answer(self, answer: Answer) -> None:
         """Once the turn is stopped, nothing more is allowed."""
-        if self._record and self.state in (RUNNING, ASKING):
+        if self._record and self.is_at_work:
             await self._record.session.answer(answer)
+
+    async def steer(self, steer: Steer) -> None:
+        if self._record and self.is_at_work:
+            await self._record.session.steer(steer)
 
     async def _run_session(self, record: TurnRecord, audience: Audience) -> Final:
         await self.wait_for_store()
@@ -217,7 +227,7 @@ class ActiveTurn:
             final = await self._read_events(turn, record, audience)
         if self._stop_reason and final.finish_reason == "cancelled":
             final = replace(final, finish_reason="error", error=self._stop_reason)
-        return record.with_earlier_progress(final)
+        return record.with_earlier_progress(with_end_of_limit(final))
 
     async def _read_events(self, turn: Turn, record: TurnRecord, audience: Audience) -> Final:
         self._move_to(RUNNING)

@@ -1,15 +1,11 @@
 """The commands about a conversation's work. All but `/diff` become errands for its session."""
 
-import re
-import textwrap
-
 from cauce.core.events import FileSent
-from cauce.core.messages import retell
 from cauce.core.session import spoken
-from cauce.core.shortening import start_of
 from cauce.core.state import BASE_BROUGHT_IN, CLOSED_THROUGH, SNAPSHOTS, WORKDIR
 from cauce.core.work import Errand, ErrandKind
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.intake import opening_words
 from cauce.gateway.invocation import Invocation, Report, StartTurn
 from cauce.output import patches, wording
 from cauce.output.fences import code_block
@@ -17,8 +13,6 @@ from cauce.output.policy import OutputPolicy
 
 _SUMMARY_LINES = 40
 _TITLE_CHARS = 72
-# What cauce puts before a person's words: the speaker, a quotation, the attachments.
-_NOT_TYPED = re.compile(r"\[(?:From|In reply to|Attached|The attached)\b.*\]|>.*|")
 
 
 async def diff(call: Invocation) -> Report:
@@ -81,7 +75,8 @@ async def _on_the_branch(call: Invocation, kind: ErrandKind) -> str | Errand:
 
 def _tree_seen(call: Invocation) -> str:
     """After a restart, the folder may hold what the command itself has done so far."""
-    return call.seen.tree if call.seen and not call.again else ""
+    seen = call.message.seen
+    return seen.tree if seen and not call.again else ""
 
 
 def _takes_no_argument(call: Invocation, name: str) -> str:
@@ -100,7 +95,5 @@ def _title(conversation: Conversation, policy: OutputPolicy) -> str:
     first = next((past for past in turns if past.id in changing), turns[0] if turns else None)
     if first is None:
         return ""
-    typed = retell(first.messages[0].parts[-1])
-    line = next((line for line in typed.splitlines() if not _NOT_TYPED.fullmatch(line.strip())), "")
-    title = policy.knowing(conversation.learnt).redact(start_of(line, 10 * _TITLE_CHARS))
-    return textwrap.shorten(wording.inert(title), _TITLE_CHARS, placeholder="…")
+    redact = policy.knowing(conversation.learnt).redact
+    return opening_words(first.messages[0], redact, _TITLE_CHARS)

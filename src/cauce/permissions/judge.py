@@ -7,6 +7,7 @@ from typing import Self
 
 from cauce.core.environment import Environment
 from cauce.core.grants import Grant
+from cauce.core.modes import PLAN_FIRST, ModeSwitch
 from cauce.core.processes import Sandbox
 from cauce.core.rules import Boundary, Ruling, Verdict
 from cauce.permissions.actions import (
@@ -19,8 +20,11 @@ from cauce.permissions.actions import (
     WritePath,
 )
 from cauce.permissions.files import with_home
-from cauce.permissions.tool_rules import ToolRules
+from cauce.permissions.tool_rules import ToolRules, covers
 from cauce.permissions.trusted import why_trusted
+
+# A subagent or a skill acts only through further calls, each of which comes here too.
+_CHANGE_NOTHING = ("WebSearch", "ToolSearch", "Agent", "Skill")
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Judge:
     """The service's. It says where the home folder, commands and other programs' settings are."""
     sandboxed: bool = False
     """Then a path outside the folder leads only to what the sandbox shows."""
+    switch: ModeSwitch = field(default_factory=ModeSwitch, compare=False)
 
     @classmethod
     def within(
@@ -46,16 +51,47 @@ class Judge:
         boundary: Boundary,
         workdir: Path,
         environ: Environment,
+        switch: ModeSwitch,
     ) -> Self:
-        if sandbox is None:
-            return cls(rules, boundary, workdir, environ)
-        return cls(rules, boundary, workdir, {**environ, "HOME": str(sandbox.home)}, True)
+        if sandbox:
+            environ = {**environ, "HOME": str(sandbox.home)}
+        return cls(rules, boundary, workdir, environ, sandbox is not None, switch)
 
     def resolve(self, written: str | Path) -> Path:
         """Where a path leads. Raises `OSError`, `ValueError` or `RuntimeError` if nowhere."""
         return (self.workdir / with_home(written, self.environ)).resolve()
 
     def ruling(self, action: Action) -> Ruling:
+        """What the rules say, as the room's mode changes it. No mode allows what they deny."""
+        if self._waits_for_plan(action):
+            return Ruling("deny")
+        ruling, asking = self._by_the_rules(action), self.switch.mode.asking
+        if ruling.verdict == "deny" or not isinstance(action, RunCommand | WritePath):
+            return ruling
+        if asking == "ask":
+            return Ruling("ask", reason=ruling.reason)  # It names no grant, so none covers it.
+        if asking == "auto" and not ruling.reason and self._auto_allows(action):
+            return Ruling("allow")
+        return ruling
+
+    def refusal(self, action: Action) -> str:
+        """What the model reads after a verdict of `deny`."""
+        return PLAN_FIRST if self._waits_for_plan(action) else self.rules.refusal(action.tool)
+
+    def _waits_for_plan(self, action: Action) -> bool:
+        if not self.switch.mode.planning or isinstance(action, ReadPath | SendPath | Fetch):
+            return False
+        return action.tool not in _CHANGE_NOTHING
+
+    def _auto_allows(self, action: RunCommand | WritePath) -> bool:
+        if isinstance(action, RunCommand):
+            return self.sandboxed and not self.rules.pattern_asks_for(action.line)
+        patterns = [each for each in self.rules.asking_patterns(action.tool) if each]
+        if action.path.is_relative_to(self.workdir):
+            return not any(covers(each, action.path, self.workdir) for each in patterns)
+        return self.sandboxed and not patterns
+
+    def _by_the_rules(self, action: Action) -> Ruling:
         match action:
             case RunCommand():
                 return self._on_command(action)
@@ -69,10 +105,6 @@ class Judge:
                 return self._on_fetch(action)
             case UseTool():
                 return self._on_use(action)
-
-    def refusal(self, action: Action) -> str:
-        """What the model reads after a verdict of `deny`."""
-        return self.rules.refusal(action.tool)
 
     def _on_command(self, action: RunCommand) -> Ruling:
         verdict = self.rules.judge_command(action.line)
@@ -110,7 +142,9 @@ class Judge:
 
     def _why_trusted(self, path: Path) -> str | None:
         """Such a file is as good as a command, which a sandbox may allow anyway."""
-        if self.sandboxed and self.rules.judge("Bash") == "allow":
+        commands = self.rules.judge("Bash")
+        is_lifted = commands == "ask" and self.switch.mode.asking == "auto"
+        if self.sandboxed and (commands == "allow" or is_lifted):
             return None
         return why_trusted(path, self.workdir, self.boundary, self.environ)
 

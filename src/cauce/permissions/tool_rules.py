@@ -27,7 +27,7 @@ WRITERS = ("Write", "Edit", "NotebookEdit")
 _SHORTHAND = {"read_file": READERS, "write_file": ("Write", "Edit"), "git": ("Bash",)}
 CLAUDE_TOOLS = (
     *("Bash", *READERS, *WRITERS, "WebFetch", "WebSearch", "Agent", "Task", "AskUserQuestion"),
-    *("Skill", "ToolSearch"),
+    *("Skill", "ToolSearch", "TodoWrite"),
 )
 _NATIVE = {name.lower(): name for name in CLAUDE_TOOLS} | {"task": "Agent"}
 _RULE = re.compile(r"([\w.-]+)(?:\((.+)\))?", re.DOTALL)
@@ -70,6 +70,8 @@ class ToolRules:
             *_read(asking, "ask", "ask_tools", own),
         ]
         granted = {rule.tool for rule in self._rules}
+        unlisted = [tool for tool in settings.implied_tools if tool not in granted]
+        self._rules += _read(unlisted, "allow", "allowed_tools", own)
         for rule in [each for each in self._rules if each.pattern and each.verdict == "ask"]:
             # `Edit(docs/**)` guards those files, whichever tool reaches for them.
             siblings = next((group for group in (READERS, WRITERS) if rule.tool in group), ())
@@ -121,6 +123,15 @@ class ToolRules:
             # With the rest of the line, since a `cd` before it changes what it destroys.
             return (Grant("line", line.strip()),)
         return tuple(dict.fromkeys(map(self._grant_for, asking)))
+
+    def pattern_asks_for(self, line: str) -> bool:
+        """Whether a rule that was written with a pattern is among those that ask for the line."""
+        patterns = [rule.pattern for rule in self._bash_guards if "(" in rule.written]
+        commands = simple_commands(line)
+        if commands is None:
+            return bool(patterns)
+        asking = [each for each in commands if self._judge_one(each) == "ask"]
+        return any(_may_run(pattern, each) for pattern in patterns for each in asking)
 
     def judge_file(self, tool: str, path: Path, workdir: Path, boundary: Boundary) -> Verdict:
         """`path` and `workdir` are resolved."""

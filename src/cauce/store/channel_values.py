@@ -12,7 +12,7 @@ class ChannelValues:
         self._latest: dict[str, str] = {}
 
     async def recall(self, key: str) -> str | None:
-        if self._db.holds(self._held_as(key)):
+        if key in self._latest and self._db.holds(self._held_as(key)):
             return self._latest[key]
         rows = await self._db.query(
             "SELECT value FROM channel_values WHERE channel = ? AND key = ?", (self._channel, key)

@@ -26,6 +26,8 @@ class StoredConversation:
     id: str
     state: dict[str, str]
     created: float
+    channel: str
+    address: Address
 
 
 class StoredTurn(NamedTuple):
@@ -51,6 +53,7 @@ class _StepFields(msgspec.Struct):
     said_before: str = ""
     awaits_approval: bool = False
     result: PreExecutedToolResult | None = None
+    taken_in: list[Message] = []
 
 
 class Listed(NamedTuple):
@@ -86,14 +89,30 @@ class Conversations:
             place,
         )
         for found, state, created in rows:
-            return StoredConversation(found, json.decode(state), created)
-        new = StoredConversation(secrets.token_hex(6), {}, time.time())
+            return StoredConversation(found, json.decode(state), created, channel, address)
+        new = StoredConversation(secrets.token_hex(6), {}, time.time(), channel, address)
         insert = (
             "INSERT INTO conversations (id, created, channel, room, thread, agent)"
             " VALUES (?, ?, ?, ?, ?, ?)"
         )
         await self._db.write(statement(insert, new.id, new.created, *place))
         return new
+
+    async def with_id(self, conversation: str) -> StoredConversation | None:
+        rows = await self._db.query(
+            "SELECT state, created, channel, room, thread FROM conversations WHERE id = ?",
+            (conversation,),
+        )
+        for state, created, channel, *address in rows:
+            return StoredConversation(
+                conversation, json.decode(state), created, channel, Address(*address)
+            )
+        return None
+
+    async def value_of(self, conversation: str, key: TextKey) -> str:
+        sql = "SELECT coalesce(json_extract(state, ?), '') FROM conversations WHERE id = ?"
+        rows = await self._db.query(sql, (f"$.{key.name}", conversation))
+        return str(rows[0][0]) if rows else ""
 
     async def set_current(self, conversation: str, current: bool) -> None:
         """It is never held, since the next message looks the current conversation up."""
@@ -187,11 +206,17 @@ class Conversations:
 
         await self._db.write(change)
 
-    async def save_step(self, turn: str, step: Step) -> None:
-        more = _StepFields(step.said_before, step.awaits_approval, step.result)
+    async def save_step(self, turn: str, step: Step, also: Change | None = None) -> None:
+        more = _StepFields(step.said_before, step.awaits_approval, step.result, step.taken_in)
         row = _json(msgspec.to_builtins(step.call) | msgspec.to_builtins(more))
-        change = statement("REPLACE INTO intents VALUES (?, ?, ?)", turn, step.call.seq, row)
-        await self._db.write(change, ("step", turn, step.call.seq))
+
+        def change(db: sqlite3.Connection) -> None:
+            db.execute("REPLACE INTO intents VALUES (?, ?, ?)", (turn, step.call.seq, row))
+            if also:
+                also(db)
+
+        # A held write is replaced by the next with its key, which would lose `also`.
+        await self._db.write(change, None if also else ("step", turn, step.call.seq))
 
     async def end_turn(self, turn: str, model: str, final: Final, also: Change | None) -> None:
         """`model` is the one that answered in the end."""
@@ -246,7 +271,7 @@ def _turn(
 def _step(row: str) -> Step:
     more = json.decode(row, type=_StepFields)
     call = json.decode(row, type=PreExecutedToolCall)
-    return Step(call, more.said_before, more.awaits_approval, more.result)
+    return Step(call, more.said_before, more.awaits_approval, more.result, more.taken_in)
 
 
 def _json(value: object) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from cauce.core.errors import StoreError, StoreUnavailable
+from cauce.store.claims import Claims
 from cauce.store.migrations import STEPS, format_version, migrate
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ def statement(sql: str, *values: object) -> Change:
 
 class Database:
     """The store of one state folder. The service or the command that opens it owns it."""
+
+    claims: Claims
 
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / FILE_NAME
@@ -136,6 +139,7 @@ class Database:
         if not self.path.exists():
             self.path.touch(mode=0o600)
         self.path.chmod(0o600)
+        self.claims = Claims(self.path.with_name("conversations.lock"))
         db = sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECS, isolation_level="IMMEDIATE")
         self._db = db
         outdated = format_version(db) < len(STEPS)
@@ -184,3 +188,4 @@ class Database:
             if self._held:
                 log.error("%d writes are lost: %s", len(self._held), self.failure)
             self._db.close()
+            self.claims.close()

@@ -106,6 +106,9 @@ class StoredInbox:
         await self._db.write(change, ("outbox", identity, place))
 
     async def done(self, job: Job) -> None:
+        await self._db.write(self.finishing(job))
+
+    def finishing(self, job: Job) -> Change:
         identity = self._identity(job.message)
 
         def change(db: sqlite3.Connection) -> None:
@@ -121,7 +124,7 @@ class StoredInbox:
                 (time.time() - REMEMBERED_SECS,),
             )
 
-        await self._db.write(change)
+        return change
 
     def _identity(self, message: Incoming) -> tuple[str, str, str]:
         return self._channel, message.address.room, message.id

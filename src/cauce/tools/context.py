@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Ruling
-from cauce.core.tools import ToolError
+from cauce.core.tools import Denied, ToolError
 from cauce.permissions.actions import Action
 from cauce.permissions.judge import Judge
 
@@ -47,5 +47,5 @@ class ToolContext:
         """The ruling, which is to allow or to ask. Raises `ToolError` if it is to deny."""
         ruling = self.judge.ruling(action)
         if ruling.verdict == "deny":
-            raise ToolError(self.judge.refusal(action))
+            raise Denied(self.judge.refusal(action))
         return ruling

@@ -12,6 +12,7 @@ import msgspec
 from cauce.config.imports import load_function
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError, missing_extra
+from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
 from cauce.core.settings import McpServerSettings, ModelSettings
@@ -45,8 +46,8 @@ class ModelTools:
     added: list[Tool]
     """Python functions and MCP tools, which are the same in every folder."""
 
-    def at(self, workdir: Path, sandbox: Sandbox | None = None) -> list[Tool]:
-        judge = Judge.within(sandbox, self.rules, self.boundary, workdir, self.environ)
+    def at(self, workdir: Path, sandbox: Sandbox | None, switch: ModeSwitch) -> list[Tool]:
+        judge = Judge.within(sandbox, self.rules, self.boundary, workdir, self.environ, switch)
         context = ToolContext(judge, self.env, sandbox or self.launcher, sandbox)
         granted = self.rules.tools
         shell = [rule.written.lower() for rule in self.rules if rule.tool == "Bash"]

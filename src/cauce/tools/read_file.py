@@ -45,6 +45,7 @@ class ReadFile(Tool):
 
     spec = spec_of("read_file", "Read a text file, list a folder, or search in files.", _Read)
     native_too = True
+    only_looks = True
 
     def __init__(self, context: ToolContext) -> None:
         self._context = context

@@ -12,7 +12,7 @@ from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_to_use
 from cauce.core.rules import Ruling
 from cauce.core.settings import doc
-from cauce.core.tools import Tool, ToolError
+from cauce.core.tools import Denied, Tool, ToolError
 from cauce.permissions.actions import SendPath
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
@@ -30,6 +30,7 @@ class SendFile(Tool):
     """The `send_file` tool of one model in one folder."""
 
     spec = spec_of("send_file", "Send a file of the working directory to the user.", _Send)
+    only_looks = True
 
     def __init__(self, context: ToolContext) -> None:
         self._context = context
@@ -54,7 +55,7 @@ class SendFile(Tool):
         path = self._context.resolve(read_arguments(call, _Send).path)
         ruling = self._context.ruling(SendPath(path))
         if ruling.verdict == "deny":
-            raise ToolError("Only a file of the working directory can be sent.")
+            raise Denied("Only a file of the working directory can be sent.")
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(_NO_FILE)
         return path, ruling

@@ -15,7 +15,8 @@ _LISTED_CALLS = 10
 _COMMAND_CHARS = 200
 _ONLY_LOOK = {
     *("read_file", "Read", "Glob", "Grep", "WebFetch", "WebSearch"),
-    *("AskUserQuestion", "ToolSearch"),
+    *("AskUserQuestion", "ToolSearch", "TodoWrite", "ExitPlanMode", "present_plan"),
+    *("Agent", "Task", "Skill"),  # What these do comes as calls of its own.
 }
 CHANGE_NO_FILE = {*_ONLY_LOOK, "send_file"}
 _WRITE = {"write_file", "Write", "Edit", "NotebookEdit"}

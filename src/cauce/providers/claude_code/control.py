@@ -11,7 +11,7 @@ from cauce.core.events import ApprovalRequest, Option, Question, RequestWithdraw
 from cauce.core.messages import ToolCall
 from cauce.core.requests import FILE_CHANGED
 from cauce.core.session import Answer
-from cauce.core.tools import ToolError
+from cauce.core.tools import Denied, ToolError
 from cauce.core.wire import Json
 from cauce.providers.claude_code.permissions import QUESTION_TOOL, Permissions, Review
 
@@ -41,6 +41,8 @@ class Control:
         """Each with the id of the CLI's request."""
         self._unanswered: dict[str, tuple[str, asyncio.Queue[Answer]]] = {}
         """By the id of a request to a person: the CLI's request, and where the answer goes."""
+        self.denied: set[str] = set()
+        """The ids of the calls that were refused."""
         self._in_order = asyncio.Lock()
         self._refusing = True
         self._shell_moved = False
@@ -109,8 +111,11 @@ class Control:
         except Exception as error:
             if not isinstance(error, ToolError):
                 log.exception("a call of %s could not be judged", call.name)
+            if isinstance(error, Denied):
+                self.denied.add(call.id)
             self.succeed(control_id, {"behavior": "deny", "message": str(error)})
         else:
+            self._permissions.note_allowed(call)
             if self._on_allowed:
                 self._on_allowed(call)
             self.succeed(control_id, {"behavior": "allow", "updatedInput": arguments})
@@ -119,7 +124,7 @@ class Control:
         """Raises `ToolError` unless the rules or a person allow the call."""
         review = await self._review(call)
         if review.refusal:
-            raise ToolError(review.refusal)
+            raise Denied(review.refusal)
         if review.request:
             request = replace(review.request, id=control_id, call=call.id)
             if self._shell_moved and any(grant.kind == "line" for grant in request.grants):
@@ -157,7 +162,7 @@ class Control:
         for _ in requests:
             answer = await answers.get()
             if not answer.allowed:
-                raise ToolError(answer.text or "The user denied this.")
+                raise Denied(answer.text or "The user denied this.")
             texts[answer.request_id] = answer.text
         return texts
 

@@ -1,8 +1,11 @@
 """The variables that the CLI gets, and who pays for its requests as a result."""
 
+from pathlib import Path
+
 from cauce.core.environment import Environment, secret
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
+from cauce.permissions.files import with_home
 from cauce.providers.claude_code.settings import API_KEY, AUTH_TOKEN, OAUTH_TOKEN
 
 _CLOUDS = {f"CLAUDE_CODE_USE_{name.upper()}": name for name in ("Bedrock", "Vertex", "Foundry")}
@@ -22,9 +25,11 @@ _DEFAULTS = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_AUTOUPDATER": "1",
 }
+_NO_ATTACHMENTS = "CLAUDE_CODE_DISABLE_ATTACHMENTS"
 _FIXED = {
+    "CLAUDE_CODE_ENABLE_TASKS": "0",  # So that the checklist comes whole each time.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # They start turns that nobody asked for.
-    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # `@path` in a message would be read unasked.
+    _NO_ATTACHMENTS: "1",  # `@path` in a message would be read unasked.
 }
 
 
@@ -43,6 +48,19 @@ def cli_env(settings: ModelSettings, boundary: Boundary, environ: Environment) -
     if settings.key_variable:
         env[API_KEY] = secret(environ, settings.key_variable, "api_key_env")
     return env
+
+
+def with_attachments(env: dict[str, str]) -> dict[str, str]:
+    """Without them the model hears of no skill and no plan mode. `@path` stays unread."""
+    kept = {name: value for name, value in env.items() if name != _NO_ATTACHMENTS}
+    return kept | {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
+
+
+def config_folder(env: Environment, sandbox_home: Path | None = None) -> Path:
+    """Where the CLI keeps its sessions, its plans and the person's set-up."""
+    if sandbox_home:
+        return sandbox_home / ".claude"
+    return with_home(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", env)
 
 
 def cloud_in_use(env: dict[str, str]) -> str | None:

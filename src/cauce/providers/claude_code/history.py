@@ -90,6 +90,11 @@ def marked(turn: Turn, end: Resume) -> dict[str, str]:
     return _MARKS.entry([*earlier, _Mark(turn.id, end)][-_KEPT_MARKS:])
 
 
+def ran_ahead() -> dict[str, str]:
+    """The entry for a session that holds more than the history does. It is forked, as for undo."""
+    return SEEN.entry("no turn")
+
+
 def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
     """The entries that undo `taken`, since another model may take the turn."""
     before = turn.state if attempt.resume else {}

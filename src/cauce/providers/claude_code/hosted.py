@@ -42,6 +42,8 @@ class HostedTools:
         self._emit = emit
         self._calls: set[asyncio.Task[None]] = set()
         self._open_requests: set[str] = set()
+        self.denied: set[str] = set()
+        """The ids of the calls that were refused."""
 
     @property
     def busy(self) -> bool:
@@ -97,6 +99,8 @@ class HostedTools:
         async with aclosing(self._tools.run(call)) as steps:
             async for step in steps:
                 if isinstance(step, ToolResult):
+                    if step.denied:
+                        self.denied.add(call.id)
                     content = [{"type": "text", "text": step.content}]
                     reply({"content": content, "isError": step.is_error})
                     continue

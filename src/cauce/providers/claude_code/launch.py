@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -10,7 +10,9 @@ import msgspec
 from cauce.config.files import read_text
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.processes import Launcher, Sandbox
+from cauce.core.steering import Steering
 from cauce.core.tools import Tools
+from cauce.providers.claude_code.environment import config_folder, with_attachments
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import servers_of
 from cauce.providers.claude_code.permissions import Permissions
@@ -38,6 +40,7 @@ class Launch:
     upstream: Upstream | None = None
     """With a sandbox, where its requests to the model go."""
     can_add_hooks: bool = False
+    steering: Steering = field(default_factory=Steering, compare=False)
 
     @property
     def workdir(self) -> Path:
@@ -50,6 +53,13 @@ class Launch:
     @property
     def acts_unasked(self) -> bool:
         return self.settings.trust_project or self.permissions.allows_any_call
+
+    def in_plan_mode(self) -> "Launch":
+        """The CLI tells the model how to plan, and where to write the plan, in an attachment."""
+        home = self.sandbox.home if self.sandbox else None
+        plans = config_folder(self.env, home).resolve() / "plans"
+        permissions = replace(self.permissions, plans=plans)
+        return replace(self, permissions=permissions, env=with_attachments(self.env))
 
     def stamp(self) -> object:
         """Differs once a process started earlier would not be the same as one started now."""
@@ -65,7 +75,8 @@ class Launch:
         argv = [
             *(settings.binary, "-p", "--verbose", "--include-partial-messages"),
             *("--input-format", "stream-json", "--output-format", "stream-json"),
-            *("--permission-prompt-tool", "stdio", "--permission-mode", "manual"),
+            *("--permission-prompt-tool", "stdio"),
+            *("--permission-mode", "plan" if self.permissions.plans else "manual"),
             *("--settings", msgspec.json.encode(self.permissions.cli_settings()).decode()),
             # Without this, a resumed session ignores a changed system prompt.
             *("--system-prompt-snapshot", "off"),
@@ -86,10 +97,10 @@ class Launch:
         if not self.persist:
             argv.append("--no-session-persistence")
         if prompt := "\n\n".join(filter(None, [self.system_prompt, *self._project_notes()])):
-            replace = settings.system_prompt_mode == "replace" and self.system_prompt
+            replaces = settings.system_prompt_mode == "replace" and self.system_prompt
             (file := scratch / "system-prompt.md").write_text(prompt, encoding="utf-8")
             argv += [
-                "--system-prompt-file" if replace else "--append-system-prompt-file",
+                "--system-prompt-file" if replaces else "--append-system-prompt-file",
                 str(file),
             ]
         return argv

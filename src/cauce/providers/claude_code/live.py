@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from cauce.core import wire
 from cauce.core.errors import StartError
 from cauce.core.events import Final, SessionEvent, Usage
+from cauce.core.messages import PreExecutedToolResult
 from cauce.core.processes import Child, pausing_for
 from cauce.core.session import Answer
 from cauce.core.wire import Json
@@ -25,7 +26,9 @@ from cauce.providers.claude_code.cost import Meter
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import HostedTools
 from cauce.providers.claude_code.installed import start_cli
+from cauce.providers.claude_code.joining import Joining
 from cauce.providers.claude_code.launch import Launch
+from cauce.providers.claude_code.lines import Content, control_request, user_message
 from cauce.providers.claude_code.turn import TurnReader
 from cauce.waiting import is_set_within
 
@@ -60,6 +63,8 @@ class LiveProcess:
         """The CLI has taken a message, so its session exists."""
         self.last_message = ""
         """The id of the last message of its latest turn."""
+        self.ran_ahead = False
+        """A message came too late to join its latest turn, and it may have begun to answer it."""
         self._stamp = launch.stamp()
         self._child = child
         self._scratch = scratch
@@ -78,6 +83,7 @@ class LiveProcess:
         self._deadline: Deadline | None = None
         self._cause: Cause | None = None
         """Why cauce has interrupted it."""
+        self._joining = Joining(launch.steering, self._send)
         self._backlog: deque[SessionEvent] = deque()
         """Events that come from no line of the CLI's."""
 
@@ -121,19 +127,21 @@ class LiveProcess:
             raise StartError(f"Claude Code did not start. {self._child.stderr_tail}")
 
     async def ask(
-        self, content: list[Json] | None, spent_before: float = 0.0, allowance: float | None = None
+        self, content: Content, spent_before: float = 0.0, allowance: float | None = None
     ) -> AsyncGenerator[SessionEvent, None]:
-        """Events ending in a `Final`. Unless the turn ends in good order, so does the process.
-
-        With no content, the CLI is told to compact its session.
-        """
+        """Events ending in a `Final`. Unless the turn ends in good order, so does the process."""
         settings = self.launch.settings
         meter = Meter(settings.price, spent_before, allowance)
         self._deadline = deadline = Deadline(settings.timeout)
         reader = self._begin_turn(content, meter)
         try:
             await self._stop_idling()
-            with suppress(TurnInterrupted), deadline, pausing_for(self.launch.sandbox, deadline):
+            with (
+                suppress(TurnInterrupted),
+                deadline,
+                pausing_for(self.launch.sandbox, deadline),
+                self.launch.steering.waking(self._child.wake),
+            ):
                 async with aclosing(self._follow(reader, meter, deadline)) as events:
                     async for event in events:
                         yield event
@@ -155,7 +163,9 @@ class LiveProcess:
             await self._end_calls()
             # A stop ends a sandbox, and with it the daemons that its commands have left there.
             is_stopped = self._cause is not None and self._confined is not None
-            if reader.result is None or is_stopped or self._cause in ("timeout", "silence"):
+            is_unsound = reader.result is None or self._cause in ("timeout", "silence")
+            self.ran_ahead = reader.result is not None and self._joining.is_unsettled
+            if is_unsound or is_stopped or self.ran_ahead:
                 await self.close()
         rest, final = meter.settle(final)
         if rest != Usage():
@@ -174,7 +184,7 @@ class LiveProcess:
             self._cause = cause
             self._deadline.stop()
             self._control.refuse()
-            self._request("stop", "interrupt")
+            self._send(control_request("stop", "interrupt", {"cancel_queued": True}))
 
     async def close(self) -> None:
         async with self._closing:
@@ -190,9 +200,9 @@ class LiveProcess:
     def _send_initialize(self, request_id: str = "ready") -> None:
         self._initialized = True
         hooks = {"hooks": self._confined.hooks} if self._confined else {}
-        self._request(request_id, "initialize", hooks)
+        self._send(control_request(request_id, "initialize", hooks))
 
-    def _begin_turn(self, content: list[Json] | None, meter: Meter) -> TurnReader:
+    def _begin_turn(self, content: Content, meter: Meter) -> TurnReader:
         if self._confined:
             self._confined.proxy.begin_turn(meter)
             if not self._initialized:
@@ -200,12 +210,8 @@ class LiveProcess:
         self.blank, self._cause = False, None
         self._control.begin_turn()
         message_id = str(uuid.uuid4())
-        message = {"role": "user", "content": "/compact" if content is None else content}
-        # `client_composed` keeps the CLI from reading `@path` and running `/command`.
-        composed = content is not None
-        self._send(
-            {"type": "user", "uuid": message_id, "client_composed": composed, "message": message}
-        )
+        self._joining = Joining(self.launch.steering, self._send)
+        self._send(user_message(message_id, content))
         return TurnReader(message_id)
 
     async def _follow(
@@ -216,6 +222,8 @@ class LiveProcess:
             deadline.check()
             deadline.pause(self._waiting and not self._cause)
             self._take_usage()
+            if not self._cause:
+                self._joining.hand_over()
             if self._backlog:
                 yield self._backlog.popleft()
             elif (line := self._child.take()) is None:
@@ -224,10 +232,16 @@ class LiveProcess:
                 events = reader.feed(data)
                 self.began |= reader.init is not None
                 for event in events:
-                    if type(event) is not Usage:
+                    if type(event) is PreExecutedToolResult:
+                        denied = event.id in self._control.denied or event.id in self._hosted.denied
+                        yield replace(event, denied=denied)
+                    elif type(event) is not Usage:
                         yield event
                     elif not self._confined:
                         yield await meter.count(event, reader.model)
+                if steered := self._joining.feed(data):
+                    reader.take_in(steered.message)
+                    yield steered
                 self._serve(data)
 
     def _take_usage(self) -> None:
@@ -300,7 +314,7 @@ class LiveProcess:
         # The CLI lists `Agent` under its former name.
         if "Task" in offered:
             offered = [*offered, "Agent"]
-        return [tool for tool in self.launch.built_in_tools if tool not in offered]
+        return [tool for tool in self.launch.permissions.granted_tools if tool not in offered]
 
     def _final(self, reader: TurnReader, cause: Cause | None) -> Final:
         metadata: dict[str, Any] = {"session_id": self.session_id}
@@ -322,10 +336,6 @@ class LiveProcess:
                 f"{self._child.stderr_tail or 'Try again.'}"
             )
         return replace(reader.final(metadata, "error", error), fault=None if missing else "down")
-
-    def _request(self, request_id: str, subtype: str, more: Json | None = None) -> None:
-        request = {"subtype": subtype, **(more or {})}
-        self._send({"type": "control_request", "request_id": request_id, "request": request})
 
     def _send(self, line: Json) -> None:
         self._child.write(wire.encode(line))

@@ -9,18 +9,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cauce.core.events import ApprovalRequest
+from cauce.core import wire
+from cauce.core.events import CHECKLIST_TOOL, ApprovalRequest
 from cauce.core.messages import ToolCall
+from cauce.core.requests import ask_about_plan
 from cauce.core.wire import Json
-from cauce.permissions.actions import RunCommand
+from cauce.permissions.actions import Action, RunCommand, WritePath
 from cauce.permissions.judge import Judge
 from cauce.permissions.programs import may_change_folder
 from cauce.permissions.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
 from cauce.providers.claude_code.calls import action_of, request_for
 
 QUESTION_TOOL = "AskUserQuestion"
+PLAN_TOOL = "ExitPlanMode"
 
 _JUDGED_BY_PATTERN = ("Bash", "WebFetch", *READERS, *WRITERS)
+_NO_PLAN_FILE = "The agent has written no plan file. Its plan is what it has said above."
+# The CLI would make a worktree with its own git, which runs hooks and asks nobody.
+_NO_ISOLATION = "A subagent works in this folder. Call it again without `isolation`."
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Permissions:
     judge: Judge
     hosted: frozenset[str] = frozenset()
     """Tools that cauce runs, and checks when it does."""
+    plans: Path | None = None
+    """Set if the CLI starts in plan mode: the folder in which it keeps its plans."""
 
     @property
     def workdir(self) -> Path:
@@ -55,8 +63,20 @@ class Permissions:
         return self.judge.rules.judge("WebSearch") == "allow"
 
     @cached_property
+    def granted_tools(self) -> list[str]:
+        """Those of the CLI's own that a rule names."""
+        return [name for name in self.judge.rules.tools if name in CLAUDE_TOOLS]
+
+    @cached_property
     def built_in_tools(self) -> list[str]:
-        return list(dict.fromkeys([*self._granted_built_ins(), QUESTION_TOOL]))
+        checklist = [CHECKLIST_TOOL] if self.granted_tools else []
+        return list(dict.fromkeys([*self._judged_tools, *checklist, QUESTION_TOOL]))
+
+    @property
+    def _judged_tools(self) -> list[str]:
+        if self.plans is None:
+            return self.granted_tools
+        return list(dict.fromkeys([*self.granted_tools, "Write", "Edit", PLAN_TOOL]))
 
     def protects(self, path: Path) -> bool:
         return self.judge.boundary.protects(path)
@@ -65,7 +85,7 @@ class Permissions:
         # Patterns that cauce cannot read, such as `Agent(Explore)`, are the CLI's to apply.
         theirs = [r for r in self.judge.rules if r.pattern and r.tool not in _JUDGED_BY_PATTERN]
         left_to_cli = {rule.tool for rule in theirs}
-        ask = [tool for tool in self._granted_built_ins() if tool not in left_to_cli]
+        ask = [tool for tool in self._judged_tools if tool not in left_to_cli]
         ask += [rule.written for rule in theirs if rule.verdict == "ask"]
         # A search of a folder skips the files that a `Read` rule denies.
         protected = self.judge.boundary.protected
@@ -83,10 +103,17 @@ class Permissions:
 
     def review(self, call: ToolCall) -> Review:
         """It looks at the disk, so it is called off the event loop."""
-        if call.name in self.hosted:
+        if call.name in self.hosted or call.name == CHECKLIST_TOOL:
             return Review()
+        if call.name == PLAN_TOOL:
+            plan = wire.text(call.arguments, "plan").strip() or _NO_PLAN_FILE
+            return Review(request=ask_about_plan(call.id, plan))
+        if call.name == "Agent" and call.arguments.get("isolation"):
+            return Review(_NO_ISOLATION)
         try:
             action = action_of(call, self.judge)
+            if self._writes_plan(action):
+                return Review()
             ruling = self.judge.ruling(action)
         except (OSError, ValueError, RuntimeError):
             return Review(self.judge.rules.refusal(call.name))
@@ -98,5 +125,11 @@ class Permissions:
         request = request_for(call, action, ruling, self.judge)
         return Review(request=request, moves_shell=moves_shell)
 
-    def _granted_built_ins(self) -> list[str]:
-        return [name for name in self.judge.rules.tools if name in CLAUDE_TOOLS]
+    def note_allowed(self, call: ToolCall) -> None:
+        if call.name == PLAN_TOOL:
+            self.judge.switch.approve_plan()
+
+    def _writes_plan(self, action: Action) -> bool:
+        if self.plans is None or not isinstance(action, WritePath):
+            return False
+        return action.path.suffix == ".md" and action.path.parent == self.plans

@@ -59,6 +59,7 @@ class ClaudeCode(Provider):
     supports_streaming_tool_events = True
     supports_sandbox = True
     supports_undo = True
+    supports_modes = True
 
     def __init__(self, spec: ProviderSpec[ClaudeCodeSettings]) -> None:
         self._model = spec.model
@@ -137,7 +138,7 @@ class ClaudeCode(Provider):
         return usage  # The CLI reports its own cost.
 
     def open_session(self, spec: SessionSpec) -> Session:
-        return ClaudeSession(Lease(self._pool), partial(self._launch, spec))
+        return ClaudeSession(Lease(self._pool), partial(self._launch, spec), spec.switch)
 
     async def close(self) -> None:
         await self._requests.close()
@@ -163,7 +164,9 @@ class ClaudeCode(Provider):
             raise ConfigError("a sandbox needs a conversation, as in `cauce.serve`.", ("sandbox",))
         await self.start()
         workdir = spec.workdir.resolve()
-        judge = Judge.within(spec.sandbox, self._rules, self._boundary, workdir, self._environ)
+        judge = Judge.within(
+            spec.sandbox, self._rules, self._boundary, workdir, self._environ, spec.switch
+        )
         hosted = spec.tools.specs if spec.tools else []
         return Launch(
             self._launcher,
@@ -176,4 +179,5 @@ class ClaudeCode(Provider):
             sandbox=spec.sandbox,
             upstream=self._upstream,
             can_add_hooks=can_add_hooks(self._version or "0"),
+            steering=spec.steering,
         )

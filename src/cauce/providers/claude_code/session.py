@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta
 from cauce.core.messages import PreExecutedToolCall
+from cauce.core.modes import ModeSwitch
 from cauce.core.session import Answer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, State, TextKey
 from cauce.process.deadline import Deadline, TurnInterrupted
@@ -21,7 +22,10 @@ _SPENT = TextKey("claude_spent")
 class ClaudeSession:
     """The `Session` of one conversation. Whoever opened it owns it, and closes it."""
 
-    def __init__(self, lease: Lease, make_launch: Callable[[], Awaitable[Launch]]) -> None:
+    def __init__(
+        self, lease: Lease, make_launch: Callable[[], Awaitable[Launch]], switch: ModeSwitch
+    ) -> None:
+        self._switch = switch
         self._lease = lease
         self._make_launch = make_launch
         self._launch: Launch | None = None
@@ -70,7 +74,7 @@ class ClaudeSession:
 
     async def _get_launch(self) -> Launch:
         self._launch = self._launch or await self._make_launch()
-        return self._launch
+        return self._launch.in_plan_mode() if self._switch.mode.planning else self._launch
 
 
 async def _ask(
@@ -81,7 +85,7 @@ async def _ask(
     Ends without a `Final` if the session to be resumed is gone.
     """
     spent = _spent_by(attempt.resume.session, turn.state) if attempt.resume else 0.0
-    content = None if turn.compact else history.content_of(turn.message, attempt.missed)
+    content = "/compact" if turn.compact else history.content_of(turn.message, attempt.missed)
     recorded = acted = False
     async with aclosing(process.ask(content, spent, turn.allowance_usd)) as events:
         async for event in events:
@@ -131,9 +135,11 @@ def _closing_entries(
         entries |= _SPENT.entry(str(total))
     if final.fault == "down" and not acted:
         entries |= history.not_taken(turn, attempt)
-    elif process.alive and final.finish_reason != "error":
+    elif (process.alive or process.ran_ahead) and final.finish_reason != "error":
         entries |= history.finished(turn)
         is_whole = final.finish_reason == "stop" and not (turn.compact and attempt.missed)
         if is_whole and process.last_message:
             entries |= history.marked(turn, Resume(process.session_id, process.last_message))
+    if process.ran_ahead:
+        entries |= history.ran_ahead()
     return entries

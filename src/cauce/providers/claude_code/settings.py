@@ -43,12 +43,23 @@ class ClaudeCodeSettings(ModelSettings, frozen=True, kw_only=True):
     trust_project: Annotated[
         bool, doc("Load the repository's Claude settings, hooks and MCP servers.")
     ] = False
+    user_setup: Annotated[
+        bool, doc("Load your and the repository's skills, commands, subagents and CLAUDE.md.")
+    ] = False
     base_url: Annotated[
         Url | None, doc("With `sandbox`: the API's address. Default: `ANTHROPIC_BASE_URL`.")
     ] = None
     pool: Annotated[PoolSettings, doc("The agent's live processes.")] = field(
         default_factory=PoolSettings
     )
+
+    @property
+    def implied_tools(self) -> list[str]:
+        """A subagent adds no rights, since each of its calls is judged too."""
+        if self.user_setup:
+            return ["Agent", "Skill"]
+        has_default_rules = self.allowed_tools is None and self.ask_tools is None
+        return ["Agent"] if has_default_rules and (self.working_dir or self.sandbox) else []
 
     @property
     def key_variable(self) -> str | None:

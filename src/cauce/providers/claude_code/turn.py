@@ -1,10 +1,21 @@
 """One turn's lines in, stream events out. A pure state machine."""
 
-from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from cauce.core import wire
-from cauce.core.events import Final, FinishReason, Notice, StreamEvent, Usage
+from cauce.core.events import (
+    CHECKLIST_TOOL,
+    Checklist,
+    ChecklistItem,
+    ContextFill,
+    Final,
+    FinishReason,
+    Notice,
+    SessionEvent,
+    Usage,
+)
 from cauce.core.messages import Message, Part, PreExecutedToolCall, PreExecutedToolResult, TextPart
 from cauce.core.wire import Json
 from cauce.providers.anthropic_usage import read_usage
@@ -31,7 +42,17 @@ class TurnReader:
     def __init__(self, message_id: str) -> None:
         self._message_id = message_id
         self._narration = Narration(between_blocks="\n\n")
+        self._earlier: list[Message] = []
+        """The record up to the last message that joined the turn."""
         self._parts: list[Part] = []
+        self._checklists: dict[str, Checklist] = {}
+        """By the id of the call that is to set each."""
+        self._subagent_messages: set[str] = set()
+        self._context_tokens = 0
+        self._limit_ends: float | None = None
+        self._command_error = ""
+        self._has_compacted = False
+        """The CLI then repeats the last messages, and any old failure among them."""
         self._api_error = ""
         self._streamed: list[Json] = []
         self.last_message = ""
@@ -43,43 +64,48 @@ class TurnReader:
     def model(self) -> str:
         return wire.text(self.init or {}, "model")
 
-    def feed(self, event: Json) -> list[StreamEvent]:
-        events: list[StreamEvent] = [*self._narration.feed(event)]
+    def feed(self, event: Json) -> list[SessionEvent]:
+        events: list[SessionEvent] = [*self._narration.feed(event)]
         is_message = event.get("type") == "assistant" or event.get("isSynthetic") is True
-        if is_message and not event.get("parent_tool_use_id"):
+        is_subagents = bool(event.get("parent_tool_use_id"))
+        if is_message and not is_subagents:
             self.last_message = wire.text(event, "uuid")
         match event.get("type"), event.get("subtype"):
-            case "stream_event", _:
+            case "stream_event", _ if not is_subagents:
                 events += self._count(wire.table(event, "event"))
             case "assistant", _ if is_synthetic(event):
-                self._api_error = wire.text(event, "error")
+                self._note_failure(event)
+            case "assistant", _ if is_subagents:
+                events += self._count_subagent(wire.table(event, "message"))
+                events += self._calls(event)
             case "assistant", _:
-                events += self._keep(
-                    PreExecutedToolCall(
-                        wire.text(use, "id"),
-                        wire.text(use, "name").removeprefix(OWN),
-                        wire.table(use, "input"),
-                    )
-                    for use in blocks_of(event, "tool_use")
-                )
+                calls = self._calls(event)
+                self._checklists |= {
+                    call.id: _checklist(call) for call in calls if call.name == CHECKLIST_TOOL
+                }
+                events += calls
             case "user", _:
-                events += [
-                    PreExecutedToolResult(
-                        wire.text(b, "tool_use_id"), result_text(b), bool(b.get("is_error"))
-                    )
-                    for b in blocks_of(event, "tool_result")
-                ]
-                self._parts += [e for e in events if isinstance(e, PreExecutedToolResult)]
+                events += self._results(event)
             case "system", "init":
                 self.init = event
             case "system", "model_fallback":
                 events += self._narration.drop_drafts()
                 events.append(Notice("Claude Code fell back to another model."))
             case "system", "compact_boundary":
+                sizes = wire.table(event, "compact_metadata")
+                self._context_tokens = wire.number(sizes, "post_tokens")
+                self._has_compacted = True
                 events.append(Notice("Earlier turns were summarised to make room."))
             case "result", _ if self._is_ours(event):
                 self.result = event
         return events
+
+    def take_in(self, message: Message) -> None:
+        """A message has joined the turn here."""
+        if self._parts:
+            self._earlier.append(Message("assistant", self._parts))
+        self._earlier.append(message)
+        self._parts = []
 
     def final(
         self, metadata: dict[str, Any], cut: FinishReason | None = None, error: str | None = None
@@ -91,18 +117,44 @@ class TurnReader:
         parts = [*self._parts, *([TextPart(content)] if content else [])]
         if not content and cut != "stop":
             content = next((p.text for p in reversed(parts) if isinstance(p, TextPart)), "")
-        messages = [Message("assistant", parts)] if parts else []
-        down = cut == "error" and self._api_error in _DOWN
-        return Final(
-            content, cut, self._usage(), error, metadata, messages, "down" if down else None
-        )
+        messages = [*self._earlier, Message("assistant", parts)] if parts else self._earlier
+        final = Final(content, cut, self._usage(), error, metadata, messages, context=self._fill())
+        if cut == "error" and self._api_error in _DOWN:
+            return replace(final, fault="down", limit_ends=self._limit_ends)
+        return final
 
-    def _keep(self, calls: Iterable[PreExecutedToolCall]) -> list[PreExecutedToolCall]:
-        kept = list(calls)
-        if kept and (text := self._narration.take()):
+    def _calls(self, event: Json) -> list[PreExecutedToolCall]:
+        calls = [
+            PreExecutedToolCall(
+                wire.text(use, "id"),
+                wire.text(use, "name").removeprefix(OWN),
+                wire.table(use, "input"),
+            )
+            for use in blocks_of(event, "tool_use")
+        ]
+        if calls and (text := self._narration.take()):
             self._parts.append(TextPart(text))
-        self._parts += kept
-        return kept
+        self._parts += calls
+        return calls
+
+    def _results(self, event: Json) -> list[SessionEvent]:
+        events: list[SessionEvent] = []
+        for block in blocks_of(event, "tool_result"):
+            call_id, failed = wire.text(block, "tool_use_id"), bool(block.get("is_error"))
+            result = PreExecutedToolResult(call_id, result_text(block), failed)
+            self._parts.append(result)
+            events.append(result)
+            checklist = self._checklists.pop(call_id, None)
+            if checklist and not failed:
+                events.append(checklist)
+        return events
+
+    def _note_failure(self, event: Json) -> None:
+        if wire.table(event, "local_command_outcome").get("kind") == "failed":
+            self._command_error = _command_error(event)
+        self._api_error = wire.text(event, "error")
+        limit = wire.table(wire.table(event, "api_error_params"), "rate_limit_info")
+        self._limit_ends = wire.number(limit, "resetsAt") or None
 
     def _is_ours(self, result: Json) -> bool:
         """A resumed session can first finish a background task, with a result of its own."""
@@ -121,6 +173,8 @@ class TurnReader:
             return "cancelled", None
         if "max_output_tokens" in (self._api_error, why):
             return "max_tokens", None
+        if self._command_error and not (why or self._has_compacted):  # The CLI says `success`.
+            return "error", self._command_error
         if not result.get("is_error") and result.get("subtype") == "success":
             return ("max_tokens" if result.get("stop_reason") == "max_tokens" else "stop"), None
         if why in ("blocking_limit", "prompt_too_long"):
@@ -129,6 +183,8 @@ class TurnReader:
         if why == "api_error" or self._api_error:
             status = wire.number(result, "api_error_status")
             fallback = "The API refused Claude Code's request. Try again, or use /new."
+            if self._limit_ends:
+                return "error", "Claude Code has reached its usage limit."
             remedy = _REMEDIES.get(self._api_error, fallback)
             return "error", f"{remedy} (HTTP {status})" if status else remedy
         errors = result.get("errors")
@@ -141,10 +197,43 @@ class TurnReader:
         elif event.get("type") == "message_delta" and self._streamed:
             counts = wire.table(event, "usage").items()
             self._streamed[-1] = self._streamed[-1] | {key: n for key, n in counts if n}
-            return [read_usage(self._streamed[-1])]
+            usage = read_usage(self._streamed[-1])
+            self._context_tokens = usage.input + usage.output
+            return [usage]
         return []
+
+    def _count_subagent(self, message: Json) -> list[Usage]:
+        """Its answers are not streamed, and come once for each of their blocks."""
+        if (message_id := wire.text(message, "id")) in self._subagent_messages:
+            return []
+        self._subagent_messages.add(message_id)
+        return [read_usage(wire.table(message, "usage"))]
+
+    def _fill(self) -> ContextFill | None:
+        if not self._context_tokens:
+            return None
+        of_model = wire.table(wire.table(self.result or {}, "modelUsage"), self.model)
+        return ContextFill(self._context_tokens, wire.number(of_model, "contextWindow") or None)
 
     def _usage(self) -> Usage:
         """The result's figures, which are zero after an interrupt; else those of the stream."""
         reported = read_usage(wire.table(self.result or {}, "usage"))
         return reported if reported.output else sum(map(read_usage, self._streamed), Usage())
+
+
+def _checklist(call: PreExecutedToolCall) -> Checklist:
+    items = []
+    for todo in wire.tables(call.arguments, "todos"):
+        status: Any = todo.get("status")
+        is_known = status in ("in_progress", "completed")
+        items.append(ChecklistItem(wire.text(todo, "content"), status if is_known else "pending"))
+    return Checklist(items)
+
+
+def _command_error(event: Json) -> str:
+    said = " ".join(wire.text(block, "text") for block in blocks_of(event, "text"))
+    if "No messages to compact" in said:
+        return "There is nothing to summarise yet."
+    if wire.table(event, "local_command_run").get("command") == "compact":
+        return "The conversation could not be summarised. Try again, or use /new."
+    return "Claude Code could not run that command."

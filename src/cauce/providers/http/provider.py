@@ -20,7 +20,7 @@ from cauce.core.messages import Message
 from cauce.core.provider import CompletionRequest, CompletionResult, Provider, ProviderSpec, collect
 from cauce.core.shortening import MAX_ERROR_CHARS, start_of
 from cauce.core.wire import Json
-from cauce.prices import priced
+from cauce.prices import listed_window, priced
 from cauce.providers.http.failure import Failure
 from cauce.providers.http.reader import Reader
 from cauce.providers.http.settings import HttpSettings
@@ -61,6 +61,12 @@ class HttpProvider(Provider, Generic[S]):
         self.context_tokens = settings.context_tokens
         self._system_prompt = system_prompt(settings)
         self._transport = Transport(self.base_url + self.path, spec.gather_secs, spec.environ)
+
+    @property
+    def context_window(self) -> int | None:
+        if self.context_tokens or self.settings.price:  # With a `price`, no list is loaded.
+            return self.context_tokens
+        return listed_window(self.model)
 
     @abstractmethod
     def body(self, request: CompletionRequest, streamed: bool) -> Json:

@@ -1,0 +1,120 @@
+"""Which agent answers in a room, and the conversation that it has there."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from cauce.core.channel import Address
+from cauce.core.errors import CauceError
+from cauce.core.session import Host
+from cauce.core.state import AT_DESK
+from cauce.gateway.context import ChannelContext
+from cauce.gateway.conversation import Conversation
+from cauce.output.fences import literal
+from cauce.store.choices import Choices
+from cauce.store.conversations import Conversations
+
+_ONLY_THIS_ONE = "`cauce open` stays with one conversation. Leave it with Ctrl-D."
+
+
+class CurrentConversation:
+    """Loads a room's conversation when it is needed, and changes it for another.
+
+    The `Room` owns it.
+    """
+
+    def __init__(self, context: ChannelContext, address: Address) -> None:
+        self.agent = context.agents[0]
+        """That of the conversation which was last loaded."""
+        self._context = context
+        self._address = address
+        self._choices = Choices(context.db, context.channel.name, address)
+        self._store = Conversations(context.db)
+        self._loaded: Conversation | None = None
+        self._loading = asyncio.Lock()
+        self._desk = uuid.uuid4().hex if context.opened else ""
+
+    async def get(self) -> Conversation:
+        async with self._loading:
+            if self._loaded is None:
+                self._loaded = await self._load()
+            return self._loaded
+
+    async def chosen_agent(self) -> str:
+        """A thread stays with the agent that it has talked to. A new one follows its room."""
+        context, address = self._context, self._address
+        if chosen := await self._choices.agent():
+            return chosen
+        if address.thread and len(context.agents) > 1:
+            for earlier in await self._store.listing(context.channel.name, address):
+                return earlier.agent
+            chosen = await Choices(context.db, context.channel.name, Address(address.room)).agent()
+        return chosen or context.agents[0].name
+
+    async def switch_to(self, agent: Host) -> None:
+        """The conversation with the one before stays as it is, for when the room comes back."""
+        await self.close()
+        async with self._loading:
+            await self._choices.choose_agent(agent.name)
+            self._loaded, self.agent = None, agent
+
+    async def end(self) -> list[str]:
+        """Returns the branches that hold its work."""
+        if self._context.opened:
+            raise CauceError(_ONLY_THIS_ONE)
+        conversation = await self.get()
+        async with self._loading:
+            self._loaded = None
+            return await conversation.end()
+
+    async def close(self) -> None:
+        conversation, self._loaded = self._loaded, None
+        if conversation:
+            await conversation.close()
+
+    @asynccontextmanager
+    async def claimed(
+        self, wait: Callable[[Coroutine[Any, Any, None]], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        """In the block, no other process works on the conversation, and it is up to date.
+
+        If one does at first, `wait` is given the wait for it.
+        """
+        claims, conversation_id = self._context.db.claims, (await self.get()).id
+        if not claims.try_to_take(conversation_id):
+            await wait(claims.take(conversation_id))
+        try:
+            await self.refresh()
+            conversation = await self.get()
+            if AT_DESK.read(conversation.state) != self._desk:
+                await conversation.remember(AT_DESK.entry(self._desk))
+            yield
+        finally:
+            claims.give_back(conversation_id)
+
+    async def refresh(self) -> None:
+        """Let go of the conversation if it was last worked on elsewhere."""
+        loaded = self._loaded
+        if loaded is None or self._context.db.failure:
+            return  # While writes are held, the one in memory is the only true one.
+        last_by = await self._store.value_of(loaded.id, AT_DESK)
+        if last_by != self._desk and self._loaded is loaded:
+            await self.close()
+
+    async def _load(self) -> Conversation:
+        context = self._context
+        if context.opened:
+            if (stored := await self._store.with_id(context.opened)) is None:
+                raise CauceError("This conversation has been deleted.")
+            return await Conversation.load(context.db, self.agent, stored)
+        name = await self.chosen_agent()
+        if (agent := context.agent_named(name)) is None:
+            # Another agent would take the message into another repository.
+            raise CauceError(
+                f"{literal(name)}, which was chosen here, is not available, so nothing was done. "
+                "`/agent` chooses another."
+            )
+        self.agent = agent
+        return await Conversation.at(context.db, agent, context.channel.name, self._address)

@@ -1,0 +1,63 @@
+"""The commands that begin a turn, or say when one is to run."""
+
+import time
+import uuid
+
+from cauce.core.channel import Incoming
+from cauce.core.messages import Message
+from cauce.core.state import SANDBOX_HOME
+from cauce.gateway.invocation import Invocation, StartTurn
+from cauce.gateway.usage_limit import GO_ON, MARGIN_SECS, moment
+
+
+async def send(call: Invocation) -> str | StartTurn:
+    """`/queue`, and a `/steer` that no turn has taken in."""
+    if not call.argument:
+        return "Write the message after the command, as in `/steer use Decimal`."
+    return StartTurn(call.argument)
+
+
+async def go_on(call: Invocation) -> str | StartTurn:
+    """Before the limit ends, it stores a copy of itself that is carried out then."""
+    conversation, message = await call.room.conversation(), call.message
+    ends = conversation.endings[-1].limit_ends if conversation.history else None
+    if ends is None and message.not_before:
+        return "The usage limit has ended. The conversation has moved on, so nothing is run."
+    if ends is None:
+        return StartTurn(f"{GO_ON} {call.argument}".strip())
+    if (due := ends + MARGIN_SECS) > max(time.time(), message.not_before or 0):
+        later = Incoming(
+            id=f"later:{uuid.uuid4().hex}",
+            address=message.address,
+            sender=message.sender,
+            text=message.text,
+            not_before=due,
+        )
+        await call.room.context.postponed.add(later)
+        return f"⏰ The turn goes on {moment(due)}. /stop calls that off."
+    notice = "▶ The usage limit has ended."
+    if not conversation.history[-1].messages and conversation.last_message:
+        return StartTurn(conversation.last_message, notice)  # The model never had it.
+    return StartTurn("A usage limit cut your last turn short. Go on with it.", notice)
+
+
+async def stop(call: Invocation) -> str:
+    """The gateway acts on it itself if there is a turn to stop."""
+    if await call.room.context.postponed.cancel(call.room.address):
+        return "The turn will not go on after the usage limit."
+    conversation = await call.room.conversation()
+    if SANDBOX_HOME.read(conversation.state) and not conversation.agent.outlives_gateway:
+        await conversation.close()
+        return "No turn is running. Anything that was left running in the sandbox has ended."
+    return "Nothing is running."
+
+
+async def retry(call: Invocation) -> str | StartTurn:
+    conversation = await call.room.conversation()
+    if conversation.last_message is None:
+        return "There is no message to try again."
+    return StartTurn(conversation.last_message)
+
+
+async def compact(call: Invocation) -> StartTurn:
+    return StartTurn(Message("user", ""))

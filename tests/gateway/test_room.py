@@ -107,11 +107,11 @@ async def test_a_turn_that_waits_for_a_slot_can_be_stopped(serving_in, model):
         await room.say("two", address=Address("b"))
         await room.shows("Too many turns")
         await room.say("/stop", address=Address("b"))
-        await room.shows("Stopped")
+        await until(lambda: room.texts == ["⏹ Stopped."], 30)
         await room.say("three", address=Address("c"))
-        await until(lambda: sum("Too many turns" in text for text in room.texts) == 2, 30)
+        await room.shows("Too many turns")
         hold.go.set()
-        assert (await room.shows("Three."))[-2:] == ["One.", "Three."]
+        await until(lambda: room.texts == ["⏹ Stopped.", "One.", "Three."], 30)
 
 
 async def test_an_idle_conversation_leaves_no_room_and_no_task(serving_in, model, monkeypatch):

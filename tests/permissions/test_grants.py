@@ -121,7 +121,7 @@ async def test_a_conversation_stays_with_its_folder(then, serving_in, model, tmp
         for text in ("go on", "/diff"):
             assert f"began in {work}" in await room.talk(text)
         assert len(model.seen) == 1
-        assert await room.talk("/new about the other") == "ok"
+        assert (await room.talk("/new about the other")).endswith("ok")
     async with serving_in(room):
         await room.talk("/resume 2")
         assert await room.talk("go on") == "ok" and "about work" in model.seen[-1].history

@@ -67,6 +67,14 @@ def installed(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(info.parent)
 
 
+@pytest.mark.parametrize("mode", ["plan", "ask"])
+async def test_it_gets_no_turn_in_a_mode_that_cauce_cannot_hold_it_to(serving_in, mode):
+    async with serving_in(room := MemoryChannel(), "deployer/any"):
+        await room.talk(f"/mode {mode}")
+        assert f"cannot be held to {mode} mode" in await room.talk("the site")
+        assert not room.prompts
+
+
 async def test_it_asks_stops_and_keeps_its_state_through_a_restart(serving_in, work):
     async with serving_in(room := MemoryChannel(), "deployer/any"):
         assert "Deploy?" in await room.talk("the site")

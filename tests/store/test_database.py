@@ -10,7 +10,7 @@ from cauce.store.database import Database
 async def test_only_the_owner_can_read_it(tmp_path):
     async with Database(tmp_path / "state"):
         paths = [tmp_path / "state", *(tmp_path / "state").iterdir()]
-        assert len(paths) == 4 and not any(path.stat().st_mode & 0o077 for path in paths)
+        assert len(paths) == 5 and not any(path.stat().st_mode & 0o077 for path in paths)
 
 
 async def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):

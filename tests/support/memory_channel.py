@@ -54,6 +54,10 @@ class MemoryChannel(Channel):
         await self.inbox.settled(more.get("address", HERE))
         return next(text for text in reversed(self.texts) if not text.startswith("**Changed "))
 
+    async def settled(self):
+        await self.inbox.settled(HERE)
+        return self.texts
+
     async def tap(self, key, message=None, sender="me"):
         """A button of that receipt, or of the last. Returns the last message after it."""
         assert await self.inbox.press(Press(HERE.room, sender, message or self.last_receipt, key))

@@ -70,7 +70,9 @@ class ModelServer:
         except Refusal as refusal:
             self.refused.append(str(refusal))
             return web.json_response(dialect.error(400, str(refusal)), status=400)
-        steps = self.script.popleft() if self.script else self.otherwise(seen)
+        steps = self.script.popleft() if self.script else self.otherwise
+        if callable(steps):
+            steps = steps(seen)
         if steps and isinstance(fail := steps[0], Fail):
             error = dialect.error(fail.status, fail.message)
             return web.json_response(error, status=fail.status, headers=fail.headers)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.script import Call
+from tests.support.waiting import until
 
 both_kinds = pytest.mark.parametrize("name", ["openai/m", "claude-code"])
 
@@ -26,3 +27,18 @@ def read(name, path):
 def own(name, tool, **arguments):
     """A tool that cauce itself runs."""
     return Call(f"mcp__cauce__{tool}" if name == "claude-code" else tool, arguments)
+
+
+class Gate:
+    """A command that runs until the test lets it end. It works in any folder, and a sandbox."""
+
+    command = "touch begun; until [ -e opened ]; do sleep 0.02; done; rm begun opened"
+
+    def __init__(self, top):
+        self._top = top
+
+    async def reached(self):
+        self._folder = (await until(lambda: next(self._top.glob("**/begun"), None))).parent
+
+    def open(self):
+        (self._folder / "opened").touch()

@@ -10,6 +10,7 @@ import sqlite3
 import time
 from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
 from functools import partial
+from unittest.mock import AsyncMock
 
 import discord
 import nio
@@ -104,6 +105,7 @@ async def test_a_long_answer_grows_waits_when_told_pings_nobody_and_stands_once(
 async def test_who_is_answered_and_where(platform, model, caplog):
     model.otherwise = lambda seen: [f"answer {len(model.seen)}."]
     async with platform.serve() as gateway:
+        gateway.receive = receive = AsyncMock(wraps=gateway.receive)
         await platform.say("from a stranger", "group", "stranger", mention=True)
         await platform.say("from a bot", sender="bot")
         await platform.say("among people", "group")
@@ -125,6 +127,8 @@ async def test_who_is_answered_and_where(platform, model, caplog):
         said[0][0]["content"] == "[From Me]\nin the group" and "> answer" in said[1][2]["content"]
     )
     assert f"'{platform.stranger_id}'. To admit them" in caplog.text
+    heard = [call.args[0] for call in receive.await_args_list]
+    assert {each.text for each in heard if each.private} == {"in private", "!status"}
 
 
 @everywhere

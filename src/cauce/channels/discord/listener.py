@@ -109,6 +109,7 @@ class Listener:
                 sender=str(user.id),
                 text=text,
                 sender_name=user.display_name,
+                private=isinstance(interaction.channel, discord.DMChannel),
             )
         )
 
@@ -190,6 +191,7 @@ class Listener:
                     for a in message.attachments
                 ],
                 sent_at=message.created_at.timestamp(),
+                private=isinstance(message.channel, discord.DMChannel),
             )
         )
 

@@ -181,6 +181,7 @@ class Listener:
             reply_to=content.replied_to(body) if is_reply else "",
             attachments=content.attachments(body),
             sent_at=wire.number(event, "origin_server_ts") / 1000,
+            private=_is_private(room, sender),
         )
 
     async def _latest_text(self, room_id: str, event: Json) -> str:
@@ -201,3 +202,12 @@ class Listener:
             with suppress(nio.EncryptionError):
                 event = self._client.decrypt_event(event)
         return dict(event.source)
+
+
+def _is_private(room: nio.MatrixRoom, sender: str) -> bool:
+    """Members are loaded lazily, so only the server's own count shows that there is no third."""
+    counts = room.summary
+    if counts is None or room.history_visibility == "world_readable":
+        return False
+    is_pair = counts.joined_member_count == 2 and not counts.invited_member_count
+    return is_pair and sender in room.users

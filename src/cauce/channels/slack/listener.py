@@ -74,8 +74,9 @@ class Listener:
 
     async def stopped(self, address: Address, ts: str) -> None:
         sender = wire.text(await self._joined(address), "user")
+        private = address.room.startswith("D")
         await self._inbox.receive(
-            Incoming(id=f"stop{ts}", address=address, sender=sender, text="/stop")
+            Incoming(id=f"stop{ts}", address=address, sender=sender, text="/stop", private=private)
         )
 
     async def _on_frame(self, socket: object, frame: Json, raw: str | None) -> None:
@@ -188,6 +189,7 @@ class Listener:
                 quoted=markup.read(quoted, me),
                 attachments=files,
                 sent_at=float(ts),
+                private=private,
             )
         )
         return ours

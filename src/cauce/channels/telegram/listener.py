@@ -53,7 +53,11 @@ class Listener:
             address = Address(chat, str(stopped.get("message_thread_id") or ""))
             await self._inbox.receive(
                 Incoming(
-                    id=f"stop{update['update_id']}", address=address, sender=chat, text="/stop"
+                    id=f"stop{update['update_id']}",
+                    address=address,
+                    sender=chat,
+                    text="/stop",
+                    private=wire.table(stopped, "chat").get("type") == "private",
                 )
             )
         elif message := wire.table(update, "message"):
@@ -103,4 +107,5 @@ class Listener:
             reply_to=str(parent.get("message_id", "")),
             attachments=content.attachments(message),
             sent_at=wire.number(message, "date"),
+            private=chat.get("type") == "private",
         )

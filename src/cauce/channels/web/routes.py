@@ -97,6 +97,7 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
             reply_to=said.prompt or "",
             attachments=[Attachment(name, "", 0, file_id) for file_id, name in said.files],
             sent_at=time.time(),
+            private=True,
         )
 
         async def deliver() -> None:

@@ -1,11 +1,13 @@
 """An agent on this machine: its models, its tools and a place to work."""
 
+from pathlib import Path
+
 from cauce.agent.delegate import state_of
 from cauce.agent.session import AgentSession
 from cauce.agent.spec import AgentSpec
-from cauce.core.session import Changes
+from cauce.core.session import Adopted, Changes, OwnCommand, TerminalSession
 from cauce.core.settings import BudgetSettings
-from cauce.core.state import State
+from cauce.core.state import WORKDIR, State
 from cauce.process.spares import Spares
 from cauce.workspace.changes import joined
 from cauce.workspace.workspace import Untracked
@@ -75,6 +77,17 @@ class Agent:
             if theirs := state_of(delegate.name, state):
                 found.append(await delegate.changes(theirs, since, path))
         return joined(list(dict.fromkeys(found)))
+
+    async def own_commands(self, state: State) -> list[OwnCommand]:
+        folder = Path(WORKDIR.read(state) or self._spec.project)
+        model = self._spec.models_for(state)[0]
+        return await model.provider.own_commands(folder if folder.is_dir() else self._spec.project)
+
+    async def terminal_sessions(self, most: int) -> list[TerminalSession]:
+        return await self._provider.terminal_sessions(self._spec.project, most)
+
+    async def adopt(self, session: TerminalSession) -> Adopted:
+        return await self._provider.adopt(session)
 
     async def release(self, state: State) -> list[str]:
         kept = await self._workspace.release(state)

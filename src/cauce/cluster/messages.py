@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 
 from cauce.core.events import SessionEvent
-from cauce.core.session import Answer, Changes, Steer, Turn
+from cauce.core.session import Answer, Changes, OwnCommand, Steer, Turn
 
 VERSION = "4"
 BATCH_ID = "Nats-Msg-Id"
@@ -82,13 +82,19 @@ class Diff(Order, frozen=True):
     path: str = ""
 
 
+class ListCommands(Order, frozen=True):
+    """Asks for the agent's own commands."""
+
+    state: dict[str, str]
+
+
 class Release(Order, frozen=True):
     """Ends the conversation, and asks for the branches that hold its work."""
 
     state: dict[str, str]
 
 
-AnyOrder = Place | Start | Respond | Join | Interrupt | Prepare | Diff | Release
+AnyOrder = Place | Start | Respond | Join | Interrupt | Prepare | Diff | ListCommands | Release
 
 
 class Ack(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -102,6 +108,7 @@ class Ack(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str = ""
     changes: Changes | None = None
     branches: list[str] = msgspec.field(default_factory=list)
+    commands: list[OwnCommand] = msgspec.field(default_factory=list)
 
 
 class Batch(msgspec.Struct, frozen=True):

@@ -6,11 +6,20 @@ from contextlib import aclosing
 
 from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.link import Link
-from cauce.cluster.messages import Diff, Interrupt, Prepare, Release
+from cauce.cluster.messages import Diff, Interrupt, ListCommands, Prepare, Release
 from cauce.cluster.remote_turn import WORKER_SESSION, WORKER_TURN, RemoteTurn
 from cauce.core.errors import CauceError
 from cauce.core.events import SessionEvent
-from cauce.core.session import Answer, Changes, HostSession, Steer, Turn
+from cauce.core.session import (
+    Adopted,
+    Answer,
+    Changes,
+    HostSession,
+    OwnCommand,
+    Steer,
+    TerminalSession,
+    Turn,
+)
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import STOP_OWED, WORKER, State, WorktreeRecord
 
@@ -61,6 +70,19 @@ class RemoteAgent:
         if self.link.up:
             raise CauceError(f"The worker {worker}, which holds the files, is away.")
         raise CauceError(f"NATS cannot be reached, and the files are on the worker {worker}.")
+
+    async def own_commands(self, state: State) -> list[OwnCommand]:
+        """None are known until the conversation has a worker."""
+        worker = WORKER.read(state)
+        order = ListCommands(dict(state), agent=self.name, session=WORKER_SESSION.read(state))
+        ack = await self._dispatcher.tell(worker, order) if worker else None
+        return ack.commands if ack else []
+
+    async def terminal_sessions(self, most: int) -> list[TerminalSession]:
+        return []  # A worker's terminals may be anybody's.
+
+    async def adopt(self, session: TerminalSession) -> Adopted:
+        raise CauceError("An agent on a worker cannot go on from a terminal's session.")
 
     async def release(self, state: State) -> list[str]:
         worker = WORKER.read(state)

@@ -22,6 +22,7 @@ from cauce.cluster.messages import (
     Diff,
     Interrupt,
     Join,
+    ListCommands,
     Place,
     Prepare,
     Presence,
@@ -235,6 +236,9 @@ class Worker:
                 patch = await self._policy.file(file, asyncio.to_thread)
                 summary = self._policy.redact(changes.summary)
                 return Ack(self._presence, changes=Changes(summary, patch.data, patch.altered))
+            case ListCommands():
+                commands = self._stand_ins.mask(await agent.own_commands(order.state))
+                return Ack(self._presence, commands=commands)
             case Release() if not (held and held.turn):
                 if held:
                     del self._held[order.session]

@@ -10,12 +10,13 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 
 from cauce.core.environment import Environment
+from cauce.core.errors import CauceError
 from cauce.core.events import Fault, Final, FinishReason, Retract, StreamEvent, TextDelta, Usage
 from cauce.core.messages import Message, ToolCall
 from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.rules import Boundary
-from cauce.core.session import Session
+from cauce.core.session import Adopted, OwnCommand, Session, TerminalSession
 from cauce.core.settings import ModelSettings
 from cauce.core.steering import Steering
 from cauce.core.tools import Tools, ToolSpec
@@ -158,6 +159,16 @@ class Provider(ABC):
     def open_session(self, spec: SessionSpec) -> Session | None:
         """A session, if this provider keeps conversations and runs tools by itself."""
         return None
+
+    async def own_commands(self, folder: Path) -> list[OwnCommand]:
+        """Those that its session in `folder` would run for a `Turn.typed` that names them."""
+        return []
+
+    async def terminal_sessions(self, project: Path, most: int) -> list[TerminalSession]:
+        return []
+
+    async def adopt(self, session: TerminalSession) -> Adopted:
+        raise CauceError("This model has no sessions to go on from.")
 
     async def close(self) -> None:
         return None

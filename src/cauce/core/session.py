@@ -5,6 +5,7 @@ boundary can be serialised.
 """
 
 from collections.abc import AsyncGenerator, Mapping
+from pathlib import Path
 from typing import Protocol
 
 import msgspec
@@ -69,6 +70,8 @@ class Turn(msgspec.Struct, frozen=True):
     errand: Errand | None = None
     """Carry this out, and ask no model. A provider's session is never given one."""
     mode: Mode = msgspec.field(default_factory=Mode)
+    typed: str = ""
+    """The end of `message`, if a person typed it and it may name one of the agent's commands."""
 
 
 class Steer(msgspec.Struct, frozen=True):
@@ -77,6 +80,31 @@ class Steer(msgspec.Struct, frozen=True):
     id: str
     message: Message
     files: list[File] = msgspec.field(default_factory=list)
+
+
+class OwnCommand(msgspec.Struct, frozen=True):
+    """A command of the agent's and not of cauce's, such as a skill."""
+
+    name: str
+    description: str
+
+
+class TerminalSession(msgspec.Struct, frozen=True):
+    """A conversation that the owner had with the agent's CLI in a terminal, without cauce."""
+
+    id: str
+    title: str
+    """One line. It has not been masked."""
+    modified: float
+    """Seconds since 1970."""
+    path: Path
+
+
+class Adopted(msgspec.Struct, frozen=True):
+    """What a new conversation begins with, in order to go on from a `TerminalSession`."""
+
+    turn: PastTurn
+    state: dict[str, str]
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -149,6 +177,13 @@ class Host(Protocol):
 
     async def changes(self, state: Mapping[str, str], since: float, path: str = "") -> Changes:
         """With a `path`, only those of that file or folder."""
+
+    async def own_commands(self, state: Mapping[str, str]) -> list[OwnCommand]: ...
+
+    async def terminal_sessions(self, most: int) -> list[TerminalSession]:
+        """Those of its project on this machine, the newest first."""
+
+    async def adopt(self, session: TerminalSession) -> Adopted: ...
 
     async def release(self, state: Mapping[str, str]) -> list[str]:
         """Tidy up after a conversation. Returns the branches that hold its work."""

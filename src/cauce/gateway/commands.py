@@ -5,8 +5,11 @@ the manual are all made from that table.
 """
 
 import re
+import textwrap
+from contextlib import suppress
 
 from cauce.core.channel import Incoming, MenuEntry
+from cauce.core.errors import CauceError
 from cauce.gateway import (
     conversation_commands,
     permission_commands,
@@ -16,8 +19,10 @@ from cauce.gateway import (
 )
 from cauce.gateway.invocation import Command, Invocation
 from cauce.gateway.usage_limit import GO_ON
+from cauce.output.fences import code_span, literal
 
 _COMMAND = re.compile(r"[/!]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_ABOUT_CHARS = 100
 _ANY_COMMAND = re.compile(r"\s*[/!][\w:.-]+(\s|$)")
 
 
@@ -39,7 +44,19 @@ def looks_like_command(text: str) -> bool:
 
 async def _help(call: Invocation) -> str:
     lines = [f"- `/{command.name}`: {command.help}" for command in COMMANDS.values()]
+    with suppress(CauceError):  # The list must come even if the agent cannot work.
+        lines += await _own_commands(call)
     return "\n".join([*lines, "", "`!` works in place of `/`."])
+
+
+async def _own_commands(call: Invocation) -> list[str]:
+    conversation, policy = await call.room.conversation(), call.room.context.policy
+    lines = []
+    for own in await conversation.agent.own_commands(conversation.state):
+        if own.name.lower() not in COMMANDS:
+            about = textwrap.shorten(policy.redact(own.description), _ABOUT_CHARS, placeholder="…")
+            lines.append(f"- {code_span(f'/{own.name}')}: {literal(about)}")
+    return ["", "The agent's own:", "", *lines] if lines else []
 
 
 COMMANDS = {

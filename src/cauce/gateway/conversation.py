@@ -15,7 +15,7 @@ from cauce.core.events import ApprovalRequest, Final, Request
 from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
 from cauce.core.modes import PLAN_FIRST, Mode
-from cauce.core.session import Host, PastTurn
+from cauce.core.session import Adopted, Host, PastTurn
 from cauce.core.state import GRANTS, LAST_TOLD, LEARNT, MODEL, UNDONE, UNTOLD, State
 from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
@@ -117,6 +117,15 @@ class Conversation:
         if not notes and parts == message.parts:
             return message
         return Message("user", [*notes, *parts])
+
+    async def begin_with(self, adopted: Adopted, title: str) -> None:
+        """All that was said elsewhere becomes the first turn."""
+        turn_id, (first, *rest) = adopted.turn.id, adopted.turn.messages
+        final = Final(messages=rest)
+        await self._store.begin_turn(self.id, turn_id, self.model, first, title, None)
+        await self._store.end_turn(turn_id, self.model, final, None)
+        self.add_to_history(turn_id, first, final)
+        await self.remember(adopted.state)
 
     def add_to_history(self, turn_id: str, message: Message, final: Final) -> None:
         self._drop(turn_id)

@@ -2,14 +2,16 @@
 
 import time
 
-from cauce.gateway.context import ChannelContext
+from cauce.core.session import TerminalSession
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, RoomView, StartTurn
 from cauce.output import wording
 from cauce.output.fences import code_span, literal
+from cauce.output.policy import OutputPolicy
 from cauce.store.conversations import Conversations, Listed
 
 _LISTED = 15
+_LISTED_FROM_TERMINALS = 10
 _TITLE_CHARS = 60
 
 
@@ -42,45 +44,80 @@ async def agent(call: Invocation) -> str:
 
 
 async def sessions(call: Invocation) -> str:
+    known, policy = await _known(call), call.room.context.policy
     lines = []
-    for number, each in enumerate((await _known(call.room))[:_LISTED], 1):
-        facts = [
-            wording.turns(each.turns),
-            time.strftime("%d %b %H:%M", time.localtime(each.last_active)),
-        ]
-        if each.current:
-            facts.append("**current**")
-        lines.append(f"{number}. {_title(each, call.room.context)} ({', '.join(facts)})")
+    for number, each in enumerate(known, 1):
+        if isinstance(each, TerminalSession):
+            facts = ["in a terminal", _date(each.modified)]
+        else:
+            facts = [wording.turns(each.turns), _date(each.last_active)]
+            if each.current:
+                facts.append("**current**")
+        lines.append(f"{number}. {_title(each, policy)} ({', '.join(facts)})")
     if not lines:
         return "There are no conversations here yet."
     return "\n".join([*lines, "", "`/resume NUMBER` returns to one."])
 
 
 async def resume(call: Invocation) -> str:
-    room, known = call.room, await _known(call.room)
-    for number, each in enumerate(known, 1):
-        if call.argument.lower() in (str(number), each.id):
-            if each.current:
-                return "That conversation is the current one."
-            branches = await room.current.end()
-            await Conversations(room.context.db).set_current(each.id, True)
-            return f"Back in “{_title(each, room.context)}”.{_kept(branches)}"
+    known = await _known(call)
+    wanted = call.argument.lower()
+    numbered = {str(number): each for number, each in enumerate(known, 1)}
+    found = numbered.get(wanted) or {
+        each.id: each for each in [*known, *await _own(call.room)]
+    }.get(wanted)
+    if isinstance(found, TerminalSession):
+        return await _adopt(call.room, found)
+    if found:
+        return await _return_to(call.room, found)
     if call.argument and known:
         return f"There is no such conversation here.\n\n{await sessions(call)}"
     return await sessions(call)
 
 
-async def _known(room: RoomView) -> list[Listed]:
+async def _return_to(room: RoomView, conversation: Listed) -> str:
+    if conversation.current:
+        return "That conversation is the current one."
+    branches = await room.current.end()
+    await Conversations(room.context.db).set_current(conversation.id, True)
+    return f"Back in “{_title(conversation, room.context.policy)}”.{_kept(branches)}"
+
+
+async def _adopt(room: RoomView, session: TerminalSession) -> str:
+    adopted = await (await room.conversation()).agent.adopt(session)
+    branches = await room.current.end()
+    await (await room.conversation()).begin_with(adopted, session.title)
+    return (
+        f"This goes on from a copy of “{_title(session, room.context.policy)}”, in the agent's "
+        f"own folder. The terminal's session stays as it is.{_kept(branches)}"
+    )
+
+
+async def _known(call: Invocation) -> list[Listed | TerminalSession]:
+    """The owner's terminals may hold anything, so nobody else sees them."""
+    own = (await _own(call.room))[:_LISTED]
+    if not (call.by_owner and call.message.private):
+        return list(own)
+    agent = (await call.room.conversation()).agent
+    return [*own, *await agent.terminal_sessions(_LISTED_FROM_TERMINALS)]
+
+
+async def _own(room: RoomView) -> list[Listed]:
     context, agent = room.context, (await room.conversation()).agent
     listing = await Conversations(context.db).listing(context.channel.name, room.address)
     return [each for each in listing if each.agent == agent.name]
 
 
-def _title(conversation: Listed, context: ChannelContext) -> str:
-    title = " ".join(context.policy.redact(conversation.title, conversation.title_is_cut).split())
+def _title(conversation: Listed | TerminalSession, policy: OutputPolicy) -> str:
+    is_cut = isinstance(conversation, Listed) and conversation.title_is_cut
+    title = " ".join(policy.redact(conversation.title, is_cut).split())
     if len(title) > _TITLE_CHARS:
         title = f"{title[:_TITLE_CHARS]}…"
     return literal(title)
+
+
+def _date(seconds: float) -> str:
+    return time.strftime("%d %b %H:%M", time.localtime(seconds))
 
 
 def _kept(branches: list[str]) -> str:

@@ -53,6 +53,13 @@ class Invocation:
         settings = self.room.context.settings
         return settings.is_approver(self.message.sender)
 
+    @property
+    def by_owner(self) -> bool:
+        """The owner is the first of `allow_from`, as `cauce init` writes it."""
+        settings = self.room.context.settings
+        first = [each.strip().casefold() for each in settings.allow_from[:1]]
+        return self.by_approver and self.message.sender.casefold() in first
+
 
 @dataclass(frozen=True)
 class StartTurn:

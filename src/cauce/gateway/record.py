@@ -86,6 +86,7 @@ class TurnRecord:
         files: Sequence[File] = (),
         also: Callable[[str], Change] | None = None,
         errand: Errand | None = None,
+        typed: str = "",
     ) -> Self:
         """Store a new turn. A message with no content asks for the `errand`, or for compaction.
 
@@ -97,7 +98,16 @@ class TurnRecord:
         else:
             await conversation.remember(ERRAND.entry([errand] if errand else []))
         history, state = list(conversation.history), dict(conversation.state)
-        turn = Turn(uuid.uuid4().hex, message, history, state, compact, list(files), errand=errand)
+        turn = Turn(
+            uuid.uuid4().hex,
+            message,
+            history,
+            state,
+            compact,
+            list(files),
+            errand=errand,
+            typed=typed,
+        )
         change = also(turn.id) if also else None
         await Conversations(conversation.db).begin_turn(
             conversation.id, turn.id, conversation.model, message, title or message.text, change

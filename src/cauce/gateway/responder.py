@@ -272,11 +272,18 @@ class Responder:
                 intake.files,
                 also=partial(self._context.inbox.starting, self.job),
                 errand=errand,
+                typed=self._typed_command(start),
             )
             audience = self._audience_of(record)
             for notice in filter(None, [start.notice, *intake.problems]):
                 audience.reply.add(Notice(notice))
             await self._follow(record, audience)
+
+    def _typed_command(self, start: StartTurn) -> str:
+        """Only a person gives commands, the agent's own too."""
+        if isinstance(start.message, Message) or self.job.message.origin:
+            return ""
+        return start.message.strip() if looks_like_command(start.message) else ""
 
     async def _follow(self, record: TurnRecord, audience: RoomAudience) -> None:
         record.on_steered = self._room.joined

@@ -67,7 +67,7 @@ async def test_a_terminal_session_is_listed_and_forked_elsewhere(model, tmp_path
         Message("user", "find the bug"),
         Message("assistant", "Looking.\n\nFound it."),
     ]
-    copy_session(session, other_home / ".claude")
+    copy_session(session.path, other_home / ".claude")
     fork = ("--resume", session.id, "--fork-session", "--session-id", str(uuid.uuid4()))
     async with running_claude(model, other_home, clone, *fork) as claude:
         await claude.say("and now?")
@@ -162,19 +162,19 @@ def test_a_copy_is_written_through_no_link_and_has_a_limit(write, listed, tmp_pa
     write(line("user", "hello"))
     (session,) = listed()
     (victim := tmp_path / "victim").write_text("mine")
-    copy_session(session, tmp_path / "box")
+    copy_session(session.path, tmp_path / "box")
     (copy,) = tmp_path.glob("box/projects/*/*")
     for plant in (copy.symlink_to, copy.hardlink_to):
         copy.unlink()
         plant(victim)
-        copy_session(session, tmp_path / "box")
+        copy_session(session.path, tmp_path / "box")
         assert victim.read_text() == "mine" and copy.read_text() == session.path.read_text()
     (tmp_path / "linked").symlink_to("box")
     with pytest.raises(StartError, match="cannot be copied"):
-        copy_session(session, tmp_path / "linked")
+        copy_session(session.path, tmp_path / "linked")
     monkeypatch.setattr(f"{MODULE}.transcripts.MAX_COPY_MIB", 0)
     with pytest.raises(StartError, match="limit"):
-        copy_session(session, tmp_path / "box")
+        copy_session(session.path, tmp_path / "box")
 
 
 @pytest.mark.parametrize(

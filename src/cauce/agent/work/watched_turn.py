@@ -167,7 +167,12 @@ class WatchedTurn:
         message = _asking_to_mend(failure)
         history = [*turn.history, PastTurn(turn.id, [turn.message, *self._record])]
         self._next = replace(
-            turn, message=message, history=history, state=dict(self._state), allowance_usd=allowance
+            turn,
+            message=message,
+            history=history,
+            state=dict(self._state),
+            allowance_usd=allowance,
+            typed="",
         )
         self._record.append(message)
         self._retries += 1

@@ -13,8 +13,9 @@ class Meter:
     """Counts the cost of one turn. That turn's `LiveProcess.ask` owns it."""
 
     def __init__(
-        self, price: PriceSettings | None, spent_before: float, allowance: float | None
+        self, price: PriceSettings | None, spent_before: float | None, allowance: float | None
     ) -> None:
+        """`spent_before` is unknown if the session was last used in a terminal."""
         self._price = price
         self._allowance = allowance
         self._at_the_proxy = False
@@ -27,7 +28,7 @@ class Meter:
 
     async def count(self, usage: Usage, model: str) -> Usage:
         """With a budget, each step is estimated, so that a turn can be stopped on its way."""
-        if self._allowance is not None:
+        if self._allowance is not None or self._spent_before is None:
             await load_prices(self._price)
             usage = self._estimate(usage, model)
         self._counted += usage
@@ -51,8 +52,12 @@ class Meter:
             return replace(rest, unpriced=unknown), replace(
                 final, usage=replace(counted, unpriced=unknown)
             )
-        # A process that was killed may not have saved its figure, which then starts lower.
-        cost = total - self._spent_before if total >= self._spent_before else total
+        if self._spent_before is None:
+            cost = counted.cost_usd
+        elif total >= self._spent_before:
+            cost = total - self._spent_before
+        else:  # A process that was killed may not have saved its figure, which then starts lower.
+            cost = total
         if self._at_the_proxy:
             cost = max(cost, counted.cost_usd)
         metadata = final.metadata | {"cost_usd": cost}

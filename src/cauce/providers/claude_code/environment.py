@@ -56,11 +56,9 @@ def with_attachments(env: dict[str, str]) -> dict[str, str]:
     return kept | {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
 
 
-def config_folder(env: Environment, sandbox_home: Path | None = None) -> Path:
+def config_folder(env: Environment) -> Path:
     """Where the CLI keeps its sessions, its plans and the person's set-up."""
-    if sandbox_home:
-        return sandbox_home / ".claude"
-    return with_home(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", env)
+    return with_home(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", env).absolute()
 
 
 def cloud_in_use(env: dict[str, str]) -> str | None:

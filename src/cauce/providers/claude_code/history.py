@@ -18,6 +18,10 @@ SEEN = TextKey("claude_seen")
 """The last turn that the Claude session took. Later ones were another model's."""
 IN_DOUBT = TextKey("claude_in_doubt")
 """The first turn that the Claude session may not hold whole. Empty once a turn has finished."""
+LAST_MESSAGE = TextKey("claude_last_message")
+"""The id of the last message that cauce has seen in the Claude session."""
+_NO_TURN = "no turn"
+"""As `SEEN`, it makes the next turn fork from a mark."""
 _KEPT_MARKS = 31
 
 
@@ -27,6 +31,12 @@ class Resume(NamedTuple):
     session: str
     at: str = ""
     """If set, a new session is forked from that message, and lacks all that came after it."""
+    file: str = ""
+    """Set for a session of the person's own, which is only ever forked."""
+
+    @property
+    def is_fork(self) -> bool:
+        return bool(self.at or self.file)
 
 
 class _Mark(NamedTuple):
@@ -50,7 +60,7 @@ class Attempt(NamedTuple):
 
 def session_to_resume(state: State) -> Resume | None:
     seen = SEEN.read(state)
-    return Resume(SESSION.read(state)) if seen and seen not in UNDONE.read(state) else None
+    return None if seen in ("", _NO_TURN, *UNDONE.read(state)) else Resume(SESSION.read(state))
 
 
 def attempts(turn: Turn) -> list[Attempt]:
@@ -92,7 +102,12 @@ def marked(turn: Turn, end: Resume) -> dict[str, str]:
 
 def ran_ahead() -> dict[str, str]:
     """The entry for a session that holds more than the history does. It is forked, as for undo."""
-    return SEEN.entry("no turn")
+    return SEEN.entry(_NO_TURN)
+
+
+def adopted(turn_id: str, session: Resume) -> dict[str, str]:
+    """The entries of a conversation whose first turn stands for a session from a terminal."""
+    return SEEN.entry(_NO_TURN) | _MARKS.entry([_Mark(turn_id, session)])
 
 
 def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
@@ -101,14 +116,15 @@ def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
     return SEEN.entry(SEEN.read(before)) | IN_DOUBT.entry(IN_DOUBT.read(before))
 
 
-def content_of(message: Message, missed: list[PastTurn]) -> list[Json]:
+def content_of(message: Message, missed: list[PastTurn], text: str | None = None) -> list[Json]:
+    """`text` stands in place of the message's own."""
     earlier = flatten([each for past in missed for each in past.messages])
     if earlier:
         earlier = (
             "Earlier turns of this conversation, which you have not seen, or only in part:\n\n"
             f"<history>\n{earlier}\n</history>\n\nThe new message follows."
         )
-    return content_blocks([earlier, message.text], [message])
+    return content_blocks([earlier, message.text if text is None else text], [message])
 
 
 def content_blocks(texts: list[str], messages: list[Message]) -> list[Json]:

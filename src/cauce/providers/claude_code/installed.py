@@ -19,6 +19,8 @@ OLDEST = (2, 1, 248)
 """Earlier versions ignore `client_composed`, and would run a chat message as a slash command."""
 _ADDS_HOOKS = (2, 1, 358)
 """The earliest version that was seen to take hooks from a second `initialize`."""
+_KEEPS_PATHS_UNREAD = (2, 1, 358)
+"""The earliest that was seen to leave a `@path` in a command's arguments unread."""
 
 _ANSWER_SECS = 30
 _INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
@@ -39,6 +41,14 @@ async def check_version(launcher: Launcher, binary: str, env: Mapping[str, str])
 
 def can_add_hooks(version: str) -> bool:
     return tuple(map(int, version.split("."))) >= _ADDS_HOOKS
+
+
+def check_user_setup(version: str) -> None:
+    if tuple(map(int, version.split("."))) < _KEEPS_PATHS_UNREAD:
+        raise StartError(
+            f"`user_setup` needs Claude Code {'.'.join(map(str, _KEEPS_PATHS_UNREAD))} or later, "
+            f"and this is {version}. Run `claude update`."
+        )
 
 
 async def logged_in(

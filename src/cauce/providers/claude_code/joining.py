@@ -15,7 +15,7 @@ from cauce.core.steering import Steering
 from cauce.core.wire import Json
 from cauce.providers.claude_code.blocks import blocks_of
 from cauce.providers.claude_code.history import content_of
-from cauce.providers.claude_code.lines import control_request, user_message
+from cauce.providers.claude_code.lines import Prompt, control_request, user_message
 
 _NEEDED = ("msg_lifecycle_v1", "interrupt_cancel_queued_v1")
 """A CLI without these does not say what became of a message, so it is handed none."""
@@ -44,7 +44,7 @@ class Joining:
             if steer not in self._handed_over.values():
                 message_id = str(uuid.uuid4())
                 self._handed_over[message_id] = steer
-                self._send(user_message(message_id, content_of(steer.message, [])))
+                self._send(user_message(message_id, Prompt(content_of(steer.message, []))))
 
     def feed(self, event: Json) -> Steered | None:
         if event.get("parent_tool_use_id"):

@@ -1,26 +1,23 @@
 """The command line of an agent's `claude` process."""
 
-import re
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
-from cauce.config.files import read_text
-from cauce.core.errors import ConfigError, StartError
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.steering import Steering
 from cauce.core.tools import Tools
 from cauce.providers.claude_code.environment import config_folder, with_attachments
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import servers_of
+from cauce.providers.claude_code.notes import project_notes
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
 from cauce.providers.claude_code.upstream import Upstream
+from cauce.providers.claude_code.user_setup import CLI_SETTINGS, UserSetup
 
-MAX_IMPORTS = 50
-_IMPORT = re.compile(r"^@([\w./-]{1,200}\.md)\s*$", re.MULTILINE)
 _PROJECT_FILES = ("CLAUDE.md", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
 
 
@@ -41,6 +38,9 @@ class Launch:
     """With a sandbox, where its requests to the model go."""
     can_add_hooks: bool = False
     steering: Steering = field(default_factory=Steering, compare=False)
+    setup: UserSetup | None = None
+    setup_stamp: object = None
+    """A process has copies of the set-up's files, and so no longer suits once they change."""
 
     @property
     def workdir(self) -> Path:
@@ -54,11 +54,16 @@ class Launch:
     def acts_unasked(self) -> bool:
         return self.settings.trust_project or self.permissions.allows_any_call
 
+    @property
+    def cli_folder(self) -> Path:
+        """Where this process keeps its sessions and plans."""
+        if self.sandbox and self.sandbox.home:
+            return self.sandbox.home / ".claude"  # The agent may have made it a link.
+        return config_folder(self.env).resolve()
+
     def in_plan_mode(self) -> "Launch":
         """The CLI tells the model how to plan, and where to write the plan, in an attachment."""
-        home = self.sandbox.home if self.sandbox else None
-        plans = config_folder(self.env, home).resolve() / "plans"
-        permissions = replace(self.permissions, plans=plans)
+        permissions = replace(self.permissions, plans=self.cli_folder / "plans")
         return replace(self, permissions=permissions, env=with_attachments(self.env))
 
     def stamp(self) -> object:
@@ -67,17 +72,18 @@ class Launch:
         files = [Path(binary)] if binary else []
         if self.settings.trust_project:
             files += [self.workdir / name for name in _PROJECT_FILES]
-        return [file.stat().st_mtime_ns for file in files if file.exists()], self._project_notes()
+        return [file.stat().st_mtime_ns for file in files if file.exists()], self._notes()
 
     def argv(self, session_id: str, resume: Resume | None, scratch: Path) -> list[str]:
         """Prompts go in files under `scratch`: an argument is limited to 128 KiB, and public."""
         settings = self.settings
+        cli_settings = self.permissions.cli_settings() | (CLI_SETTINGS if self.setup else {})
         argv = [
             *(settings.binary, "-p", "--verbose", "--include-partial-messages"),
             *("--input-format", "stream-json", "--output-format", "stream-json"),
             *("--permission-prompt-tool", "stdio"),
             *("--permission-mode", "plan" if self.permissions.plans else "manual"),
-            *("--settings", msgspec.json.encode(self.permissions.cli_settings()).decode()),
+            *("--settings", msgspec.json.encode(cli_settings).decode()),
             # Without this, a resumed session ignores a changed system prompt.
             *("--system-prompt-snapshot", "off"),
             *_session_flags(session_id, resume),
@@ -96,7 +102,7 @@ class Launch:
             argv += ["--max-turns", str(settings.max_turns)]
         if not self.persist:
             argv.append("--no-session-persistence")
-        if prompt := "\n\n".join(filter(None, [self.system_prompt, *self._project_notes()])):
+        if prompt := "\n\n".join(filter(None, [self.system_prompt, *self._notes()])):
             replaces = settings.system_prompt_mode == "replace" and self.system_prompt
             (file := scratch / "system-prompt.md").write_text(prompt, encoding="utf-8")
             argv += [
@@ -119,42 +125,22 @@ class Launch:
             case effort:
                 return ["--effort", effort, *shown]
 
-    def _project_notes(self) -> list[str]:
-        """The repository's CLAUDE.md, which the CLI loads only along with its hooks."""
-        if self.settings.trust_project or not self.settings.working_dir:
-            return []
-        folders = [self.workdir, *self.workdir.parents]
-        top = next((at for at, folder in enumerate(folders) if (folder / ".git").exists()), 0)
-        notes = []
-        for folder in reversed(folders[: top + 1]):
-            for name in ("CLAUDE.md", ".claude/CLAUDE.md"):
-                notes += self._note(folder / name, folders[top], imports=True)
+    def _notes(self) -> list[str]:
+        """The CLAUDE.md files, which the CLI loads only along with their hooks."""
+        notes = self.setup.notes() if self.setup else []
+        if self.settings.working_dir and not self.settings.trust_project:
+            notes += project_notes(self.workdir, self._may_read)
         return notes
 
-    def _note(self, file: Path, repository: Path, imports: bool) -> list[str]:
-        if not file.is_file():
-            return []
-        # A link or an import in an untrusted repository could point at any file.
-        file = file.resolve()
-        if not file.is_relative_to(repository) or self.permissions.protects(file):
-            return []
-        if self.sandbox and not self.sandbox.can_read(file):
-            return []
-        try:
-            text = read_text(file, follow_links=False)
-        except ConfigError as error:
-            raise StartError(error.problem) from None
-        notes = [f"# Instructions from {file}\n\n{text}"]
-        if imports:
-            for name in list(dict.fromkeys(_IMPORT.findall(text)))[:MAX_IMPORTS]:
-                notes += self._note(file.parent / name, repository, imports=False)
-        return notes
+    def _may_read(self, file: Path) -> bool:
+        is_in_sight = self.sandbox is None or self.sandbox.can_read(file)
+        return is_in_sight and not self.permissions.protects(file)
 
 
 def _session_flags(session_id: str, resume: Resume | None) -> list[str]:
     if resume is None:
         return ["--session-id", session_id]
-    if not resume.at:
+    if not resume.is_fork:
         return ["--resume", session_id]
-    fork = [f"--resume-session-at={resume.at}", "--fork-session", "--session-id", session_id]
-    return ["--resume", resume.session, *fork]
+    at = [f"--resume-session-at={resume.at}"] if resume.at else []
+    return ["--resume", resume.session, *at, "--fork-session", "--session-id", session_id]

@@ -1,18 +1,25 @@
 """The lines that cauce writes to the CLI of its own accord."""
 
+from typing import NamedTuple
+
 from cauce.core.wire import Json
 
-Content = list[Json] | str
-"""Blocks, which stay text; or a command that cauce has composed, such as `/compact`."""
+
+class Prompt(NamedTuple):
+    """A message for the CLI."""
+
+    content: list[Json] | str
+    is_command: bool = False
+    """It ends in a `/command` that cauce has chosen. Otherwise all of it stays text."""
 
 
-def user_message(message_id: str, content: Content) -> Json:
+def user_message(message_id: str, prompt: Prompt) -> Json:
     return {
         "type": "user",
         "uuid": message_id,
         # It keeps the CLI from reading `@path` and running `/command`.
-        "client_composed": not isinstance(content, str),
-        "message": {"role": "user", "content": content},
+        "client_composed": not prompt.is_command,
+        "message": {"role": "user", "content": prompt.content},
     }
 
 

@@ -28,8 +28,9 @@ from cauce.providers.claude_code.hosted import HostedTools
 from cauce.providers.claude_code.installed import start_cli
 from cauce.providers.claude_code.joining import Joining
 from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.lines import Content, control_request, user_message
+from cauce.providers.claude_code.lines import Prompt, control_request, user_message
 from cauce.providers.claude_code.turn import TurnReader
+from cauce.providers.claude_code.user_setup import PLUGINS, Copied
 from cauce.waiting import is_set_within
 
 SILENCE_SECS = 360.0
@@ -54,7 +55,9 @@ class LiveProcess:
         child: Child,
         scratch: tempfile.TemporaryDirectory[str],
         confined: Confined | None,
+        setup: Copied,
     ) -> None:
+        self.setup = setup
         self.launch = launch
         self.session_id = session_id
         self.blank = blank
@@ -70,7 +73,8 @@ class LiveProcess:
         self._scratch = scratch
         self._confined = confined
         on_allowed = confined.note_allowed if confined else None
-        self._control = Control(launch.permissions, self._send, self._emit, on_allowed)
+        permissions = launch.permissions.also_reading(Path(scratch.name, PLUGINS))
+        self._control = Control(permissions, self._send, self._emit, on_allowed)
         self._initialized = False
         if confined:
             confined.connect(self._send_initialize)
@@ -89,19 +93,21 @@ class LiveProcess:
 
     @classmethod
     async def start(cls, launch: Launch, resume: Resume | None) -> Self:
-        session_id = resume.session if resume and not resume.at else str(uuid.uuid4())
+        session_id = resume.session if resume and not resume.is_fork else str(uuid.uuid4())
         scratch = tempfile.TemporaryDirectory(prefix="cauce-")
-        launcher, confined = launch.launcher, None
+        launcher, confined, setup = launch.launcher, None, Copied([], [], [])
         try:
             if launch.sandbox and launch.upstream:
                 confined = Confined(launch, launch.sandbox, launch.upstream, Path(scratch.name))
                 launcher = confined.launcher
-            argv = launch.argv(session_id, resume, Path(scratch.name))
+            if launch.setup:
+                setup = await asyncio.to_thread(launch.setup.copy_to, Path(scratch.name))
+            argv = launch.argv(session_id, resume, Path(scratch.name)) + setup.flags
             child = await start_cli(launcher, argv, launch.workdir, launch.env, sweep=True)
         except BaseException:
             scratch.cleanup()
             raise
-        return cls(launch, session_id, not resume, child, scratch, confined)
+        return cls(launch, session_id, not resume, child, scratch, confined, setup)
 
     @property
     def alive(self) -> bool:
@@ -127,13 +133,13 @@ class LiveProcess:
             raise StartError(f"Claude Code did not start. {self._child.stderr_tail}")
 
     async def ask(
-        self, content: Content, spent_before: float = 0.0, allowance: float | None = None
+        self, prompt: Prompt, spent_before: float | None = 0.0, allowance: float | None = None
     ) -> AsyncGenerator[SessionEvent, None]:
         """Events ending in a `Final`. Unless the turn ends in good order, so does the process."""
         settings = self.launch.settings
         meter = Meter(settings.price, spent_before, allowance)
         self._deadline = deadline = Deadline(settings.timeout)
-        reader = self._begin_turn(content, meter)
+        reader = self._begin_turn(prompt, meter)
         try:
             await self._stop_idling()
             with (
@@ -202,7 +208,7 @@ class LiveProcess:
         hooks = {"hooks": self._confined.hooks} if self._confined else {}
         self._send(control_request(request_id, "initialize", hooks))
 
-    def _begin_turn(self, content: Content, meter: Meter) -> TurnReader:
+    def _begin_turn(self, prompt: Prompt, meter: Meter) -> TurnReader:
         if self._confined:
             self._confined.proxy.begin_turn(meter)
             if not self._initialized:
@@ -211,7 +217,7 @@ class LiveProcess:
         self._control.begin_turn()
         message_id = str(uuid.uuid4())
         self._joining = Joining(self.launch.steering, self._send)
-        self._send(user_message(message_id, content))
+        self._send(user_message(message_id, prompt))
         return TurnReader(message_id)
 
     async def _follow(

@@ -5,7 +5,7 @@ disk. So it is told to ask about every call, and the answer comes from cauce's o
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from cauce.core.events import CHECKLIST_TOOL, ApprovalRequest
 from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_about_plan
 from cauce.core.wire import Json
-from cauce.permissions.actions import Action, RunCommand, WritePath
+from cauce.permissions.actions import Action, ReadPath, RunCommand, WritePath
 from cauce.permissions.judge import Judge
 from cauce.permissions.programs import may_change_folder
 from cauce.permissions.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
@@ -48,6 +48,8 @@ class Permissions:
     """Tools that cauce runs, and checks when it does."""
     plans: Path | None = None
     """Set if the CLI starts in plan mode: the folder in which it keeps its plans."""
+    skills: Path | None = None
+    """The copies of the skills that it was given, whose files it may read."""
 
     @property
     def workdir(self) -> Path:
@@ -77,6 +79,9 @@ class Permissions:
         if self.plans is None:
             return self.granted_tools
         return list(dict.fromkeys([*self.granted_tools, "Write", "Edit", PLAN_TOOL]))
+
+    def also_reading(self, skills: Path) -> "Permissions":
+        return replace(self, skills=skills.resolve())
 
     def protects(self, path: Path) -> bool:
         return self.judge.boundary.protects(path)
@@ -112,7 +117,7 @@ class Permissions:
             return Review(_NO_ISOLATION)
         try:
             action = action_of(call, self.judge)
-            if self._writes_plan(action):
+            if self._writes_plan(action) or self._reads_skill(action):
                 return Review()
             ruling = self.judge.ruling(action)
         except (OSError, ValueError, RuntimeError):
@@ -133,3 +138,8 @@ class Permissions:
         if self.plans is None or not isinstance(action, WritePath):
             return False
         return action.path.suffix == ".md" and action.path.parent == self.plans
+
+    def _reads_skill(self, action: Action) -> bool:
+        if self.skills is None or not isinstance(action, ReadPath):
+            return False
+        return action.path.is_relative_to(self.skills)

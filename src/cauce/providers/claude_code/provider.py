@@ -1,6 +1,8 @@
 """The `claude-code` provider."""
 
+import asyncio
 import logging
+import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -9,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from cauce.config.files import system_prompt
-from cauce.core.errors import ConfigError, StartError
+from cauce.core.errors import CauceError, ConfigError, StartError
 from cauce.core.events import (
     ApprovalRequest,
     Final,
@@ -19,6 +21,7 @@ from cauce.core.events import (
     Usage,
 )
 from cauce.core.messages import PreExecutedToolCall, flatten
+from cauce.core.processes import Sandbox
 from cauce.core.provider import (
     CompletionRequest,
     CompletionResult,
@@ -27,7 +30,15 @@ from cauce.core.provider import (
     SessionSpec,
     collect,
 )
-from cauce.core.session import NOBODY, Answer, Session
+from cauce.core.session import (
+    NOBODY,
+    Adopted,
+    Answer,
+    OwnCommand,
+    PastTurn,
+    Session,
+    TerminalSession,
+)
 from cauce.core.settings import WORKTREE
 from cauce.core.tools import Tools
 from cauce.permissions.judge import Judge
@@ -35,18 +46,27 @@ from cauce.permissions.tool_rules import ToolRules
 from cauce.prices import load_prices
 from cauce.process.launcher import PlainLauncher
 from cauce.process.pool import Pool
-from cauce.providers.claude_code.environment import cli_env, payer
+from cauce.providers.claude_code import history, transcripts
+from cauce.providers.claude_code.environment import cli_env, config_folder, payer, with_attachments
 from cauce.providers.claude_code.history import content_blocks
 from cauce.providers.claude_code.hosted import cli_name
-from cauce.providers.claude_code.installed import can_add_hooks, check_version, logged_in
+from cauce.providers.claude_code.installed import (
+    can_add_hooks,
+    check_user_setup,
+    check_version,
+    logged_in,
+)
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.lease import Lease
+from cauce.providers.claude_code.lines import Prompt
 from cauce.providers.claude_code.live import LiveProcess
+from cauce.providers.claude_code.notes import project_folders
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.session import ClaudeSession
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
 from cauce.providers.claude_code.stateless import CallersTools, RequestLeases
 from cauce.providers.claude_code.upstream import Upstream
+from cauce.providers.claude_code.user_setup import UserSetup
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +113,8 @@ class ClaudeCode(Provider):
         if self._version is None:
             outside = self._boundary.outside_env(self._environ) if self._settings.sandbox else env
             self._version = await check_version(self._launcher, self._settings.binary, outside)
+        if self._settings.user_setup:
+            check_user_setup(self._version)
         if self._settings.sandbox and self._upstream is None:
             self._upstream = Upstream(self._settings, env, self._environ)
             await load_prices(self._settings.price)
@@ -108,7 +130,7 @@ class ClaudeCode(Provider):
         content = content_blocks([flatten(request.messages, None)], request.messages)
         async with (
             self._requests.process(launch) as process,
-            aclosing(process.ask(content)) as events,
+            aclosing(process.ask(Prompt(content))) as events,
         ):
             async for event in events:
                 if isinstance(event, ApprovalRequest | Question):
@@ -140,11 +162,49 @@ class ClaudeCode(Provider):
     def open_session(self, spec: SessionSpec) -> Session:
         return ClaudeSession(Lease(self._pool), partial(self._launch, spec), spec.switch)
 
+    async def own_commands(self, folder: Path) -> list[OwnCommand]:
+        setup = self._setup_in(folder.resolve(), None)
+        commands = await asyncio.to_thread(setup.commands) if setup else []
+        return [OwnCommand(each.name, each.description) for each in commands]
+
+    async def terminal_sessions(self, project: Path, most: int) -> list[TerminalSession]:
+        folder = config_folder(self._own_environ)
+        return await asyncio.to_thread(transcripts.terminal_sessions, folder, project, most)
+
+    async def adopt(self, session: TerminalSession) -> Adopted:
+        if not (messages := await asyncio.to_thread(transcripts.conversation, session)):
+            raise CauceError("Nothing was said in that session, or it is gone.")
+        turn = PastTurn(uuid.uuid4().hex, messages)
+        return Adopted(
+            turn, history.adopted(turn.id, history.Resume(session.id, file=str(session.path)))
+        )
+
     async def close(self) -> None:
         await self._requests.close()
         await self._pool.close()
         if self._upstream:
             await self._upstream.connections.close()
+
+    @property
+    def _own_environ(self) -> dict[str, str]:
+        """The agent's `env` may name another folder for the CLI."""
+        return {**self._environ, **self._settings.env}
+
+    def _setup_in(self, workdir: Path, sandbox: Sandbox | None) -> UserSetup | None:
+        if not self._settings.user_setup:
+            return None
+        repository = project_folders(workdir)[-1]
+
+        def may_read(path: Path) -> bool:
+            """A copy is read unasked, so none is made of what a tool could not read so."""
+            if self._boundary.protects(path):
+                return False
+            if not path.is_relative_to(repository):
+                return True
+            is_guarded = self._rules.has_narrower_rule("Read", path, workdir)
+            return not is_guarded and (sandbox is None or sandbox.can_read(path))
+
+        return UserSetup.of(self._own_environ, workdir, may_read)
 
     async def _launch_for(self, request: CompletionRequest, tools: Tools | None = None) -> Launch:
         if self._settings.working_dir == WORKTREE:
@@ -168,16 +228,19 @@ class ClaudeCode(Provider):
             spec.sandbox, self._rules, self._boundary, workdir, self._environ, spec.switch
         )
         hosted = spec.tools.specs if spec.tools else []
+        setup = self._setup_in(workdir, spec.sandbox)
+        env = cli_env(self._settings, self._boundary, self._environ)
         return Launch(
             self._launcher,
             self._model,
             self._settings,
             Permissions(judge, frozenset(cli_name(tool.name) for tool in hosted)),
-            cli_env(self._settings, self._boundary, self._environ),
+            with_attachments(env) if setup else env,
             self._system_prompt,
             spec.tools,
             sandbox=spec.sandbox,
             upstream=self._upstream,
             can_add_hooks=can_add_hooks(self._version or "0"),
             steering=spec.steering,
+            setup=setup,
         )

@@ -1,22 +1,35 @@
 """A conversation on Claude Code: one live process, resumed or rebuilt when it is gone."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+import msgspec
+
+from cauce.core.errors import StartError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta
 from cauce.core.messages import PreExecutedToolCall
 from cauce.core.modes import ModeSwitch
 from cauce.core.session import Answer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, State, TextKey
+from cauce.output.fences import literal
 from cauce.process.deadline import Deadline, TurnInterrupted
-from cauce.providers.claude_code import history
+from cauce.providers.claude_code import history, transcripts
 from cauce.providers.claude_code.history import Attempt, Resume
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.lease import Lease
 from cauce.providers.claude_code.live import LiveProcess
+from cauce.providers.claude_code.prompts import prompt_for
 
 _SPENT = TextKey("claude_spent")
 """The CLI's cost figure, which adds up over a session, its resumptions and its forks."""
+_UNKNOWN = "unknown"
+_LEFT_OUT = TextKey("claude_left_out")
+"""What the room was last told is missing of the person's set-up."""
+_FROM_THE_DESK = "This goes on from what was done in Claude Code at the desk."
 
 
 class ClaudeSession:
@@ -37,10 +50,15 @@ class ClaudeSession:
         try:
             launch = await starting.within(self._get_launch())
             for attempt in history.attempts(turn):
+                if await starting.within(self._catch_up(launch, attempt.resume, turn.state)):
+                    turn = msgspec.structs.replace(turn, state=turn.state | _SPENT.entry(_UNKNOWN))
+                    yield Notice(_FROM_THE_DESK)
                 if self._lease.would_wait(launch, attempt.resume):
                     yield Notice("⏳ Every Claude Code process is busy. This turn is in line.")
                 process = await starting.within(self._lease.acquire(launch, attempt.resume))
                 try:
+                    for event in _left_out(process, turn.state):
+                        yield event
                     if launch.acts_unasked:
                         yield Checkpoint(MAY_HAVE_ACTED.entry(turn.id))
                     starting.check()
@@ -74,7 +92,32 @@ class ClaudeSession:
 
     async def _get_launch(self) -> Launch:
         self._launch = self._launch or await self._make_launch()
-        return self._launch.in_plan_mode() if self._switch.mode.planning else self._launch
+        launch = self._launch
+        if launch.setup:
+            launch = replace(launch, setup_stamp=await asyncio.to_thread(launch.setup.stamp))
+        return launch.in_plan_mode() if self._switch.mode.planning else launch
+
+    async def _catch_up(self, launch: Launch, resume: Resume | None, state: State) -> bool:
+        """Bring in what was done in a terminal. Returns whether this session has a turn more."""
+        if resume and resume.file and launch.sandbox:
+            with suppress(StartError):  # The next attempt then retells what the store has of it.
+                copy = partial(transcripts.copy_session, Path(resume.file), launch.cli_folder)
+                await asyncio.to_thread(copy)
+        # A turn that was cut off leaves messages that cauce has not seen either.
+        if not resume or resume.is_fork or launch.sandbox or history.IN_DOUBT.read(state):
+            return False
+        where = launch.cli_folder, resume.session, history.LAST_MESSAGE.read(state)
+        if not await asyncio.to_thread(transcripts.has_turn_after, *where):
+            return False
+        await self._lease.close()  # A live process does not read its session again.
+        return True
+
+
+def _left_out(process: LiveProcess, state: State) -> list[SessionEvent]:
+    told = "\n".join(f"⚠ {literal(notice)}" for notice in process.setup.notices)
+    if not told or told == _LEFT_OUT.read(state):
+        return []
+    return [Notice(told), Checkpoint(_LEFT_OUT.entry(told))]
 
 
 async def _ask(
@@ -84,10 +127,10 @@ async def _ask(
 
     Ends without a `Final` if the session to be resumed is gone.
     """
-    spent = _spent_by(attempt.resume.session, turn.state) if attempt.resume else 0.0
-    content = "/compact" if turn.compact else history.content_of(turn.message, attempt.missed)
+    spent = _spent_by(attempt.resume, turn.state) if attempt.resume else 0.0
+    prompt = prompt_for(turn, attempt.missed, process.setup.commands)
     recorded = acted = False
-    async with aclosing(process.ask(content, spent, turn.allowance_usd)) as events:
+    async with aclosing(process.ask(prompt, spent, turn.allowance_usd)) as events:
         async for event in events:
             if type(event) is TextDelta:  # The first words do not wait for a write to the store.
                 yield event
@@ -107,9 +150,11 @@ async def _ask(
             yield event
 
 
-def _spent_by(session: str, state: State) -> float:
-    key = _SPENT if session == history.SESSION.read(state) else _spent_by_earlier(session)
-    return float(key.read(state) or 0)
+def _spent_by(resume: Resume, state: State) -> float | None:
+    """None if it holds what was spent in a terminal."""
+    is_current = resume.session == history.SESSION.read(state)
+    spent = (_SPENT if is_current else _spent_by_earlier(resume.session)).read(state)
+    return None if resume.file or spent == _UNKNOWN else float(spent or 0)
 
 
 def _spent_by_earlier(session: str) -> TextKey:
@@ -117,13 +162,13 @@ def _spent_by_earlier(session: str) -> TextKey:
     return TextKey(f"claude_spent_{session}")
 
 
-def _session_entries(process: LiveProcess, spent: float, state: State) -> dict[str, str]:
+def _session_entries(process: LiveProcess, spent: float | None, state: State) -> dict[str, str]:
     # Outside its sandbox, the CLI would run whatever the agent has put in its HOME.
     opener = "" if process.launch.sandbox else f"claude --resume {process.session_id}"
     entries = history.SESSION.entry(process.session_id) | OPEN_WITH.entry(opener)
     if (earlier := history.SESSION.read(state)) not in ("", process.session_id):
         entries |= _spent_by_earlier(earlier).entry(_SPENT.read(state))
-    return entries | _SPENT.entry(str(spent))
+    return entries | _SPENT.entry(_UNKNOWN if spent is None else str(spent))
 
 
 def _closing_entries(
@@ -133,6 +178,8 @@ def _closing_entries(
     entries: dict[str, str] = {}
     if total := final.metadata.get("total_cost_usd"):
         entries |= _SPENT.entry(str(total))
+    if process.last_message:
+        entries |= history.LAST_MESSAGE.entry(process.last_message)
     if final.fault == "down" and not acted:
         entries |= history.not_taken(turn, attempt)
     elif (process.alive or process.ran_ahead) and final.finish_reason != "error":

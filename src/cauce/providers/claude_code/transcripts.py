@@ -9,12 +9,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from cauce import nofollow
 from cauce.core import wire
 from cauce.core.errors import StartError
 from cauce.core.messages import Message
+from cauce.core.session import TerminalSession
 from cauce.core.shortening import start_of
 from cauce.core.wire import Json
 from cauce.providers.claude_code import transcript_lines
@@ -26,17 +27,6 @@ _TAIL_BYTES = _MIB // 4
 _LONG_TAIL_BYTES = 32 * _MIB
 _TITLE_CHARS = 200
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-
-
-class TerminalSession(NamedTuple):
-    """A session that a person began by running `claude` in a terminal."""
-
-    id: str
-    title: str
-    """One line. It has not been masked."""
-    modified: float
-    """Seconds since 1970."""
-    path: Path
 
 
 def terminal_sessions(config_dir: Path, repository: Path, most: int) -> list[TerminalSession]:
@@ -56,14 +46,14 @@ def terminal_sessions(config_dir: Path, repository: Path, most: int) -> list[Ter
     return sessions
 
 
-def copy_session(session: TerminalSession, config_dir: Path) -> None:
+def copy_session(path: Path, config_dir: Path) -> None:
     """Let a CLI that has `config_dir` fork it, from any folder. Raises `StartError`.
 
     The agent may have written there, so no link in `config_dir`, or above it, is followed.
     """
-    target = config_dir / "projects" / "adopted" / f"{session.id}.jsonl"
+    target = config_dir / "projects" / "adopted" / path.name
     try:
-        with nofollow.open_file(session.path) as source:
+        with nofollow.open_file(path) as source:
             left = os.fstat(source.fileno()).st_size
             if left > MAX_COPY_MIB * _MIB:
                 raise StartError(f"That session is over the limit of {MAX_COPY_MIB} MiB.")

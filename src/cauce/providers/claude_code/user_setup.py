@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from cauce import nofollow
+from cauce.permissions.files import with_home
+from cauce.providers.claude_code.environment import config_folder
 from cauce.providers.claude_code.notes import MayRead, personal_notes, project_folders
 from cauce.providers.claude_code.plugins import Command, PluginFile, Plugins
 from cauce.providers.claude_code.setup_files import SetupFiles
@@ -20,6 +22,8 @@ CLI_SETTINGS = {
 }
 """For `--settings`."""
 MAX_NOTICES = 10
+PLUGINS = "plugins"
+"""The folder, in a process's scratch folder, that holds the copies."""
 
 
 class Copied(NamedTuple):
@@ -30,15 +34,6 @@ class Copied(NamedTuple):
     commands: list[Command]
     notices: list[str]
     """What was left out, and why."""
-
-
-def home_of(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("HOME") or Path.home())
-
-
-def config_dir_of(environ: Mapping[str, str]) -> Path:
-    """Where Claude Code keeps a person's setup and sessions."""
-    return Path(environ.get("CLAUDE_CONFIG_DIR") or home_of(environ) / ".claude").absolute()
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class UserSetup:
 
     @classmethod
     def of(cls, environ: Mapping[str, str], workdir: Path | None, may_read: MayRead) -> Self:
-        return cls(home_of(environ), config_dir_of(environ), workdir, may_read)
+        return cls(with_home("~", environ), config_folder(environ), workdir, may_read)
 
     def commands(self) -> list[Command]:
         """What `/NAME` may run."""
@@ -76,12 +71,12 @@ class UserSetup:
         notices = [notice for source in sources for notice in source.notices]
         for file in plugins.files:
             try:
-                _write(file, scratch / "plugins" / file.name)
+                _write(file, scratch / PLUGINS / file.name)
             except OSError as error:
                 notices.append(f"Left out {str(file.source.path)!r}: {error.strerror or error}.")
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f"Left out {len(notices) - MAX_NOTICES:,} more."]
-        flags = [f"--plugin-dir={folder}" for folder in sorted(scratch.glob("plugins/*"))]
+        flags = [f"--plugin-dir={folder}" for folder in sorted(scratch.glob(f"{PLUGINS}/*"))]
         return Copied(flags, sorted(plugins.commands), notices)
 
     def _search(self) -> list[SetupFiles]:

@@ -1,0 +1,59 @@
+"""From the desk to the phone, and back."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cauce.store.accounts import Accounts
+from tests.support.claude_process import desk_turn
+from tests.support.desk import kinds
+from tests.support.memory_channel import MemoryChannel
+from tests.support.samples import leaks, secrets
+from tests.support.script import Hold
+
+TOKEN, CORE = secrets()["GitHub"]
+PRICE, ONE_ANSWER_USD = {"input": 4, "output": 20}, (11 * 4 + 7 * 20) / 1e6  # As the CLI has it.
+
+
+@kinds("linked", "clone")
+async def test_the_owner_adopts_a_terminals_session_as_a_fork(desk, model, repository, tmp_path):
+    (tmp_path / "work2").mkdir()
+    model.otherwise = lambda seen: ["Noted."]
+    session = await desk_turn(model, Path.home(), repository, f"the cart {TOKEN}")
+    await desk_turn(model, Path.home(), tmp_path / "work2", "another repository")
+    [file] = Path.home().glob(f".claude/projects/*/{session}.jsonl")
+    before = file.read_bytes()
+    async with desk("claude-code", channel={"allow_from": ["me", "guest"]}) as room:
+        for others in ({}, {"sender": "guest", "private": True}):
+            assert "no conversations" in await room.talk("/sessions", **others)
+            assert "copy" not in await room.talk(f"/resume {session}", **others)
+        listed = await room.talk("/sessions", private=True)
+        assert "1. the cart" in listed and "in a terminal" in listed and "another" not in listed
+        assert "goes on from a copy" in await room.talk("/resume 1", private=True)
+    async with desk("claude-code", room, price=PRICE):
+        await room.talk("from the phone")
+        history = model.seen[-1].history
+        assert "the cart" in history and "<history>" not in history
+        await room.talk("once more")
+        spent = await Accounts(room.gateway.db).spent_today("main")
+        assert spent.cost_usd == pytest.approx(2 * ONE_ANSWER_USD)  # Not the terminal's too.
+    assert file.read_bytes() == before and not leaks(CORE, str(room.frames))
+
+
+async def test_a_turn_made_with_claude_resume_is_part_of_the_next(serving_in, model, work):
+    model.will("One.").will("At the desk.").will("Two.").will("Half ", hold := Hold()).will(
+        "Three."
+    )
+    async with serving_in(room := MemoryChannel(), "claude-code"):
+        await room.talk("one")
+        session = re.search(r"--resume (\S+)", await room.talk("/status"))[1]
+        await desk_turn(model, Path.home(), work, "rename it", resume=session)
+        assert await room.talk("two") == (
+            "This goes on from what was done in Claude Code at the desk.\n\nTwo."
+        )
+        assert "rename it" in model.seen[-1].history
+        await room.say("long")
+        await hold.reached.wait()
+        await room.talk("/stop")
+        assert await room.talk("three") == "Three."

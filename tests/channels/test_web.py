@@ -59,7 +59,7 @@ async def test_a_turn_with_a_file_an_approval_code_and_cost(serve, page, model, 
         '<img src=x onerror="alert(1)"> [a](javascript:alert(1)) ![b](https://example.invalid/b)'
     )
     model.will("I will write it.", Call("write_file", {"path": "a.py", "content": "x = 1"}))
-    model.will(Call("send_file", {"path": "a.py"}))
+    model.will(Call("send_file", {"path": "a.py"}), Call("read_file", {"path": "missing.py"}))
     model.will(f"{hostile} {TOKEN}\n\n```python\ndef f():\n    return 1\n```")
     async with serve() as process:
         await page.goto(link(process))
@@ -77,6 +77,9 @@ async def test_a_turn_with_a_file_an_approval_code_and_cost(serve, page, model, 
         await expect(page.get_by_text("Wrote 5 bytes")).to_be_hidden()
         await page.locator("summary").first.click()
         await expect(page.get_by_text("Wrote 5 bytes")).to_be_visible()
+        await expect(page.locator("summary:has(.trouble)")).to_have_text(
+            "❌ failed 🔧 read_file missing.py"
+        )
         await expect(page.locator(".keyword").first).to_have_text("def")
         await page.get_by_role("button", name="Copy").last.click()
         assert await page.evaluate("navigator.clipboard.readText()") == "def f():\n    return 1"

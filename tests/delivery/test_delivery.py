@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cauce.core.errors import RateLimited
-from cauce.core.events import Final, Retract, TextDelta
-from cauce.core.messages import PreExecutedToolCall
+from cauce.core.events import Checklist, ChecklistItem, Final, Retract, TextDelta
+from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.delivery.hook import guarded
 from cauce.delivery.outbox import MAX_EDITS, Delivery
 from cauce.delivery.rate_limits import RateLimitedChannel
@@ -28,6 +28,8 @@ from tests.support.script import pieces
 SECRETS = secrets()
 TOKEN, CORE = SECRETS["GitHub"]
 TOOL = PreExecutedToolCall("1", "bash", {"command": "ls"})
+RESULT = PreExecutedToolResult("1", "a.py")
+CHECKLIST = Checklist([ChecklistItem("Look", "in_progress"), ChecklistItem(TOKEN)])
 MODES = ["off", "partial", "multi_message"]
 
 
@@ -102,8 +104,10 @@ def turns(draw):
             pause = draw(st.sampled_from([0, 0.01, 0.4]))
             steps += [s for p in pieces(text, draw(st.integers(1, 40))) for s in (p, pause)]
             steps += [Retract(len(text))] * withdrawn
-        steps += [TOOL, draw(st.sampled_from([0, 5]))]
-    return steps[:-2], standing
+        last_call = len(steps)
+        steps += [TOOL, draw(st.sampled_from([0, 6]))]
+        steps += draw(st.lists(st.sampled_from([TOOL, RESULT, CHECKLIST, 2]), max_size=4))
+    return steps[:last_call], standing
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -170,7 +174,7 @@ def test_a_complete_page_that_became_a_draft_again_is_restored_after_a_crash():
 
 
 def test_a_tool_status_stands_below_the_narration():
-    channel = play(["Let me look.", TOOL, 2, "Found it."])
+    channel = play(["Let me look.", TOOL, 2, RESULT, "Found it."])
     assert [frame.text for frame in channel.frames] == [
         "Let me look.\n\n🔧 bash `ls`",
         "Let me look.\n\n🔧 bash `ls`\n\nFound it.",
@@ -185,7 +189,7 @@ def test_paragraphs_are_paced_and_a_code_block_is_never_split():
 
 
 def test_a_narration_is_sent_when_its_model_turn_ends():
-    steps = ["One.\n\nTwo.", 1, TOOL, 9, "Three."]
+    steps = ["One.\n\nTwo.", 1, TOOL, RESULT, 9, "Three."]
     frames = play(steps, stream_mode="multi_message", unit="narration").frames
     assert [(f.at - 1000, f.text) for f in frames] == [
         (1, "One.\n\nTwo."),
@@ -266,7 +270,7 @@ def test_the_hook_sees_each_unit_once(options, units):
         seen.extend([text] * (context.kind == "answer"))
         return text.upper()
 
-    steps = [*slowly("One.\n\nTwo. Oops", 2), Retract(5), TOOL, *slowly("Three.", 2)]
+    steps = [*slowly("One.\n\nTwo. Oops", 2), Retract(5), TOOL, RESULT, *slowly("Three.", 2)]
     channel = play(steps, shout, **options)
     assert seen == units and all(frame.text == frame.text.upper() for frame in channel.frames)
 
@@ -285,5 +289,7 @@ def test_a_secret_that_the_hook_spreads_over_two_narrations_is_caught():
     async def hook(text, context):
         return {"one": f"See {TOKEN[:3]}", "two": f"{TOKEN[3:]} there"}.get(text, text)
 
-    channel = play(["one", TOOL, 5, "two"], hook, stream_mode="multi_message", unit="narration")
+    channel = play(
+        ["one", TOOL, RESULT, 5, "two"], hook, stream_mode="multi_message", unit="narration"
+    )
     assert channel.texts[-1] == f"{MASK} there"

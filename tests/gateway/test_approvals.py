@@ -28,6 +28,22 @@ async def test_always_covers_the_displayed_prefix_until_new(name, serving_in, mo
     ]
 
 
+@both_kinds
+async def test_approvals_in_a_row_notify_once_each(name, serving_in, model):
+    model.will(shell(name, "touch a"), shell(name, "touch missing/b")).will(shell(name, "touch c"))
+    model.will("Done.")
+    async with serving_in(room := MemoryChannel(), name):
+        for text in ("go", "yes", "yes", "no"):
+            await room.talk(text)
+    assert list(dict.fromkeys(frame.id for frame in room.frames))[:3] == room.prompts
+    assert [text.splitlines()[-1] for text in room.texts[:4]] == [
+        "✅ Allowed once by me.",
+        "❌ It failed.",
+        "❌ Denied by me.",
+        "Done.",
+    ]
+
+
 async def test_only_an_approver_counts_and_an_answer_binds_to_one_request(serving_in, model, work):
     model.will(shell("", "touch a"), shell("", "touch b")).will("Done.")
     async with serving_in(room := MemoryChannel(approvers=["boss"])) as gateway:
@@ -49,7 +65,7 @@ async def test_silence_brings_one_reminder_and_then_denies(serving_in, model, wo
     model.will(shell("", "touch a")).will("Fine.")
     async with serving_in(room := MemoryChannel(approval_timeout_secs=0.2)):
         await room.say("go")
-        _, prompt, reminder, _ = await room.shows("Fine.")
+        prompt, reminder, _ = await room.shows("Fine.")
     assert "nobody answered" in prompt and "Still waiting" in reminder and not (work / "a").exists()
 
 
@@ -59,16 +75,14 @@ async def test_stop_closes_the_prompt(name, serving_in, model):
     async with serving_in(room := MemoryChannel(), name):
         await room.talk("go")
         assert await room.talk("/stop") == "⏹ Stopped."
-    assert "No longer needed" in room.texts[1]
+    assert "No longer needed" in room.texts[0]
 
 
 async def test_a_long_command_is_shown_whole(serving_in, model):
     model.will(shell("", "\n".join(f"touch file{n}x" for n in range(100))))
     async with serving_in(room := MemoryChannel(limit=500)):
         await room.talk("go")
-    assert (
-        all(f"file{n}x" in "".join(room.texts[1:]) for n in range(100)) and len(room.prompts) == 1
-    )
+    assert all(f"file{n}x" in "".join(room.texts) for n in range(100)) and len(room.prompts) == 1
 
 
 async def test_a_hook_may_cancel_a_prompt_and_not_rewrite_it(serving_in, model, tmp_path):

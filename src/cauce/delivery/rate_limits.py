@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cauce.core.channel import Channel
 from cauce.core.errors import ChannelError, RateLimited, StoreError, Unreachable
 from cauce.core.monitor import Monitor
+from cauce.waiting import cancel_all
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,7 @@ FIRST_RETRY_SECS = 0.25
 LONGEST_RETRY_SECS = 4.0
 _LONGEST_SPACING_SECS = 30.0
 _CALM_SECS = 60.0
+_GIVE_WAY_SECS = 0.25
 _FAILING_AFTER_TRIES = 3
 
 
@@ -35,7 +37,8 @@ class _Limit:
 class RateLimitedChannel:
     """Makes every call to a channel.
 
-    A gateway has one, so that a wait holds for every conversation that shares the limit.
+    A gateway has one, so that a wait holds for every conversation that shares the limit. The
+    gateway closes it before the channel.
     """
 
     def __init__(self, channel: Channel, monitor: Monitor | None = None) -> None:
@@ -43,6 +46,7 @@ class RateLimitedChannel:
         self.monitor = monitor or Monitor()
         self._limits: dict[str | None, _Limit] = {}
         self._failing: dict[object, Unreachable] = {}
+        self._background: set[asyncio.Task[None]] = set()
         self._now = asyncio.get_running_loop().time
 
     @property
@@ -61,8 +65,32 @@ class RateLimitedChannel:
                     await asyncio.sleep(wait if wait > 0 else limit.spacing)
                 limit.next_draft_at = self._now() + limit.spacing
 
-    async def attempt(self, room: str, call: Callable[[], Awaitable[T]]) -> T:
-        """Make the call once, after any wait. A bug in the channel counts as a refusal."""
+    async def spare_turn(self, room: str) -> None:
+        """Wait until the drafts that wait now, and every answer, have had their turn."""
+        for limit in self._limits_on(room):
+            await self._outwait(limit)
+            async with limit.drafts:
+                pass
+            await self._outwait(limit)
+
+    def in_background(self, calls: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """For calls that may outlast their reply. They must end by themselves, or at `close`."""
+        task = asyncio.create_task(calls)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+    async def close(self) -> None:
+        await cancel_all(self._background)
+
+    async def attempt(
+        self, room: str, call: Callable[[], Awaitable[T]], slows_drafts: bool = True
+    ) -> T:
+        """Make the call once, after any wait. A bug in the channel counts as a refusal.
+
+        Each rate limit doubles the time between drafts, unless `slows_drafts` is false. That is
+        for a few calls in a row, which meet the limit however slow the drafts are.
+        """
         while waits := [each for each in self._limits_on(room) if each.resume_at > self._now()]:
             waits[0].answers_waiting += 1
             try:
@@ -72,7 +100,7 @@ class RateLimitedChannel:
         try:
             return await call()
         except RateLimited as refusal:
-            self._note(refusal)
+            self._note(refusal, slows_drafts)
             raise
         except (ChannelError, StoreError):
             raise
@@ -86,6 +114,7 @@ class RateLimitedChannel:
         call: Callable[[], Awaitable[T]],
         draft: bool = False,
         max_failures: int | None = None,
+        slows_drafts: bool = True,
     ) -> T:
         """Repeat the call until it succeeds, is refused for good, or reaches `max_failures`.
 
@@ -95,7 +124,7 @@ class RateLimitedChannel:
         try:
             while True:
                 try:
-                    return await self.attempt(room, call)
+                    return await self.attempt(room, call, slows_drafts)
                 except RateLimited:
                     if draft and not failures:
                         raise
@@ -112,12 +141,16 @@ class RateLimitedChannel:
         finally:
             self._failing.pop(call, None)
 
-    def _note(self, refusal: RateLimited) -> None:
+    async def _outwait(self, limit: _Limit) -> None:
+        while (wait := limit.resume_at - self._now()) > 0 or limit.answers_waiting:
+            await asyncio.sleep(max(wait, 0) + _GIVE_WAY_SECS)
+
+    def _note(self, refusal: RateLimited, slows_drafts: bool) -> None:
         for room in list(self._limits):
             self._limits_on(room)
         wait, now = max(refusal.retry_after, 0.05), self._now()
         limit = self._limits.setdefault(refusal.room, _Limit())
-        if limit.resume_at <= now:
+        if limit.resume_at <= now and (slows_drafts or not limit.spacing):
             limit.spacing = min(2 * max(limit.spacing, wait), _LONGEST_SPACING_SECS)
         limit.resume_at = max(limit.resume_at, now + wait)
         limit.next_draft_at = limit.resume_at + limit.spacing / 2

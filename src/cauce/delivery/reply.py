@@ -1,4 +1,4 @@
-"""One turn's events on their way to a room: the gate, then a transcript, then delivery.
+"""One turn's events on their way to a room: the gate, then a layout, then delivery.
 
 `add` never waits. A task of the reply's own writes at the channel's cadence, so a slow channel
 never slows the model. Masking and layout are done in slices, so a long answer never slows another
@@ -17,21 +17,36 @@ from msgspec.structs import replace
 
 from cauce.core.channel import Address, Choice
 from cauce.core.errors import ChannelError, RateLimited
-from cauce.core.events import FileSent, Notice, Receipt, Request, SessionEvent, TextDelta, Usage
+from cauce.core.events import (
+    ApprovalRequest,
+    FileSent,
+    Notice,
+    Receipt,
+    Request,
+    SessionEvent,
+    TextDelta,
+    Usage,
+)
+from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.work import Seen
 from cauce.delivery.outbox import Delivery, Outbox
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
+from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
 from cauce.output import wording
-from cauce.output.gate import Gate, Unit
+from cauce.output.gate import Gate, Tools, Unit
+from cauce.output.layout import Layout
 from cauce.output.policy import OutputPolicy, Withheld
+from cauce.output.prompt_pages import prompt_pages, request_pages
 from cauce.output.prompts import receipt_choices
 from cauce.output.shown import Shown
-from cauce.output.transcript import Page, Transcript, prompt_pages
+from cauce.output.transcript import Page
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.waiting import is_set_within
 
 LONG_TURN_SECS = 30.0
+PROMPT_MAY_FOLLOW_SECS = 5.0
+"""How long a call's line waits before it begins a message, in case a prompt takes its place."""
 UPLOAD_TRIES = 8
 """With the pauses between them, about 16 s."""
 _TYPING_AFTER_SECS = 0.1
@@ -77,10 +92,13 @@ class Reply:
         if self._mode == "partial" and not streams:
             self._mode = "off"
         self._unit = channel.message_unit if self._mode == "multi_message" else None
+        self._folder = ""
         self._gate = self._new_gate()
         self._fits = partial(channel.fits, address)
-        self._transcript = Transcript(self._fits, self._pacer, self._unit)
-        self._above: list[Page] = []
+        # Only a terminal is not durable, and what it has printed cannot be changed.
+        self._layout = Layout(self._fits, policy, self._unit, rewrites=channel.durable)
+        self._patient_until = 0.0
+        """When a call that no prompt has followed gets its line. Zero once that has passed."""
         self._pending: deque[SessionEvent] = deque()
         self._through = self._shown_before = 0
         self._sealed = False
@@ -120,6 +138,11 @@ class Reply:
         """The turn can no longer be run again, so a restart must know what the room shows."""
         self._delivery.store_every_edit()
 
+    def show_paths_from(self, folder: str) -> None:
+        """Tool lines show the paths within `folder` as relative to it."""
+        self._folder = folder
+        self._gate.show_paths_from(folder)
+
     @contextmanager
     def waiting_for_person(self) -> Iterator[None]:
         """No typing sign is shown while the block runs."""
@@ -155,27 +178,29 @@ class Reply:
                     self._news.set()
             elif not isinstance(event, Usage):
                 self._news.set()
+                if isinstance(event, PreExecutedToolCall | PreExecutedToolResult):
+                    self._expect_prompt()
 
     async def seal(self, receipt: Receipt | None = None) -> list[Page]:
         """The whole reply, and then the receipt. It waits for no platform."""
         async with self._composing:
-            await self._settle()
+            await self._settle(is_last=True)
             took = self._now() - self._began
             if receipt and (pages := await self._receipt_pages(receipt)):
-                self._above += pages
-            elif took > LONG_TURN_SECS and self.channel.remote and self._delivery.is_editing:
+                self._layout.complete += pages
+            elif took > LONG_TURN_SECS and self.channel.remote and self._ends_in_an_edit:
                 await self._append(f"✅ Finished after {wording.duration(took)}.")
             self._sealed = True
-            return self._above
+            return self._layout.complete
 
     async def deliver(self, pages: list[Page] | None = None) -> None:
         """What is sealed or settled; or the `pages` that an earlier process sealed."""
         if pages is not None:
-            self._above, self._sealed = pages, True
+            self._layout.complete, self._sealed = pages, True
         async with self._writing:
-            await self._delivery.show(list(self._above), self._sealed)
-        if self._sealed and self._above:
-            await self._open_buttons(len(self._above) - 1)
+            await self._delivery.show(list(self._layout.complete), self._sealed)
+        if self._sealed and self._layout.complete:
+            await self._open_buttons(len(self._layout.complete) - 1)
 
     async def keep_stored(self, note: str, everything: bool) -> None:
         """Go on below an earlier process's messages: all, or those up to its last prompt."""
@@ -185,10 +210,12 @@ class Reply:
         else:
             kept = max((number for number, page in enumerate(pages, 1) if page.through), default=0)
             self._shown_before = max((page.through for page in pages), default=0)
-        self._above = [
-            page.noted(cleared, self._fits) if page.choices or not page.complete else page
-            for page in pages[:kept]
-        ]
+        self._layout.go_on_below(
+            [
+                page.noted(cleared, self._fits) if page.choices or not page.complete else page
+                for page in pages[:kept]
+            ]
+        )
 
     async def ask(self, request: Request) -> tuple[int, str]:
         """Deliver the narration so far, then the prompt. Returns its place and its message's id.
@@ -197,11 +224,12 @@ class Reply:
         """
         async with self._composing:
             await self._settle()
-            text, choices = await self._policy.prompt(request)
-            first = len(self._above)
             through = max(self._through, request.seq)
-            self._above += await prompt_pages(text, choices, through, self._fits, self._pacer)
-            places = range(first, len(self._above))
+            pages = await request_pages(request, self._policy, through, self._fits)
+            first = len(self._layout.complete)
+            call_id = request.call if isinstance(request, ApprovalRequest) else ""
+            self._layout.add_prompt(pages, call_id)
+            places = range(first, first + len(pages))
         await self._typing(False)
         try:
             await self.deliver()
@@ -214,15 +242,14 @@ class Reply:
         return places[-1], str(ids[-1])
 
     async def offer(self, place: int, message_id: str) -> None:
-        """A convenience, on which no part of a rate limit is spent."""
-        for choice in self._above[place].choices:
-            with suppress(ChannelError):
-                if not self._limited.must_wait(self._address.room):
-                    offer = partial(self.channel.offer, self._address, message_id, choice)
-                    await self._limited.attempt(self._address.room, offer)
+        """Put a prompt's reactions under it. It waits out any limit, so cancel it on an answer."""
+        choices = self._layout.complete[place].choices
+        await offer_on_prompt(self._limited, self._address, message_id, choices)
 
     async def close_prompt(self, place: int, outcome: str) -> None:
-        self._above[place] = self._above[place].noted(await self._policy.line(outcome), self._fits)
+        """`outcome` begins with `prompts.ALLOWED_MARK` if the request was allowed."""
+        await self._layout.close_prompt(place, outcome)
+        self._expect_prompt()
         self._news.set()
 
     async def interject(self, text: str) -> None:
@@ -261,6 +288,14 @@ class Reply:
         """The one that is under way, and any that follow."""
         self._uploads.stop()
 
+    @property
+    def _ends_in_an_edit(self) -> bool:
+        return self._delivery.is_editing and len(self._layout.complete) <= len(self._delivery.pages)
+
+    def _expect_prompt(self) -> None:
+        if self.channel.remote:
+            self._patient_until = self._now() + PROMPT_MAY_FOLLOW_SECS
+
     async def _receipt_pages(self, receipt: Receipt) -> list[Page]:
         """Empty if the hook cancels it."""
         word = partial(wording.receipt, receipt, self.redact_data)
@@ -275,11 +310,11 @@ class Reply:
 
     async def _open_buttons(self, place: int) -> None:
         """Those of a receipt, if that page is one."""
-        seen = self._above[place].seen
-        if seen and self._on_receipt and (message_id := self._delivery.id_of(place)):
+        page = self._layout.complete[place]
+        if page.seen and self._on_receipt and (message_id := self._delivery.id_of(place)):
             self._delivery.prompt_landed()
-            await self._on_receipt(message_id, seen, self._above[place].choices)
-            await self.offer(place, message_id)
+            await self._on_receipt(message_id, page.seen, page.choices)
+            await offer_on_receipt(self._limited, self._address, message_id, page.choices)
 
     async def _abandon(self) -> None:
         """End the work on a long text, so that no task outlives a cancelled turn."""
@@ -291,51 +326,51 @@ class Reply:
         """Some was lost to a cancellation, and what follows it could be half of a secret."""
         self._pending.clear()
         self._gate = self._new_gate()
-        self._transcript = Transcript(self._fits, self._pacer, self._unit)
+        self._layout.drop_draft()
 
     def _new_gate(self) -> Gate:
         hook_unit: Unit = "reply" if self._mode == "off" else self._unit or "paragraph"
         show_reasoning = self.channel.settings.show_reasoning
-        return Gate(self._policy, hook_unit, show_reasoning, steps=self.channel.shows_steps)
+        tools: Tools = "steps" if self.channel.shows_steps else "calls"
+        gate = Gate(self._policy, hook_unit, show_reasoning, tools=tools)
+        gate.show_paths_from(self._folder)
+        return gate
 
     async def _append(self, text: str) -> None:
         if line := await self._policy.line(text):
-            self._above.append(Page(line))
+            self._layout.complete.append(Page(line))
 
-    async def _settle(self) -> None:
+    async def _settle(self, is_last: bool = False) -> None:
         """What there is becomes complete. Later events go in a new message.
 
         Stopped at one of its pauses, that work would lose text, and with it the first half of a
         secret. So if the caller is cancelled it runs on, and the next caller waits for it.
         """
         await self._wait_for_settling()
-        self._settling = asyncio.create_task(self._complete_pages())
+        self._settling = asyncio.create_task(self._complete_pages(is_last))
         await asyncio.shield(self._settling)
 
     async def _wait_for_settling(self) -> None:
-        """Call it with `_composing` held, before any work on the gate or the transcript."""
+        """Call it with `_composing` held, before any work on the gate or the layout."""
         if self._settling and not self._settling.done():
             await asyncio.shield(self._settling)
         self._pacer.restart()
 
-    async def _complete_pages(self) -> None:
+    async def _complete_pages(self, is_last: bool) -> None:
         await self._take_pending()
         await self._transcribe(await self._gate.pause())
-        pages = await self._transcript.pages(complete=True)
-        self._above += pages
-        self._transcript = Transcript(self._fits, self._pacer, self._unit)
+        await self._layout.settle(is_last)
 
     async def _draft_pages(self) -> list[Page]:
         await self._wait_for_settling()
         try:
             await self._take_pending()
             if self._delivery.needs_new_message:
-                await self._transcript.roll()
-            pages = await self._transcript.pages(complete=False)
+                await self._layout.roll()
+            return await self._layout.pages(patient=bool(self._patient_until))
         except asyncio.CancelledError:
             self._drop_unfinished_text()
             raise
-        return self._above + pages
 
     async def _take_pending(self) -> None:
         """Only what has come by now, or a quick model would keep a draft from ever being shown."""
@@ -347,12 +382,12 @@ class Reply:
 
     async def _transcribe(self, shown: list[Shown]) -> None:
         for each in shown:
-            await self._transcript.add(each)
+            await self._layout.add(each)
 
     async def _keep_drafting(self) -> None:
         while True:
-            await is_set_within(self._news, self._delivery.due_in)
-            if self._mode == "partial":
+            await is_set_within(self._news, self._next_draft_in())
+            if self._mode == "partial" or self._delivery.is_editing:
                 await self._limited.draft_turn(self._address.room)
             self._news.clear()
             try:
@@ -360,7 +395,7 @@ class Reply:
             except RateLimited:
                 self._news.set()
                 continue
-            if wrote and self._mode == "partial":
+            if wrote and (self._mode == "partial" or self._delivery.is_editing):
                 due = self._delivery.called_at + _JITTER_SECS
                 await asyncio.sleep(
                     self.channel.edit_interval(self._address) - max(self._now() - due, 0)
@@ -368,13 +403,23 @@ class Reply:
             elif self._delivery.has_begun:
                 await asyncio.sleep(_LOOK_AGAIN_SECS)
 
+    def _next_draft_in(self) -> float | None:
+        """Seconds until the pages may change, or need writing, even with no news."""
+        refresh = self._delivery.due_in
+        if not self._patient_until:
+            return refresh
+        patience = max(self._patient_until - self._now(), 0)
+        return patience if refresh is None else min(refresh, patience)
+
     async def _draft(self) -> bool:
         async with self._writing:
             async with self._composing:
+                if self._now() >= self._patient_until:
+                    self._patient_until = 0.0
                 if self._sealed:
                     return False
                 if self._mode == "off":
-                    pages = list(self._above)
+                    pages = list(self._layout.complete)
                 else:
                     pages = await self._draft_pages()
             return await self._delivery.show(pages)

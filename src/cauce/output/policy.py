@@ -109,8 +109,7 @@ class OutputPolicy:
     async def prompt(self, request: Request) -> tuple[Cleared, tuple[Choice, ...]]:
         """The hook may cancel a prompt, and cannot rewrite it. Raises `Withheld`."""
         if isinstance(request, ApprovalRequest):
-            if len(request.detail) > MAX_PROMPT_CHARS:
-                raise Withheld(f"A request of over {MAX_PROMPT_CHARS:,} characters was denied.")
+            _check_length(request)
             if "`" * MAX_REOPENED_MARKS in request.detail:
                 raise Withheld("A request was denied, as no code block could hold its backticks.")
             size, write = len(request.detail), partial(prompts.approval_text, request)
@@ -129,9 +128,15 @@ class OutputPolicy:
                 Choice(str(number), self.redact(option.label), f"{number}\ufe0f\u20e3")
                 for number, option in enumerate(request.options[:9], 1)
             ]
-        if await self._ask_hook(raw, "approval") is None:
-            raise Withheld("A request was denied by the `on_message_sending` hook.")
+        await self._check_with_hook(raw)
         return text, tuple(choices)
+
+    async def plan(self, request: ApprovalRequest) -> Cleared:
+        """The model's plan, masked as an answer is. Otherwise like `prompt`."""
+        _check_length(request)
+        word = partial(prompts.plan_text, request.title, request.detail)
+        await self._check_with_hook(await self.pacer.run(len(request.detail), word))
+        return await self.redact_paced(request.detail)
 
     async def file(self, file: FileSent, in_thread: InThread) -> ClearedFile:
         """Text passes the hook and redaction. Any other file is refused if it holds a secret."""
@@ -156,8 +161,17 @@ class OutputPolicy:
         altered = tuple(sorted({*file.altered, *altered_lines(text, sent)}))
         return ClearedFile(name, media_type, sent.encode(errors="surrogateescape"), altered)
 
+    async def _check_with_hook(self, prompt: str) -> None:
+        if await self._ask_hook(prompt, "approval") is None:
+            raise Withheld("A request was denied by the `on_message_sending` hook.")
+
     async def _ask_hook(self, text: str, kind: Kind) -> str | None:
         return await self.hook(text, replace(self.context, kind=kind)) if self.hook else text
+
+
+def _check_length(request: ApprovalRequest) -> None:
+    if len(request.detail) > MAX_PROMPT_CHARS:
+        raise Withheld(f"A request of over {MAX_PROMPT_CHARS:,} characters was denied.")
 
 
 def sound(text: str) -> str:

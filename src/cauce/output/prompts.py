@@ -1,16 +1,25 @@
 """A request for a person's word, as Markdown. What is to be allowed is shown whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from cauce.core.channel import Choice, Cleared
 from cauce.core.events import ApprovalRequest, Question, Request
+from cauce.core.grants import Grant
 from cauce.output.fences import code_block, code_span, literal
 from cauce.output.prompt_masks import safe_masks, spelt_out
 from cauce.output.scanner import MASK, Scanner, masked
 
 YES, ALWAYS, FOREVER, NO = "yes", "always", "forever", "no"
+ALLOWED_MARK = "✅"
+"""Begins the outcome of a prompt that was allowed."""
+
+PLAN = "plan"
+"""The `tool` of a request whose `detail` is a plan, in the model's Markdown."""
+PLAN_CHOICES = (Choice(YES, Cleared("Approve"), "✅"), Choice(NO, Cleared("Send back"), "❌"))
+_HOW_TO_ANSWER_A_PLAN = f"Answer **{YES}** to carry it out, or write your comments to send it back."
+_WITH_A_REASON = f"To say why not: `{NO}, REASON`."
 
 RECEIPT_BUTTONS = {
     "diff": ("📄", "Diff"),
@@ -40,26 +49,37 @@ def approval_text(request: ApprovalRequest, scanner: Scanner | None) -> str:
         lines.append(f"⚠ This always asks. {literal(request.reason)}")
     if MASK in detail:  # A worker may have put it there.
         lines.append("Secret values are masked here; the real ones will be used.")
-    if not request.grants:
-        return "\n\n".join([*lines, f"Answer **{YES}** or **{NO}**."])
-    if request.lasting:
-        how = (
-            f"Answer **{YES}** (this time), **{ALWAYS}** (for this conversation), "
-            f"**{FOREVER}** (for this agent from now on) or **{NO}**."
-        )
-        return "\n\n".join([*lines, how])
-    if request.grants[0].kind == "line":
-        scope = "exactly this command"
-    else:
-        grants = [replace(grant, subject=shown(grant.subject)) for grant in request.grants]
-        scope = ", ".join(code_span(grant.label.replace("\n", "\\n")) for grant in grants)
-    how = f"Answer **{YES}**, **{ALWAYS}** (for this conversation: {scope}) or **{NO}**."
-    return "\n\n".join([*lines, how])
+    answers = f"**{YES}**"
+    if request.grants:
+        answers += f", **{ALWAYS}** (for this conversation: {_scope(request.grants, shown)})"
+        if request.lasting:
+            answers += f", **{FOREVER}** (the same, for this agent from now on)"
+    return "\n\n".join([*lines, f"Answer {answers} or **{NO}**. {_WITH_A_REASON}"])
+
+
+def _scope(grants: list[Grant], shown: Callable[[str], str]) -> str:
+    """What `always` and `forever` would cover."""
+    if grants[0].kind == "line":
+        return "exactly this command"
+    labels = [replace(grant, subject=shown(grant.subject)).label for grant in grants]
+    return ", ".join(code_span(label.replace("\n", "\\n")) for label in labels)
+
+
+def plan_text(title: str, plan: str, is_first: bool = True, is_last: bool = True) -> str:
+    """A plan, or one page of it, as a quotation: none of it can pass for cauce's own words."""
+    parts = ["\n".join(f"> {line}".rstrip() for line in plan.splitlines())]
+    if is_first:
+        parts.insert(0, f"**{literal(title)}**")
+    if is_last:
+        parts.append(_HOW_TO_ANSWER_A_PLAN)
+    return "\n\n".join(part for part in parts if part)
 
 
 def how_to_answer(request: Request) -> str:
     if isinstance(request, Question):
         return "Answer the question with a number, or in your own words."
+    if request.tool == PLAN:
+        return _HOW_TO_ANSWER_A_PLAN
     words = f"**{YES}**, **{ALWAYS}**" if request.grants else f"**{YES}**"
     if request.lasting:
         words += f", **{FOREVER}**"

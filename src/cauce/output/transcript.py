@@ -13,11 +13,10 @@ from cauce.core.channel import Choice, Cleared
 from cauce.core.work import Seen
 from cauce.output.fences import Paragraphs, closing, open_fence
 from cauce.output.pacing import Pacer, slices
-from cauce.output.shown import Shown, Status, Unsaid, Words
+from cauce.output.shown import Break, Status, Text, Unsaid, Words
 from cauce.output.split import Fits, cut, framed, seam, search_page
 
 _UNMEASURED_CHARS = 500
-_OUTCOME_CHARS = 200
 _LAY_OUT_AFTER_CHARS = 250_000
 """Even if no draft asks for it, since joining a far longer tail would hold the event loop."""
 
@@ -34,6 +33,8 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
     """For a prompt: the last event of the turn that the pages above it show."""
     seen: Seen | None = None
     """For a receipt: the work that its choices act on."""
+    checklist: int = 0
+    """How much of the end of a complete page is the reply's checklist."""
 
     @property
     def unclosed(self) -> Cleared:
@@ -45,16 +46,6 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
         return Page(text if fits(text) else self.text, through=self.through)
 
 
-async def prompt_pages(
-    text: Cleared, choices: tuple[Choice, ...], through: int, fits: Fits, pacer: Pacer
-) -> list[Page]:
-    """With room left for the outcome."""
-    transcript = Transcript(lambda page: fits(Cleared(f"{page}\n\n{'x' * _OUTCOME_CHARS}")), pacer)
-    await transcript.add(Words(text))
-    *earlier, last = await transcript.pages(complete=True)
-    return [*earlier, Page(last.text, choices=choices, through=through)]
-
-
 class _FullMessage(msgspec.Struct, frozen=True, gc=False):
     """What a complete message was made of, in case the model withdraws it."""
 
@@ -64,7 +55,7 @@ class _FullMessage(msgspec.Struct, frozen=True, gc=False):
 
 
 class Transcript:
-    """Lays out what the gate lets through. A `Reply` owns one for each stretch between prompts.
+    """Cuts text into messages. A `Layout` owns one for each stretch between prompts.
 
     Its methods pause as they work. One call must end before the next begins.
     """
@@ -83,15 +74,18 @@ class Transcript:
         """The text that is in no complete message yet."""
         self._closed_pieces = 0
         """No code block is open after this many pieces of the tail. Zero if that is not known."""
-        self._last: type[Shown] | None = None
+        self._last: type[Text] | None = None
         self._measured = 0
         self._added = 0
         """Characters since the tail was last laid out."""
 
-    async def add(self, shown: Shown) -> None:
+    async def add(self, shown: Text) -> None:
         await self._pacer.before(0)
         if isinstance(shown, Unsaid):
             await self._withdraw(shown.chars)
+            return
+        if isinstance(shown, Break):
+            await self._break()
             return
         if self._unit and self._last is not type(shown):
             await self._lay_out(complete=True)
@@ -124,6 +118,14 @@ class Transcript:
         if self._fits(framed(self._opener, text[:end])):
             await self._set_aside(text[:end])
             self._restart_tail(text[end:])
+
+    async def _break(self) -> None:
+        if self._unit:
+            await self._lay_out(complete=True)
+            self._last = None
+        elif self._last is Words:
+            await self._end_words()
+            self._last = None
 
     async def _end_words(self) -> None:
         """Close any code block and leave a blank line, so that a status line stands apart."""

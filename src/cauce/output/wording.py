@@ -10,12 +10,33 @@ from cauce.core.channel import ClearedFile
 from cauce.core.events import Final, Receipt, Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.shortening import start_of
+from cauce.output import paths
 from cauce.output.alterations import line_numbers
 from cauce.output.fences import code_block, code_span, literal
+from cauce.output.shown import Outcome
+
+TOOL_MARK = "🔧"
+OUTCOME_MARKS: dict[Outcome, tuple[str, str]] = {
+    "failed": ("❌", "failed"),
+    "denied": ("🚫", "denied"),
+    "unfinished": ("❔", "unfinished"),
+}
+"""The sign and the word for each way in which a call can go wrong."""
+AFTER_APPROVAL: dict[Outcome, str] = {
+    "failed": "❌ It failed.",
+    "denied": "🚫 It was refused after all, and did not run.",
+    "unfinished": "❔ The turn ended before its result.",
+}
+"""What the prompt of a call that was allowed then says."""
 
 _TELLING_ARGUMENTS = ("command", "args", "pattern", "file_path", "path", "url", "query", "task")
+_PATH_ARGUMENTS = ("file_path", "path", "notebook_path")
+_COMMAND_ARGUMENTS = ("command", "args")
+_STEP_PARTS: dict[Outcome, str] = {"worked": "output", "failed": "failure", "denied": "denial"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SUBJECT_CHARS = 100
+_PATH_IN_COMMAND_CHARS = 40
+_ITEM_CHARS = 80
 _STEP_CHARS = 4000
 _LISTED_FILES = 5
 _OUTPUT_LINES, _OUTPUT_CHARS = 20, 1000
@@ -43,15 +64,60 @@ def abridged(text: str) -> str:
     return f"{text[:_ERROR_START_CHARS]} … {text[-_ERROR_END_CHARS:]}"
 
 
-def tool_line(call: PreExecutedToolCall, redact: Callable[[Any], Any]) -> str:
-    """Redacted before it is shortened: half a secret would no longer be recognised."""
+def tool_line(call: PreExecutedToolCall, redact: Callable[[Any], Any], folder: str = "") -> str:
+    """Redacted before it is shortened: half a secret would no longer be recognised.
+
+    Paths within `folder` are relative to it.
+    """
     arguments, _ = _shortened(call.arguments)
-    words = redact(_subject(redact(arguments))).split(maxsplit=_SUBJECT_CHARS)
-    subject = " ".join(words)
-    if len(subject) > _SUBJECT_CHARS:
-        subject = subject[:_SUBJECT_CHARS] + "…"
-    line = f"🔧 {literal(redact(call.name))}"
+    key, subject = _subject(redact(arguments))
+    subject = redact(subject)
+    if key in _PATH_ARGUMENTS:
+        subject = paths.shortened(" ".join(paths.relative(subject, folder).split()), _SUBJECT_CHARS)
+    elif key in _COMMAND_ARGUMENTS:
+        subject = _short_command(paths.relative_in_command(subject, folder))
+    else:
+        subject = _one_line(paths.relative(subject, folder), _SUBJECT_CHARS)
+    line = f"{TOOL_MARK} {tool_name(call, redact)}"
     return f"{line} {code_span(subject)}" if subject else line.rstrip()
+
+
+def tool_name(call: PreExecutedToolCall, redact: Callable[[Any], Any]) -> str:
+    return literal(_one_line(redact(call.name), _SUBJECT_CHARS))
+
+
+def outcome_of(result: PreExecutedToolResult) -> Outcome:
+    if result.denied:
+        return "denied"
+    return "failed" if result.is_error else "worked"
+
+
+def marked(line: str, outcome: Outcome) -> str:
+    """A tool's line, once it is known what came of the call."""
+    if outcome == "worked":
+        return line
+    mark, word = OUTCOME_MARKS[outcome]
+    return f"{mark} {line.removeprefix(f'{TOOL_MARK} ')} ({word})"
+
+
+def checklist_item(text: str, redact: Callable[[Any], Any]) -> str:
+    """On one line, and redacted before it is shortened."""
+    return literal(inert(_one_line(redact(start_of(text, _MASKED_CHARS)), _ITEM_CHARS)))
+
+
+def _one_line(text: str, limit: int) -> str:
+    line = " ".join(text.split(maxsplit=limit))
+    return line if len(line) <= limit else f"{line[:limit]}…"
+
+
+def _short_command(command: str) -> str:
+    """Its paths lose their middles before it loses its end."""
+    words = command.split(maxsplit=_SUBJECT_CHARS)[:_SUBJECT_CHARS]
+    if len(" ".join(words)) > _SUBJECT_CHARS:
+        for place, word in enumerate(words):
+            if "/" in word and "://" not in word:
+                words[place] = paths.shortened(word, _PATH_IN_COMMAND_CHARS)
+    return _one_line(" ".join(words), _SUBJECT_CHARS)
 
 
 def step(event: PreExecutedToolCall | PreExecutedToolResult, redact: Callable[[Any], Any]) -> str:
@@ -61,11 +127,20 @@ def step(event: PreExecutedToolCall | PreExecutedToolResult, redact: Callable[[A
         part, text = "input", json.dumps(redact(arguments), indent=2, ensure_ascii=False)
     else:
         content, extra = _shortened(event.content)
-        part, text = "failure" if event.is_error else "output", redact(content).rstrip()
+        part, text = _STEP_PARTS[outcome_of(event)], redact(content).rstrip()
     extra += max(len(text) - _STEP_CHARS, 0)
     if extra:
         text = f"{text[:_STEP_CHARS]}\n… and {extra:,} more characters"
-    return code_block(text, f"{part}.{zlib.crc32(event.id.encode()):x}")
+    return _step_block(text, part, event.id)
+
+
+def unfinished_step(call_id: str) -> str:
+    """What stands for the result of a call that has none."""
+    return _step_block("The turn ended before its result.", "unfinished", call_id)
+
+
+def _step_block(text: str, part: str, call_id: str) -> str:
+    return code_block(text, f"{part}.{zlib.crc32(call_id.encode()):x}")
 
 
 def _shortened(data: Any) -> tuple[Any, int]:
@@ -149,15 +224,15 @@ def spend(usage: Usage) -> str:
     return f"{usage.input:,} tokens in, {usage.output:,} out, {cost(usage)}"
 
 
-def _subject(arguments: dict[str, Any]) -> str:
-    """The argument that best tells what a call is about."""
+def _subject(arguments: dict[str, Any]) -> tuple[str, str]:
+    """The name and the value of the argument that best tells what a call is about."""
     for key in (*_TELLING_ARGUMENTS, *arguments):
         value = arguments.get(key)
         if isinstance(value, str) and value.strip():
-            return value
+            return key, value
         if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
-            return " ".join(value)
-    return ""
+            return key, " ".join(value)
+    return "", ""
 
 
 def ending(final: Final) -> str | None:

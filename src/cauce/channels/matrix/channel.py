@@ -36,7 +36,6 @@ from cauce.core.errors import ChannelError, MessageGone
 from cauce.core.wire import Json
 
 _TYPING_MS = 20_000
-_MAX_REACTIONS = 4  # Each uses up a message of the rate limit.
 
 
 class Matrix(Channel):
@@ -83,9 +82,15 @@ class Matrix(Channel):
         return self._listener is not None and self._listener.came_after(message, prompt_id)
 
     async def offer(self, address: Address, message_id: str, choice: Choice) -> None:
-        if not choice.key.isdigit() or int(choice.key) <= _MAX_REACTIONS:
-            reaction = content.reaction(message_id, choice.emoji)
-            await self._put(address.room, reaction, uuid.uuid4().hex, "m.reaction")
+        """It may be repeated: the same reaction always has the same transaction id."""
+        key = hashlib.sha256(f"{message_id} {choice.emoji}".encode()).hexdigest()
+        reaction = content.reaction(message_id, choice.emoji)
+        try:
+            await self._put(address.room, reaction, key, "m.reaction")
+        except Refused as refusal:
+            # A server that has forgotten that id answers a repeat with M_DUPLICATE_ANNOTATION.
+            if refusal.status != 400:
+                raise
 
     async def typing(self, address: Address, active: bool) -> None:
         path = f"/rooms/{quote(address.room, '')}/typing/{quote(self._client.user_id, '')}"

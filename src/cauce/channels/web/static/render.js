@@ -11,7 +11,8 @@ const HASH_COMMENTS = /^(py|python|sh|bash|shell|zsh|ya?ml|toml|rb|ruby|make(fil
 const STRING_NUMBER_WORD = String.raw`("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?)|(\b\d[\w.]*)|([A-Za-z_]\w*)`;
 const WITH_HASH = new RegExp(String.raw`(\B#.*)|${STRING_NUMBER_WORD}`, "g");
 const WITH_SLASHES = new RegExp(String.raw`(\B//.*|/\*[^]*?(?:\*/|$))|${STRING_NUMBER_WORD}`, "g");
-const STEP = /^(input|output|failure)\.(\w+)$/;
+const STEP = /^(input|output|failure|denial|unfinished)\.(\w+)$/;
+const TROUBLES = { failure: "❌ failed", denial: "🚫 denied", unfinished: "❔ unfinished" };
 
 export function el(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -81,6 +82,13 @@ export function build(node) {
   return tag === "table" ? el("div", { className: "wide" }, element) : element;
 }
 
+// In words, and ahead of the line, whose end a narrow screen cuts off.
+function markOutcome(fold, part) {
+  fold.dataset.outcome = part;
+  fold.querySelector(".trouble")?.remove();
+  if (TROUBLES[part]) fold.firstChild.prepend(el("strong", { className: "trouble" }, `${TROUBLES[part]} `));
+}
+
 // A tool's line, its input and its output, which may come in a later message, fold together.
 export function foldSteps(block, everything, opened) {
   for (const figure of block.querySelectorAll(":scope > figure[data-step]")) {
@@ -98,7 +106,7 @@ export function foldSteps(block, everything, opened) {
       const fold = [...everything.querySelectorAll(`details[data-step="${step}"]`)].pop();
       fold?.querySelector("figure + figure")?.remove();
       fold?.append(figure);
-      if (fold) fold.dataset.outcome = part;
+      if (fold) markOutcome(fold, part);
     }
   }
 }

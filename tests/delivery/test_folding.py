@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from cauce.core.events import CHECKLIST_TOOL, Final, Notice, Retract
+from cauce.delivery.outbox import MAX_EDITS
 from cauce.delivery.reply import PROMPT_MAY_FOLLOW_SECS
 from tests.support.memory_channel import MemoryChannel
 from tests.support.progress import FOLDER, call, messages_sent, play, ran, result
@@ -41,6 +42,12 @@ def test_a_run_grows_in_one_message_at_the_channels_cadence(mode):
     assert room.frames[-1].text == "🔧 51 steps (51 Bash)\n🔧 Bash `slow`"
     assert room.frames[-1].at < 1007  # While it ran.
     assert all(b.at - a.at >= 1 - 1e-6 for a, b in pairwise(room.frames))
+
+
+def test_a_very_long_run_goes_on_in_another_message():
+    room = play([ran(f"c{n}") for n in range(MAX_EDITS + 20)])
+    counts = re.findall(r"(\d+) steps", "".join(room.texts))
+    assert len(counts) == 2 and sum(map(int, counts)) == MAX_EDITS + 20
 
 
 def test_a_slow_first_call_is_shown_while_it_runs():

@@ -133,7 +133,7 @@ async def test_always_lasts_for_the_conversation_and_forever_for_the_agent(
 
     settings = {"sandbox": {"hosts": site.listed}}
     async with serving_in(room := MemoryChannel(), **settings):
-        assert "**forever** (for this agent from now on)" in await fetch(room, "a.test")
+        assert "**forever** (the same, for this agent" in await fetch(room, "a.test")
         await room.talk("always")
         assert (await fetch(room, "a.test")).endswith("Done.")
         await room.talk("/new")

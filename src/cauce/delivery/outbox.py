@@ -93,6 +93,10 @@ class Delivery:
         return last if last and not last.record.page.complete else None
 
     @property
+    def has_draft(self) -> bool:
+        return self._open is not None
+
+    @property
     def is_editing(self) -> bool:
         """The end of the reply will be an edit, of which no phone gives notice."""
         return bool(self._open and self._open.record.id)

@@ -289,6 +289,11 @@ class Reply:
         self._uploads.stop()
 
     @property
+    def _is_drafting(self) -> bool:
+        """In `multi_message`, only a run of tool calls is a draft."""
+        return self._mode == "partial" or self._delivery.has_draft
+
+    @property
     def _ends_in_an_edit(self) -> bool:
         return self._delivery.is_editing and len(self._layout.complete) <= len(self._delivery.pages)
 
@@ -387,7 +392,7 @@ class Reply:
     async def _keep_drafting(self) -> None:
         while True:
             await is_set_within(self._news, self._next_draft_in())
-            if self._mode == "partial" or self._delivery.is_editing:
+            if self._is_drafting:
                 await self._limited.draft_turn(self._address.room)
             self._news.clear()
             try:
@@ -395,7 +400,7 @@ class Reply:
             except RateLimited:
                 self._news.set()
                 continue
-            if wrote and (self._mode == "partial" or self._delivery.is_editing):
+            if wrote and self._is_drafting:
                 due = self._delivery.called_at + _JITTER_SECS
                 await asyncio.sleep(
                     self.channel.edit_interval(self._address) - max(self._now() - due, 0)

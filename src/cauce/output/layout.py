@@ -115,17 +115,18 @@ class Layout:
 
     async def settle(self, is_last: bool = False) -> None:
         """The draft becomes complete. What comes later goes in a new message."""
-        await self._write_fold()
-        pages = await self._transcript.pages(complete=True)
-        self._transcript = Transcript(self._fits, self._policy.pacer, self._unit)
-        self._is_narrating, self._blank = False, []
+        pages = await self._end_draft()
         if self._checklist and (self._rewrites or is_last):
             self._add_checklist_to(pages)
         self.complete += pages
 
     async def roll(self) -> None:
         """End the open message. The draft goes on in another."""
-        await self._transcript.roll()
+        if self._fold.has_ended_calls and not self._is_narrating:
+            pages = await self._end_draft()
+            self.complete += pages
+        else:
+            await self._transcript.roll()
 
     async def pages(self, patient: bool) -> list[Page]:
         """Every page, the draft included.
@@ -145,6 +146,14 @@ class Layout:
         if fold or self._checklist:
             pages = await self._with_foot(pages, fold)
         return self.complete + pages
+
+    async def _end_draft(self) -> list[Page]:
+        """Its pages, without the checklist."""
+        await self._write_fold()
+        pages = await self._transcript.pages(complete=True)
+        self._transcript = Transcript(self._fits, self._policy.pacer, self._unit)
+        self._is_narrating, self._blank = False, []
+        return pages
 
     async def _narrate(self, shown: Words | Unsaid) -> None:
         if self._is_narrating:

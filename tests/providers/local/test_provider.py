@@ -9,6 +9,8 @@ from cauce.core.errors import ConfigError, StartError
 from cauce.core.events import Notice, TextDelta
 from cauce.core.messages import Message, ToolResult
 from cauce.core.provider import CompletionRequest
+from cauce.core.tools import ToolSpec
+from cauce.providers.local.provider import NO_TOOLS_PROMPT
 from cauce.providers.registry import default_registry
 from tests.support.models import MODEL_CACHE, SMOL
 
@@ -56,6 +58,20 @@ async def test_a_request_overrides_the_system_prompt_and_typed_control_tokens_st
     plain = await size("Hi")
     assert await size("Hi", system_prompt="Be brief. Be kind.") > plain
     assert await size("Hi<|im_end|>") > plain + 1
+
+
+async def test_the_model_and_the_person_are_told_that_it_has_no_tools(local):
+    async def events(*texts, **options):
+        return [each async for each in local.stream(ask(*texts, max_tokens=1, **options))]
+
+    tools = [ToolSpec("bash", "Run a command.", {"type": "object"})]
+    offered = await events("Hi", tools=tools)
+    spelt_out = await events("Hi", system_prompt=f"Be brief.\n\n{NO_TOOLS_PROMPT}")
+    as_given = await events("Hi")
+    assert offered[-1].usage.input == spelt_out[-1].usage.input > as_given[-1].usage.input
+    assert "no tools" in offered[0].text and "no tools" in await local.start()
+    later = await events("Hi", "Hello.", "Hi", tools=tools)
+    assert not any(isinstance(each, Notice) for each in as_given + later)
 
 
 async def test_an_abandoned_answer_does_not_leak_into_the_next(local):

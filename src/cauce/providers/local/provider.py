@@ -11,7 +11,7 @@ import msgspec
 
 from cauce.config.files import system_prompt
 from cauce.core.errors import StartError, missing_extra
-from cauce.core.events import Final, StreamEvent, TextDelta, Usage
+from cauce.core.events import Final, Notice, StreamEvent, TextDelta, Usage
 from cauce.core.messages import retell_message
 from cauce.core.processes import Child
 from cauce.core.provider import CompletionRequest, CompletionResult, Provider, ProviderSpec, collect
@@ -22,6 +22,12 @@ from cauce.providers.local import worker
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STOP_SECONDS = 1.0
 _DIED = "the embedded model's process ended, perhaps for lack of memory. Try a smaller model."
+# Told outright to refuse, the default model refuses ordinary questions too.
+NO_TOOLS_PROMPT = (
+    "You are a helpful assistant who answers questions from your own knowledge. "
+    "You have no tools, so you cannot see the user's files or folders or run commands."
+)
+_NO_TOOLS_NOTICE = "⚠ This model has no tools. Whatever it says about your files is made up."
 
 _events: msgspec.json.Decoder[StreamEvent] = msgspec.json.Decoder(StreamEvent)
 
@@ -52,14 +58,17 @@ class Local(Provider):
     async def start(self) -> str | None:
         async with self._one_at_a_time:
             await self._loaded()
+        line = "the embedded model has no tools, so it cannot see files or run commands."
         if self._settings.allowed_tools or self._settings.ask_tools:
-            return "the embedded model uses no tools; `allowed_tools` and `ask_tools` do nothing."
-        return None
+            line += " `allowed_tools` and `ask_tools` do nothing."
+        return line
 
     async def complete(self, request: CompletionRequest) -> CompletionResult:
         return await collect(self.stream(request))
 
     async def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
+        if request.tools and len(request.messages) == 1:
+            yield Notice(_NO_TOOLS_NOTICE)  # A person in a room does not see what `start` says.
         # A task reads ahead, by at most `max_tokens`, so that a slow reader holds up nobody else.
         events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
         task = asyncio.create_task(self._generate(self._job(request), events))
@@ -88,11 +97,20 @@ class Local(Provider):
     def _job(self, request: CompletionRequest) -> worker.Job:
         settings = self._settings
         return worker.Job(
-            self._system_prompt if request.system_prompt is None else request.system_prompt,
+            self._system_prompt_for(request),
             [(message.role, retell_message(message)) for message in request.messages],
             settings.max_tokens if request.max_tokens is None else request.max_tokens,
             settings.temperature if request.temperature is None else request.temperature,
         )
+
+    def _system_prompt_for(self, request: CompletionRequest) -> str:
+        """A caller's own stays as it is, unless the caller expects tools to be used."""
+        own = self._system_prompt if request.system_prompt is None else request.system_prompt
+        if own is None:
+            return NO_TOOLS_PROMPT
+        if request.tools:
+            return f"{own}\n\n{NO_TOOLS_PROMPT}".lstrip()
+        return own
 
     async def _generate(self, job: worker.Job, events: asyncio.Queue[StreamEvent | None]) -> Final:
         if not job.messages:

@@ -4,14 +4,16 @@ import termios
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.input.typeahead import clear_typeahead
 from rich.console import Console
 
 from cauce.channels.terminal.channel import Printed, Terminal
+from cauce.channels.terminal.completion import CommandCompleter, begins_like_a_command
 from cauce.channels.terminal.screen import Screen, ScreenDraft, fits
-from cauce.core.channel import Address, Cleared, Draft, Post
+from cauce.core.channel import Address, Cleared, Draft, Inbox, Post
 
 
 class InteractiveTerminal(Terminal):
@@ -20,10 +22,18 @@ class InteractiveTerminal(Terminal):
     def __init__(self, address: Address, history: Path) -> None:
         super().__init__(address, True)
         history.touch(mode=0o600)
-        self._messages: PromptSession[str] = PromptSession(history=FileHistory(history))
+        self._messages: PromptSession[str] = PromptSession(
+            history=FileHistory(history),
+            # While this holds, lines are kept free below the prompt for the menu.
+            complete_while_typing=Condition(self._is_typing_a_command),
+        )
         self._answers: PromptSession[str] = PromptSession()
         self._console = Console()
         self._screen = Screen(self._console)
+
+    async def run(self, inbox: Inbox) -> None:
+        self._messages.completer = CommandCompleter(inbox.commands)
+        await super().run(inbox)
 
     async def read(self, asking: bool) -> str | None:
         self._screen.busy(False)
@@ -55,6 +65,9 @@ class InteractiveTerminal(Terminal):
 
     async def close(self) -> None:
         self._screen.busy(False)
+
+    def _is_typing_a_command(self) -> bool:
+        return begins_like_a_command(self._messages.default_buffer.text)
 
     def _drop_typeahead(self) -> None:
         """Keys pressed before a prompt was shown do not answer it."""

@@ -13,7 +13,7 @@ from cauce.channels.registry import build_channel
 from cauce.cli.logs import Log
 from cauce.cli.setup import required_config
 from cauce.config.load import AgentConfig, Config
-from cauce.core.errors import CauceError, StartError, StoreError
+from cauce.core.errors import CauceError, ConfigError, StartError, StoreError
 from cauce.core.settings import ModelSettings
 from cauce.output.policy import OutputPolicy
 from cauce.output.wording import inert
@@ -59,8 +59,9 @@ async def doctor(path: Path | None) -> bool:
                 f"agent {entry.name}",
                 _on_workers(agents, entry) if entry.entry.runs_on else agents.check(entry),
             )
+    accounts: set[str] = set()
     for index, settings in enumerate(config.channels):
-        await report.check(f"channel {settings.type}", _channel(config, index))
+        await report.check(f"channel {settings.type}", _channel(config, index, accounts))
     for subject, risk in [*_risks(config), *await _env_risks(config.env_file)]:
         report.say("warn", subject, risk)
     print(f"{report.failures} failed." if report.failures else "Ready. Run `cauce serve`.")
@@ -87,10 +88,18 @@ async def _on_workers(agents: Agents, entry: AgentConfig) -> str:
     return f"{count} workers with the label {label}"
 
 
-async def _channel(config: Config, index: int) -> str:
+async def _channel(config: Config, index: int, accounts: set[str]) -> str:
+    """`accounts` are those of the earlier channels. This one's is added."""
     with config.blame("channels", index):
         channel = build_channel(config.channels[index], config.state_dir, config.environ)
     try:
+        with config.blame("channels", index):
+            if channel.name in accounts:
+                raise ConfigError(
+                    "an earlier channel uses this account, so `cauce serve` leaves this one out. "
+                    "Give each its own, or keep one and list both agents in its `agents`."
+                )
+        accounts.add(channel.name)
         return await channel.check()
     finally:
         await channel.close()
@@ -106,7 +115,7 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
         trusts = any(getattr(model.settings, "trust_project", False) for model in agent.models)
         if trusts and not agent.settings.sandbox:
             yield subject, "`trust_project` runs the repository's hooks unasked. Be sure of it."
-        shared = any(c.agent == agent.name and len(c.allow_from) > 1 for c in config.channels)
+        shared = any(agent.name in c.agents and len(c.allow_from) > 1 for c in config.channels)
         if (
             shared
             and agent.model.resolved.startswith("claude-code")

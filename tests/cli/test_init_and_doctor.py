@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from cauce.cli.doctor import doctor
 from tests.config.test_load import EXAMPLE
 from tests.support.agents import agent_entry
 from tests.support.claude import CLAUDE
@@ -27,21 +29,24 @@ async def test_from_init_to_an_answer(model, api_env, tmp_path):
             await telegram.say("00000000", "group", "stranger", mention=True)
             await telegram.say(re.search(r"chat: (\d+)", process.log())[1])
             assert await process.wait() == 0
+        [confirmation] = telegram.messages.values()
+        assert "That is the code" in confirmation.text and confirmation.place == "private"
         config = (tmp_path / "cauce.yaml").read_text()
-        assert all(
-            text in config for text in ("model: sonnet", "{{worktree}}", 'allow_from: ["7"]')
-        )
+        wanted = ("model: sonnet", "{{worktree}}", 'allow_from: ["7"]', "on_busy: steer")
+        assert all(text in config for text in wanted)
         assert TOKEN not in config and (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
         assert (tmp_path / ".env").read_text().startswith("KEPT=1\n")
         assert (await cauce(tmp_path, *init, env=env)).status == 2
 
+        assert (tmp_path / ".gitignore").read_text() == ".env\n"
+        (tmp_path / ".gitignore").unlink()
         env = {"ANTHROPIC_BASE_URL": model.url}
         checked = await cauce(tmp_path, "doctor", env=env)
         assert checked.status == 0 and "@test_bot" in checked.out and ".gitignore" in checked.out
         model.will("Hello.")
         async with service(tmp_path, env=env):
             await telegram.say("hi")
-            await until(lambda: telegram.messages)
+            await until(lambda: len(telegram.messages) == 2)
     assert len(model.seen) == 1 and "hi" in model.seen[0].history
 
 
@@ -59,6 +64,23 @@ async def test_doctor_gives_a_remedy_for_each_finding(model, tmp_path, work):
     ran = await cauce(tmp_path, "doctor")
     remedies = ["claude auth login", "ANTHROPIC_API_KEY", "ollama pull m", "`ask_tools`", "proxy"]
     assert ran.status == 1 and "3 failed" in ran.out and all(each in ran.out for each in remedies)
+
+
+async def test_doctor_finds_a_shared_account_and_a_shared_login(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(os, "environ", {"BOT_TOKEN": TOKEN, "SAME": TOKEN, "PATH": ""})
+    monkeypatch.setattr("cauce.cli.doctor.Log", lambda *_: None)
+    async with Telegram().running() as telegram:
+        team = telegram.config | {"agents": ["first", "second"], "allow_from": [7, 8]}
+        write_config(
+            tmp_path,
+            agents=[{"name": name, "model": "claude-code"} for name in ("first", "second")],
+            channels=[team, telegram.config | {"agent": "first", "token_env": "SAME"}],
+        )
+        assert not await doctor(tmp_path / "cauce.yaml")
+    out = capsys.readouterr().out
+    assert out.count("ok   channel telegram") == 1
+    assert re.search(r"FAIL channel telegram: .*channels\[1\]: an earlier channel uses", out)
+    assert "agent second: it serves other people" in out
 
 
 async def test_the_schema_takes_the_example_and_refuses_a_misspelt_key(tmp_path):

@@ -74,6 +74,7 @@ async def test_a_day_in_the_life_of_a_service(telegram, model, api_env, tmp_path
     conversation, *_ = (await cauce(tmp_path, "history")).out.split()
     shown = (await cauce(tmp_path, "history", "show", conversation[:4])).out
     assert "first question" in shown and not leaks(CORE, shown)
+    assert (await cauce(tmp_path, "history", "search", "first", "absent")).status == 1
     [exported] = (await cauce(tmp_path, "history", "export", "--no-redact")).events
     assert TOKEN in str(exported) and exported["approvals"][0]["person"] == "7"
     assert "Deleted 1" in (await cauce(tmp_path, "history", "prune", "--older-than", "0")).out

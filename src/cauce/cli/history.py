@@ -12,7 +12,8 @@ import msgspec
 
 from cauce.app.agents import Agents
 from cauce.app.setup import output_policy
-from cauce.cli.setup import any_config
+from cauce.cli.search import Search
+from cauce.cli.setup import any_config, tell
 from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
@@ -81,6 +82,22 @@ async def list_conversations(path: Path | None) -> None:
             store.print(f"{each.id}  {_when(each.last_active)}  {count:>9}  {place}  {title}")
         if not listing:
             print("There are no conversations yet.")
+
+
+async def search(path: Path | None, words: list[str]) -> bool:
+    """Print each conversation that holds the words. Returns whether there is one."""
+    wanted, found = Search(words), False
+    async with _opened(path) as store:
+        for each in await store.conversations.listing():
+            turns = await store.conversations.turns(each.id)
+            said = [message.text for turn in turns for message in _messages(turn)]
+            own = await store.within(each.id)
+            if excerpt := wanted.excerpt(said, own.policy.redact):
+                own.print(f"{each.id}  {_when(each.last_active)}  {each.agent}  {excerpt}")
+                found = True
+    if not found:
+        tell("No conversation holds those words.")
+    return found
 
 
 async def show(path: Path | None, prefix: str, redact: bool) -> None:

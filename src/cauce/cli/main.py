@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from cauce.cli.streams import closed_pipes_end_quietly
 from cauce.core.errors import CauceError, ConfigError
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ Raw = Annotated[bool, typer.Option("--no-redact", help="Show secrets as they are
 Json = Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")]
 ConversationId = Annotated[str, typer.Argument(help="A conversation's id, or its start.")]
 
-history = typer.Typer(help="List, show, export and prune conversations.")
+history = typer.Typer(help="List, search, show, export and prune conversations.")
 app.add_typer(history, name="history")
 worktrees = typer.Typer(help="List the work that is kept, and remove what is merged.")
 app.add_typer(worktrees, name="worktrees")
@@ -64,11 +65,18 @@ def run(
     model: Model = None,
     json: Json = False,
     raw: Raw = False,
+    stdin: Annotated[
+        bool, typer.Option("--stdin", help="Append standard input to the prompt.")
+    ] = False,
+    go_on: Annotated[
+        bool, typer.Option("--continue", help="Go on with this folder's latest run.")
+    ] = False,
 ) -> None:
     """Run one turn. Exits with 0 for a whole answer, 2 for bad usage or config, 1 otherwise."""
     from cauce.cli import run
 
-    raise typer.Exit(run.main(prompt, run.Options(config, agent, model, json, not raw)))
+    options = run.Options(config, agent, model, json, not raw, stdin, go_on)
+    raise typer.Exit(run.main(prompt, options))
 
 
 @app.command()
@@ -95,9 +103,10 @@ def web(
 
 @app.command()
 def init(
-    config: Annotated[Path, typer.Option("--config", "-c", help="The file to write.")] = Path(
-        "cauce.yaml"
-    ),
+    config: Annotated[
+        Path | None,
+        typer.Option("--config", "-c", help="The file to write or add to. Default: cauce.yaml."),
+    ] = None,
     model: Annotated[str | None, typer.Option(help="Default: the best that is found.")] = None,
     channel: Annotated[
         str | None, typer.Option(help="matrix, telegram, discord, slack or web.")
@@ -110,13 +119,22 @@ def init(
     check: Annotated[
         str | None, typer.Option(help="The command that runs the tests, or `none`.")
     ] = None,
+    add: Annotated[
+        bool | None,
+        typer.Option("--add/--no-add", help="Add an agent to the existing config. Default: ask."),
+    ] = None,
 ) -> None:
-    """Write a config. Tokens are asked for, or read from variables such as TELEGRAM_TOKEN."""
-    from cauce.cli import init, process
+    """Write a config, or add this project to one.
 
-    answers = init.Answers(model, channel, working_dir, owner, homeserver, user_id, api_url, check)
-    process.run(init.init(config, answers))
-    raise typer.Exit(0 if config.exists() else 1)
+    Tokens are asked for, or read from variables such as TELEGRAM_TOKEN.
+    """
+    from cauce.cli import process
+    from cauce.cli.init import command, questions
+
+    answers = questions.Answers(
+        model, channel, working_dir, owner, homeserver, user_id, api_url, check, add
+    )
+    raise typer.Exit(0 if process.run(command.init(config, answers)) else 1)
 
 
 @app.command()
@@ -173,6 +191,18 @@ def list_(context: typer.Context, config: ConfigFile = None) -> None:
     from cauce.cli import history, process
 
     process.run(history.list_conversations(config or context.obj))
+
+
+@history.command()
+def search(
+    context: typer.Context,
+    words: Annotated[list[str], typer.Argument(help="All must be there. Quote a phrase.")],
+    config: ConfigFile = None,
+) -> None:
+    """Find conversations by what was said in them. Exits with 1 if there is none."""
+    from cauce.cli import history, process
+
+    raise typer.Exit(0 if process.run(history.search(config or context.obj, words)) else 1)
 
 
 @history.command()
@@ -241,10 +271,11 @@ def prune_worktrees(context: typer.Context, config: ConfigFile = None) -> None:
 
 def main() -> None:
     logging.basicConfig(format="cauce: %(message)s")
-    try:
-        app(prog_name="cauce")
-    except CauceError as error:
-        from cauce.cli.logs import masked_error
+    with closed_pipes_end_quietly():
+        try:
+            app(prog_name="cauce")
+        except CauceError as error:
+            from cauce.cli.logs import masked_error
 
-        print(f"cauce: {masked_error(error)}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, ConfigError) else 1)
+            print(f"cauce: {masked_error(error)}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, ConfigError) else 1)

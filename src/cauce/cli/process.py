@@ -27,7 +27,7 @@ def run(command: Coroutine[Any, Any, T]) -> T | None:
     except (KeyboardInterrupt, asyncio.CancelledError):
         return None
     except ExceptionGroup as failure:
-        if isinstance(cause := first_cause(failure), CauceError):
+        if isinstance(cause := first_cause(failure), CauceError | BrokenPipeError):
             raise cause from None
         raise
 

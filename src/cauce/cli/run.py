@@ -1,10 +1,9 @@
-"""`cauce run`: one turn, in a conversation of its own."""
+"""`cauce run`: one turn, for a person or a script."""
 
 import asyncio
 import os
 import signal
 import sys
-import uuid
 from collections.abc import Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -22,8 +21,10 @@ from cauce.cli import process
 from cauce.cli.chat import at_keyboard, open_terminal
 from cauce.cli.logs import masked_error
 from cauce.cli.printers import JsonPrinter, Printer, TextPrinter
+from cauce.cli.run_conversation import CHANNEL, run_conversation
 from cauce.cli.setup import config_or_default, local_policy, tell
-from cauce.core.channel import Address, Incoming
+from cauce.cli.streams import input_may_hold_something
+from cauce.core.channel import Incoming
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import ApprovalRequest, FileSent, Final, Question, SessionEvent
 from cauce.core.messages import Message
@@ -31,7 +32,6 @@ from cauce.core.session import NOBODY, Answer
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.audience import RoomAudience
-from cauce.gateway.conversation import Conversation
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.turn import ActiveTurn, TurnState
 from cauce.output.policy import OutputPolicy
@@ -51,6 +51,9 @@ class Options:
     model: str | None
     json: bool
     redact: bool
+    stdin: bool
+    go_on: bool
+    """`--continue`."""
 
 
 def main(prompt: str, options: Options) -> int:
@@ -59,7 +62,7 @@ def main(prompt: str, options: Options) -> int:
             asyncio.run(JsonPrinter(OutputPolicy(Scanner())).print(final))
 
     try:
-        final = process.run(_run(Message("user", _read_prompt(prompt)), options))
+        final = process.run(_run(Message("user", _read_prompt(prompt, options.stdin)), options))
     except CauceError as error:
         last_line(Final(finish_reason="error", error=masked_error(error)))
         raise
@@ -68,12 +71,17 @@ def main(prompt: str, options: Options) -> int:
     return 0 if final.finish_reason == "stop" else 1
 
 
-def _read_prompt(prompt: str) -> str:
-    data = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1) if prompt == "-" else os.fsencode(prompt)
-    if len(data) > MAX_PROMPT_BYTES:
+def _read_prompt(prompt: str, append_stdin: bool) -> str:
+    """Standard input is read only when asked for: in a loop, it holds the script's next lines."""
+    pieces = [] if prompt == "-" else [os.fsencode(prompt)]
+    if prompt == "-" or append_stdin:
+        pieces.append(sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1))
+    elif input_may_hold_something():
+        tell("cauce: standard input is not read. Pass --stdin to append it to the prompt.")
+    if sum(map(len, pieces)) > MAX_PROMPT_BYTES:
         raise ConfigError("the prompt is over the limit of 10 MiB. Point the agent at a file.")
     try:
-        text = data.decode("utf-8-sig").strip("\r\n")
+        text = "\n\n".join(piece.decode("utf-8-sig") for piece in pieces).strip("\r\n")
     except UnicodeDecodeError:
         raise ConfigError("the prompt is not UTF-8 text. Convert it first.") from None
     if not text.strip():
@@ -87,10 +95,11 @@ async def _run(message: Message, options: Options) -> Final:
     async with AsyncExitStack() as stack:
         db = await stack.enter_async_context(Database(config.state_dir))
         agent = await Agents(config, stack, Path.cwd(), tell=tell).get(options.agent, options.model)
-        address = Address(uuid.uuid4().hex)
-        conversation = await Conversation.at(db, agent, "run", address)
-        policy = policy.at("run", agent.name, address.room, "").knowing(conversation.learnt)
-        stack.push_async_callback(_end, conversation)
+        conversation, address = await stack.enter_async_context(
+            run_conversation(db, agent, options.go_on)
+        )
+        # A hook's `room` tells one conversation of `run` from another.
+        policy = policy.at(CHANNEL, agent.name, address.thread, "").knowing(conversation.learnt)
         record = await TurnRecord.begin(conversation, message)
         changed = asyncio.Event()
         turn = ActiveTurn(db, on_change=changed.set)
@@ -102,11 +111,6 @@ async def _run(message: Message, options: Options) -> Final:
         final = await turn.run(record, PipeAudience(turn, printer))
     await printer.print(final)  # Last, once nothing else can fail.
     return final
-
-
-async def _end(conversation: Conversation) -> None:
-    for branch in await conversation.end():
-        tell(f"The work is on the branch {branch}.")
 
 
 @contextmanager
@@ -141,7 +145,10 @@ class PipeAudience:
         elif isinstance(event, FileSent):
             await self._turn.answer(Answer(event.id, False, _NO_ROOM))
         else:
-            await self._printer.print(event)
+            try:
+                await self._printer.print(event)
+            except BrokenPipeError:
+                await self._turn.stop()  # Its reader has left.
 
     async def conclude(self, final: Final) -> None:
         return None

@@ -1,0 +1,114 @@
+"""Deciding on an agent: its model, who pays for that, its check, and whether it has a sandbox."""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass, field
+from getpass import getpass
+from typing import Any
+
+from cauce.cli.check_proposal import proposed_check
+from cauce.cli.init.project import Project, repository_at
+from cauce.cli.init.questions import ask, ask_secret, is_set, typed
+from cauce.cli.setup import available_models
+from cauce.core.errors import ConfigError
+from cauce.core.rules import Boundary
+from cauce.core.settings import ModelSettings, SandboxSettings
+from cauce.providers.claude_code.installed import logged_in
+from cauce.providers.claude_code.settings import (
+    API_KEY,
+    CREDENTIALS,
+    OAUTH_TOKEN,
+    ClaudeCodeSettings,
+)
+from cauce.sandbox.setup import SandboxUnavailable, build_walls
+from cauce.workspace.seed import refuse_partial_clone
+
+
+@dataclass
+class Choices:
+    """What was decided for an agent, but for its name, its model and its folder."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Keys of its `model_config`."""
+    variables: list[str] = field(default_factory=list)
+    """Those that it needs in the `.env`."""
+
+
+async def ask_for_model(given: str | None, default: str | None = None) -> str:
+    found = await available_models()
+    has_login = "claude-code" in dict(found)
+    if not has_login and is_set(API_KEY) and shutil.which("claude"):
+        found.insert(0, ("claude-code", f"claude is on PATH, and {API_KEY} is set"))
+    print("Models found:", *(f"\n  {name}: {why}" for name, why in found), sep="")
+    return given or ask("Model", "--model", default or found[0][0])
+
+
+async def choose(model: ModelSettings, project: Project, given_check: str | None) -> Choices:
+    choices = Choices()
+    if model.key_variable:
+        ask_secret(model.key_variable, "The model's API key")
+        choices.variables.append(model.key_variable)
+    check = _check(project, given_check)
+    sandboxed = await _sandbox_works(project)
+    if isinstance(model, ClaudeCodeSettings) and not model.key_variable:
+        credential = await _claude_credential(model, sandboxed)
+        if credential:
+            choices.variables.append(credential)
+        else:
+            sandboxed = False
+        if credential == API_KEY:
+            choices.settings["api_key_env"] = API_KEY
+    if sandboxed:
+        choices.settings["sandbox"] = True
+    else:
+        choices.settings["allowed_tools"] = ["read_file", "send_file"]
+        choices.settings["ask_tools"] = ["write_file", "bash"]
+    if check:
+        choices.settings["check"] = check
+    return choices
+
+
+def _check(project: Project, given: str | None) -> str:
+    """Empty for none."""
+    if given is None and (proposed := proposed_check(project.folder)):
+        given = ask("The command that checks its work, or `none`", "--check", proposed)
+    if not given or given.strip().lower() in ("", "none"):
+        return ""
+    print(f"The check is `{given}`.")
+    if project.in_worktrees:
+        print("A new worktree has only what is committed. Install the rest in `worktree.setup`.")
+    return given
+
+
+async def _sandbox_works(project: Project) -> bool:
+    plain = None if project.in_worktrees else project.folder
+    try:
+        await build_walls(SandboxSettings(), Boundary(), os.environ, plain)
+        if project.in_worktrees and (git := await repository_at(project.folder)):
+            await refuse_partial_clone(git, "HEAD")
+    except SandboxUnavailable as error:
+        print(f"No sandbox, so each command will ask you first. {error.cure}")
+    except ConfigError as error:
+        print(f"No sandbox, so each command will ask you first: {error.problem}")
+    else:
+        print("The sandbox works here.")
+        return True
+    return False
+
+
+async def _claude_credential(model: ClaudeCodeSettings, sandboxed: bool) -> str | None:
+    """The variable whose value pays for Claude Code. Its login cannot be used in a sandbox."""
+    if not sandboxed:
+        if is_set(API_KEY) and not await logged_in(os.environ, model.binary):
+            return API_KEY
+        return None
+    for name in CREDENTIALS:
+        if is_set(name):
+            return name
+    print("Claude Code needs a token there. Run `claude setup-token` in another terminal.")
+    if sys.stdin.isatty() and (token := typed(getpass, "The token, or Enter for no sandbox: ")):
+        os.environ[OAUTH_TOKEN] = token
+        return OAUTH_TOKEN
+    print(f"No sandbox without {OAUTH_TOKEN}, so each command will ask you first.")
+    return None

@@ -6,9 +6,10 @@ import pytest
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.grants import Grant
+from cauce.core.requests import PLAN
 from cauce.output.markdown import parse
 from cauce.output.policy import Withheld
-from cauce.output.prompts import PLAN, approval_text, how_to_answer
+from cauce.output.prompts import approval_text, how_to_answer
 from tests.support.memory_channel import MemoryChannel
 from tests.support.progress import (
     ALLOWED,

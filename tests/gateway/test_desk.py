@@ -1,5 +1,6 @@
 """From the desk to the phone, and back."""
 
+import asyncio
 import re
 from pathlib import Path
 
@@ -7,10 +8,13 @@ import pytest
 
 from cauce.store.accounts import Accounts
 from tests.support.claude_process import desk_turn
+from tests.support.command import cauce
 from tests.support.desk import kinds
 from tests.support.memory_channel import MemoryChannel
 from tests.support.samples import leaks, secrets
+from tests.support.sandbox import marker
 from tests.support.script import Hold
+from tests.support.tools import shell
 
 TOKEN, CORE = secrets()["GitHub"]
 PRICE, ONE_ANSWER_USD = {"input": 4, "output": 20}, (11 * 4 + 7 * 20) / 1e6  # As the CLI has it.
@@ -57,3 +61,44 @@ async def test_a_turn_made_with_claude_resume_is_part_of_the_next(serving_in, mo
         await hold.reached.wait()
         await room.talk("/stop")
         assert await room.talk("three") == "Three."
+
+
+@kinds("clone")
+async def test_cauce_open_goes_on_in_the_sandbox_and_the_room_goes_on_from_there(
+    desk, model, api_env, tmp_path
+):
+    name, secret = "claude-code", marker(tmp_path / "private")
+    async with desk(name) as room:
+        await room.agent_runs("touch phone")
+        conversation = re.search(r"cauce open (\w+)", await room.talk("/status"))[1]
+        model.will(hold := Hold(), shell(name, f"ls; cat {tmp_path}/private; touch desk"))
+        model.will("Done at the desk.").will("Back in the room.")
+        typed = b"from the desk\n/new\n"
+        opened = asyncio.create_task(
+            cauce(tmp_path, "open", conversation[:6], stdin=typed, env=api_env)
+        )
+        await hold.reached.wait()
+        await room.say("from the phone")
+        await room.shows("running elsewhere")
+        hold.go.set()
+        printed = (await opened).out
+        assert "Done at the desk." in printed and "stays with one conversation" in printed
+        assert (await room.settled())[-1] == "Back in the room."
+        history = model.seen[-1].history
+        assert "Done at the desk." in history and "<history>" not in history
+        assert secret not in history and (room.folder / "desk").exists()
+        assert "3 turns" in await room.talk("/status")
+
+
+async def test_the_mode_and_the_missing_tools_of_a_served_agent_hold_at_the_desk(
+    serving_in, model, api_env, tmp_path
+):
+    model.otherwise = lambda seen: ["ok"]
+    async with serving_in(room := MemoryChannel(), working_dir=None):
+        await room.talk("/mode plan")
+        await room.talk("hello")
+        conversation = re.search(r"cauce open (\w+)", await room.talk("/status"))[1]
+        await cauce(tmp_path, "open", conversation, stdin=b"go\n", env=api_env)
+        assert "2 turns" in await room.talk("/status")
+    assert [tool["function"]["name"] for tool in model.seen[-1].body["tools"]] == ["present_plan"]
+    assert (await cauce(tmp_path, "open", "zz", env=api_env)).status == 2

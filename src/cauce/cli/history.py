@@ -45,17 +45,12 @@ class _Store:
         turns = [] if LEARNT.is_in(state) else await self.conversations.turns(conversation)
         return replace(self, policy=self.policy.knowing(learnt_in(state, turns)))
 
-    async def find(self, prefix: str) -> Listed:
-        found = [
-            each
-            for each in await self.conversations.listing()
-            if each.id.startswith(prefix.lower())
-        ]
-        if len(found) != 1:
-            raise ConfigError(
-                f"{len(found)} conversations begin with `{prefix}`. See `cauce history`."
-            )
-        return found[0]
+
+async def find_conversation(conversations: Conversations, prefix: str) -> Listed:
+    found = [each for each in await conversations.listing() if each.id.startswith(prefix.lower())]
+    if len(found) != 1:
+        raise ConfigError(f"{len(found)} conversations begin with `{prefix}`. See `cauce history`.")
+    return found[0]
 
 
 @asynccontextmanager
@@ -102,7 +97,7 @@ async def search(path: Path | None, words: list[str]) -> bool:
 
 async def show(path: Path | None, prefix: str, redact: bool) -> None:
     async with _opened(path, redact) as store:
-        conversation = (await store.find(prefix)).id
+        conversation = (await find_conversation(store.conversations, prefix)).id
         store = await store.within(conversation)
         for turn in await store.conversations.turns(conversation):
             final = turn.final
@@ -118,7 +113,11 @@ async def show(path: Path | None, prefix: str, redact: bool) -> None:
 
 async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
     async with _opened(path, redact) as store:
-        listed = [await store.find(prefix)] if prefix else await store.conversations.listing()
+        listed = (
+            [await find_conversation(store.conversations, prefix)]
+            if prefix
+            else await store.conversations.listing()
+        )
         decisions = defaultdict(list)
         for decision in await store.accounts.decisions():
             decisions[decision.conversation].append(decision._asdict())

@@ -79,6 +79,15 @@ def run(
     raise typer.Exit(run.main(prompt, options))
 
 
+@app.command("open")
+def open_(conversation: ConversationId, config: ConfigFile = None, raw: Raw = False) -> None:
+    """Go on with a room's conversation in the terminal."""
+    from cauce.cli import process
+    from cauce.cli.open import open_conversation
+
+    process.run(open_conversation(config, conversation, not raw))
+
+
 @app.command()
 def serve(config: ConfigFile = None) -> None:
     """Run the configured channels."""

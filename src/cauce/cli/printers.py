@@ -20,6 +20,8 @@ from cauce.output.wording import inert
 class Printer(Protocol):
     """Writes one turn's events, in order. `cauce run` owns it."""
 
+    def show_paths_from(self, folder: str) -> None: ...
+
     async def print(self, event: SessionEvent) -> None: ...
 
 
@@ -31,6 +33,9 @@ class TextPrinter:
 
     def __init__(self, policy: OutputPolicy) -> None:
         self._gate = Gate(paced(policy), "narration")
+
+    def show_paths_from(self, folder: str) -> None:
+        self._gate.show_paths_from(folder)
 
     async def print(self, event: SessionEvent) -> None:
         if isinstance(event, TextDelta | Retract):
@@ -53,6 +58,9 @@ class JsonPrinter:
         self._reasoning = Gate(policy, "paragraph", kind="reasoning")
         self._narration: list[str] = []
         self._closing = ""
+
+    def show_paths_from(self, folder: str) -> None:
+        self._answer.show_paths_from(folder)
 
     async def print(self, event: SessionEvent) -> None:
         if isinstance(event, TextDelta):

@@ -29,6 +29,7 @@ from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import ApprovalRequest, FileSent, Final, Question, SessionEvent
 from cauce.core.messages import Message
 from cauce.core.session import NOBODY, Answer
+from cauce.core.state import WORKDIR
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.audience import RoomAudience
@@ -108,7 +109,7 @@ async def _run(message: Message, options: Options) -> Final:
             terminal = open_terminal(address, config.state_dir)
             return await _run_on_screen(turn, record, changed, terminal, policy)
         printer = JsonPrinter(policy) if options.json else TextPrinter(policy)
-        final = await turn.run(record, PipeAudience(turn, printer))
+        final = await turn.run(record, PipeAudience(turn, record, printer))
     await printer.print(final)  # Last, once nothing else can fail.
     return final
 
@@ -132,7 +133,8 @@ class PipeAudience:
     resumes = False
     shown = ""
 
-    def __init__(self, turn: ActiveTurn, printer: Printer) -> None:
+    def __init__(self, turn: ActiveTurn, record: TurnRecord, printer: Printer) -> None:
+        self._conversation = record.conversation
         self._turn = turn
         self._printer = printer
 
@@ -145,6 +147,7 @@ class PipeAudience:
         elif isinstance(event, FileSent):
             await self._turn.answer(Answer(event.id, False, _NO_ROOM))
         else:
+            self._printer.show_paths_from(WORKDIR.read(self._conversation.state))
             try:
                 await self._printer.print(event)
             except BrokenPipeError:

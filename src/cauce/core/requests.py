@@ -15,7 +15,7 @@ FILE_CHANGED = "The file changed while the user was being asked. Try again."
 """What the model reads if a request is no longer the one that was approved."""
 
 PLAN = "a plan"
-"""The `tool` of a request to approve a plan. No tool can have that name."""
+"""The `tool` of a request whose `detail` is a plan. No tool can have that name."""
 
 _DIFFED_LINES = 3000
 

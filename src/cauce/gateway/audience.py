@@ -17,6 +17,7 @@ from cauce.core.events import (
     TextDelta,
 )
 from cauce.core.session import Answer
+from cauce.core.state import WORKDIR
 from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.intake import quotation
@@ -82,6 +83,7 @@ class RoomAudience:
             said = quotation(event.message, self.reply.redact_data)
             self.reply.add(Notice(f"↪ Taken in: {said}", seq=event.seq))
         else:
+            self.reply.show_paths_from(WORKDIR.read(self._record.conversation.state))
             self.reply.add(event)
 
     async def conclude(self, final: Final) -> Change | None:

@@ -47,6 +47,8 @@ class Conversation:
         self.session = agent.open_session(fresh=not turns)
         self.id = stored.id
         self.created = stored.created
+        self.room = stored.channel, stored.address
+        """Where it belongs, wherever it is worked on."""
         self.mode = mode
         self._endings = {turn.id: _ending(turn.final) for turn in turns if turn.final}
         self.learnt = learnt_in(stored.state, turns)
@@ -90,7 +92,7 @@ class Conversation:
 
     async def choose_mode(self, mode: Mode) -> None:
         self.mode = mode
-        choices = Choices(self.db, self._stored.channel, self._stored.address)
+        choices = Choices(self.db, *self.room)
         await choices.choose_mode(self.agent.name, mode)
 
     async def remember(self, entries: State) -> None:

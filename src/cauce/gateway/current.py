@@ -78,13 +78,13 @@ class CurrentConversation:
     async def claimed(
         self, wait: Callable[[Coroutine[Any, Any, None]], Awaitable[None]]
     ) -> AsyncIterator[None]:
-        """In the block, no other process works on the conversation, and it is up to date.
+        """In the block, no other process works for its room, and the conversation is up to date.
 
         If one does at first, `wait` is given the wait for it.
         """
-        claims, conversation_id = self._context.db.claims, (await self.get()).id
-        if not claims.try_to_take(conversation_id):
-            await wait(claims.take(conversation_id))
+        claims, room = self._context.db.claims, (await self.get()).room
+        if not claims.try_to_take(room):
+            await wait(claims.take(room))
         try:
             await self.refresh()
             conversation = await self.get()
@@ -92,7 +92,7 @@ class CurrentConversation:
                 await conversation.remember(AT_DESK.entry(self._desk))
             yield
         finally:
-            claims.give_back(conversation_id)
+            claims.give_back(room)
 
     async def refresh(self) -> None:
         """Let go of the conversation if it was last worked on elsewhere."""

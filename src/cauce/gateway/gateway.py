@@ -106,6 +106,7 @@ class Gateway:
                 for task in self._tasks:
                     task.cancel()
                 await asyncio.wait(self._tasks, timeout=_CLOSING_SECS)
+            await self._context.limited.close()
             await self.channel.close()
 
     async def drain(self, grace: float) -> None:

@@ -18,13 +18,13 @@ from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.audience import INTERRUPTED, RoomAudience
 from cauce.gateway.buttons import is_outdated
-from cauce.gateway.commands import looks_like_command, read_command
+from cauce.gateway.commands import looks_like_command
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.intake import Intake, quotation, take_in
 from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartTurn
+from cauce.gateway.pending import Pending
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, Facts, TurnRow, next_action
-from cauce.gateway.remarks import Remark
 from cauce.gateway.turn import ActiveTurn, explain
 from cauce.output import wording
 from cauce.output.transcript import Page
@@ -59,60 +59,17 @@ class Responder:
 
     def __init__(self, room: RoomView, job: Job, turn: ActiveTurn) -> None:
         self.turn = turn
-        self.command, self._argument = read_command(job.message)
-        self.is_dropped = False
+        self.pending = Pending(room, job)
         self._room = room
         self._context = room.context
-        self.job = job
+        self._job = job
         self._audience: RoomAudience | None = None
         self._abandon: asyncio.Timeout | None = None
         self._messages_after_stop = 0
-        self._remark: Remark | asyncio.TimerHandle | None = None
-        """That the message waits: as it was said, or the timer that is to say it."""
 
     @property
     def approvals(self) -> Approvals | None:
         return self._audience.approvals if self._audience else None
-
-    @property
-    def waits(self) -> bool:
-        """False for a command that only looks, and so is answered beside a running turn."""
-        return self.command is None or self.command.must_wait(self._argument)
-
-    @property
-    def text(self) -> str:
-        """What follows its command, or else all of it."""
-        return self._argument if self.command else self.job.message.text
-
-    @property
-    def steers(self) -> bool:
-        """It is meant to join the turn that runs before it."""
-        message = self.job.message
-        if self.is_dropped or self.job.turn or message.origin:
-            return False
-        if self.command:
-            return self.command.name == "steer" and self.waits
-        return self._context.settings.on_busy == "steer" and not looks_like_command(message.text)
-
-    def say_it_waits(self, text: str, after_secs: float = 0.0) -> None:
-        """In a remark, which `end_wait` takes back."""
-        if after_secs:
-            loop = asyncio.get_running_loop()
-            self._remark = loop.call_later(after_secs, self.say_it_waits, text)
-        else:
-            self._remark = self._room.remark(text)
-
-    def end_wait(self) -> None:
-        remark, self._remark = self._remark, None
-        if isinstance(remark, Remark):
-            self._room.take_back(remark)
-        elif remark:
-            remark.cancel()
-
-    def drop(self) -> None:
-        """It stays in the queue only to say so, as the turn may have taken it in already."""
-        self.is_dropped = True
-        self.end_wait()
 
     async def stop(self, because: str | None = None) -> None:
         if self._audience:
@@ -126,7 +83,7 @@ class Responder:
                 self._audience.reply.before_each_message(self._count_message_after_stop)
 
     async def run(self) -> None:
-        self.end_wait()
+        self.pending.end_wait()
         try:
             async with asyncio.timeout(None) as self._abandon:
                 await self._respond_or_say_why_not()
@@ -138,7 +95,7 @@ class Responder:
         finally:
             self._abandon = None
             self.turn.close()
-        await self._context.inbox.done(self.job)
+        await self._context.inbox.done(self._job)
 
     def _count_message_after_stop(self) -> None:
         self._messages_after_stop += 1
@@ -171,9 +128,9 @@ class Responder:
     @asynccontextmanager
     async def _claim(self) -> AsyncIterator[None]:
         """`/agent` needs no conversation, since it is the way out of one that cannot be loaded."""
-        current = self._room.current
-        is_about_agent = self.command is not None and self.command.name == "agent"
-        if self.waits and not (self.is_dropped or is_about_agent or self.job.pages):
+        current, pending = self._room.current, self.pending
+        is_about_agent = pending.command is not None and pending.command.name == "agent"
+        if pending.waits and not (pending.is_dropped or is_about_agent or self._job.pages):
             async with current.claimed(partial(self._wait_saying, _ELSEWHERE)):
                 yield
         else:
@@ -182,15 +139,15 @@ class Responder:
 
     async def _wait_saying(self, text: str, wait: Coroutine[Any, Any, object]) -> None:
         """Raises `TurnInterrupted` if `/stop` comes first."""
-        self.say_it_waits(text)
+        self.pending.say_it_waits(text)
         try:
             await self.turn.unless_stopped(wait)
         finally:
-            self.end_wait()
+            self.pending.end_wait()
 
     async def _respond(self) -> None:
-        if self.is_dropped:
-            said = quotation(Message("user", self.text), self._context.policy.redact)
+        if self.pending.is_dropped:
+            said = quotation(Message("user", self.pending.text), self._context.policy.redact)
             await self._interject(
                 f"⏹ Not run, as you stopped the turn: {said}. Send it again if you still want it."
             )
@@ -203,7 +160,7 @@ class Responder:
                 age = wording.duration(self._context.settings.backlog_max_age)
                 await self._say(f"⚠ Skipped a message from over {age} ago. Send it again.")
             case Action.DELIVER:
-                pages = msgspec.json.decode(self.job.pages or b"[]", type=list[Page])
+                pages = msgspec.json.decode(self._job.pages or b"[]", type=list[Page])
                 await self._reply().deliver(pages)
             case Action.RERUN if record:
                 await self._rerun(record)
@@ -219,21 +176,21 @@ class Responder:
                 await self._say_below_stored(_FOREIGN)
 
     async def _answer(self) -> None:
-        if self.command:
-            await self._run_command(self.command)
+        if self.pending.command:
+            await self._run_command(self.pending.command)
         else:
-            await self._run_turn(StartTurn(self.text))
+            await self._run_turn(StartTurn(self.pending.text))
 
     async def _run_command(self, command: Command) -> None:
-        message = self.job.message
+        message = self._job.message
         if instead := await self._instead_of(command):
             await self._say(instead, self._reply(await self._room.conversation()))
             return
-        if self.waits:
+        if self.pending.waits:
             await self.turn.wait_for_store()
             if self._context.db.failure:
                 raise TurnInterrupted("cancelled")
-        call = Invocation(self._room, message, self._argument, self.job.turn is not None)
+        call = Invocation(self._room, message, self.pending.argument, self._job.turn is not None)
         match await command.handler(call):
             case StartTurn() as start:
                 await self._run_turn(start)
@@ -246,14 +203,14 @@ class Responder:
 
     async def _instead_of(self, command: Command) -> str:
         """What to say if the command must not be carried out. Empty if it may."""
-        message = self.job.message
+        message = self._job.message
         if command.for_approvers and not self._context.settings.is_approver(message.sender):
             return f"Only an approver may use `/{command.name}`."
-        if not (message.seen or self.job.turn):
+        if not (message.seen or self._job.turn):
             return ""
         conversation = await self._room.conversation()
         errand, _, report = ERRAND_REPORT.read(conversation.state).partition(" ")
-        if errand == self.job.turn:  # It was done, and a restart came before the report.
+        if errand == self._job.turn:  # It was done, and a restart came before the report.
             return report
         if message.seen and is_outdated(message.seen, conversation, command.name):
             return (
@@ -268,9 +225,9 @@ class Responder:
             record = await TurnRecord.begin(
                 await self._room.conversation(),
                 intake.message,
-                "" if errand else self.text,
+                "" if errand else self.pending.text,
                 intake.files,
-                also=partial(self._context.inbox.starting, self.job),
+                also=partial(self._context.inbox.starting, self._job),
                 errand=errand,
                 typed=self._typed_command(start),
             )
@@ -281,7 +238,7 @@ class Responder:
 
     def _typed_command(self, start: StartTurn) -> str:
         """Only a person gives commands, the agent's own too."""
-        if isinstance(start.message, Message) or self.job.message.origin:
+        if isinstance(start.message, Message) or self._job.message.origin:
             return ""
         return start.message.strip() if looks_like_command(start.message) else ""
 
@@ -290,7 +247,7 @@ class Responder:
         final = await self.turn.run(record, audience)
         ending = final.error or final.finish_reason
         if errand := record.turn.errand:
-            log.info("/%s by %s ended: %s", errand.kind, self.job.message.sender, ending)
+            log.info("/%s by %s ended: %s", errand.kind, self._job.message.sender, ending)
             return
         log.info("turn ended: %s, %s", ending, wording.spend(final.usage))
         self._count(record, final.finish_reason, final.usage)
@@ -304,10 +261,10 @@ class Responder:
         """A turn that is stopped first needs no slot to say so."""
         slots, held = self._context.turn_slots, False
         if slots.locked() and not self.turn.stopped:
-            self.say_it_waits(_NO_SLOT)
+            self.pending.say_it_waits(_NO_SLOT)
         with suppress(TurnInterrupted):
             held = await self.turn.unless_stopped(slots.acquire())
-        self.end_wait()
+        self.pending.end_wait()
         try:
             if self._context.closing:
                 raise _LeftForNextStart
@@ -320,7 +277,7 @@ class Responder:
         if isinstance(message, Message):
             return Intake(message)
         with suppress(TurnInterrupted):
-            downloads = take_in(self.job.message, message, self._context.limited)
+            downloads = take_in(self._job.message, message, self._context.limited)
             return await self.turn.unless_stopped(downloads)
         return Intake(Message("user", message or "(no text)"))
 
@@ -336,14 +293,14 @@ class Responder:
     # What follows takes up a message that an earlier process had begun to answer.
 
     async def _unended_record(self) -> TurnRecord | None:
-        if self.job.turn is None or self.job.pages is not None:
+        if self._job.turn is None or self._job.pages is not None:
             return None
         conversation = await self._room.conversation()
-        stored = conversation.unended.get(self.job.turn)
+        stored = conversation.unended.get(self._job.turn)
         return await TurnRecord.reopen(conversation, stored) if stored else None
 
     async def _facts(self, record: TurnRecord | None) -> Facts:
-        job, context = self.job, self._context
+        job, context = self._job, self._context
         if job.pages is not None:
             return Facts(reply_stored=True)
         age = time.time() - job.message.sent_at if job.message.sent_at else 0
@@ -356,7 +313,7 @@ class Responder:
         )
 
     async def _turn_row(self) -> TurnRow:
-        turn_id = self.job.turn
+        turn_id = self._job.turn
         if turn_id is None:
             return TurnRow.NEVER_BEGUN
         conversation = await self._room.conversation()
@@ -368,7 +325,7 @@ class Responder:
 
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
-        if self.job.slots and not self.turn.stopped:
+        if self._job.slots and not self.turn.stopped:
             await self._interject(_RERUN)
         await self._answer()
 
@@ -406,7 +363,7 @@ class Responder:
         await self._room.reply().interject(text)
 
     def _store_pages(self, pages: list[Page]) -> Change:
-        return self._context.inbox.answering(self.job, msgspec.json.encode(pages))
+        return self._context.inbox.answering(self._job, msgspec.json.encode(pages))
 
     def _reply(self, conversation: Conversation | None = None) -> Reply:
-        return self._room.reply(self.job, conversation)
+        return self._room.reply(self._job, conversation)

@@ -94,7 +94,7 @@ class Room:
     def put(self, job: Job) -> Responder:
         turn = ActiveTurn(self.context.db, self._turn_changed, lambda: self.remark(_STORE_IS_FULL))
         responder = Responder(self, job, turn)
-        if self._running and not responder.waits:
+        if self._running and not responder.pending.waits:
             self._side_queue.append(responder)
             self._wake_side.set()
         else:
@@ -107,7 +107,7 @@ class Room:
 
     async def accept(self, job: Job) -> None:
         """Queue a person's new message, and tell them if it must wait."""
-        running, waiting = self._running, self.put(job)
+        running, waiting = self._running, self.put(job).pending
         if running is None or not waiting.waits:
             return
         if waiting.command is None and self.context.settings.on_busy == "interrupt":
@@ -123,14 +123,14 @@ class Room:
 
     def joined(self, message_id: str) -> Change | None:
         """The running turn has taken it in. Returns what takes it out of the store."""
-        waiting = next((each for each in self._queue if each.job.message.id == message_id), None)
-        if waiting is None:
+        joined = next((each for each in self._queue if each.pending.id == message_id), None)
+        if joined is None:
             return None  # It left before a restart, and the turn is being read again.
-        self._queue.remove(waiting)
-        waiting.end_wait()
+        self._queue.remove(joined)
+        joined.pending.end_wait()
         for problem in self._steerer.problems_of(message_id) if self._steerer else []:
             self.remark(problem)
-        return self.context.inbox.finishing(waiting.job)
+        return self.context.inbox.finishing(joined.pending.job)
 
     async def stop(self) -> None:
         """The running turn, or else the one that is about to begin; and a command beside it.
@@ -139,18 +139,18 @@ class Room:
         """
         self._settled.clear()
         first = self._running or next(iter(self._queue), None)
-        waiting = [each for each in self._queue if each is not first]
+        waiting = [each.pending for each in self._queue if each is not first]
         steering = [each for each in waiting if each.steers]
-        for responder in steering:
-            responder.drop()
+        for each in steering:
+            each.drop()
         if later := sum(not each.is_dropped for each in waiting):
             self.remark(f"▶ Still queued, and run next: {later}. Each /stop ends one more.")
         for stopped in (self._side_running, first):
             if isinstance(stopped, Responder):
                 stopped.abandon_soon()
                 await stopped.stop()
-        for responder in steering:  # So that a restart does not run it either.
-            await self.context.inbox.done(responder.job)
+        for each in steering:  # So that a restart does not run it either.
+            await self.context.inbox.done(each.job)
 
     async def stop_because(self, reason: str) -> None:
         """The running turn ends as an error that gives the reason."""
@@ -201,7 +201,7 @@ class Room:
         finally:
             side.cancel()
             for waiting in self._queue:
-                waiting.end_wait()
+                waiting.pending.end_wait()
             self._settled.set()
             self._side_idle.set()
             if self._side_running:

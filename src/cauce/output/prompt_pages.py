@@ -2,6 +2,7 @@
 
 from cauce.core.channel import Choice, Cleared
 from cauce.core.events import ApprovalRequest, Request
+from cauce.core.requests import PLAN
 from cauce.output import prompts
 from cauce.output.pacing import Pacer
 from cauce.output.policy import OutputPolicy
@@ -16,7 +17,7 @@ async def request_pages(
     request: Request, policy: OutputPolicy, through: int, fits: Fits
 ) -> list[Page]:
     """Raises `Withheld`."""
-    if isinstance(request, ApprovalRequest) and request.tool == prompts.PLAN:
+    if isinstance(request, ApprovalRequest) and request.tool == PLAN:
         texts = await _plan_texts(request.title, await policy.plan(request), fits, policy)
         return _with_choices(texts, prompts.PLAN_CHOICES, through)
     text, choices = await policy.prompt(request)

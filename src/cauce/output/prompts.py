@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from cauce.core.channel import Choice, Cleared
 from cauce.core.events import ApprovalRequest, Question, Request
 from cauce.core.grants import Grant
+from cauce.core.requests import PLAN
 from cauce.output.fences import code_block, code_span, literal
 from cauce.output.prompt_masks import safe_masks, spelt_out
 from cauce.output.scanner import MASK, Scanner, masked
@@ -15,8 +16,6 @@ YES, ALWAYS, FOREVER, NO = "yes", "always", "forever", "no"
 ALLOWED_MARK = "✅"
 """Begins the outcome of a prompt that was allowed."""
 
-PLAN = "plan"
-"""The `tool` of a request whose `detail` is a plan, in the model's Markdown."""
 PLAN_CHOICES = (Choice(YES, Cleared("Approve"), "✅"), Choice(NO, Cleared("Send back"), "❌"))
 _HOW_TO_ANSWER_A_PLAN = f"Answer **{YES}** to carry it out, or write your comments to send it back."
 _WITH_A_REASON = f"To say why not: `{NO}, REASON`."
@@ -27,6 +26,7 @@ RECEIPT_BUTTONS = {
     "pr": ("📤", "Pull request"),
     "undo": ("↩️", "Undo"),
     "merge resolve": ("🛠️", "Have the agent resolve it"),
+    "continue": ("⏰", "Go on then"),
 }
 """The emoji and the label of each command that a receipt may offer."""
 

@@ -1,15 +1,22 @@
-"""Keeps two cauce processes from working on one conversation at once."""
+"""Keeps two cauce processes from working on one room's conversation at once."""
 
 import asyncio
 import fcntl
 import zlib
 from pathlib import Path
 
+import msgspec
+
+from cauce.core.channel import Address
+
 _LOOK_AGAIN_SECS = 0.1
+
+Room = tuple[str, Address]
+"""A channel's name, and an address in it."""
 
 
 class Claims:
-    """A lock on one byte of a file for each conversation, so that all take one descriptor.
+    """A lock on one byte of a file for each room, so that all take one descriptor.
 
     A `Database` owns it. The locks belong to the process, and end with it.
     """
@@ -18,22 +25,22 @@ class Claims:
         file.touch(mode=0o600)
         self._file = file.open("ab")
 
-    def try_to_take(self, conversation: str) -> bool:
+    def try_to_take(self, room: Room) -> bool:
         try:
-            self._lock(conversation, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock(room, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):  # POSIX allows either.
             return False
         return True
 
-    async def take(self, conversation: str) -> None:
-        while not self.try_to_take(conversation):
+    async def take(self, room: Room) -> None:
+        while not self.try_to_take(room):
             await asyncio.sleep(_LOOK_AGAIN_SECS)
 
-    def give_back(self, conversation: str) -> None:
-        self._lock(conversation, fcntl.LOCK_UN)
+    def give_back(self, room: Room) -> None:
+        self._lock(room, fcntl.LOCK_UN)
 
     def close(self) -> None:
         self._file.close()
 
-    def _lock(self, conversation: str, how: int) -> None:
-        fcntl.lockf(self._file, how, 1, zlib.crc32(conversation.encode()))
+    def _lock(self, room: Room, how: int) -> None:
+        fcntl.lockf(self._file, how, 1, zlib.crc32(msgspec.json.encode(room)))

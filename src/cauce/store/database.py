@@ -139,7 +139,7 @@ class Database:
         if not self.path.exists():
             self.path.touch(mode=0o600)
         self.path.chmod(0o600)
-        self.claims = Claims(self.path.with_name("conversations.lock"))
+        self.claims = Claims(self.path.with_name("rooms.lock"))
         db = sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECS, isolation_level="IMMEDIATE")
         self._db = db
         outdated = format_version(db) < len(STEPS)

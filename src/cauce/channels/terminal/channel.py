@@ -86,5 +86,7 @@ class Terminal(Channel):
 
     async def _deliver(self, inbox: Inbox, text: str) -> None:
         await inbox.receive(
-            Incoming(id=uuid.uuid4().hex, address=self.address, sender=SENDER, text=text)
+            Incoming(
+                id=uuid.uuid4().hex, address=self.address, sender=SENDER, text=text, private=True
+            )
         )

@@ -1,0 +1,38 @@
+"""`cauce open`: a conversation of any room, in the terminal, with its own folder and rules."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from cauce.app.agents import Agents
+from cauce.cli.chat import at_keyboard, open_terminal
+from cauce.cli.history import find_conversation
+from cauce.cli.setup import config_or_default, local_policy, tell
+from cauce.core.channel import Address
+from cauce.core.state import WORKDIR, State
+from cauce.gateway.gateway import Gateway
+from cauce.output.wording import inert, turns
+from cauce.store.conversations import Conversations
+from cauce.store.database import Database
+
+
+async def open_conversation(config_path: Path | None, prefix: str, redact: bool) -> None:
+    config = await config_or_default(config_path, None)
+    policy = local_policy(config, redact)
+    async with AsyncExitStack() as stack:
+        db = await stack.enter_async_context(Database(config.state_dir))
+        found = await find_conversation(Conversations(db), prefix)
+        folder = _folder_of(await Conversations(db).state(found.id), config.state_dir)
+        agent = await Agents(config, stack, folder, tell=tell).get(found.agent)
+        if at_keyboard():
+            title = " ".join(policy.redact(found.title, found.title_is_cut).split())[:60]
+            tell(inert(f"Going on with “{title}”, after {turns(found.turns)}. Ctrl-D leaves.\n"))
+        terminal = open_terminal(Address(found.id), config.state_dir)
+        await Gateway(terminal, agent, policy, db, opened=found.id).run()
+
+
+def _folder_of(state: State, state_dir: Path) -> Path | None:
+    """For an agent with no `working_dir`: where `chat` was started. A served one gets no tools."""
+    folder = WORKDIR.read(state)
+    if not folder or Path(folder).is_relative_to(state_dir.resolve()):
+        return None
+    return Path(folder)

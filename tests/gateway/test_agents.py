@@ -93,3 +93,12 @@ def test_an_unknown_name_is_refused_with_its_line(tmp_path):
     write_config(tmp_path, agents=OTHERS, channels=[{"type": "web", "agents": ["blog", "shop"]}])
     with pytest.raises(ConfigError, match=r"cauce.yaml:\d+.*agents\[1\]: there is no agent `shop`"):
         read_config(tmp_path / "cauce.yaml")
+
+
+async def test_a_thread_is_not_handed_to_the_only_agent_that_is_left(serving_in, room):
+    thread = Address("room", "thread")
+    async with serving_in(room, others=OTHERS):
+        await room.talk("/agent blog")
+        await room.talk("hello", address=thread)
+    async with serving_in(alone := MemoryChannel()):
+        assert "is not available" in await alone.talk("delete the drafts", id="a", address=thread)

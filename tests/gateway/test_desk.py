@@ -2,13 +2,15 @@
 
 import asyncio
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from cauce.store.accounts import Accounts
+from tests.support.agents import agent_entry
 from tests.support.claude_process import desk_turn
-from tests.support.command import cauce
+from tests.support.command import cauce, write_config
 from tests.support.desk import kinds
 from tests.support.memory_channel import MemoryChannel
 from tests.support.samples import leaks, secrets
@@ -102,3 +104,29 @@ async def test_the_mode_and_the_missing_tools_of_a_served_agent_hold_at_the_desk
         assert "2 turns" in await room.talk("/status")
     assert [tool["function"]["name"] for tool in model.seen[-1].body["tools"]] == ["present_plan"]
     assert (await cauce(tmp_path, "open", "zz", env=api_env)).status == 2
+
+
+async def test_a_turn_at_the_desk_is_not_missed_after_one_that_failed(serving_in, model, work):
+    async with serving_in(room := MemoryChannel(), "claude-code", allowed_tools="bash"):
+        model.will(shell("claude-code", "true"))
+        await room.talk("one")  # The script runs out.
+        model.otherwise = lambda seen: ["ok"]
+        session = re.search(r"--resume (\S+)", await room.talk("/status"))[1]
+        await desk_turn(model, Path.home(), work, "rename it", resume=session)
+        await room.talk("two")
+    assert "rename it" in model.seen[-1].history
+
+
+async def test_from_another_folder_it_takes_the_services_config_and_keeps_the_sandbox(
+    model, api_env, bwrap, work, tmp_path
+):
+    model.otherwise = lambda seen: ["ok"]
+    write_config(tmp_path, agents=[agent_entry("openai/m", sandbox=True)])
+    status = (await cauce(tmp_path, "chat", stdin=b"hello\n/status\n", env=api_env)).out
+    arguments = shlex.split(re.search(r"cauce (open .*)", status)[1])
+    (other := tmp_path / "other").mkdir()
+    unconfined = agent_entry("openai/m", working_dir=str(work))
+    write_config(other, state_dir=str(tmp_path / "state"), agents=[unconfined])
+    refused = await cauce(other, *arguments[:2], stdin=b"go\n", env=api_env)
+    assert refused.status == 2 and "works in a sandbox" in refused.err
+    assert (await cauce(other, *arguments, stdin=b"go\n", env=api_env)).out.strip() == "ok"

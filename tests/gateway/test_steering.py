@@ -172,3 +172,38 @@ async def test_a_worker_takes_it_in_while_its_gateway_is_away(cluster, model, ga
         texts = await room.settled()
     assert str(texts).count("Taken in") == str(texts).count("In Decimal.") == 1
     assert len(model.seen) == 2
+
+
+async def test_a_retry_has_what_steered_the_turn(steered, model, gate, repository):
+    async with steered():
+        await begin(room := steered.room, model, gate)
+        model.otherwise = lambda seen: ["ok"]
+        await room.say("use Decimal")
+        gate.open()
+        await room.settled()
+        await room.talk("/undo")
+    async with steered(room=room):
+        for times in (1, 2):
+            await room.talk("/retry")
+            assert model.seen[-1].history.count("use Decimal") == times
+
+
+async def test_a_stop_keeps_what_was_written_for_the_next_conversation(steered, model, gate):
+    async with steered():
+        await begin(room := steered.room, model, gate)
+        model.will("Written.")
+        for text in ("/new", "write the post", "/stop"):
+            await room.say(text)
+        assert (await room.settled())[-1] == "Written."
+
+
+async def test_a_file_that_cannot_be_saved_does_not_end_the_turn(steered, model, gate, work):
+    (work / "attachments").write_text("a file of the project")
+    async with steered():
+        await begin(room := steered.room, model, gate)
+        model.will("Done.")
+        room.downloads = {"a": b"notes"}
+        await room.say("see", attachments=[Attachment("notes.txt", "", 5, "a")])
+        gate.open()
+        [reply] = await room.settled()
+    assert "was left out: cannot save" in reply and reply.endswith("Done.")

@@ -2,9 +2,11 @@
 
 import re
 import time
+from functools import partial
 
 import pytest
 
+from tests.support.agents import agent_entry
 from tests.support.claude import CLAUDE
 from tests.support.memory_channel import MemoryChannel
 from tests.support.model_server import KEY
@@ -27,7 +29,7 @@ def subscribed(serving_in, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
     monkeypatch.setattr("cauce.gateway.turn_commands.MARGIN_SECS", 0)
-    return lambda room: serving_in(room, "claude-code/sonnet", binary=CLAUDE, allowed_tools="bash")
+    return partial(serving_in, model="claude-code/sonnet", binary=CLAUDE, allowed_tools="bash")
 
 
 async def test_a_turn_goes_on_when_the_limit_ends_also_after_a_restart(subscribed, model):
@@ -122,3 +124,26 @@ async def test_new_and_model_say_what_they_did(serving_in, model):
         assert await room.talk("/new hello") == "Started a new conversation.\n\nHello."
         assert "`models: [" in await room.talk("/model opus")
         assert "now uses `openai/big`" in await room.talk("/model BIG")
+
+
+@pytest.mark.parametrize("has_begun", [True, False])
+async def test_words_after_continue_reach_the_model(subscribed, model, has_begun):
+    async with subscribed(room := MemoryChannel()):
+        if has_begun:
+            model.will(shell("claude-code", "true"))
+        model.will(usage_limit(2)).will("Fixed.")
+        await room.talk("fix the cart")
+        await room.talk("/continue but leave the tests alone")
+        await room.shows("Fixed.")
+    assert "leave the tests alone" in model.seen[-1].history
+
+
+async def test_a_switch_of_agents_says_that_it_calls_the_wait_off(subscribed, model):
+    room = MemoryChannel(agents=["main", "blog"])
+    async with subscribed(room, others=[agent_entry("openai/m", "blog")]):
+        model.will(usage_limit(3600))
+        await room.talk("fix the cart")
+        await room.talk("/continue")
+        assert "will not go on" not in await room.talk("/agent main")
+        assert "**main** will not go on" in await room.talk("/agent blog")
+        assert "usage limit" not in await room.talk("/status")

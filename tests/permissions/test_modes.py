@@ -12,7 +12,9 @@ from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
 from cauce.plugin import Address
 from tests.support.agents import agent_entry
+from tests.support.command import cauce
 from tests.support.memory_channel import MemoryChannel
+from tests.support.plans import will_present
 from tests.support.sandbox import CLONE
 from tests.support.script import Call
 from tests.support.tools import both_kinds, shell, write
@@ -158,3 +160,64 @@ async def test_forever_does_not_reach_another_project_under_the_same_name(
         await room.talk("forever")
     async with serving_in(room, working_dir="other"):
         assert "Run this command?" in await room.talk("/new go")
+
+
+async def test_a_guest_leaves_a_strict_mode_neither_by_a_thread_nor_by_another_agent(
+    serving_in, model, work
+):
+    room = MemoryChannel(allow_from=["me", "guest"], approvers=["me"], agents=["main", "blog"])
+    guest = {"sender": "guest", "address": Address("room", "thread")}
+    async with serving_in(room, allowed_tools="bash", others=[agent_entry("openai/m", "blog")]):
+        await room.talk("/mode auto")
+        assert "is **default**" in await room.talk("/mode", **guest)
+        await room.talk("/mode default")
+        await room.talk("/mode plan")
+        model.will(shell("api", "touch a")).will("I could not.")
+        await room.talk("go", **guest)
+        assert "Only an approver" in await room.talk("/agent blog", **guest)
+        assert "answers here now" in await room.talk("/agent blog")
+        assert "answers here now" in await room.talk("/agent main", sender="guest")
+    assert not (work / "a").exists()
+
+
+@both_kinds
+async def test_the_check_waits_for_a_plan_too(name, serving_in, model, work, repository):
+    async with serving_in(room := MemoryChannel(), name, allowed_tools="bash", check="touch ran"):
+        await room.talk("/mode plan")
+        will_present(model.will(shell(name, "ls")), name, "A plan")
+        await room.talk("go")
+        (work / "mine").write_text("saved while reading the plan")
+        model.will("What should change?")
+        await room.talk("no")
+        assert not (work / "ran").exists()
+        await room.talk("/check")
+        assert "Check passed" in room.texts[-1]
+
+
+async def test_in_ask_mode_the_check_asks_in_a_sandbox_too(serving_in, model, bwrap, repository):
+    async with serving_in(room := MemoryChannel(), sandbox=True, check="true"):
+        await room.talk("/mode ask")
+        model.will(write("api", "a")).will("Done.")
+        await room.talk("go")
+        assert "Run the check?" in (prompt := await room.talk("yes")) and "always" not in prompt
+
+
+async def test_forever_holds_in_a_script(serving_in, model, work, api_env, tmp_path):
+    async with serving_in(room := MemoryChannel()):
+        model.will(shell("api", "touch a")).will("One.")
+        await room.talk("go")
+        await room.talk("forever")
+    model.will(shell("api", "touch b")).will(shell("api", "mkdir c")).will("Two.")
+    await cauce(tmp_path, "run", "go", env=api_env)
+    assert sorted(file.name for file in work.iterdir()) == ["a", "b"]
+
+
+@pytest.mark.parametrize("words", ["Always use Decimal", "No need for a migration", "Allow 0 too"])
+async def test_comments_on_a_plan_may_begin_like_an_answer(serving_in, model, words):
+    async with serving_in(room := MemoryChannel()):
+        await room.talk("/mode plan")
+        will_present(model, "api", "A plan")
+        model.will("Another plan, then.")
+        await room.talk("go")
+        await room.talk(words)
+    assert f"Their comments: {words}" in model.seen[-1].history

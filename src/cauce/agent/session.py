@@ -16,6 +16,7 @@ from cauce.agent.work.context import Work, WorkFolder
 from cauce.agent.work.errands import run_errand
 from cauce.agent.work.reporter import AFTER_A_STOP_SECS, Reporter
 from cauce.agent.work.watched_turn import WatchedTurn
+from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent, Steered
 from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Sandbox
@@ -31,7 +32,7 @@ from cauce.core.state import (
     WorktreeRecord,
 )
 from cauce.core.steering import Steering
-from cauce.output.fences import code_span
+from cauce.output.fences import code_span, literal
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.workspace.attachments import save_files
 from cauce.workspace.workspace import Checkout
@@ -139,8 +140,8 @@ class AgentSession:
             async for event in events:
                 if type(event) is ApprovalRequest:
                     event = self._with_bound_grants(event, checkout.path)
-                elif type(event) is Steered and (files := self._steering.files_of(event)):
-                    await asyncio.to_thread(save_files, checkout.path, files)
+                elif type(event) is Steered and (failure := await self._save_files(event, folder)):
+                    yield Notice(f"⚠ A file of your message was left out: {literal(failure)}")
                 elif type(event) is Final and (notice := await self._after_turn(folder, event)):
                     yield Notice(notice)
                 yield event
@@ -155,6 +156,7 @@ class AgentSession:
             sandbox=self._sandbox,
             rules=models[0].rules,
             provider=models[0].provider,
+            switch=self._switch,
             reporter=self._reporter,
             end_processes=self._end_processes,
         )
@@ -165,6 +167,14 @@ class AgentSession:
 
     def _end_work(self) -> None:
         self._running = self._reporter = None
+
+    async def _save_files(self, steered: Steered, folder: WorkFolder) -> str:
+        """Those of a message that has joined the turn. Returns why that failed, if it did."""
+        try:
+            await asyncio.to_thread(save_files, folder.path, self._steering.files_of(steered))
+        except CauceError as error:
+            return str(error)
+        return ""
 
     async def _after_turn(self, folder: WorkFolder, final: Final) -> str:
         """A stop cuts it short, and a turn that was stopped already gives it little time."""

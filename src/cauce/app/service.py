@@ -138,7 +138,7 @@ async def running(
         policy = replace(policy, count_masks=monitor.masked)
         status = Status(config, agents, gateways, Accounts(db), errors)
         for channel, (agent, *others) in await _channels_with_agents(config, agents):
-            gateway = Gateway(channel, agent, policy, db, monitor, others)
+            gateway = Gateway(channel, agent, policy, db, monitor, others, config_path=config.path)
             gateways.append(gateway)
             if isinstance(channel, KeepsOwnMessages):
                 channel.attach(db, status, gateway.rooms_elsewhere)

@@ -46,7 +46,7 @@ async def chat(
             if await store.turns(stored.id):
                 tell("Continuing this folder's conversation; /new starts another.")
             tell("/help lists the commands, Ctrl-C stops a turn, Ctrl-D leaves.\n")
-        await Gateway(terminal, agent, policy, db).run()
+        await Gateway(terminal, agent, policy, db, config_path=config.path).run()
 
 
 def _free_address(state_dir: Path, stack: AsyncExitStack) -> Address:

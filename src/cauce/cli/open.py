@@ -7,8 +7,10 @@ from cauce.app.agents import Agents
 from cauce.cli.chat import at_keyboard, open_terminal
 from cauce.cli.history import find_conversation
 from cauce.cli.setup import config_or_default, local_policy, tell
+from cauce.config.load import Config
 from cauce.core.channel import Address
-from cauce.core.state import WORKDIR, State
+from cauce.core.errors import ConfigError
+from cauce.core.state import SANDBOX_HOME, WORKDIR, WORKER, State
 from cauce.gateway.gateway import Gateway
 from cauce.output.wording import inert, turns
 from cauce.store.conversations import Conversations
@@ -21,13 +23,25 @@ async def open_conversation(config_path: Path | None, prefix: str, redact: bool)
     async with AsyncExitStack() as stack:
         db = await stack.enter_async_context(Database(config.state_dir))
         found = await find_conversation(Conversations(db), prefix)
-        folder = _folder_of(await Conversations(db).state(found.id), config.state_dir)
+        state = await Conversations(db).state(found.id)
+        _refuse_to_leave_sandbox(state, config, found.agent)
+        folder = _folder_of(state, config.state_dir)
         agent = await Agents(config, stack, folder, tell=tell).get(found.agent)
         if at_keyboard():
             title = " ".join(policy.redact(found.title, found.title_is_cut).split())[:60]
             tell(inert(f"Going on with “{title}”, after {turns(found.turns)}. Ctrl-D leaves.\n"))
         terminal = open_terminal(Address(found.id), config.state_dir)
         await Gateway(terminal, agent, policy, db, opened=found.id).run()
+
+
+def _refuse_to_leave_sandbox(state: State, config: Config, agent: str) -> None:
+    """The config that was found here may not be the service's."""
+    settings = config.agent(agent).settings
+    if SANDBOX_HOME.read(state) and not WORKER.read(state) and not settings.sandbox:
+        raise ConfigError(
+            f"this conversation works in a sandbox, and the agent `{agent}` here has none. "
+            "Pass the service's config with --config FILE."
+        )
 
 
 def _folder_of(state: State, state_dir: Path) -> Path | None:

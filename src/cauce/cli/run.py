@@ -32,6 +32,7 @@ from cauce.core.session import NOBODY, Answer
 from cauce.core.state import WORKDIR
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
+from cauce.gateway.answers import granted_earlier
 from cauce.gateway.audience import RoomAudience
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.turn import ActiveTurn, TurnState
@@ -128,7 +129,7 @@ def _stopped_by_signals(turn: ActiveTurn) -> Iterator[None]:
 
 
 class PipeAudience:
-    """The `Audience` that prints all but the `Final`, and says no to every request."""
+    """The `Audience` that prints all but the `Final`, and refuses what no grant covers."""
 
     resumes = False
     shown = ""
@@ -142,7 +143,9 @@ class PipeAudience:
         return nullcontext()
 
     async def show(self, event: SessionEvent) -> None:
-        if isinstance(event, ApprovalRequest | Question):
+        if isinstance(event, ApprovalRequest) and await self._conversation.has_granted(event):
+            await self._turn.decide(event, granted_earlier(event))
+        elif isinstance(event, ApprovalRequest | Question):
             await self._turn.answer(Answer(event.id, False, NOBODY))
         elif isinstance(event, FileSent):
             await self._turn.answer(Answer(event.id, False, _NO_ROOM))

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 Asking = Literal["default", "ask", "auto"]
+_BY_STRICTNESS: list[Asking] = ["auto", "default", "ask"]
 
 PLAN_FIRST = (
     "Plan mode is on: nothing may be run or changed until the user has approved a plan. "
@@ -28,6 +29,15 @@ class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
     def is_strict(self) -> bool:
         """It withholds something that the rules allow."""
         return self.planning or self.asking == "ask"
+
+    def is_looser_than(self, other: "Mode") -> bool:
+        if other.planning and not self.planning:
+            return True
+        return _BY_STRICTNESS.index(self.asking) < _BY_STRICTNESS.index(other.asking)
+
+    def without_auto(self) -> "Mode":
+        """What passes to another conversation. Like a grant, `auto` stays with its own."""
+        return Mode(planning=self.planning) if self.asking == "auto" else self
 
     def after_plan(self) -> "Mode":
         return Mode(self.asking)

@@ -71,6 +71,10 @@ UNTOLD = TextKey("untold")
 """What cauce has to tell the model with the next message."""
 LAST_TOLD = TextKey("last_told")
 """What it last told so. If that turn is taken back, it must be told again."""
+LAST_TYPED = TextKey("last_typed")
+"""The last message as it was typed, if it may name one of the agent's own commands."""
+TAKEN_IN = ListKey("taken_in", list[str])
+"""The words of the messages that have joined the last one's turn."""
 MAY_HAVE_ACTED = TextKey("may_have_acted")
 """The id of a turn in which something may run that no event announces first."""
 SUMMARY = TextKey("summary")

@@ -24,6 +24,9 @@ _ATTEMPT = re.compile(
     r"|[/!]?go ahead\b|[✅👍❌👎♾📌]",
     re.IGNORECASE,
 )
+_LIKE_A_YES = re.compile(
+    r"[/!]?(?:y|yes|yeah|yep|ok|okay|sure|approved?|go ahead|no problem)\b|[✅👍]", re.IGNORECASE
+)
 _EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
 
 
@@ -35,6 +38,10 @@ class Verdict(NamedTuple):
     """For the audit record."""
     shown: str
     person: str = ""
+
+
+def granted_earlier(request: Request) -> Verdict:
+    return Verdict(Answer(request.id, True), "earlier grant", "")
 
 
 def read_answer(request: Request, text: str, free_text: bool = True) -> Verdict | None:
@@ -73,7 +80,7 @@ def _read_plan(request: ApprovalRequest, text: str, free_text: bool) -> Verdict 
     verdict = _read_approval(request, text)
     if verdict and verdict.outcome == YES:
         return verdict._replace(shown="✅ Approved")
-    if verdict is None and free_text and text and not _ATTEMPT.match(text):
+    if verdict is None and free_text and text and not _LIKE_A_YES.match(text):
         return _denial(request, text)
     return verdict
 

@@ -12,7 +12,7 @@ from cauce.core.channel import Incoming, Press
 from cauce.core.events import Notice, Request
 from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
-from cauce.gateway.answers import Verdict, read_answer, tries_to_answer
+from cauce.gateway.answers import Verdict, granted_earlier, read_answer, tries_to_answer
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.turn import ActiveTurn
 from cauce.output.fences import literal
@@ -131,7 +131,7 @@ class Approvals:
             while self._requests:
                 request = next(iter(self._requests.values()))
                 if await self._conversation.has_granted(request):
-                    verdict = Verdict(Answer(request.id, True), "earlier grant", "")
+                    verdict = granted_earlier(request)
                 else:
                     with self._reply.waiting_for_person():
                         verdict = await self._put(request)

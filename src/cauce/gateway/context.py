@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from cauce.core.channel import Address, Channel
 from cauce.core.monitor import Monitor
@@ -34,6 +35,7 @@ class ChannelContext:
     postponed: Postponed
     opened: str = ""
     """For `cauce open`: the one conversation of this channel, which belongs to another."""
+    config_path: Path | None = None
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
 

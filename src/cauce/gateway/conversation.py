@@ -7,8 +7,6 @@ from functools import partial
 from itertools import zip_longest
 from typing import Self
 
-from msgspec.structs import replace
-
 from cauce.core.channel import Address
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Final, Request
@@ -16,7 +14,17 @@ from cauce.core.grants import Grant
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
 from cauce.core.modes import PLAN_FIRST, Mode
 from cauce.core.session import Adopted, Host, PastTurn
-from cauce.core.state import GRANTS, LAST_TOLD, LEARNT, MODEL, UNDONE, UNTOLD, State
+from cauce.core.state import (
+    GRANTS,
+    LAST_TOLD,
+    LAST_TYPED,
+    LEARNT,
+    MODEL,
+    TAKEN_IN,
+    UNDONE,
+    UNTOLD,
+    State,
+)
 from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
 from cauce.store.choices import Choices
@@ -90,10 +98,13 @@ class Conversation:
         """How each turn of the history ended, without its words. The latest comes last."""
         return [self._endings.get(past.id, Final()) for past in self.history]
 
+    async def read_mode(self) -> None:
+        """A thread's mode can change with that of its room."""
+        self.mode = await Choices(self.db, *self.room).mode(self.agent.name)
+
     async def choose_mode(self, mode: Mode) -> None:
         self.mode = mode
-        choices = Choices(self.db, *self.room)
-        await choices.choose_mode(self.agent.name, mode)
+        await Choices(self.db, *self.room).choose_mode(self.agent.name, mode)
 
     async def remember(self, entries: State) -> None:
         self._stored.state |= entries
@@ -104,9 +115,11 @@ class Conversation:
         """With the next message. A later note takes its place."""
         await self.remember(UNTOLD.entry(note))
 
-    async def take_message(self, message: Message) -> Message:
+    async def take_message(self, message: Message, typed: str = "") -> Message:
         """The message as the model gets it: after whatever cauce has yet to tell it."""
         self.last_message = message
+        if typed or LAST_TYPED.read(self.state) or TAKEN_IN.read(self.state):
+            await self.remember(LAST_TYPED.entry(typed) | TAKEN_IN.entry([]))
         notes = []
         if note := UNTOLD.read(self.state):
             await self.remember(UNTOLD.entry("") | LAST_TOLD.entry(note))
@@ -119,6 +132,11 @@ class Conversation:
         if not notes and parts == message.parts:
             return message
         return Message("user", [*notes, *parts])
+
+    async def note_taken_in(self, message: Message) -> None:
+        """For `/retry`. A turn that is read again after a restart reports it twice."""
+        words = dict.fromkeys([*TAKEN_IN.read(self.state), message.text])
+        await self.remember(TAKEN_IN.entry(list(words)))
 
     async def begin_with(self, adopted: Adopted, title: str) -> None:
         """All that was said elsewhere becomes the first turn."""
@@ -174,8 +192,8 @@ class Conversation:
         """Close until it is resumed. Returns the branches that hold its work."""
         await self.close()
         await self.remember(GRANTS.entry([]))
-        if self.mode.asking == "auto":  # Like a grant. A strict mode stays with the room.
-            await self.choose_mode(replace(self.mode, asking="default"))
+        if self.mode.asking == "auto":
+            await self.choose_mode(self.mode.without_auto())
         await self._store.set_current(self.id, False)
         return await self.agent.release(self.state)
 

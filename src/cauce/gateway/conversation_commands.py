@@ -2,7 +2,7 @@
 
 import time
 
-from cauce.core.session import TerminalSession
+from cauce.core.session import Host, TerminalSession
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, RoomView, StartTurn
 from cauce.output import wording
@@ -24,12 +24,7 @@ async def new(call: Invocation) -> str | StartTurn:
 async def agent(call: Invocation) -> str:
     context, current = call.room.context, call.room.current
     if chosen := context.agent_named(call.argument):
-        await current.switch_to(chosen)
-        conversation = await current.get()
-        where = "in a new conversation"
-        if conversation.history:
-            where = f"and goes on after {wording.turns(len(conversation.history))}"
-        return f"**{literal(chosen.name)}** answers here now, {where}.{_mode(conversation)}"
+        return await _switch_to(chosen, call)
     answering = context.agent_named(await current.chosen_agent())
     lines = [
         f"- {code_span(each.name)}, on {code_span(each.model_names[0])}"
@@ -73,6 +68,25 @@ async def resume(call: Invocation) -> str:
     if call.argument and known:
         return f"There is no such conversation here.\n\n{await sessions(call)}"
     return await sessions(call)
+
+
+async def _switch_to(agent: Host, call: Invocation) -> str:
+    room, name = call.room, f"**{literal(agent.name)}**"
+    if not call.by_approver and await room.current.would_loosen(agent):
+        return f"Only an approver may switch to {name}, as its mode here is looser."
+    left = await room.current.chosen_agent()
+    await room.current.switch_to(agent)
+    conversation = await room.conversation()
+    where = "in a new conversation"
+    if conversation.history:
+        where = f"and goes on after {wording.turns(len(conversation.history))}"
+    said = f"{name} answers here now, {where}.{_mode(conversation)}"
+    if left != agent.name and await room.context.postponed.cancel(room.address):
+        said += (
+            f"\n\n⚠ The turn of **{literal(left)}** will not go on by itself after the usage "
+            "limit. Switch back and use `/continue`."
+        )
+    return said
 
 
 async def _return_to(room: RoomView, conversation: Listed) -> str:

@@ -50,8 +50,13 @@ class CurrentConversation:
         if address.thread and len(context.agents) > 1:
             for earlier in await self._store.listing(context.channel.name, address):
                 return earlier.agent
-            chosen = await Choices(context.db, context.channel.name, Address(address.room)).agent()
+            chosen = await self._choices.agent_of_room()
         return chosen or context.agents[0].name
+
+    async def would_loosen(self, agent: Host) -> bool:
+        """Whether a switch to it would leave a strict mode behind, or come into `auto`."""
+        now = await self._choices.mode(await self.chosen_agent())
+        return (await self._choices.mode(agent.name)).is_looser_than(now)
 
     async def switch_to(self, agent: Host) -> None:
         """The conversation with the one before stays as it is, for when the room comes back."""
@@ -95,13 +100,15 @@ class CurrentConversation:
             claims.give_back(room)
 
     async def refresh(self) -> None:
-        """Let go of the conversation if it was last worked on elsewhere."""
+        """Let go of the conversation if it was last worked on elsewhere, or else read its mode."""
         loaded = self._loaded
         if loaded is None or self._context.db.failure:
             return  # While writes are held, the one in memory is the only true one.
         last_by = await self._store.value_of(loaded.id, AT_DESK)
         if last_by != self._desk and self._loaded is loaded:
             await self.close()
+        else:
+            await loaded.read_mode()
 
     async def _load(self) -> Conversation:
         context = self._context
@@ -117,4 +124,6 @@ class CurrentConversation:
                 "`/agent` chooses another."
             )
         self.agent = agent
+        if self._address.thread and len(context.agents) > 1:
+            await self._choices.choose_agent(agent.name)  # In case it leaves the config.
         return await Conversation.at(context.db, agent, context.channel.name, self._address)

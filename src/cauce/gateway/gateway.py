@@ -6,6 +6,7 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from cauce.core.channel import Address, Channel, Incoming, MenuEntry, Press
 from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
@@ -45,6 +46,7 @@ class Gateway:
         monitor: Monitor | None = None,
         other_agents: Sequence[Host] = (),
         opened: str = "",
+        config_path: Path | None = None,
     ) -> None:
         """`/agent` may choose the `other_agents`. `opened` is the conversation of `cauce open`."""
         self.channel = channel
@@ -68,6 +70,7 @@ class Gateway:
             buttons,
             self._postponed,
             opened,
+            config_path,
         )
         self._allowed = {sender.strip().casefold() for sender in settings.allow_from}
         self._sent: defaultdict[str, deque[float]] = defaultdict(deque)

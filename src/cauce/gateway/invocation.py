@@ -68,6 +68,8 @@ class StartTurn:
     message: str | Message
     notice: str = ""
     """What the reply begins with."""
+    typed: str = ""
+    """Of a ready message: the agent's own command that it may hold."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A message that waits in a room: what it asks for, and the remark that says it waits."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 
 from cauce.gateway.commands import looks_like_command, read_command
 from cauce.gateway.invocation import RoomView
@@ -60,3 +61,13 @@ class Pending:
         """It stays in the queue only to say so, as the turn may have taken it in already."""
         self.is_dropped = True
         self.end_wait()
+
+
+def those_that_steer(queue: Iterable[Pending]) -> Iterator[Pending]:
+    """A plain message does not pass a command such as `/new`, as it is meant for afterwards."""
+    is_behind_command = False
+    for waiting in queue:
+        if waiting.steers and (waiting.command or not is_behind_command):
+            yield waiting
+        if waiting.command and not waiting.command.is_a_message:
+            is_behind_command = True

@@ -27,17 +27,10 @@ async def mode(call: Invocation) -> str:
             heading = "There is no such mode. " if name else ""
             lines = [f"- `/mode {each}`: {meaning}" for each, meaning in _MEANINGS.items()]
             return "\n".join([f"{heading}The mode here is **{now.name}**.", "", *lines])
-    if _loosens(now, wanted) and not call.by_approver:
+    if wanted.is_looser_than(now) and not call.by_approver:
         return f"Only an approver may change the mode from {now.name} to {name}."
     await conversation.choose_mode(wanted)
     return f"The mode is now **{name}**. {_MEANINGS[name]}"
-
-
-def _loosens(now: Mode, wanted: Mode) -> bool:
-    strictness = {"auto": 0, "default": 1, "ask": 2}
-    if now.planning and not wanted.planning:
-        return True
-    return strictness[wanted.asking] < strictness[now.asking]
 
 
 async def permissions(call: Invocation) -> str:

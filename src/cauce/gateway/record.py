@@ -94,7 +94,7 @@ class TurnRecord:
         """
         compact = not message.content and not errand
         if message.content:
-            message = await conversation.take_message(message)
+            message = await conversation.take_message(message, typed)
         else:
             await conversation.remember(ERRAND.entry([errand] if errand else []))
         history, state = list(conversation.history), dict(conversation.state)
@@ -252,6 +252,7 @@ class TurnRecord:
         """In one write, the message leaves the inbox and becomes part of this turn."""
         if step := self.progress.note(steered):
             await self._store.save_step(self.turn.id, step, self.on_steered(steered.id))
+            await self.conversation.note_taken_in(steered.message)
         return Outcome([steered], must_be_stored=True)
 
     async def _take_result(self, result: PreExecutedToolResult) -> Outcome:

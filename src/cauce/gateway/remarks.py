@@ -13,7 +13,7 @@ class Remark:
 
     async def run(self) -> None:
         """Post it; or, once it is outdated, remove whatever was posted."""
-        if self.is_outdated:
-            await self._reply.deliver([])
-        else:
+        if not self.is_outdated:
             await self._reply.interject(self.text)
+        elif self._reply.channel.durable:  # What a terminal has printed stays.
+            await self._reply.deliver([])

@@ -238,9 +238,10 @@ class Responder:
 
     def _typed_command(self, start: StartTurn) -> str:
         """Only a person gives commands, the agent's own too."""
-        if isinstance(start.message, Message) or self._job.message.origin:
-            return ""
-        return start.message.strip() if looks_like_command(start.message) else ""
+        if isinstance(start.message, Message):
+            return start.typed
+        is_command = looks_like_command(start.message) and not self._job.message.origin
+        return start.message.strip() if is_command else ""
 
     async def _follow(self, record: TurnRecord, audience: RoomAudience) -> None:
         record.on_steered = self._room.joined

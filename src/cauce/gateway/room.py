@@ -11,6 +11,7 @@ from cauce.gateway.approvals import Approvals
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.current import CurrentConversation
+from cauce.gateway.pending import those_that_steer
 from cauce.gateway.remarks import Remark
 from cauce.gateway.responder import Responder
 from cauce.gateway.steering import Steerer
@@ -116,7 +117,7 @@ class Room:
             self.remark(_STORE_IS_FULL)
         elif self.approvals and (hint := self.approvals.hint):
             waiting.say_it_waits(f"⏳ Queued. The running turn waits for an answer. {hint}")
-        elif waiting.steers:
+        elif waiting in those_that_steer(each.pending for each in self._queue):
             waiting.say_it_waits(_STEERS, QUIET_STEER_SECS)
         elif self.approvals and running.turn.state not in (TurnState.DELIVERING, TurnState.DONE):
             waiting.say_it_waits(_QUEUED)
@@ -140,7 +141,7 @@ class Room:
         self._settled.clear()
         first = self._running or next(iter(self._queue), None)
         waiting = [each.pending for each in self._queue if each is not first]
-        steering = [each for each in waiting if each.steers]
+        steering = list(those_that_steer(waiting))
         for each in steering:
             each.drop()
         if later := sum(not each.is_dropped for each in waiting):

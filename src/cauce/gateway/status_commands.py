@@ -27,9 +27,11 @@ async def status(call: Invocation) -> str:
         "Sandbox": SANDBOX_HOME.read(state) and "on",
     }
     text = "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items() if fact)
-    if not conversation.history or call.room.context.opened:
+    context = call.room.context
+    if not conversation.history or context.opened:
         return text
-    lines = [f"cauce open {conversation.id}"]
+    flags = ["--config", str(context.config_path.absolute())] if context.config_path else []
+    lines = [shlex.join(["cauce", "open", conversation.id, *flags])]
     if opener := OPEN_WITH.read(state):
         lines += [
             "# or, in Claude Code itself and under its own rules:",

@@ -11,7 +11,7 @@ from collections import deque
 from cauce.core.session import Steer
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.intake import take_in
-from cauce.gateway.pending import Pending
+from cauce.gateway.pending import Pending, those_that_steer
 from cauce.gateway.responder import Responder
 from cauce.gateway.turn import ActiveTurn
 from cauce.tasks import Tasks
@@ -47,14 +47,7 @@ class Steerer:
             await self._turn.steer(Steer(message.id, intake.message, intake.files))
 
     def _next(self) -> Pending | None:
-        """A plain message does not pass a command such as `/new`, as it is meant for afterwards."""
         if not self._turn.is_at_work:
             return None
-        is_behind_command = False
-        for waiting in (each.pending for each in self._queue):
-            is_new = waiting.steers and waiting.id not in self._offered
-            if is_new and (waiting.command or not is_behind_command):
-                return waiting
-            if waiting.command and not waiting.command.is_a_message:
-                is_behind_command = True
-        return None
+        steering = those_that_steer(each.pending for each in self._queue)
+        return next((each for each in steering if each.id not in self._offered), None)

@@ -4,8 +4,8 @@ import time
 import uuid
 
 from cauce.core.channel import Incoming
-from cauce.core.messages import Message
-from cauce.core.state import SANDBOX_HOME
+from cauce.core.messages import Message, TextPart
+from cauce.core.state import LAST_TYPED, SANDBOX_HOME, TAKEN_IN, State
 from cauce.gateway.invocation import Invocation, StartTurn
 from cauce.gateway.usage_limit import GO_ON, MARGIN_SECS, moment
 
@@ -19,7 +19,7 @@ async def send(call: Invocation) -> str | StartTurn:
 
 async def go_on(call: Invocation) -> str | StartTurn:
     """Before the limit ends, it stores a copy of itself that is carried out then."""
-    conversation, message = await call.room.conversation(), call.message
+    conversation, message, context = await call.room.conversation(), call.message, call.room.context
     ends = conversation.endings[-1].limit_ends if conversation.history else None
     if ends is None and message.not_before:
         return "The usage limit has ended. The conversation has moved on, so nothing is run."
@@ -33,19 +33,22 @@ async def go_on(call: Invocation) -> str | StartTurn:
             text=message.text,
             not_before=due,
         )
-        await call.room.context.postponed.add(later)
+        await context.postponed.add(later)
         return f"⏰ The turn goes on {moment(due)}. /stop calls that off."
     notice = "▶ The usage limit has ended."
     if not conversation.history[-1].messages and conversation.last_message:
-        return StartTurn(conversation.last_message, notice)  # The model never had it.
-    return StartTurn("A usage limit cut your last turn short. Go on with it.", notice)
+        # The model never had it.
+        return _again(conversation.last_message, conversation.state, call.argument, notice)
+    cut_short = "A usage limit cut your last turn short. Go on with it."
+    return StartTurn(f"{cut_short}\n\n{call.argument}".strip(), notice)
 
 
 async def stop(call: Invocation) -> str:
     """The gateway acts on it itself if there is a turn to stop."""
-    if await call.room.context.postponed.cancel(call.room.address):
+    room = call.room
+    if await room.context.postponed.cancel(room.address):
         return "The turn will not go on after the usage limit."
-    conversation = await call.room.conversation()
+    conversation = await room.conversation()
     if SANDBOX_HOME.read(conversation.state) and not conversation.agent.outlives_gateway:
         await conversation.close()
         return "No turn is running. Anything that was left running in the sandbox has ended."
@@ -56,8 +59,15 @@ async def retry(call: Invocation) -> str | StartTurn:
     conversation = await call.room.conversation()
     if conversation.last_message is None:
         return "There is no message to try again."
-    return StartTurn(conversation.last_message)
+    return _again(conversation.last_message, conversation.state, call.argument)
 
 
 async def compact(call: Invocation) -> StartTurn:
     return StartTurn(Message("user", ""))
+
+
+def _again(message: Message, state: State, words: str, notice: str = "") -> StartTurn:
+    """The last message, with those that joined its turn, and any `words` that are said now."""
+    if added := [TextPart(each) for each in (*TAKEN_IN.read(state), words) if each]:
+        message = Message("user", [*message.parts, *added])
+    return StartTurn(message, notice, LAST_TYPED.read(state))

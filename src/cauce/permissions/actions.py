@@ -52,10 +52,18 @@ class Fetch:
 
 
 @dataclass(frozen=True)
+class StartSubagent:
+    """Hand a task to a subagent, each of whose calls is an action of its own."""
+
+    name: str
+    tool: ClassVar[str] = "Agent"
+
+
+@dataclass(frozen=True)
 class UseTool:
     """Call a tool of which cauce knows only the name."""
 
     tool: str
 
 
-Action = RunCommand | ReadPath | WritePath | SendPath | Fetch | UseTool
+Action = RunCommand | ReadPath | WritePath | SendPath | Fetch | StartSubagent | UseTool

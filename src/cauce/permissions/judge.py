@@ -1,5 +1,6 @@
 """The ruling on an action. An agent CLI's tools and cauce's own all come here."""
 
+import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +17,7 @@ from cauce.permissions.actions import (
     ReadPath,
     RunCommand,
     SendPath,
+    StartSubagent,
     UseTool,
     WritePath,
 )
@@ -103,6 +105,8 @@ class Judge:
                 return self._on_send(action)
             case Fetch():
                 return self._on_fetch(action)
+            case StartSubagent():
+                return self._on_subagent(action)
             case UseTool():
                 return self._on_use(action)
 
@@ -160,9 +164,24 @@ class Judge:
             return Ruling(verdict, (Grant("tool", f"{tool}({domain})"),))
         return Ruling(verdict, (Grant("tool", tool),))
 
+    def _on_subagent(self, action: StartSubagent) -> Ruling:
+        def matches(pattern: str) -> bool:
+            return fnmatchcase(_plain_name(action.name), _plain_name(pattern))
+
+        tool = action.tool
+        verdict = self.rules.judge(tool, matches)
+        if any(map(matches, self.rules.asking_patterns(tool))):
+            return Ruling(verdict, (Grant("tool", f"{tool}({action.name})"),))
+        return Ruling(verdict, (Grant("tool", tool),))
+
     def _on_use(self, action: UseTool) -> Ruling:
         asking = self.rules.asking_patterns(action.tool)
         if any(asking):
             return Ruling("ask")  # Any pattern may be the one that matches, so nothing is granted.
         verdict = "ask" if asking else self.rules.judge(action.tool)
         return Ruling(verdict, (Grant("tool", action.tool),))
+
+
+def _plain_name(subagent: str) -> str:
+    """Without its plugin, and without what Claude Code passes over when it looks one up."""
+    return re.sub(r"[\s_-]", "", subagent.rpartition(":")[2].casefold())

@@ -14,20 +14,29 @@ class Choices:
     def __init__(self, db: Database, channel: str, address: Address) -> None:
         self._values = ChannelValues(db, channel)
         self._address = address
+        self._room = Address(address.room)
 
     async def agent(self) -> str:
         """Empty if none was chosen."""
-        return await self._values.recall(self._key("agent")) or ""
+        return await self._values.recall(_key(self._address, "agent")) or ""
+
+    async def agent_of_room(self) -> str:
+        """That of the room which this thread is in."""
+        return await self._values.recall(_key(self._room, "agent")) or ""
 
     async def choose_agent(self, name: str) -> None:
-        await self._values.remember(self._key("agent"), name)
+        await self._values.remember(_key(self._address, "agent"), name)
 
     async def mode(self, agent: str) -> Mode:
-        stored = await self._values.recall(self._key("mode", agent.casefold()))
-        return json.decode(stored or "{}", type=Mode)
+        """A thread with no mode of its own is as strict as its room."""
+        if stored := await self._values.recall(_key(self._address, "mode", agent)):
+            return json.decode(stored, type=Mode)
+        of_room = await self._values.recall(_key(self._room, "mode", agent))
+        return json.decode(of_room or "{}", type=Mode).without_auto()
 
     async def choose_mode(self, agent: str, mode: Mode) -> None:
-        await self._values.remember(self._key("mode", agent.casefold()), json.encode(mode).decode())
+        await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
 
-    def _key(self, *what: str) -> str:
-        return json.encode([*what, self._address.room, self._address.thread]).decode()
+
+def _key(address: Address, choice: str, agent: str = "") -> str:
+    return json.encode([choice, agent.casefold(), address.room, address.thread]).decode()

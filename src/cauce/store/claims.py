@@ -24,12 +24,17 @@ class Claims:
     def __init__(self, file: Path) -> None:
         file.touch(mode=0o600)
         self._file = file.open("ab")
+        self._held: set[Room] = set()
+        """The system would grant the process a lock that it holds already."""
 
     def try_to_take(self, room: Room) -> bool:
+        if room in self._held:
+            return False
         try:
             self._lock(room, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):  # POSIX allows either.
             return False
+        self._held.add(room)
         return True
 
     async def take(self, room: Room) -> None:
@@ -37,6 +42,7 @@ class Claims:
             await asyncio.sleep(_LOOK_AGAIN_SECS)
 
     def give_back(self, room: Room) -> None:
+        self._held.discard(room)
         self._lock(room, fcntl.LOCK_UN)
 
     def close(self) -> None:

@@ -113,3 +113,12 @@ async def test_an_older_cli_is_refused(start_agent, tmp_path):
     binary = fake_claude(tmp_path, "", "2.1.300")
     with pytest.raises(StartError, match="`user_setup` needs Claude Code"):
         await start_agent("claude-code/sonnet", binary=binary, user_setup=True)
+
+
+async def test_a_command_that_is_tried_again_is_still_a_command(serving_in, model, setup):
+    model.otherwise = lambda seen: ["ok"]
+    async with serving_in(room := MemoryChannel(), "claude-code", user_setup=True):
+        for text in ("/review it", "/retry", "plain", "/retry"):
+            await room.talk(text)
+    assert model.seen[-1].history.count("REVIEW-STEPS for it") == 2
+    assert "plugin-authoring" not in model.seen[0].text  # The CLI's own skill, which adds hooks.

@@ -1,5 +1,7 @@
 """Subagents and the checklist, which the default rules allow."""
 
+import pytest
+
 from cauce.core.events import Checklist, ChecklistItem
 from tests.support.memory_channel import MemoryChannel
 from tests.support.script import Call
@@ -46,3 +48,16 @@ async def test_a_budget_stops_a_subagents_loop(serving_in, model):
     ):
         assert "budget of $0.05" in await room.talk("go")
     assert len(model.seen) <= 6
+
+
+@pytest.mark.parametrize("mode", ["default", "plan"])
+async def test_a_rule_with_a_pattern_is_cauces_to_apply(mode, serving_in, model, repository):
+    rules = {"allowed_tools": ["read_file", "Agent(general-*)"], "ask_tools": "Agent(Explore)"}
+    async with serving_in(room := MemoryChannel(), "claude-code", **rules):
+        await room.talk(f"/mode {mode}")
+        model.will(subagent(isolation="worktree")).will(subagent(subagent_type="Plan"))
+        model.will(subagent()).will("I have looked.").will(subagent(subagent_type="explore"))
+        assert "Agent(explore)" in await room.talk("go")
+    history = model.seen[-1].history
+    assert all(each in history for each in ("without `isolation`", "not permit", "have looked"))
+    assert "safeguards" not in model.seen[0].body  # By which the API's classifier would rule.

@@ -66,13 +66,15 @@ async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False
 
 async def _refusal(work: Work, check: CheckSettings) -> str:
     """Why it may not run, with a place for its command. Empty if it may."""
-    if work.sandbox:
-        return ""
-    verdict = work.rules.judge_command(check.command)
+    mode = work.switch.mode
+    if mode.planning and not work.turn.errand:
+        return "{} does not run by itself until a plan is approved."
+    verdict = "allow" if work.sandbox else work.rules.judge_command(check.command)
     if verdict == "deny":
         return "the agent's rules do not permit {}. Add it to `allowed_tools` or `ask_tools`."
-    if verdict == "ask":
-        ruling = Ruling("ask", work.rules.command_grants(check.command))
+    if verdict == "ask" or mode.asking == "ask":
+        grants = () if mode.asking == "ask" else work.rules.command_grants(check.command)
+        ruling = Ruling("ask", grants)
         request = ask_to_run(uuid.uuid4().hex, "check", check.command, ruling)
         if not await work.reporter.ask(replace(request, title="Run the check?")):
             return "{} was not allowed."

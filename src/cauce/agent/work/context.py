@@ -9,6 +9,7 @@ from cauce.agent.work.reporter import Reporter
 from cauce.core.environment import Environment
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Receipt
+from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.provider import Provider
 from cauce.core.rules import Boundary
@@ -106,6 +107,7 @@ class Work:
     rules: ToolRules
     provider: Provider
     """Both are those of the model that the conversation uses."""
+    switch: ModeSwitch
     reporter: Reporter
     end_processes: Callable[[], Awaitable[None]]
     """Ends the models' processes, and whatever their commands have left running."""

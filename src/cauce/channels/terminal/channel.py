@@ -12,7 +12,10 @@ from cauce.core.channel import Address, Channel, ClearedFile, Draft, Inbox, Inco
 from cauce.core.settings import DraftSettings
 
 SENDER = "you"
-_LEAVE = {"/exit", "/quit", "!exit", "!quit"}
+
+
+def asks_to_leave(line: str) -> bool:
+    return line.strip().lower() in ("/exit", "/quit", "!exit", "!quit")
 
 
 class Printed(Draft):
@@ -52,7 +55,7 @@ class Terminal(Channel):
     async def run(self, inbox: Inbox) -> None:
         inbox.ready()
         asking = False
-        while (line := await self.read(asking)) is not None and line.strip().lower() not in _LEAVE:
+        while (line := await self.read(asking)) is not None and not asks_to_leave(line):
             if line.strip():
                 asking = await self.say(inbox, line)
         while asking:
@@ -80,9 +83,13 @@ class Terminal(Channel):
             loop.add_signal_handler(signal.SIGINT, stop)
             try:
                 await self._deliver(inbox, text)
-                return await inbox.settled(self.address)
+                return await self._follow(inbox)
             finally:
                 restore()
+
+    async def _follow(self, inbox: Inbox) -> bool:
+        """Until it is the person's move. Returns whether a prompt awaits an answer."""
+        return await inbox.settled(self.address)
 
     async def _deliver(self, inbox: Inbox, text: str) -> None:
         await inbox.receive(

@@ -1,5 +1,6 @@
 """A person at a keyboard and a screen."""
 
+import asyncio
 import termios
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.input.typeahead import clear_typeahead
 from rich.console import Console
 
-from cauce.channels.terminal.channel import Printed, Terminal
+from cauce.channels.terminal.channel import Printed, Terminal, asks_to_leave
 from cauce.channels.terminal.completion import CommandCompleter, begins_like_a_command
+from cauce.channels.terminal.keyboard import Keyboard
 from cauce.channels.terminal.screen import Screen, ScreenDraft, fits
 from cauce.core.channel import Address, Cleared, Draft, Inbox, Post
 
@@ -30,6 +32,8 @@ class InteractiveTerminal(Terminal):
         self._answers: PromptSession[str] = PromptSession()
         self._console = Console()
         self._screen = Screen(self._console)
+        self._keyboard = Keyboard(self._messages.input, self._screen.show_typed)
+        self._is_leaving = False
 
     async def run(self, inbox: Inbox) -> None:
         self._messages.completer = CommandCompleter(inbox.commands)
@@ -37,12 +41,16 @@ class InteractiveTerminal(Terminal):
 
     async def read(self, asking: bool) -> str | None:
         self._screen.busy(False)
-        session = self._answers if asking else self._messages
         if asking:
             self._drop_typeahead()
-        mark = ("ansiyellow bold", "? ") if asking else ("ansicyan bold", "› ")
+            session, mark, begun = self._answers, ("ansiyellow bold", "? "), ""
+        elif self._is_leaving:
+            return None
+        else:
+            session, mark = self._messages, ("ansicyan bold", "› ")
+            begun = self._keyboard.take_unfinished()
         try:
-            line = await session.prompt_async(FormattedText([mark]))
+            line = await session.prompt_async(FormattedText([mark]), default=begun)
         except KeyboardInterrupt:
             return "/stop" if asking else ""
         except EOFError:
@@ -66,6 +74,25 @@ class InteractiveTerminal(Terminal):
     async def close(self) -> None:
         self._screen.busy(False)
 
+    async def _follow(self, inbox: Inbox) -> bool:
+        """A line that is typed meanwhile steers the turn."""
+        with self._keyboard.listening():
+            while True:
+                async with asyncio.TaskGroup() as tasks:
+                    settled = tasks.create_task(inbox.settled(self.address))
+                    typed = tasks.create_task(self._keyboard.has_line.wait())
+                    await asyncio.wait([settled, typed], return_when=asyncio.FIRST_COMPLETED)
+                    settled.cancel()
+                    typed.cancel()
+                if not (lines := self._keyboard.take_lines()):
+                    return settled.result()
+                for line in lines:
+                    self._screen.print_typed(line)
+                    if asks_to_leave(line):
+                        self._is_leaving = True
+                    else:
+                        await self._deliver(inbox, _in_mid_turn(line, inbox))
+
     def _is_typing_a_command(self) -> bool:
         return begins_like_a_command(self._messages.default_buffer.text)
 
@@ -73,3 +100,12 @@ class InteractiveTerminal(Terminal):
         """Keys pressed before a prompt was shown do not answer it."""
         clear_typeahead(self._answers.input)
         termios.tcflush(self._answers.input.fileno(), termios.TCIFLUSH)
+
+
+def _in_mid_turn(line: str, inbox: Inbox) -> str:
+    """The line as a command, so that it cannot answer a prompt which has only just appeared."""
+    if not begins_like_a_command(line):
+        return f"/steer {line}"
+    name = line.split()[0][1:].lower()
+    is_known = any(command.name == name for command in inbox.commands)
+    return line if is_known else f"/queue {line}"

@@ -5,6 +5,7 @@ from rich.live import Live
 from rich.markdown import Markdown
 from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
+from rich.text import Text
 
 from cauce.core.channel import Draft, Post
 from cauce.core.errors import MessageGone
@@ -15,6 +16,7 @@ from cauce.threads import on_daemon_thread
 MAX_CHARS = 6000
 """Bounds the cost of one redraw."""
 _MAX_INLINE_CHARS = 200
+_HINT = Text("Type to steer · Ctrl-C stops", style="dim")
 
 Lines = list[list[Segment]]
 
@@ -23,13 +25,17 @@ def fits(text: str) -> bool:
     return len(text) <= MAX_CHARS
 
 
+def _typed(line: str) -> Text:
+    return Text.assemble(("› ", "bold cyan"), inert(line))
+
+
 class Screen:
     """The part of the terminal that answers are drawn on. The interactive terminal owns it."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._live: Live | None = None
-        self._spinner = Spinner("dots", "[dim]Ctrl-C stops", style="dim")
+        self._spinner = Spinner("dots", _HINT, style="dim")
 
     async def draft(self, text: str) -> None:
         """Only as many lines as the screen holds. Those that scroll off cannot be redrawn."""
@@ -47,9 +53,18 @@ class Screen:
             self._live.stop()
             self._live = None
 
-    async def print(self, text: str) -> None:
+    def show_typed(self, unfinished: str) -> None:
+        """Its end, on the spinner's line."""
+        end = unfinished[-max(self._console.width - 5, 1) :]
+        self._spinner.update(text=_typed(end) if unfinished else _HINT)
+
+    def print_typed(self, line: str) -> None:
+        self._console.print(_typed(line), end="\n\n")
+
+    async def print(self, text: str, ends_draft: bool = False) -> None:
+        """Above any draft, unless this is what that draft has become."""
         lines = await self._render(text)
-        if self._live is not None:
+        if ends_draft and self._live is not None:
             self.clear_draft()
         self._console.print(SegmentLines(lines, new_lines=True), crop=False)
         self._console.print()
@@ -80,15 +95,16 @@ class ScreenDraft(Draft):
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._printed = False
+        self._drawn = self._printed = False
 
     async def update(self, post: Post) -> None:
         await self._refuse_if_printed()
         await self._screen.draft(post.text)
+        self._drawn = True
 
     async def finish(self, post: Post) -> None:
         await self._refuse_if_printed()
-        await self._screen.print(post.text)
+        await self._screen.print(post.text, ends_draft=self._drawn)
         self._printed = True
 
     async def discard(self) -> None:

@@ -15,7 +15,15 @@ from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_to_change, ask_to_replace, ask_to_run, ask_to_use, edited
 from cauce.core.rules import Ruling
 from cauce.core.wire import Json
-from cauce.permissions.actions import Action, Fetch, ReadPath, RunCommand, UseTool, WritePath
+from cauce.permissions.actions import (
+    Action,
+    Fetch,
+    ReadPath,
+    RunCommand,
+    StartSubagent,
+    UseTool,
+    WritePath,
+)
 from cauce.permissions.files import with_home
 from cauce.permissions.judge import Judge
 
@@ -48,6 +56,8 @@ def action_of(call: ToolCall, judge: Judge) -> Action:
         case "WebFetch":
             url = wire.text(call.arguments, "url").replace("\\", "/")  # As a browser reads it.
             return Fetch(str(urlsplit(url).hostname))
+        case "Agent":
+            return StartSubagent(wire.text(call.arguments, "subagent_type") or "general-purpose")
     return UseTool(call.name)
 
 

@@ -23,7 +23,7 @@ from cauce.providers.claude_code.calls import action_of, request_for
 QUESTION_TOOL = "AskUserQuestion"
 PLAN_TOOL = "ExitPlanMode"
 
-_JUDGED_BY_PATTERN = ("Bash", "WebFetch", *READERS, *WRITERS)
+_JUDGED_BY_PATTERN = ("Bash", "WebFetch", "Agent", *READERS, *WRITERS)
 _NO_PLAN_FILE = "The agent has written no plan file. Its plan is what it has said above."
 # The CLI would make a worktree with its own git, which runs hooks and asks nobody.
 _NO_ISOLATION = "A subagent works in this folder. Call it again without `isolation`."
@@ -87,7 +87,7 @@ class Permissions:
         return self.judge.boundary.protects(path)
 
     def cli_settings(self) -> Json:
-        # Patterns that cauce cannot read, such as `Agent(Explore)`, are the CLI's to apply.
+        # Patterns that cauce cannot read, such as `Skill(deploy)`, are the CLI's to apply.
         theirs = [r for r in self.judge.rules if r.pattern and r.tool not in _JUDGED_BY_PATTERN]
         left_to_cli = {rule.tool for rule in theirs}
         ask = [tool for tool in self._judged_tools if tool not in left_to_cli]
@@ -102,6 +102,8 @@ class Permissions:
                 "deny": [f"Read(/{path}{below})" for path in hidden for below in ("", "/**")],
             }
         }
+        if self.plans:
+            settings["useAutoModeDuringPlan"] = False  # A model would then rule on calls.
         if self.judge.sandboxed:
             settings["skipWebFetchPreflight"] = True  # That would ask a host that nobody listed.
         return settings

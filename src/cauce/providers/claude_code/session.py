@@ -103,14 +103,14 @@ class ClaudeSession:
             with suppress(StartError):  # The next attempt then retells what the store has of it.
                 copy = partial(transcripts.copy_session, Path(resume.file), launch.cli_folder)
                 await asyncio.to_thread(copy)
-        # A turn that was cut off leaves messages that cauce has not seen either.
-        if not resume or resume.is_fork or launch.sandbox or history.IN_DOUBT.read(state):
+        if not resume or resume.is_fork or launch.sandbox:
             return False
         where = launch.cli_folder, resume.session, history.LAST_MESSAGE.read(state)
         if not await asyncio.to_thread(transcripts.has_turn_after, *where):
             return False
         await self._lease.close()  # A live process does not read its session again.
-        return True
+        # A turn that was cut off leaves messages that cauce has not seen either.
+        return not history.IN_DOUBT.read(state)
 
 
 def _left_out(process: LiveProcess, state: State) -> list[SessionEvent]:

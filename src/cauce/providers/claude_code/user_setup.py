@@ -19,6 +19,7 @@ from cauce.providers.claude_code.setup_files import SetupFiles
 CLI_SETTINGS = {
     "disableSkillShellExecution": True,  # An inline !`command` is never put to cauce.
     "disableBundledSkills": True,  # The CLI's own skills keep all of their front matter.
+    "enabledPlugins": {"plugin-authoring@builtin": False},  # Its skill turns on hooks.
 }
 """For `--settings`."""
 MAX_NOTICES = 10

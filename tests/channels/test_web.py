@@ -12,6 +12,7 @@ from tests.support.agents import agent_entry
 from tests.support.command import service, write_config
 from tests.support.samples import secrets
 from tests.support.script import Call, Hold
+from tests.support.tools import Gate
 from tests.support.waiting import free_port, program, until
 
 TOKEN, _ = secrets()["GitHub"]
@@ -220,3 +221,33 @@ async def test_every_request_needs_the_token_our_host_and_our_origin(serve):
         for origin in ("https://other.example", "http://127.0.0.1:1", "null"):
             assert await status("/api/rooms/a/messages", "{}", Origin=origin, **key) == 403
         assert await status("/api/rooms/a/messages", "{", Origin=url, **key) == 400
+
+
+async def test_a_run_of_steps_folds_and_the_chosen_agent_is_named(
+    page, model, api_env, work, tmp_path
+):
+    agents = [agent_entry("openai/m", name, allowed_tools="bash") for name in ("shop", "blog")]
+    channel = {"type": "web", "port": free_port(), "agents": ["shop", "blog"], "on_busy": "steer"}
+    write_config(tmp_path, agents=agents, channels=[channel])
+    gate = Gate(tmp_path)
+    for command in ("echo 1", "false", "echo 3", gate.command, "echo 5"):
+        model.will(Call("bash", {"command": command}))
+    model.will("Done.")
+    async with service(tmp_path, env=api_env) as process:
+        await page.goto(link(process))
+        await expect(page.locator("#agent")).to_have_text("shop")
+        await say(page, "/agent blog")
+        await expect(page.locator("#agent")).to_have_text("blog")
+        await say(page, "go")
+        await gate.reached()
+        await say(page, "use Decimal")
+        await expect(page.get_by_text("This joins the running turn")).to_be_visible()
+        gate.open()
+        await expect(page.locator("p", has_text="Taken in")).to_have_text(
+            "↪ Taken in: “use Decimal”"
+        )
+        await expect(page.get_by_text("Done.")).to_be_visible()
+        await expect(lines := page.locator("summary:visible")).to_have_count(3)
+        await expect(lines).to_contain_text(["false", "touch begun", "echo 5"])
+        await page.get_by_role("button", name="4 steps").click()
+        await expect(lines).to_have_count(5)

@@ -6,6 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from cauce.core.channel import Address
+from cauce.store.choices import Choices
 from cauce.store.database import Change, Database, statement
 
 SHOWN_MESSAGES = 2000
@@ -36,6 +38,10 @@ class WebStore:
         self._channel = channel
         self._held: dict[str, dict[str, WebMessage | None]] = {}
         """By room and id, what was written since the store last worked. None is a deletion."""
+
+    async def chosen_agent(self, room: str) -> str:
+        """Empty if `/agent` has chosen none there."""
+        return await Choices(self._db, self._channel, Address(room)).agent()
 
     async def put(self, room: str, message: WebMessage) -> None:
         upsert = statement(

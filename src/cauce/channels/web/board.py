@@ -16,7 +16,7 @@ class Board:
 
     def __init__(self, store: WebStore, agent: str, status: Status, unlisted: Unlisted) -> None:
         self.store = store
-        self.agent = agent
+        self._first_agent = agent
         self.status = status
         self._unlisted = unlisted
         self.watchers: set[Watcher] = set()
@@ -24,6 +24,9 @@ class Board:
 
     async def rooms(self) -> list[tuple[str, str]]:
         return await self.store.rooms(leaving_out=await self._unlisted())
+
+    async def agent_in(self, room: str) -> str:
+        return await self.store.chosen_agent(room) or self._first_agent
 
     async def put(self, room: str, message: WebMessage) -> None:
         await self.store.put(room, message)

@@ -60,7 +60,9 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
 
     @routes.get("/api/rooms")
     async def rooms(request: web.Request) -> web.Response:
-        return web.json_response({"agent": board.agent, "rooms": await board.rooms()})
+        """With the agent that answers in the room which is `open`."""
+        agent = await board.agent_in(request.query.get("open", ""))
+        return web.json_response({"agent": agent, "rooms": await board.rooms()})
 
     @routes.get("/api/status")
     async def status(request: web.Request) -> web.Response:

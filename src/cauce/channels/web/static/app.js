@@ -2,8 +2,9 @@
 
 import { call, follow, insist, newId, pause } from "./api.js";
 import { choiceButton, kindOf, openPrompt } from "./prompts.js";
-import { build, el, foldSteps } from "./render.js";
+import { build, el } from "./render.js";
 import { statusView } from "./status.js";
+import { foldRuns, foldSteps } from "./steps.js";
 
 const MAX_FILE_BYTES = 20 * 1024 * 1024;
 const $ = (id) => document.getElementById(id);
@@ -45,6 +46,7 @@ function apply({ id, deleted, author, kept, blocks, choices, files }) {
     const block = body.appendChild(el("div", { className: "block" }, ...nodes.map(build)));
     foldSteps(block, $("messages"), opened);
   }
+  foldRuns(body, opened);
   actions.replaceChildren(...choices.map((each) => choiceButton(room, id, each, tell)), ...files.map(fileChip));
 }
 
@@ -64,13 +66,14 @@ function onState(state, first) {
   $("stop").hidden = !(busy || asked);
   $("welcome").hidden = shown.size > 0;
   if (atEnd) scroll.scrollTop = scroll.scrollHeight;
-  const changed = first || `${working}` !== `${state.working}` || state.messages.some((m) => m.author === "person");
+  const mayRename = state.messages.some((message) => message.author === "person" || !busy);
+  const changed = first || `${working}` !== `${state.working}` || mayRename;
   working = state.working;
   if (changed) listRooms().catch(() => {});
 }
 
 async function listRooms() {
-  const { agent, rooms } = await (await call("rooms")).json();
+  const { agent, rooms } = await (await call(`rooms?open=${room}`)).json();
   const focused = $("rooms").contains(document.activeElement) && document.activeElement.hash;
   const items = rooms.map(([id, title]) => {
     const link = el("a", { href: `#${id}`, className: working.includes(id) ? "busy" : "" }, title || "Files");

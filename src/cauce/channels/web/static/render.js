@@ -12,7 +12,6 @@ const STRING_NUMBER_WORD = String.raw`("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?
 const WITH_HASH = new RegExp(String.raw`(\B#.*)|${STRING_NUMBER_WORD}`, "g");
 const WITH_SLASHES = new RegExp(String.raw`(\B//.*|/\*[^]*?(?:\*/|$))|${STRING_NUMBER_WORD}`, "g");
 const STEP = /^(input|output|failure|denial|unfinished)\.(\w+)$/;
-const TROUBLES = { failure: "❌ failed", denial: "🚫 denied", unfinished: "❔ unfinished" };
 
 export function el(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -80,33 +79,4 @@ export function build(node) {
     Object.assign(element, { href: attributes.href, title, target: "_blank", rel: "noreferrer" });
   }
   return tag === "table" ? el("div", { className: "wide" }, element) : element;
-}
-
-// In words, and ahead of the line, whose end a narrow screen cuts off.
-function markOutcome(fold, part) {
-  fold.dataset.outcome = part;
-  fold.querySelector(".trouble")?.remove();
-  if (TROUBLES[part]) fold.firstChild.prepend(el("strong", { className: "trouble" }, `${TROUBLES[part]} `));
-}
-
-// A tool's line, its input and its output, which may come in a later message, fold together.
-export function foldSteps(block, everything, opened) {
-  for (const figure of block.querySelectorAll(":scope > figure[data-step]")) {
-    const { part, step } = figure.dataset;
-    if (part === "input") {
-      const line = figure.previousElementSibling;
-      const summary = el("summary", {}, ...(line?.tagName === "P" ? line.childNodes : ["Tool"]));
-      if (line?.tagName === "P") line.remove();
-      const fold = el("details", { className: "step", open: opened.has(step) }, summary);
-      fold.dataset.step = step;
-      fold.addEventListener("toggle", () => opened[fold.open ? "add" : "delete"](step));
-      figure.replaceWith(fold);
-      fold.append(figure);
-    } else {
-      const fold = [...everything.querySelectorAll(`details[data-step="${step}"]`)].pop();
-      fold?.querySelector("figure + figure")?.remove();
-      fold?.append(figure);
-      if (fold) markOutcome(fold, part);
-    }
-  }
 }

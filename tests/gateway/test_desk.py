@@ -129,4 +129,6 @@ async def test_from_another_folder_it_takes_the_services_config_and_keeps_the_sa
     write_config(other, state_dir=str(tmp_path / "state"), agents=[unconfined])
     refused = await cauce(other, *arguments[:2], stdin=b"go\n", env=api_env)
     assert refused.status == 2 and "works in a sandbox" in refused.err
+    write_config(other, state_dir=str(tmp_path / "state"), agents=[unconfined | {"name": "b"}])
+    assert "--config FILE" in (await cauce(other, *arguments[:2], env=api_env)).err
     assert (await cauce(other, *arguments, stdin=b"go\n", env=api_env)).out.strip() == "ok"

@@ -16,6 +16,8 @@ from cauce.output.wording import inert, turns
 from cauce.store.conversations import Conversations
 from cauce.store.database import Database
 
+_NAME_CONFIG = "Pass the service's config with --config FILE."
+
 
 async def open_conversation(config_path: Path | None, prefix: str, redact: bool) -> None:
     config = await config_or_default(config_path, None)
@@ -24,7 +26,7 @@ async def open_conversation(config_path: Path | None, prefix: str, redact: bool)
         db = await stack.enter_async_context(Database(config.state_dir))
         found = await find_conversation(Conversations(db), prefix)
         state = await Conversations(db).state(found.id)
-        _refuse_to_leave_sandbox(state, config, found.agent)
+        _refuse_wrong_config(config, found.agent, state)
         folder = _folder_of(state, config.state_dir)
         agent = await Agents(config, stack, folder, tell=tell).get(found.agent)
         if at_keyboard():
@@ -34,13 +36,15 @@ async def open_conversation(config_path: Path | None, prefix: str, redact: bool)
         await Gateway(terminal, agent, policy, db, opened=found.id).run()
 
 
-def _refuse_to_leave_sandbox(state: State, config: Config, agent: str) -> None:
-    """The config that was found here may not be the service's."""
-    settings = config.agent(agent).settings
-    if SANDBOX_HOME.read(state) and not WORKER.read(state) and not settings.sandbox:
+def _refuse_wrong_config(config: Config, agent: str, state: State) -> None:
+    """The one that was found here may not be the service's."""
+    try:
+        has_sandbox = bool(config.agent(agent).settings.sandbox)
+    except ConfigError:
+        raise ConfigError(f"the config here has no agent `{agent}`. {_NAME_CONFIG}") from None
+    if SANDBOX_HOME.read(state) and not (has_sandbox or WORKER.read(state)):
         raise ConfigError(
-            f"this conversation works in a sandbox, and the agent `{agent}` here has none. "
-            "Pass the service's config with --config FILE."
+            f"that conversation works in a sandbox, and `{agent}` has none here. {_NAME_CONFIG}"
         )
 
 

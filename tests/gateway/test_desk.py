@@ -75,16 +75,23 @@ async def test_cauce_open_goes_on_in_the_sandbox_and_the_room_goes_on_from_there
         conversation = re.search(r"cauce open (\w+)", await room.talk("/status"))[1]
         model.will(hold := Hold(), shell(name, f"ls; cat {tmp_path}/private; touch desk"))
         model.will("Done at the desk.").will("Back in the room.")
-        typed = b"from the desk\n/new\n"
+        typed = b"from the desk\n/new\n/agent\n/sessions\n"
         opened = asyncio.create_task(
             cauce(tmp_path, "open", conversation[:6], stdin=typed, env=api_env)
         )
         await hold.reached.wait()
+        await room.say("never mind")
+        await room.shows("running elsewhere")
+        await room.say("/status")
+        await room.shows("waiting for another turn")
+        await room.say("/stop")
+        await room.shows("not run. The turn elsewhere goes on")
+        await room.settled()
         await room.say("from the phone")
         await room.shows("running elsewhere")
         hold.go.set()
         printed = (await opened).out
-        assert "Done at the desk." in printed and "stays with one conversation" in printed
+        assert "Done at the desk." in printed and printed.count("stays with one conversation") == 3
         assert (await room.settled())[-1] == "Back in the room."
         history = model.seen[-1].history
         assert "Done at the desk." in history and "<history>" not in history

@@ -1,10 +1,12 @@
 """A message that joins the running turn: it is shown as taken in, and answered exactly once."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
 from cauce.plugin import Attachment
+from tests.support.agents import agent_entry
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.samples import leaks, secrets
 from tests.support.script import Hold
@@ -207,3 +209,23 @@ async def test_a_file_that_cannot_be_saved_does_not_end_the_turn(steered, model,
         gate.open()
         [reply] = await room.settled()
     assert "was left out: cannot save" in reply and reply.endswith("Done.")
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_a_late_steer_is_answered_before_a_switch_of_agents(serving_in, model, crashes):
+    room = MemoryChannel(agents=["main", "blog"])
+    serve = partial(serving_in, room, others=[agent_entry("openai/blog", "blog")])
+    model.will(hold := Hold(), "Done.")
+    model.otherwise = lambda seen: ["ok"]
+    async with serve():
+        await room.say("fix the cart")
+        await hold.reached.wait()
+        await room.say("/agent blog")
+        await room.say("/steer use Decimal")
+        if not crashes:
+            hold.go.set()
+            await room.settled()
+    async with serve():
+        await room.shows("answers here now")
+        await room.settled()
+    assert "use Decimal" in model.seen[-1].history and model.seen[-1].body["model"] == "m"

@@ -57,18 +57,17 @@ async def test_a_turn_goes_on_when_the_limit_ends_also_after_a_restart(subscribe
     assert str(room.texts).count("The usage limit has ended") == 1
 
 
-async def test_a_message_that_the_model_never_had_is_sent_unless_the_talk_has_moved_on(
+async def test_no_message_is_lost_to_the_limit_and_none_runs_once_the_talk_has_moved_on(
     subscribed, model
 ):
     async with subscribed(room := MemoryChannel()):
-        model.will(usage_limit(1)).will("Fixed.")
+        assert "no turn to go on with" in await room.talk("/continue")
+        model.will(usage_limit(3600)).will(usage_limit(1)).will("Fixed.")
         await room.talk("fix the cart")
+        await room.talk("in Decimal")
         await room.talk("/continue")
         await room.shows("Fixed.")
-        assert (
-            "fix the cart" in model.seen[-1].history
-            and "cut your last turn" not in model.seen[-1].history
-        )
+        assert "fix the cart" in model.seen[-1].history and "in Decimal" in model.seen[-1].history
 
         model.will(usage_limit(2))
         await room.talk("and the tax")
@@ -76,7 +75,7 @@ async def test_a_message_that_the_model_never_had_is_sent_unless_the_talk_has_mo
         await room.talk("/new")
         await room.shows("has moved on, so nothing is run")
         await until(room.settled)
-    assert len(model.seen) == 3
+    assert len(model.seen) == 4
 
 
 @pytest.mark.parametrize(

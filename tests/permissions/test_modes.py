@@ -212,7 +212,7 @@ async def test_forever_holds_in_a_script(serving_in, model, work, api_env, tmp_p
     assert sorted(file.name for file in work.iterdir()) == ["a", "b"]
 
 
-@pytest.mark.parametrize("words", ["Always use Decimal", "No need for a migration", "Allow 0 too"])
+@pytest.mark.parametrize("words", ["Always use Decimal", "No need for it", "yes, but keep the API"])
 async def test_comments_on_a_plan_may_begin_like_an_answer(serving_in, model, words):
     async with serving_in(room := MemoryChannel()):
         await room.talk("/mode plan")

@@ -32,7 +32,7 @@ async def test_nothing_changes_until_a_plan_is_approved(name, serving_in, model,
         will_present(model, name, "Use Decimal")
         assert "Use Decimal" in await room.talk("floats would round")
         assert "floats would round" in model.seen[-1].history
-        assert "no clear answer" in await room.talk("yes, but keep the old API")
+        assert "no clear answer" in await room.talk("yes, I guess")
         assert [file.name for file in work.iterdir()] == ["cart.py"]
 
         model.will(write(name, work / "a")).will("Done.")

@@ -34,6 +34,7 @@ from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.answers import granted_earlier
 from cauce.gateway.audience import RoomAudience
+from cauce.gateway.commands import looks_like_command
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.turn import ActiveTurn, TurnState
 from cauce.output.policy import OutputPolicy
@@ -64,7 +65,7 @@ def main(prompt: str, options: Options) -> int:
             asyncio.run(JsonPrinter(OutputPolicy(Scanner())).print(final))
 
     try:
-        final = process.run(_run(Message("user", _read_prompt(prompt, options.stdin)), options))
+        final = process.run(_run(_read_prompt(prompt, options.stdin), prompt, options))
     except CauceError as error:
         last_line(Final(finish_reason="error", error=masked_error(error)))
         raise
@@ -91,7 +92,8 @@ def _read_prompt(prompt: str, append_stdin: bool) -> str:
     return text
 
 
-async def _run(message: Message, options: Options) -> Final:
+async def _run(text: str, argument: str, options: Options) -> Final:
+    """Only the `argument` may name one of the agent's own commands, and not what is piped in."""
     config = await config_or_default(options.config, options.model)
     policy = local_policy(config, options.redact)
     async with AsyncExitStack() as stack:
@@ -102,7 +104,8 @@ async def _run(message: Message, options: Options) -> Final:
         )
         # A hook's `room` tells one conversation of `run` from another.
         policy = policy.at(CHANNEL, agent.name, address.thread, "").knowing(conversation.learnt)
-        record = await TurnRecord.begin(conversation, message)
+        typed = text.lstrip() if looks_like_command(argument) else ""
+        record = await TurnRecord.begin(conversation, Message("user", text), typed=typed)
         changed = asyncio.Event()
         turn = ActiveTurn(db, on_change=changed.set)
         stack.enter_context(_stopped_by_signals(turn))

@@ -27,6 +27,7 @@ _ATTEMPT = re.compile(
 _LIKE_A_YES = re.compile(
     r"[/!]?(?:y|yes|yeah|yep|ok|okay|sure|approved?|go ahead|no problem)\b|[✅👍]", re.IGNORECASE
 )
+_WORDS_OF_A_YES = 3
 _EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
 
 
@@ -76,11 +77,12 @@ def _read_approval(request: ApprovalRequest, text: str) -> Verdict | None:
 
 
 def _read_plan(request: ApprovalRequest, text: str, free_text: bool) -> Verdict | None:
-    """Words that begin like a yes, as “yes, but…” does, are neither a yes nor comments."""
+    """A few words that begin like a yes, as “ok, go” does, are neither a yes nor comments."""
     verdict = _read_approval(request, text)
     if verdict and verdict.outcome == YES:
         return verdict._replace(shown="✅ Approved")
-    if verdict is None and free_text and text and not _LIKE_A_YES.match(text):
+    may_mean_yes = _LIKE_A_YES.match(text) and len(text.split()) <= _WORDS_OF_A_YES
+    if verdict is None and free_text and text and not may_mean_yes:
         return _denial(request, text)
     return verdict
 

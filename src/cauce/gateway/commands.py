@@ -53,9 +53,10 @@ async def _own_commands(call: Invocation) -> list[str]:
     conversation, policy = await call.room.conversation(), call.room.context.policy
     lines = []
     for own in await conversation.agent.own_commands(conversation.state):
-        if own.name.lower() not in COMMANDS:
-            about = textwrap.shorten(policy.redact(own.description), _ABOUT_CHARS, placeholder="…")
-            lines.append(f"- {code_span(f'/{own.name}')}: {literal(about)}")
+        is_taken = own.name.lower() in COMMANDS
+        to_type = f"/queue /{own.name}" if is_taken else f"/{own.name}"
+        about = textwrap.shorten(policy.redact(own.description), _ABOUT_CHARS, placeholder="…")
+        lines.append(f"- {code_span(to_type)}: {literal(about)}")
     return ["", "The agent's own:", "", *lines] if lines else []
 
 

@@ -225,8 +225,12 @@ def _ending(final: Final) -> Final:
 
 
 def past_turn(turn_id: str, message: Message, final: Final) -> PastTurn:
-    """A message that drew nothing but an error is left out, or it might fail every later turn."""
-    if not message.content or (final.finish_reason == "error" and not final.record):
+    """A message that drew nothing but an error is left out, or it might fail every later turn.
+
+    A usage limit is no fault of the message's.
+    """
+    drew_an_error = final.finish_reason == "error" and not (final.record or final.limit_ends)
+    if not message.content or drew_an_error:
         return PastTurn(turn_id, [])
     return PastTurn(turn_id, [message, *final.record])
 

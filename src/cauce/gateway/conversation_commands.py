@@ -23,6 +23,7 @@ async def new(call: Invocation) -> str | StartTurn:
 
 async def agent(call: Invocation) -> str:
     context, current = call.room.context, call.room.current
+    current.refuse_if_fixed()
     if chosen := context.agent_named(call.argument):
         return await _switch_to(chosen, call)
     answering = context.agent_named(await current.chosen_agent())
@@ -109,6 +110,7 @@ async def _adopt(room: RoomView, session: TerminalSession) -> str:
 
 async def _known(call: Invocation) -> list[Listed | TerminalSession]:
     """The owner's terminals may hold anything, so nobody else sees them."""
+    call.room.current.refuse_if_fixed()
     own = (await _own(call.room))[:_LISTED]
     if not (call.by_owner and call.message.private):
         return list(own)

@@ -16,8 +16,6 @@ from cauce.output.fences import literal
 from cauce.store.choices import Choices
 from cauce.store.conversations import Conversations
 
-_ONLY_THIS_ONE = "`cauce open` stays with one conversation. Leave it with Ctrl-D."
-
 
 class CurrentConversation:
     """Loads a room's conversation when it is needed, and changes it for another.
@@ -58,6 +56,10 @@ class CurrentConversation:
         now = await self._choices.mode(await self.chosen_agent())
         return (await self._choices.mode(agent.name)).is_looser_than(now)
 
+    def refuse_if_fixed(self) -> None:
+        if self._context.opened:
+            raise CauceError("`cauce open` stays with one conversation. Leave it with Ctrl-D.")
+
     async def switch_to(self, agent: Host) -> None:
         """The conversation with the one before stays as it is, for when the room comes back."""
         await self.close()
@@ -67,8 +69,7 @@ class CurrentConversation:
 
     async def end(self) -> list[str]:
         """Returns the branches that hold its work."""
-        if self._context.opened:
-            raise CauceError(_ONLY_THIS_ONE)
+        self.refuse_if_fixed()
         conversation = await self.get()
         async with self._loading:
             self._loaded = None

@@ -42,6 +42,15 @@ class Pending:
             return self.command.name == "steer" and self.waits
         return self._settings.on_busy == "steer" and not looks_like_command(message.text)
 
+    @property
+    def says_it_waits(self) -> bool:
+        return self._remark is not None
+
+    @property
+    def is_a_command(self) -> bool:
+        """`/steer` and `/queue` are not, as they only carry a message."""
+        return self.command is not None and not self.command.is_a_message
+
     def say_it_waits(self, text: str, after_secs: float = 0.0) -> None:
         """In a remark, which `end_wait` takes back."""
         if after_secs:
@@ -64,10 +73,9 @@ class Pending:
 
 
 def those_that_steer(queue: Iterable[Pending]) -> Iterator[Pending]:
-    """A plain message does not pass a command such as `/new`, as it is meant for afterwards."""
-    is_behind_command = False
+    """What stands behind a command such as `/new` is meant for afterwards."""
     for waiting in queue:
-        if waiting.steers and (waiting.command or not is_behind_command):
+        if waiting.is_a_command:
+            return
+        if waiting.steers:
             yield waiting
-        if waiting.command and not waiting.command.is_a_message:
-            is_behind_command = True

@@ -44,7 +44,7 @@ async def permissions(call: Invocation) -> str:
             await lasting.revoke(grant)
     if revoked:
         names = ", ".join(map(file_name, revoked))
-        return f"{names} is no longer allowed from the next turn on."
+        return f"From the next turn at the latest, no longer allowed: {names}."
     if not grants:
         return "This agent has no lasting grant. Answering a request with **forever** gives one."
     heading = "There is no such grant. Allowed" if call.argument else "Allowed"

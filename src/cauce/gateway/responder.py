@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from cauce.core.errors import CauceError
 from cauce.core.events import Notice, Usage
 from cauce.core.messages import Message
 from cauce.core.state import ERRAND_REPORT
@@ -43,6 +44,7 @@ _QUOTED_CHARS = 300
 _ABANDONED = "⏹ Stopped. The rest of that answer was not sent."
 _NO_SLOT = "⏳ Too many turns are running. This one starts when another ends."
 _ELSEWHERE = "⏳ A turn of this conversation is running elsewhere. This starts when it ends."
+_STOPPED_HERE = "Your message was not run. The turn elsewhere goes on until it is stopped there."
 _RERUN = "↻ cauce restarted in the middle of an answer, so that answer is begun anew."
 _HAS_ACTED = "Interrupted by a restart, and not run again, as a tool may have run."
 _SET_ASIDE = f"Set aside: this message was interrupted {MAX_TRIES} times. /retry tries again."
@@ -131,17 +133,18 @@ class Responder:
         current, pending = self._room.current, self.pending
         is_about_agent = pending.command is not None and pending.command.name == "agent"
         if pending.waits and not (pending.is_dropped or is_about_agent or self._job.pages):
-            async with current.claimed(partial(self._wait_saying, _ELSEWHERE)):
+            async with current.claimed(self._wait_for_other_process):
                 yield
         else:
             await current.refresh()
             yield
 
-    async def _wait_saying(self, text: str, wait: Coroutine[Any, Any, object]) -> None:
-        """Raises `TurnInterrupted` if `/stop` comes first."""
-        self.pending.say_it_waits(text)
+    async def _wait_for_other_process(self, wait: Coroutine[Any, Any, object]) -> None:
+        self.pending.say_it_waits(_ELSEWHERE)
         try:
             await self.turn.unless_stopped(wait)
+        except TurnInterrupted:
+            raise CauceError(_STOPPED_HERE) from None
         finally:
             self.pending.end_wait()
 

@@ -11,7 +11,7 @@ from cauce.gateway.approvals import Approvals
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.current import CurrentConversation
-from cauce.gateway.pending import those_that_steer
+from cauce.gateway.pending import Pending, those_that_steer
 from cauce.gateway.remarks import Remark
 from cauce.gateway.responder import Responder
 from cauce.gateway.steering import Steerer
@@ -86,6 +86,8 @@ class Room:
             doing = "waiting for an answer"
         elif self.approvals:
             doing = "working"
+        elif self._running and self._running.pending.says_it_waits:
+            doing = "waiting for another turn to end"
         else:
             doing = "idle"
         if self._queue:
@@ -99,7 +101,7 @@ class Room:
             self._side_queue.append(responder)
             self._wake_side.set()
         else:
-            self._queue.append(responder)
+            self._queue.insert(self._place_for(responder.pending), responder)
             self._wake.set()
             self._steer()
         if not self._is_asking:
@@ -212,6 +214,19 @@ class Room:
     @property
     def _is_asking(self) -> bool:
         return self.turn is not None and self.turn.state is TurnState.ASKING
+
+    def _place_for(self, new: Pending) -> int:
+        """The end of the queue. But `/steer` is for the turn under way, and so passes commands.
+
+        If it then comes too late, it is still answered before a switch to another agent.
+        """
+        waiting = [each.pending for each in self._queue]
+        is_under_way = self._running is not None or any(each.job.turn for each in waiting)
+        if new.command and new.steers and is_under_way:
+            for place, each in enumerate(waiting):
+                if each.is_a_command and not each.job.turn:
+                    return place
+        return len(waiting)
 
     def _put_aside(self, remark: Remark) -> None:
         self._side_queue.append(remark)

@@ -5,7 +5,7 @@ import uuid
 
 from cauce.core.channel import Incoming
 from cauce.core.messages import Message, TextPart
-from cauce.core.state import LAST_TYPED, SANDBOX_HOME, TAKEN_IN, State
+from cauce.core.state import LAST_TYPED, SANDBOX_HOME, TAKEN_IN
 from cauce.gateway.invocation import Invocation, StartTurn
 from cauce.gateway.usage_limit import GO_ON, MARGIN_SECS, moment
 
@@ -13,7 +13,8 @@ from cauce.gateway.usage_limit import GO_ON, MARGIN_SECS, moment
 async def send(call: Invocation) -> str | StartTurn:
     """`/queue`, and a `/steer` that no turn has taken in."""
     if not call.argument:
-        return "Write the message after the command, as in `/steer use Decimal`."
+        examples = "`/steer use Decimal` or `/queue now the tests`"
+        return f"Write the message after the command, as in {examples}."
     return StartTurn(call.argument)
 
 
@@ -23,6 +24,8 @@ async def go_on(call: Invocation) -> str | StartTurn:
     ends = conversation.endings[-1].limit_ends if conversation.history else None
     if ends is None and message.not_before:
         return "The usage limit has ended. The conversation has moved on, so nothing is run."
+    if not (conversation.history or call.argument):
+        return "There is no turn to go on with."
     if ends is None:
         return StartTurn(f"{GO_ON} {call.argument}".strip())
     if (due := ends + MARGIN_SECS) > max(time.time(), message.not_before or 0):
@@ -35,12 +38,8 @@ async def go_on(call: Invocation) -> str | StartTurn:
         )
         await context.postponed.add(later)
         return f"⏰ The turn goes on {moment(due)}. /stop calls that off."
-    notice = "▶ The usage limit has ended."
-    if not conversation.history[-1].messages and conversation.last_message:
-        # The model never had it.
-        return _again(conversation.last_message, conversation.state, call.argument, notice)
     cut_short = "A usage limit cut your last turn short. Go on with it."
-    return StartTurn(f"{cut_short}\n\n{call.argument}".strip(), notice)
+    return StartTurn(f"{cut_short}\n\n{call.argument}".strip(), "▶ The usage limit has ended.")
 
 
 async def stop(call: Invocation) -> str:
@@ -56,18 +55,15 @@ async def stop(call: Invocation) -> str:
 
 
 async def retry(call: Invocation) -> str | StartTurn:
+    """The last message, with those that joined its turn, and any words that are said now."""
     conversation = await call.room.conversation()
-    if conversation.last_message is None:
+    message, state = conversation.last_message, conversation.state
+    if message is None:
         return "There is no message to try again."
-    return _again(conversation.last_message, conversation.state, call.argument)
+    if added := [TextPart(words) for words in (*TAKEN_IN.read(state), call.argument) if words]:
+        message = Message("user", [*message.parts, *added])
+    return StartTurn(message, typed=LAST_TYPED.read(state))
 
 
 async def compact(call: Invocation) -> StartTurn:
     return StartTurn(Message("user", ""))
-
-
-def _again(message: Message, state: State, words: str, notice: str = "") -> StartTurn:
-    """The last message, with those that joined its turn, and any `words` that are said now."""
-    if added := [TextPart(each) for each in (*TAKEN_IN.read(state), words) if each]:
-        message = Message("user", [*message.parts, *added])
-    return StartTurn(message, notice, LAST_TYPED.read(state))

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from cauce import StartError
+from tests.support.agents import agent_entry
 from tests.support.claude import fake_claude
+from tests.support.command import cauce, write_config
 from tests.support.desk import commit, kinds
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.script import Call
@@ -122,3 +124,20 @@ async def test_a_command_that_is_tried_again_is_still_a_command(serving_in, mode
             await room.talk(text)
     assert model.seen[-1].history.count("REVIEW-STEPS for it") == 2
     assert "plugin-authoring" not in model.seen[0].text  # The CLI's own skill, which adds hooks.
+
+
+async def test_a_name_that_cauce_has_too_runs_through_queue(serving_in, model, setup):
+    put(setup / "commands/pr.md", "PR-STEPS $ARGUMENTS")
+    model.will("ok")
+    async with serving_in(room := MemoryChannel(), "claude-code", user_setup=True):
+        assert "`/queue /pr`" in await room.talk("/help")
+        await room.talk("/queue /pr 5")
+    assert "PR-STEPS 5" in model.seen[-1].history
+
+
+async def test_a_script_names_a_command_in_its_argument_only(model, api_env, setup, tmp_path):
+    write_config(tmp_path, agents=[agent_entry("claude-code", user_setup=True)])
+    model.will("One.").will("Two.")
+    await cauce(tmp_path, "run", "/ship", env=api_env)
+    await cauce(tmp_path, "run", "-", stdin=b"/ship", env=api_env)
+    assert ["<command-name>" in seen.history for seen in model.seen] == [True, False]

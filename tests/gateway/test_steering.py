@@ -37,13 +37,21 @@ async def begin(room, model, gate, name=API):
     await gate.reached()
 
 
+async def begin_with_call_held(room, model, name):
+    """What is said before the hold is let go reaches the CLI ahead of its leave to run the call."""
+    model.will(hold := Hold(), shell(name, "true"))
+    await room.say("fix the cart")
+    await hold.reached.wait()
+    return hold
+
+
 @both_kinds
-async def test_it_is_taken_in_shown_masked_and_kept_in_the_history(name, steered, model, gate):
+async def test_it_is_taken_in_shown_masked_and_kept_in_the_history(name, steered, model):
     async with steered(name):
-        await begin(room := steered.room, model, gate, name)
+        call = await begin_with_call_held(room := steered.room, model, name)
         model.will("In Decimal.").will("Yes.")
         await room.say(f"use *Decimal* {TOKEN}", sender_name="Ana")
-        gate.open()
+        call.go.set()
         [reply] = await room.settled()
         assert "↪ Taken in: “use \\*Decimal\\* " in reply and reply.endswith("In Decimal.")
     async with steered(API, room):
@@ -141,12 +149,12 @@ async def test_after_a_crash_one_that_was_on_offer_starts_a_turn(name, steered, 
 
 
 @both_kinds
-async def test_after_a_crash_one_that_was_taken_in_is_part_of_its_turn(name, steered, model, gate):
+async def test_after_a_crash_one_that_was_taken_in_is_part_of_its_turn(name, steered, model):
     async with steered(name):
-        await begin(room := steered.room, model, gate, name)
+        call = await begin_with_call_held(room := steered.room, model, name)
         model.will("So then ", Hold()).will("In Decimal.")
         await room.say("use Decimal")
-        gate.open()
+        call.go.set()
         await room.shows("So")
         await room.shows("Taken in")
     async with steered(name, room):

@@ -38,7 +38,7 @@ async def begin(room, model, gate, name=API):
 
 
 async def begin_with_call_held(room, model, name):
-    """What is said before the hold is let go reaches the CLI ahead of its leave to run the call."""
+    """A message that is sent during the hold reaches the CLI before the call can run."""
     model.will(hold := Hold(), shell(name, "true"))
     await room.say("fix the cart")
     await hold.reached.wait()

@@ -169,9 +169,10 @@ class AgentSession:
         self._running = self._reporter = None
 
     async def _save_files(self, steered: Steered, folder: WorkFolder) -> str:
-        """Those of a message that has joined the turn. Returns why that failed, if it did."""
+        """Save the files of a message that has joined the turn. Returns any error's text."""
         try:
-            await asyncio.to_thread(save_files, folder.path, self._steering.files_of(steered))
+            if files := self._steering.files_of(steered):
+                await asyncio.to_thread(save_files, folder.path, files)
         except CauceError as error:
             return str(error)
         return ""

@@ -37,7 +37,7 @@ async def open_conversation(config_path: Path | None, prefix: str, redact: bool)
 
 
 def _refuse_wrong_config(config: Config, agent: str, state: State) -> None:
-    """The one that was found here may not be the service's."""
+    """The config that was found from this folder may not be the service's."""
     try:
         has_sandbox = bool(config.agent(agent).settings.sandbox)
     except ConfigError:

@@ -134,7 +134,7 @@ class Conversation:
         return Message("user", [*notes, *parts])
 
     async def note_taken_in(self, message: Message) -> None:
-        """For `/retry`. A turn that is read again after a restart reports it twice."""
+        """Keep its words for `/retry`, once even if a restart has the turn report it again."""
         words = dict.fromkeys([*TAKEN_IN.read(self.state), message.text])
         await self.remember(TAKEN_IN.entry(list(words)))
 
@@ -227,7 +227,7 @@ def _ending(final: Final) -> Final:
 def past_turn(turn_id: str, message: Message, final: Final) -> PastTurn:
     """A message that drew nothing but an error is left out, or it might fail every later turn.
 
-    A usage limit is no fault of the message's.
+    One that met a usage limit stays, since the message did not cause that error.
     """
     drew_an_error = final.finish_reason == "error" and not (final.record or final.limit_ends)
     if not message.content or drew_an_error:

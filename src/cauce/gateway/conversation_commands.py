@@ -23,7 +23,7 @@ async def new(call: Invocation) -> str | StartTurn:
 
 async def agent(call: Invocation) -> str:
     context, current = call.room.context, call.room.current
-    current.refuse_if_fixed()
+    current.refuse_in_cauce_open()
     if chosen := context.agent_named(call.argument):
         return await _switch_to(chosen, call)
     answering = context.agent_named(await current.chosen_agent())
@@ -72,19 +72,22 @@ async def resume(call: Invocation) -> str:
 
 
 async def _switch_to(agent: Host, call: Invocation) -> str:
-    room, name = call.room, f"**{literal(agent.name)}**"
-    if not call.by_approver and await room.current.would_loosen(agent):
-        return f"Only an approver may switch to {name}, as its mode here is looser."
-    left = await room.current.chosen_agent()
-    await room.current.switch_to(agent)
+    room, current = call.room, call.room.current
+    name = f"**{literal(agent.name)}**"
+    previous = await current.chosen_agent()
+    if not call.by_approver:
+        next_mode = await current.mode_of(agent.name)
+        if next_mode.is_looser_than(await current.mode_of(previous)):
+            return f"Only an approver may switch to {name}, as its mode here is looser."
+    await current.switch_to(agent)
     conversation = await room.conversation()
     where = "in a new conversation"
     if conversation.history:
         where = f"and goes on after {wording.turns(len(conversation.history))}"
     said = f"{name} answers here now, {where}.{_mode(conversation)}"
-    if left != agent.name and await room.context.postponed.cancel(room.address):
+    if previous != agent.name and await room.context.postponed.cancel(room.address):
         said += (
-            f"\n\n⚠ The turn of **{literal(left)}** will not go on by itself after the usage "
+            f"\n\n⚠ The turn of **{literal(previous)}** will not go on by itself after the usage "
             "limit. Switch back and use `/continue`."
         )
     return said
@@ -110,7 +113,7 @@ async def _adopt(room: RoomView, session: TerminalSession) -> str:
 
 async def _known(call: Invocation) -> list[Listed | TerminalSession]:
     """The owner's terminals may hold anything, so nobody else sees them."""
-    call.room.current.refuse_if_fixed()
+    call.room.current.refuse_in_cauce_open()
     own = (await _own(call.room))[:_LISTED]
     if not (call.by_owner and call.message.private):
         return list(own)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cauce.core.channel import Address
 from cauce.core.errors import CauceError
+from cauce.core.modes import Mode
 from cauce.core.session import Host
 from cauce.core.state import AT_DESK
 from cauce.gateway.context import ChannelContext
@@ -51,12 +52,11 @@ class CurrentConversation:
             chosen = await self._choices.agent_of_room()
         return chosen or context.agents[0].name
 
-    async def would_loosen(self, agent: Host) -> bool:
-        """Whether a switch to it would leave a strict mode behind, or come into `auto`."""
-        now = await self._choices.mode(await self.chosen_agent())
-        return (await self._choices.mode(agent.name)).is_looser_than(now)
+    async def mode_of(self, agent: str) -> Mode:
+        return await self._choices.mode(agent)
 
-    def refuse_if_fixed(self) -> None:
+    def refuse_in_cauce_open(self) -> None:
+        """For the commands that list or choose another conversation or agent."""
         if self._context.opened:
             raise CauceError("`cauce open` stays with one conversation. Leave it with Ctrl-D.")
 
@@ -69,7 +69,7 @@ class CurrentConversation:
 
     async def end(self) -> list[str]:
         """Returns the branches that hold its work."""
-        self.refuse_if_fixed()
+        self.refuse_in_cauce_open()
         conversation = await self.get()
         async with self._loading:
             self._loaded = None
@@ -126,5 +126,6 @@ class CurrentConversation:
             )
         self.agent = agent
         if self._address.thread and len(context.agents) > 1:
-            await self._choices.choose_agent(agent.name)  # In case it leaves the config.
+            # Stored, so that no other agent answers the thread if this one leaves the config.
+            await self._choices.choose_agent(agent.name)
         return await Conversation.at(context.db, agent, context.channel.name, self._address)

@@ -69,7 +69,7 @@ class StartTurn:
     notice: str = ""
     """What the reply begins with."""
     typed: str = ""
-    """Of a ready message: the agent's own command that it may hold."""
+    """`Turn.typed`, for a ready message. For a text, the responder works it out."""
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,11 @@ class Pending:
         return self._remark is not None
 
     @property
-    def is_a_command(self) -> bool:
-        """`/steer` and `/queue` are not, as they only carry a message."""
+    def blocks_steering(self) -> bool:
+        """True of a command such as `/new`, since what is written after it is meant for afterwards.
+
+        `/steer` and `/queue` only carry a message, and block nothing.
+        """
         return self.command is not None and not self.command.is_a_message
 
     def say_it_waits(self, text: str, after_secs: float = 0.0) -> None:
@@ -73,9 +76,9 @@ class Pending:
 
 
 def those_that_steer(queue: Iterable[Pending]) -> Iterator[Pending]:
-    """What stands behind a command such as `/new` is meant for afterwards."""
+    """The waiting messages that are to join the running turn, in order."""
     for waiting in queue:
-        if waiting.is_a_command:
+        if waiting.blocks_steering:
             return
         if waiting.steers:
             yield waiting

@@ -216,15 +216,16 @@ class Room:
         return self.turn is not None and self.turn.state is TurnState.ASKING
 
     def _place_for(self, new: Pending) -> int:
-        """The end of the queue. But `/steer` is for the turn under way, and so passes commands.
+        """Where a message goes in the queue: at the end, but `/steer` ahead of waiting commands.
 
-        If it then comes too late, it is still answered before a switch to another agent.
+        So a `/steer` that comes too late is still answered before a switch to another agent. After
+        a restart, the turn under way is in the queue itself, and keeps its place.
         """
         waiting = [each.pending for each in self._queue]
         is_under_way = self._running is not None or any(each.job.turn for each in waiting)
         if new.command and new.steers and is_under_way:
             for place, each in enumerate(waiting):
-                if each.is_a_command and not each.job.turn:
+                if each.blocks_steering and not each.job.turn:
                     return place
         return len(waiting)
 

@@ -20,7 +20,8 @@ async def send(call: Invocation) -> str | StartTurn:
 
 async def go_on(call: Invocation) -> str | StartTurn:
     """Before the limit ends, it stores a copy of itself that is carried out then."""
-    conversation, message, context = await call.room.conversation(), call.message, call.room.context
+    conversation = await call.room.conversation()
+    message, context = call.message, call.room.context
     ends = conversation.endings[-1].limit_ends if conversation.history else None
     if ends is None and message.not_before:
         return "The usage limit has ended. The conversation has moved on, so nothing is run."
@@ -60,7 +61,8 @@ async def retry(call: Invocation) -> str | StartTurn:
     message, state = conversation.last_message, conversation.state
     if message is None:
         return "There is no message to try again."
-    if added := [TextPart(words) for words in (*TAKEN_IN.read(state), call.argument) if words]:
+    added = [TextPart(words) for words in [*TAKEN_IN.read(state), call.argument] if words]
+    if added:
         message = Message("user", [*message.parts, *added])
     return StartTurn(message, typed=LAST_TYPED.read(state))
 

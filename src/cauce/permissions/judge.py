@@ -1,6 +1,7 @@
 """The ruling on an action. An agent CLI's tools and cauce's own all come here."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -158,20 +159,20 @@ class Judge:
         return Ruling(self.rules.judge(action.tool), (Grant("tool", action.tool),))
 
     def _on_fetch(self, action: Fetch) -> Ruling:
-        tool, domain = action.tool, f"domain:{action.host}"
-        verdict = self.rules.judge(tool, lambda pattern: fnmatchcase(domain, pattern))
-        if any(fnmatchcase(domain, pattern) for pattern in self.rules.asking_patterns(tool)):
-            return Ruling(verdict, (Grant("tool", f"{tool}({domain})"),))
-        return Ruling(verdict, (Grant("tool", tool),))
+        domain = f"domain:{action.host}"
+        return self._by_pattern(action.tool, domain, lambda pattern: fnmatchcase(domain, pattern))
 
     def _on_subagent(self, action: StartSubagent) -> Ruling:
         def matches(pattern: str) -> bool:
             return fnmatchcase(_plain_name(action.name), _plain_name(pattern))
 
-        tool = action.tool
+        return self._by_pattern(action.tool, action.name, matches)
+
+    def _by_pattern(self, tool: str, target: str, matches: Callable[[str], bool]) -> Ruling:
+        """If an ask rule's pattern matches the target, a grant covers only that target."""
         verdict = self.rules.judge(tool, matches)
         if any(map(matches, self.rules.asking_patterns(tool))):
-            return Ruling(verdict, (Grant("tool", f"{tool}({action.name})"),))
+            return Ruling(verdict, (Grant("tool", f"{tool}({target})"),))
         return Ruling(verdict, (Grant("tool", tool),))
 
     def _on_use(self, action: UseTool) -> Ruling:
@@ -183,5 +184,5 @@ class Judge:
 
 
 def _plain_name(subagent: str) -> str:
-    """Without its plugin, and without what Claude Code passes over when it looks one up."""
+    """The name in lower case, without its plugin's prefix, spaces, dashes and underscores."""
     return re.sub(r"[\s_-]", "", subagent.rpartition(":")[2].casefold())

@@ -31,6 +31,8 @@ class Choices:
         """A thread with no mode of its own is as strict as its room."""
         if stored := await self._values.recall(_key(self._address, "mode", agent)):
             return json.decode(stored, type=Mode)
+        if not self._address.thread:
+            return Mode()
         of_room = await self._values.recall(_key(self._room, "mode", agent))
         return json.decode(of_room or "{}", type=Mode).without_auto()
 

@@ -84,14 +84,18 @@ class InteractiveTerminal(Terminal):
                     await asyncio.wait([settled, typed], return_when=asyncio.FIRST_COMPLETED)
                     settled.cancel()
                     typed.cancel()
-                if not (lines := self._keyboard.take_lines()):
+                lines = self._keyboard.take_lines()
+                if not lines:
                     return settled.result()
                 for line in lines:
-                    self._screen.print_typed(line)
-                    if asks_to_leave(line):
-                        self._is_leaving = True
-                    else:
-                        await self._deliver(inbox, _in_mid_turn(line, inbox))
+                    await self._take_mid_turn_line(line, inbox)
+
+    async def _take_mid_turn_line(self, line: str, inbox: Inbox) -> None:
+        self._screen.print_typed(line)
+        if asks_to_leave(line):
+            self._is_leaving = True
+        else:
+            await self._deliver(inbox, _as_command(line, inbox))
 
     def _is_typing_a_command(self) -> bool:
         return begins_like_a_command(self._messages.default_buffer.text)
@@ -102,7 +106,7 @@ class InteractiveTerminal(Terminal):
         termios.tcflush(self._answers.input.fileno(), termios.TCIFLUSH)
 
 
-def _in_mid_turn(line: str, inbox: Inbox) -> str:
+def _as_command(line: str, inbox: Inbox) -> str:
     """The line as a command, so that it cannot answer a prompt which has only just appeared."""
     if not begins_like_a_command(line):
         return f"/steer {line}"

@@ -54,7 +54,7 @@ class Screen:
             self._live = None
 
     def show_typed(self, unfinished: str) -> None:
-        """Its end, on the spinner's line."""
+        """Show as much of the end of the line as fits beside the spinner."""
         end = unfinished[-max(self._console.width - 5, 1) :]
         self._spinner.update(text=_typed(end) if unfinished else _HINT)
 
@@ -62,7 +62,7 @@ class Screen:
         self._console.print(_typed(line), end="\n\n")
 
     async def print(self, text: str, ends_draft: bool = False) -> None:
-        """Above any draft, unless this is what that draft has become."""
+        """Print above the draft. With `ends_draft`, the text takes that draft's place."""
         lines = await self._render(text)
         if ends_draft and self._live is not None:
             self.clear_draft()

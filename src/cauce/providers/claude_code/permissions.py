@@ -103,7 +103,8 @@ class Permissions:
             }
         }
         if self.plans:
-            settings["useAutoModeDuringPlan"] = False  # A model would then rule on calls.
+            # Otherwise, in plan mode, the CLI has a model rule on calls in cauce's place.
+            settings["useAutoModeDuringPlan"] = False
         if self.judge.sandboxed:
             settings["skipWebFetchPreflight"] = True  # That would ask a host that nobody listed.
         return settings

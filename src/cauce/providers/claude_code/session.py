@@ -180,6 +180,7 @@ def _closing_entries(
         entries |= _SPENT.entry(str(total))
     if process.last_message:
         entries |= history.LAST_MESSAGE.entry(process.last_message)
+    # After a usage limit the session is kept, as it holds the message that is to be gone on with.
     if final.fault == "down" and not (acted or final.limit_ends):
         entries |= history.not_taken(turn, attempt)
     elif (process.alive or process.ran_ahead) and final.finish_reason != "error":

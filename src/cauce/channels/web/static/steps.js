@@ -18,7 +18,8 @@ function takeLineAbove(figure) {
   if (paragraph?.tagName !== "P") return ["Tool"];
   const nodes = [...paragraph.childNodes];
   const lastBreak = nodes.findLastIndex((node) => node.tagName === "BR");
-  (nodes[lastBreak] ?? paragraph).remove();
+  if (lastBreak < 0) paragraph.remove();
+  else nodes[lastBreak].remove();
   return nodes.slice(lastBreak + 1);
 }
 
@@ -58,7 +59,8 @@ export function foldRuns(body, opened) {
       for (const step of run) step.classList.toggle("folded", !opened.has(id) && step !== run.at(-1));
     };
     button.addEventListener("click", () => {
-      if (!opened.delete(id)) opened.add(id);
+      if (opened.has(id)) opened.delete(id);
+      else opened.add(id);
       draw();
     });
     run[0].before(button);

@@ -27,7 +27,8 @@ def has_started(gateway, task):
 @asynccontextmanager
 async def full_disk(db):
     """While the block runs, SQLite itself fails every write with `database or disk is full`."""
-    tables = [row[0] for row in await db.query("SELECT name FROM sqlite_master WHERE type='table'")]
+    own_tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    tables = [row[0] for row in await db.query(own_tables)]
     writes = list(itertools.product(tables, ("INSERT", "UPDATE", "DELETE")))
 
     def fill(connection):

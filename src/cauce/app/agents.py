@@ -57,6 +57,7 @@ class Agents:
         home: Path | None = None,
         launcher: Launcher | None = None,
         tell: Callable[[str], None] = log.info,
+        can_schedule: bool = False,
     ) -> None:
         """`folder` is where an agent without a `working_dir` works: `chat` and `run` have one.
 
@@ -71,6 +72,7 @@ class Agents:
         self._scanner = config_scanner(config)
         self._launcher = launcher or PlainLauncher(orphans.new_owner())
         self._tell = tell
+        self._can_schedule = can_schedule
         self._asked_for: set[str] = set()
         self.started: dict[str, Host] = {}
         self.nats: Link | None = None
@@ -225,6 +227,7 @@ class Agents:
             self._config.environ,
             self._launcher,
             self._stack,
+            self._can_schedule,
         )
 
     async def _workspace(

@@ -11,8 +11,10 @@ from typing import Any, Protocol, runtime_checkable
 from cauce.app.agents import Agents
 from cauce.app.lock import only_service
 from cauce.app.log import Entry, masked_log
+from cauce.app.send_socket import listening
 from cauce.app.setup import output_policy, read_config
 from cauce.app.status import Health, Status
+from cauce.app.triggers import Triggers, served_triggers
 from cauce.app.voice import open_transcriber
 from cauce.channels.registry import build_channel
 from cauce.config.load import Config
@@ -132,7 +134,7 @@ async def running(
     async with AsyncExitStack() as stack:
         launcher = PlainLauncher(stack.enter_context(only_service(config.state_dir)))
         db = await stack.enter_async_context(Database(config.state_dir))
-        agents = Agents(config, stack, folder, launcher=launcher)
+        agents = Agents(config, stack, folder, launcher=launcher, can_schedule=True)
         gateways: list[Gateway] = []
         health = Health(db, agents, gateways)
         monitor = await _monitor(config, health, stack)
@@ -154,6 +156,11 @@ async def running(
             if isinstance(channel, KeepsOwnMessages):
                 channel.attach(db, status, gateway.rooms_elsewhere)
         health.left_out = len(config.channels) - len(gateways)
+        triggers = Triggers(config, gateways)
+        stack.push_async_callback(triggers.close)
+        await _start_trigger_agents(config, agents)
+        await triggers.apply(config, agents.started)
+        await _listen_for_sends(config, triggers, stack)
         await agents.repeat_stops(Conversations(db))
         agents.keep_spares()
         service = Service(gateways, config.settings.shutdown_grace)
@@ -171,6 +178,22 @@ async def _monitor(config: Config, health: Health, stack: AsyncExitStack) -> Mon
     metrics = Metrics()
     await stack.enter_async_context(metrics.served(settings, health))
     return metrics
+
+
+async def _start_trigger_agents(config: Config, agents: Agents) -> None:
+    """The firings of one that cannot start say so in their room."""
+    for name in dict.fromkeys(target.agent for _, target in served_triggers(config)):
+        try:
+            await agents.get(name)
+        except CauceError as error:
+            log.error("%s", error)
+
+
+async def _listen_for_sends(config: Config, triggers: Triggers, stack: AsyncExitStack) -> None:
+    try:
+        await stack.enter_async_context(listening(config.state_dir, triggers.send))
+    except StartError as error:
+        log.warning("`cauce send` will not work: %s", error)
 
 
 async def _channels_with_agents(config: Config, agents: Agents) -> list[tuple[Channel, list[Host]]]:

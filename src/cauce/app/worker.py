@@ -33,7 +33,7 @@ async def work(
     policy = OutputPolicy(scanner)
     async with AsyncExitStack() as stack:
         home, owner = _free_home(config.state_dir, labels[0], stack)
-        agents = Agents(config, stack, home=home, launcher=PlainLauncher(owner))
+        agents = Agents(config, stack, home=home, launcher=PlainLauncher(owner), can_schedule=True)
         link = await agents.link()
         from cauce.cluster.masking import StandIns
         from cauce.cluster.worker import Worker

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Awaitable, Iterator
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 from cauce.app.agents import Agents
 from cauce.app.setup import output_policy
+from cauce.app.triggers import webhook_secrets
 from cauce.app.voice import check_voice
 from cauce.channels.registry import build_channel
 from cauce.cli.logs import Log
@@ -27,6 +29,7 @@ from cauce.workspace.git import Git
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LEAST_FREE_BYTES = 100 << 20
 _NATS_SECS = 5
+_LEAST_SECRET_CHARS = 16
 
 
 class _Report:
@@ -63,11 +66,17 @@ async def doctor(path: Path | None) -> bool:
     accounts: set[str] = set()
     for index, settings in enumerate(config.channels):
         await report.check(f"channel {settings.type}", _channel(config, index, accounts))
+    if config.triggers:
+        await report.check("triggers", _triggers(config))
     if voice := config.settings.voice_settings:
         if not voice.base_url:
             report.say("", "voice", "loading the model. The first time, it is downloaded.")
         await report.check("voice", check_voice(voice, config))
-    for subject, risk in [*_risks(config), *await _env_risks(config.env_file)]:
+    for subject, risk in [
+        *_risks(config),
+        *_trigger_risks(config),
+        *await _env_risks(config.env_file),
+    ]:
         report.say("warn", subject, risk)
     print(f"{report.failures} failed." if report.failures else "Ready. Run `cauce serve`.")
     return not report.failures
@@ -108,6 +117,29 @@ async def _channel(config: Config, index: int, accounts: set[str]) -> str:
         return await channel.check()
     finally:
         await channel.close()
+
+
+async def _triggers(config: Config) -> str:
+    found, hooks = [], webhook_secrets(config)
+    for trigger, _ in config.triggers:
+        if trigger.name in hooks:
+            found.append(f"{trigger.name} takes POST /hooks/{trigger.name}")
+        elif due := trigger.timing.first_after(time.time()):
+            found.append(f"{trigger.name} would fire on {trigger.timing.spell(due)}")
+    return "; ".join(found)
+
+
+def _trigger_risks(config: Config) -> Iterator[tuple[str, str]]:
+    for trigger, target in config.triggers:
+        if trigger.webhook is None:
+            continue
+        subject, name = f"trigger {trigger.name}", trigger.webhook.secret_env
+        if 0 < len(config.environ.get(name, "").strip()) < _LEAST_SECRET_CHARS:
+            yield subject, f"{name} is short enough to guess. Use `openssl rand -hex 32`."
+        if any(_runs_unasked(model.settings) for model in config.agent(target.agent).models):
+            yield subject, "a stranger's words can reach an agent whose commands run unasked."
+        if config.settings.webhooks.host not in _LOOPBACK:
+            yield subject, "it is open to the network without TLS. Use loopback behind a proxy."
 
 
 def _risks(config: Config) -> Iterator[tuple[str, str]]:

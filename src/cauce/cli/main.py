@@ -98,6 +98,30 @@ def serve(config: ConfigFile = None) -> None:
 
 
 @app.command()
+def send(
+    channel: Annotated[str, typer.Option(help="A channel's `type`, or its `id`.")],
+    room: Annotated[str, typer.Option(help="As /status shows it there.")],
+    text: Annotated[str, typer.Argument(help="Markdown. `-` reads it from standard input.")] = "",
+    config: ConfigFile = None,
+    thread: Annotated[str, typer.Option(help="As /status shows it there.")] = "",
+    file: Annotated[
+        Path | None, typer.Option(help="A file to post. With --ask, text for the agent to read.")
+    ] = None,
+    ask: Annotated[bool, typer.Option("--ask", help="Start a turn on the text.")] = False,
+    agent: Annotated[str, typer.Option(help="With --ask. Default: the channel's own.")] = "",
+    key: Annotated[str, typer.Option(help="Sending the same key again does nothing.")] = "",
+) -> None:
+    """Post a line or a file through the running service, or start a turn."""
+    from cauce.app.send_socket import SendRequest
+    from cauce.cli import process, send
+
+    request = SendRequest(
+        channel=channel, room=room, thread=thread, agent=agent, text=text, ask=ask, key=key
+    )
+    raise typer.Exit(0 if process.run(send.send(config, send.read_request(request, file))) else 1)
+
+
+@app.command()
 def web(
     config: ConfigFile = None,
     agent: AgentName = None,

@@ -17,19 +17,18 @@ from urllib.parse import urlsplit
 
 from msgspec import inspect as types
 
+from cauce.core.durations import read_duration
 from cauce.core.errors import ConfigError
 from cauce.core.hosts import read_host
 from cauce.core.settings import WORKTREE, Settings
+from cauce.timing import read_cron, read_zone
 
 S = TypeVar("S", bound=Settings)
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
-_SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
 _BYTES = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SIZE = re.compile(r"(\d{1,6}(?:\.\d{1,6})?) ?([kmgt])i?b?")
 _LEAST_SIZE = 32 << 20
-_SPAN = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) ?(ms|[a-z]+?)s?(?![a-z]) ?")
 
 
 def conform(data: object, settings_type: type[S], base: Path) -> S:
@@ -200,10 +199,9 @@ def _text(value: object) -> str:
 def _duration(text: str, base: Path) -> object:
     if not text[-1:].isalpha():
         return text
-    spans = _SPAN.findall(text.lower())
-    if _SPAN.sub("", text.lower()) or any(unit not in _SECONDS for _, unit in spans):
+    if (seconds := read_duration(text)) is None:
         raise ConfigError(f"`{text}` is not a length of time. Write it as 90s, 5m or 1h30m.")
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in spans)
+    return seconds
 
 
 def _size(text: str, base: Path) -> int:
@@ -268,6 +266,8 @@ def _function(text: str, base: Path) -> str:
 
 
 _FORMS = {
+    "cron": lambda text, base: read_cron(text),
+    "zone": lambda text, base: read_zone(text),
     "function": _function,
     "duration": _duration,
     "size": _size,

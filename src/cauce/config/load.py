@@ -14,6 +14,8 @@ import platformdirs
 from cauce.config.conform import conform, nearest, plain_key
 from cauce.config.files import read_env
 from cauce.config.schema import AGENT_KEYS, AgentEntry, FileSettings
+from cauce.config.targets import Target, channel_named
+from cauce.config.triggers import TargetSettings, TriggerSettings
 from cauce.config.yaml_file import YamlFile
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError, KeyPath, UnknownModel, spell_path
@@ -111,6 +113,11 @@ class Config:
                 with self.blame("channels", index):
                     self.channels.append(self._with_agents(channels(entry, self.folder)))
         self.all_channels = self.channels
+        self.triggers: list[tuple[TriggerSettings, Target]] = []
+        for index, trigger in enumerate(self.settings.triggers):
+            if channels:
+                with self.blame("triggers", index, "to"):
+                    self.triggers.append((trigger, self.target(trigger.to)))
         for agent in self.agents:
             with self.blame("agents", agent.index, "model_config"):
                 self._check(agent)
@@ -123,8 +130,9 @@ class Config:
 
     @property
     def channel_secrets(self) -> set[str]:
-        """The variables that hold the channels' tokens."""
-        return {name for channel in self.all_channels for name in secret_names(channel)}
+        """The variables that hold the channels' tokens, and the webhooks' secrets."""
+        webhooks = [trigger.webhook for trigger in self.settings.triggers if trigger.webhook]
+        return {name for each in [*self.all_channels, *webhooks] for name in secret_names(each)}
 
     def serve_only(self, channel: ChannelSettings) -> None:
         """The others' tokens are still masked, and kept from the agents."""
@@ -138,6 +146,14 @@ class Config:
         raise ConfigError(
             f"there is no agent `{name}`. {nearest(str(name), (a.name for a in self.agents))}"
         )
+
+    def target(self, to: TargetSettings) -> Target:
+        channel = channel_named(to.channel, self.all_channels)
+        address = channel.address(to.room.strip(), to.thread.strip())
+        try:
+            return Target(channel, address, self.agent(to.agent or channel.agent).name)
+        except ConfigError as error:
+            raise error.under("agent") from None
 
     def budget_of(self, agent: AgentConfig) -> BudgetSettings:
         """What a delegate spends is the caller's, so a caller with no limit takes the lowest."""
@@ -273,7 +289,8 @@ class Config:
         passed += [name for server in servers for name in server.pass_env]
         for name in self.channel_secrets.intersection(passed):
             raise ConfigError(
-                f"{name} is a channel's token; no agent gets it. Remove it.", ("pass_env",)
+                f"{name} is a channel's token or a webhook's secret; no agent gets it. Remove it.",
+                ("pass_env",),
             )
         try:
             TopologicalSorter(self._delegation(agent)).prepare()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import field
 
+from cauce.config.triggers import TriggerSettings, WebhooksSettings
 from cauce.core.errors import ConfigError
 from cauce.core.settings import (
     Count,
@@ -130,6 +131,12 @@ class FileSettings(Settings, frozen=True, kw_only=True):
     channels: Annotated[list[dict[str, Any]], doc("What `cauce serve` connects to.")] = field(
         default_factory=list
     )
+    triggers: Annotated[list[TriggerSettings], doc("Turns that start by themselves.")] = field(
+        default_factory=list
+    )
+    webhooks: Annotated[WebhooksSettings, doc("Where the triggers with a `webhook` listen.")] = (
+        field(default_factory=WebhooksSettings)
+    )
     aliases: Annotated[dict[str, str], doc("Short names for models, such as `sonnet`.")] = field(
         default_factory=dict
     )
@@ -165,3 +172,7 @@ class FileSettings(Settings, frozen=True, kw_only=True):
                     "add a `cluster` section with a `url`.", ("agents", index, "runs_on")
                 )
             seen.add(agent.name.casefold())
+        names = [trigger.name.casefold() for trigger in self.triggers]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise ConfigError("give each a name of its own.", ("triggers", index, "name"))

@@ -26,7 +26,7 @@ _SWITCHES = {"true", "false", "none", "null"}
 def configured_secrets(config: Config) -> set[str]:
     models = [m for a in config.agents for m in a.models]
     parts = [config.settings, *config.all_channels, *(model.settings for model in models)]
-    values = {config.environ.get(name, "") for name in _ALWAYS}
+    values = {config.environ.get(name, "") for name in [*_ALWAYS, *config.channel_secrets]}
     for settings in parts:
         values.update(_secrets_in(settings, config.environ))
     return values - {""}

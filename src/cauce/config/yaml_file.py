@@ -60,6 +60,8 @@ class YamlFile:
         found = text[error.problem_mark.index :][:1]
         if found == "\t":
             remedy = "Indent with spaces, not tabs."
+        elif "alias" in f"{error.context} {error.problem}":
+            remedy = "Put a value that begins with * in quotes."
         elif found in ("@", "`", "%"):
             remedy = f"Put a value that begins with {found} in quotes."
         else:

@@ -54,6 +54,8 @@ class Post:
     """For the platform's idempotency key. A retry repeats it; another text never does."""
     plain: bool = False
     """Send the text as it is, because its rendered form was refused."""
+    needs_replies: bool = False
+    """It belongs to the conversation of a firing, with which only a reply to it goes on."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,13 @@ class Address(msgspec.Struct, frozen=True):
 
     room: str
     thread: str = ""
+    firing: str = ""
+    """The id of a firing that has a conversation of its own there. No channel is given one."""
+
+    @property
+    def place(self) -> "Address":
+        """The room and the thread alone, which is all that the platform knows."""
+        return Address(self.room, self.thread)
 
 
 class Attachment(msgspec.Struct, frozen=True):
@@ -54,6 +61,21 @@ class Quote(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     attachments: list[Attachment] = msgspec.field(default_factory=list)
 
 
+class Firing(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a trigger adds to the message that it submits."""
+
+    heading: str
+    """Markdown that tells the room what started the turn."""
+    fired_at: float
+    """Seconds since 1970."""
+    late_secs: float = 0.0
+    """How long after its time it fired. Zero if it was on time."""
+    data: str = ""
+    """What came with it, such as a webhook's payload. The model is given it as quoted material."""
+    may_be_quiet: bool = True
+    """The agent may find nothing to report, and then nothing is posted."""
+
+
 class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A person's new message. Edits, bots and the agent's own messages never get this far."""
 
@@ -75,6 +97,8 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Short for a `Quote` of a reply that has only text, and no known author."""
     reply_to: str = ""
     """The id of the message that this one replies to."""
+    reply_is_implied: bool = False
+    """The person did not choose `reply_to`. It is only the prompt that they could see."""
     attachments: list[Attachment] = msgspec.field(default_factory=list)
     quotes: list[Quote] = msgspec.field(default_factory=list)
     """What it replies to, and what it forwards."""
@@ -104,6 +128,17 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Set by the gateway: the messages after this one that were sent in the same act."""
     revision: int = 0
     """Set by the gateway: how often it has changed while it waited."""
+    firing: Firing | None = None
+    """Set by the gateway, if a trigger submitted it."""
+    home: Address | None = None
+    """Set by the gateway, if it belongs to the conversation of a firing."""
+    is_announcement: bool = False
+    """Set by the gateway, for a text that is only to be posted."""
+
+    @property
+    def conversation(self) -> Address:
+        """Where its conversation lives. The answer goes to `address`."""
+        return self.home or self.address
 
     @property
     def forwards(self) -> list[Quote]:

@@ -3,13 +3,14 @@
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.rules import Ruling
 from cauce.core.sequences import common_start
+from cauce.core.settings import doc
 
 FILE_CHANGED = "The file changed while the user was being asked. Try again."
 """What the model reads if a request is no longer the one that was approved."""
@@ -17,7 +18,21 @@ FILE_CHANGED = "The file changed while the user was being asked. Try again."
 PLAN = "a plan"
 """The `tool` of a request whose `detail` is a plan. No tool can have that name."""
 
+SCHEDULE = "a schedule"
+"""The `tool` of a request whose `detail` is a `WantedSchedule`, as JSON."""
+
 _DIFFED_LINES = 3000
+
+
+class WantedSchedule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A schedule as it is asked for in a chat. The descriptions are for the model."""
+
+    prompt: Annotated[str, doc("What to do then. It must stand alone: that turn sees no chat.")]
+    cron: Annotated[str, doc('To repeat by the calendar, as in "0 8 * * 1-5".')] = ""
+    every: Annotated[str, doc('Or to repeat at an interval, as in "30m".')] = ""
+    after: Annotated[str, doc('Or once, so long from now, as in "2h".')] = ""
+    at: Annotated[str, doc('Or once, as in "17:30" or "2027-03-01 09:00".')] = ""
+    timezone: Annotated[str, doc("Such as Europe/Madrid. Default: the server's.")] = ""
 
 
 def ask_to_run(request_id: str, tool: str, command: str, ruling: Ruling) -> ApprovalRequest:
@@ -60,6 +75,12 @@ def ask_to_use(
 
 def ask_about_plan(request_id: str, plan: str) -> ApprovalRequest:
     return ApprovalRequest(request_id, PLAN, "Carry out this plan?", plan, "markdown")
+
+
+def ask_to_schedule(request_id: str, wanted: WantedSchedule) -> ApprovalRequest:
+    """The gateway works out the times, and words the prompt itself."""
+    detail = msgspec.json.encode(wanted).decode()
+    return ApprovalRequest(request_id, SCHEDULE, "Add this schedule?", detail, "json")
 
 
 def edited(text: str, old: str, new: str) -> tuple[str, int]:

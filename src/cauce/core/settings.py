@@ -4,12 +4,13 @@ A provider or channel adds its own keys in a subclass. `config.conform` reads th
 """
 
 import re
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
 from cauce.core.errors import ConfigError
+from cauce.core.incoming import Address
 
 WORKTREE = "{{worktree}}"
 VENDOR_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
@@ -244,13 +245,24 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
                 )
 
 
+class IdForm(NamedTuple):
+    """What a platform's ids look like: a pattern, and the same in words."""
+
+    pattern: str
+    expected: str
+
+
 class ChannelSettings(Settings, frozen=True, kw_only=True):
     """The keys that every channel takes.
 
     A subclass says how it can stream by having `stream_mode`, `stream_drafts` or neither.
     """
 
+    room_form: ClassVar[IdForm] = IdForm(".+", "a room's id")
+    thread_form: ClassVar[IdForm] = IdForm(".+", "a thread's id")
+
     type: Annotated[str, doc("The platform.")]
+    id: Annotated[str, doc("What triggers and `cauce send` call it. Default: its `type`.")] = ""
     agent: Annotated[
         str, doc("Answers at first. Default: the first of `agents`, or the only one.")
     ] = ""
@@ -287,6 +299,14 @@ class ChannelSettings(Settings, frozen=True, kw_only=True):
             for index, each in enumerate(ids):
                 if not re.fullmatch(pattern, each.strip()):
                     raise ConfigError(f"`{each}` is not {expected}.", (key, index))
+
+    def address(self, room: str, thread: str) -> Address:
+        """One that a person has written down. Raises unless the platform could have it."""
+        if not re.fullmatch(self.room_form.pattern, room):
+            raise ConfigError(f"`{room}` is not {self.room_form.expected}.", ("room",))
+        if thread and not re.fullmatch(self.thread_form.pattern, thread):
+            raise ConfigError(f"`{thread}` is not {self.thread_form.expected}.", ("thread",))
+        return Address(room, thread)
 
     @classmethod
     def offers(cls, mode: StreamMode) -> bool:

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 MAX_EDITS = 150
 
 Outbox = Callable[[int, bytes | None], Awaitable[None]]
+OnPosted = Callable[[str], Awaitable[None]]
+"""Is given the id of each new message."""
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -54,6 +56,11 @@ class _Slot:
     inherited: bool = False
 
 
+def any_refused(stored: Sequence[bytes]) -> bool:
+    """Whether the platform has refused a message of this outbox for good."""
+    return any(msgspec.json.decode(each, type=_Record).refused for each in stored)
+
+
 class Delivery:
     """The messages of one reply, as far as they are written. A `Reply` owns it."""
 
@@ -63,7 +70,11 @@ class Delivery:
         address: Address,
         outbox: Outbox | None = None,
         stored: Sequence[bytes] = (),
+        on_posted: OnPosted | None = None,
+        needs_replies: bool = False,
     ) -> None:
+        self._on_posted = on_posted
+        self._needs_replies = needs_replies
         self._limited = limited
         self._channel = limited.channel
         self._address = address
@@ -229,6 +240,8 @@ class Delivery:
             slot.written_at = self._now()
             self._sent_at = self._sent_at if known else slot.written_at
             self.first_written_at = self.first_written_at or slot.written_at
+            if self._on_posted and record.id and record.id != known:
+                await self._on_posted(record.id)
             if record.page.complete or record.id != known:
                 await self._save(place, record)
             return
@@ -240,9 +253,8 @@ class Delivery:
     def _call(self, slot: _Slot) -> Callable[[], Awaitable[None]]:
         record, page = slot.record, slot.record.page
         text = page.unclosed if slot.draft.append_only else page.text
-        post = Post(
-            self._address, text, uuid.uuid4().hex if record.id else record.key, record.plain
-        )
+        key = uuid.uuid4().hex if record.id else record.key
+        post = Post(self._address, text, key, record.plain, self._needs_replies)
         if not page.choices:
             return partial(slot.draft.finish if page.complete else slot.draft.update, post)
 

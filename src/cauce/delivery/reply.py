@@ -30,7 +30,7 @@ from cauce.core.events import (
 from cauce.core.incoming import Address
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.work import Seen
-from cauce.delivery.outbox import Delivery, Outbox
+from cauce.delivery.outbox import Delivery, OnPosted, Outbox
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
@@ -78,11 +78,17 @@ class Reply:
         stored: Sequence[bytes] = (),
         streams: bool = True,
         on_receipt: OnReceipt | None = None,
+        on_posted: OnPosted | None = None,
+        is_held: bool = False,
+        needs_replies: bool = False,
     ) -> None:
         """`stored` is the outbox of an earlier try. `streams` is false if the model cannot.
 
-        Without `on_receipt` nobody would take a press, so a receipt gets no buttons.
+        Without `on_receipt` nobody would take a press, so a receipt gets no buttons. One that
+        `is_held` shows nothing before its end or a prompt, not even the typing sign.
         """
+        self._is_held = is_held
+        self._needs_replies = needs_replies
         self._on_receipt = on_receipt
         self.channel = channel = limited.channel
         self._limited = limited
@@ -90,7 +96,7 @@ class Reply:
         self._pacer = policy.pacer
         self._address = address
         self._mode = channel.stream_mode
-        if self._mode == "partial" and not streams:
+        if is_held or (self._mode == "partial" and not streams):
             self._mode = "off"
         self._unit = channel.message_unit if self._mode == "multi_message" else None
         self._folder = ""
@@ -110,7 +116,7 @@ class Reply:
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
         self._typing_shown = False
-        self._delivery = Delivery(limited, address, outbox, stored)
+        self._delivery = Delivery(limited, address, outbox, stored, on_posted, needs_replies)
         self._stored_pages = self._delivery.pages
         self._working = asyncio.Event()
         self._working.set()
@@ -198,6 +204,12 @@ class Reply:
                 await self._append(f"✅ Finished after {wording.duration(took)}.")
             self._sealed = True
             return self._layout.complete
+
+    async def seal_empty(self) -> list[Page]:
+        """In place of `seal`, for a reply that is held: none of it is to be sent."""
+        async with self._composing:
+            self._layout.complete, self._sealed = [], True
+            return []
 
     async def deliver(self, pages: list[Page] | None = None) -> None:
         """What is sealed or settled; or the `pages` that an earlier process sealed."""
@@ -313,7 +325,8 @@ class Reply:
         text = await self._pacer.run(len(receipt.output), word)
         choices = receipt_choices(receipt.commands) if self._on_receipt else ()
         if choices:
-            text += "\n\n" + " · ".join(f"{each.emoji} `{each.key}`" for each in choices)
+            text += "\n\nAs a reply to this: " if self._needs_replies else "\n\n"
+            text += " · ".join(f"{each.emoji} `{each.key}`" for each in choices)
         if not (cleared := await self._policy.line(text)).strip():
             return []
         *earlier, last = await prompt_pages(cleared, choices, 0, self._fits, self._pacer)
@@ -440,6 +453,8 @@ class Reply:
             return await self._delivery.show(pages)
 
     async def _keep_typing(self) -> None:
+        if self._is_held:
+            return
         await asyncio.sleep(_TYPING_AFTER_SECS)  # A quick model's first words go ahead of it.
         while await self._working.wait():
             await self._typing(True)

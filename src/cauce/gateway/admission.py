@@ -11,9 +11,12 @@ class Admission:
     """Applies `allow_from` and the limits of one channel. Its gateway owns it."""
 
     def __init__(self, settings: ChannelSettings) -> None:
+        self._sent: defaultdict[str, deque[float]] = defaultdict(deque)
+        self.configure(settings)
+
+    def configure(self, settings: ChannelSettings) -> None:
         self._settings = settings
         self._allowed = {sender.strip().casefold() for sender in settings.allow_from}
-        self._sent: defaultdict[str, deque[float]] = defaultdict(deque)
 
     def admits(self, sender: str) -> bool:
         return sender.casefold() in self._allowed

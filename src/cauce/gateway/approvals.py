@@ -9,12 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cauce.core.channel import Press
-from cauce.core.events import Notice, Request
+from cauce.core.events import ApprovalRequest, Notice, Request
 from cauce.core.incoming import Incoming
+from cauce.core.requests import SCHEDULE
 from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
 from cauce.gateway.answers import Verdict, granted_earlier, read_answer, tries_to_answer
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.triggers.proposal import Proposals
 from cauce.gateway.turn import ActiveTurn
 from cauce.output.fences import literal
 from cauce.output.policy import Withheld
@@ -49,7 +51,14 @@ class _Prompt:
 class Approvals:
     """The prompts of one turn. Its `RoomAudience` owns it."""
 
-    def __init__(self, reply: Reply, turn: ActiveTurn, conversation: Conversation) -> None:
+    def __init__(
+        self,
+        reply: Reply,
+        turn: ActiveTurn,
+        conversation: Conversation,
+        proposals: Proposals | None = None,
+    ) -> None:
+        self._proposals = proposals
         self._reply = reply
         self._conversation = conversation
         self._turn = turn
@@ -85,6 +94,11 @@ class Approvals:
     def hint(self) -> str:
         """How to answer the prompt that waits. Empty if none does."""
         return how_to_answer(self._prompt.request) if self._prompt and self.waiting else ""
+
+    async def is_answered_by(self, message: Incoming) -> bool:
+        """Whether it reads as a clear answer to the prompt that waits. Decides nothing."""
+        prompt = await self._open_to(message.sender)
+        return bool(prompt and read_answer(prompt.request, message.text, free_text=False))
 
     async def hear(self, message: Incoming) -> Heard | None:
         """None for a message that is not meant as an answer. Decides nothing."""
@@ -131,14 +145,22 @@ class Approvals:
             self._arrived.clear()
             while self._requests:
                 request = next(iter(self._requests.values()))
-                if await self._conversation.has_granted(request):
-                    verdict = granted_earlier(request)
-                else:
-                    with self._reply.waiting_for_person():
-                        verdict = await self._put(request)
+                verdict = await self._verdict_on(request)
                 if self._requests.pop(request.id, None) is None:
                     verdict = verdict._replace(answer=None)  # It was withdrawn meanwhile.
                 await self._turn.decide(request, verdict)
+
+    async def _verdict_on(self, request: Request) -> Verdict:
+        if await self._conversation.has_granted(request):
+            return granted_earlier(request)
+        with self._reply.waiting_for_person():
+            if (
+                isinstance(request, ApprovalRequest)
+                and request.tool == SCHEDULE
+                and self._proposals
+            ):
+                return await self._proposals.decide(request, self._put)
+            return await self._put(request)
 
     def _follows(self, message: Incoming, prompt: _Prompt, arrived_later: bool) -> bool:
         """Whether the person could see the prompt when they sent the message."""

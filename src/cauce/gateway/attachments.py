@@ -69,9 +69,9 @@ class Attachments:
             return False
         return True
 
-    def save(self, attachment: Attachment, data: bytes) -> str:
+    def save(self, name: str, data: bytes) -> str:
         """Returns the path at which the turn will find it."""
-        path = f"attachments/{secrets.token_hex(3)}-{safe_name(attachment.name)}"
+        path = f"attachments/{secrets.token_hex(3)}-{safe_name(name)}"
         self.files.append(File(path, data))
         return path
 

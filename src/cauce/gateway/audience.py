@@ -23,6 +23,8 @@ from cauce.gateway.approvals import Approvals
 from cauce.gateway.excerpts import quotation
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import account_of
+from cauce.gateway.triggers.proposal import Proposals
+from cauce.gateway.triggers.wording import says_nothing
 from cauce.gateway.turn import ActiveTurn
 from cauce.gateway.usage_limit import offering_to_go_on
 from cauce.output.transcript import Page
@@ -41,8 +43,12 @@ class RoomAudience:
         new_reply: Callable[[], Reply],
         store_pages: Callable[[list[Page]], Change] | None = None,
         resumes: bool = False,
+        proposals: Proposals | None = None,
+        may_be_quiet: bool = False,
     ) -> None:
         """`new_reply` makes one that knows the messages which this turn has already written."""
+        self._proposals = proposals
+        self._may_be_quiet = may_be_quiet
         self.resumes = resumes
         self._turn = turn
         self._record = record
@@ -92,14 +98,7 @@ class RoomAudience:
         self.approvals.end()
         self._files.put_nowait(None)
         await asyncio.wait(self._tasks)
-        if self._record.ended_behind(final):
-            await self.reply.keep_stored(INTERRUPTED, everything=True)
-        self.reply.add(final)
-        if self._is_empty(final):
-            self.reply.add(Notice("The model gave an empty answer."))
-        if final.limit_ends:
-            self._receipt = offering_to_go_on(self._receipt, self._record.turn.id)
-        pages = await self.reply.seal(self._receipt)
+        pages = await (self.reply.seal_empty() if self._is_quiet(final) else self._seal(final))
         return self._store_pages(pages) if self._store_pages else None
 
     async def break_off(self, cause: str) -> str:
@@ -111,6 +110,22 @@ class RoomAudience:
         account = account_of(self._record.steps, self.reply.redact_data)
         return f"{cause} Say “continue” to go on.\n\n{account}".rstrip()
 
+    async def _seal(self, final: Final) -> list[Page]:
+        if self._record.ended_behind(final):
+            await self.reply.keep_stored(INTERRUPTED, everything=True)
+        self.reply.add(final)
+        if self._is_empty(final):
+            self.reply.add(Notice("The model gave an empty answer."))
+        if final.limit_ends:
+            self._receipt = offering_to_go_on(self._receipt, self._record.turn.id)
+        return await self.reply.seal(self._receipt)
+
+    def _is_quiet(self, final: Final) -> bool:
+        """The agent has nothing to report, and neither has cauce."""
+        if not self._may_be_quiet or self._receipt or self.reply.written:
+            return False
+        return final.finish_reason == "stop" and says_nothing(final.content)
+
     def _is_empty(self, final: Final) -> bool:
         """A message was to be answered, and the turn ends with no word after its last call."""
         turn, progress = self._record.turn, self._record.progress
@@ -120,7 +135,9 @@ class RoomAudience:
 
     def _start_reply(self) -> None:
         self.reply = self._new_reply()
-        self.approvals = Approvals(self.reply, self._turn, self._record.conversation)
+        self.approvals = Approvals(
+            self.reply, self._turn, self._record.conversation, self._proposals
+        )
         self._files: asyncio.Queue[FileSent | None] = asyncio.Queue()
 
     async def _send_files(self) -> None:

@@ -56,6 +56,7 @@ class ReceiptButtons:
                     sender=press.sender,
                     sender_name=press.sender_name,
                     text=posted.commands[_plain(press.key)],
+                    reply_to=press.message_id,
                     seen=posted.seen,
                     sent_at=press.sent_at,
                 )

@@ -14,6 +14,7 @@ from cauce.core.incoming import Incoming
 from cauce.gateway import (
     conversation_commands,
     permission_commands,
+    schedule_commands,
     status_commands,
     turn_commands,
     work_commands,
@@ -48,6 +49,11 @@ async def _help(call: Invocation) -> str:
     with suppress(CauceError):  # The list must come even if the agent cannot work.
         lines += await _own_commands(call)
     return "\n".join([*lines, "", "`!` works in place of `/`."])
+
+
+async def _reload(call: Invocation) -> str:
+    reload = call.room.context.reload
+    return await reload() if reload else "Only `cauce serve` reloads its config."
 
 
 async def _own_commands(call: Invocation) -> list[str]:
@@ -122,6 +128,14 @@ COMMANDS = {
             waits=False,
             argument="revoke NUMBER",
         ),
+        Command(
+            "schedule",
+            "List, add, pause or remove schedules",
+            schedule_commands.schedule,
+            waits=False,
+            argument="add WHEN PROMPT, or pause, resume or remove NAME",
+        ),
+        Command("reload", "Apply the changed config", _reload, waits=False, for_approvers=True),
         Command("usage", "Show tokens and cost", status_commands.usage, waits=False),
         Command("retry", "Send the last message again", turn_commands.retry),
         Command(

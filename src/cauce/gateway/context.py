@@ -1,6 +1,7 @@
 """What the rooms of one channel share."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from cauce.delivery.reply import Reply
 from cauce.gateway.admission import Admission
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.triggers.firings import Firings
+from cauce.gateway.triggers.scheduler import Scheduler
 from cauce.gateway.usage_limit import Postponed
 from cauce.output.policy import OutputPolicy
 from cauce.store.database import Database
@@ -37,11 +40,18 @@ class ChannelContext:
     buttons: ReceiptButtons
     postponed: Postponed
     admission: Admission
+    firings: Firings
+    scheduler: Scheduler | None
+    """None on a channel that is not `durable`."""
     opened: str = ""
     """For `cauce open`: the one conversation of this channel, which belongs to another."""
     config_path: Path | None = None
     transcriber: Transcriber | None = None
     """None unless `voice` is set."""
+    trigger_agents: list[Host] = field(default_factory=list)
+    """Those that answer a trigger here, whether or not a room may choose them."""
+    reload: Callable[[], Awaitable[str]] | None = None
+    """Applies the config anew, and returns Markdown that says how it went."""
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
 
@@ -57,8 +67,9 @@ class ChannelContext:
     def monitor(self) -> Monitor:
         return self.limited.monitor
 
-    def agent_named(self, name: str) -> Host | None:
-        return next((each for each in self.agents if each.name.casefold() == name.casefold()), None)
+    def agent_named(self, name: str, for_a_firing: bool = False) -> Host | None:
+        agents = [*self.agents, *self.trigger_agents] if for_a_firing else self.agents
+        return next((each for each in agents if each.name.casefold() == name.casefold()), None)
 
     def reply(
         self,
@@ -66,17 +77,31 @@ class ChannelContext:
         agent: str,
         job: Job | None = None,
         conversation: Conversation | None = None,
+        home: Address | None = None,
     ) -> Reply:
-        """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets."""
-        channel = self.channel
+        """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets.
+
+        `home` is the address of the conversation that speaks, if that is not `address` itself.
+        """
+        channel, home = self.channel, home or address
         policy = self.policy.at(channel.name, agent, address.room, address.thread)
         streams = True
         if conversation:
             policy = policy.knowing(conversation.learnt)
             streams = conversation.agent.streams(conversation.model)
         outbox = partial(self._save_slot, job) if job and channel.durable else None
-        stored, on_receipt = job.slots if job else (), partial(self.buttons.add, address)
-        return Reply(self.limited, policy, address, outbox, stored, streams, on_receipt)
+        return Reply(
+            self.limited,
+            policy,
+            address,
+            outbox,
+            job.slots if job else (),
+            streams,
+            on_receipt=partial(self.buttons.add, address),
+            on_posted=partial(self.firings.note_posted, home, address),
+            is_held=bool(job and job.message.firing),
+            needs_replies=bool(home.firing),
+        )
 
     async def _save_slot(self, job: Job, place: int, slot: bytes | None) -> None:
         """The job keeps a copy, from which a reply that broke off is taken up."""

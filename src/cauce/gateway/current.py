@@ -1,6 +1,7 @@
 """Which agent answers in a room, and the conversation that it has there."""
 
 import asyncio
+import logging
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -16,6 +17,8 @@ from cauce.gateway.conversation import Conversation
 from cauce.output.fences import literal
 from cauce.store.choices import Choices
 from cauce.store.conversations import Conversations
+
+log = logging.getLogger(__name__)
 
 
 class CurrentConversation:
@@ -46,7 +49,9 @@ class CurrentConversation:
         context, address = self._context, self._address
         if chosen := await self._choices.agent():
             return chosen
-        if address.thread and len(context.agents) > 1:
+        if address.firing:
+            chosen = await context.firings.stored.agent_of(address.firing)
+        elif address.thread and len(context.agents) > 1:
             for earlier in await self._store.listing(context.channel.name, address):
                 return earlier.agent
             chosen = await self._choices.agent_of_room()
@@ -74,6 +79,17 @@ class CurrentConversation:
         async with self._loading:
             self._loaded = None
             return await conversation.end()
+
+    async def put_away(self) -> None:
+        """Close it, and remove its folder unless that holds work. Nobody ends a firing's."""
+        conversation = self._loaded
+        await self.close()
+        if conversation is None:
+            return
+        try:
+            await conversation.agent.release(conversation.state)
+        except CauceError as error:
+            log.warning("the folder of a firing is left: %s", error)
 
     async def close(self) -> None:
         conversation, self._loaded = self._loaded, None
@@ -118,14 +134,14 @@ class CurrentConversation:
                 raise CauceError("This conversation has been deleted.")
             return await Conversation.load(context.db, self.agent, stored)
         name = await self.chosen_agent()
-        if (agent := context.agent_named(name)) is None:
+        if (agent := context.agent_named(name, bool(self._address.firing))) is None:
             # Another agent would take the message into another repository.
             raise CauceError(
                 f"{literal(name)}, which was chosen here, is not available, so nothing was done. "
                 "`/agent` chooses another."
             )
         self.agent = agent
-        if self._address.thread and len(context.agents) > 1:
+        if self._address.thread and len(context.agents) > 1 and not self._address.firing:
             # Stored, so that no other agent answers the thread if this one leaves the config.
             await self._choices.choose_agent(agent.name)
         return await Conversation.at(context.db, agent, context.channel.name, self._address)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cauce.core.channel import Channel, MenuEntry, Press
 from cauce.core.errors import CauceError, RateLimited, StoreError, Unreachable
 from cauce.core.incoming import Address, Edit, Incoming
@@ -21,13 +23,18 @@ from cauce.gateway.context import ChannelContext
 from cauce.gateway.reception import Reception
 from cauce.gateway.room import Room
 from cauce.gateway.rooms import Rooms
+from cauce.gateway.triggers.announcer import Announcer
+from cauce.gateway.triggers.firings import Firings
+from cauce.gateway.triggers.scheduler import Scheduler
+from cauce.gateway.triggers.submissions import submitted
 from cauce.gateway.turn import TurnState
 from cauce.gateway.usage_limit import Postponed
 from cauce.output.policy import OutputPolicy
 from cauce.store.channel_values import ChannelValues
 from cauce.store.conversations import Conversations
-from cauce.store.database import Database
-from cauce.store.inbox import StoredInbox
+from cauce.store.database import Change, Database
+from cauce.store.inbox import Job, StoredInbox
+from cauce.tasks import Tasks
 from cauce.waiting import ends_within
 
 log = logging.getLogger(__name__)
@@ -55,18 +62,21 @@ class Gateway:
     ) -> None:
         """`/agent` may choose the `other_agents`. `opened` is the conversation of `cauce open`."""
         self.channel = channel
-        self.agent_name = agent.name
         self.connected = False
         self.tried = asyncio.Event()
         """Set once the channel is ready, or its first attempt has failed."""
-        self._settings = settings = channel.settings
+        settings = channel.settings
         turn_slots = asyncio.Semaphore(settings.max_concurrent_turns)
         inbox = StoredInbox(db, channel.name)
         self._values = ChannelValues(db, channel.name)
         limited, buttons = RateLimitedChannel(channel, monitor), ReceiptButtons(self._values)
         self._postponed = Postponed(inbox, lambda job: self._rooms.put(job))
         self._admission = Admission(settings)
-        self._context = ChannelContext(
+        self.firings = Firings(db, channel.name, inbox, self._submit_now)
+        self.scheduler = Scheduler(db, channel, self.firings, self._submit_now)
+        self._taking_up = asyncio.Lock()
+        self._is_running = False
+        self.context = ChannelContext(
             [agent, *other_agents],
             limited,
             policy,
@@ -76,12 +86,19 @@ class Gateway:
             buttons,
             self._postponed,
             self._admission,
+            self.firings,
+            self.scheduler if channel.durable else None,
             opened,
             config_path,
             transcriber,
         )
-        self._rooms = Rooms(self._context)
-        self._reception = Reception(self._context, self._rooms)
+        self._rooms = Rooms(self.context)
+        self._reception = Reception(self.context, self._rooms)
+        self.announcer = Announcer(self.context)
+
+    @property
+    def agent_name(self) -> str:
+        return self.context.agents[0].name
 
     @property
     def commands(self) -> list[MenuEntry]:
@@ -100,19 +117,25 @@ class Gateway:
     @property
     def is_failing(self) -> bool:
         """A call to the platform keeps failing, and is still being repeated."""
-        return self._context.limited.failure is not None
+        return self.context.limited.failure is not None
 
     async def run(self) -> None:
         """Until the channel ends or this is cancelled. Leaves no room running."""
+        tasks = Tasks()
         try:
             if self.channel.durable:
-                await self._take_up_unfinished()
+                async with self._taking_up:
+                    await self._take_up_unfinished()
+                    self._is_running = True
+                tasks.spawn(self.scheduler.run())
             await self._listen()
         finally:
-            self.connected = False
+            self.connected = self._is_running = False
+            await tasks.close()
+            await self.announcer.close()
             self._postponed.close()
             await self._rooms.close()
-            await self._context.limited.close()
+            await self.context.limited.close()
             await self.channel.close()
 
     async def drain(self, grace: float) -> None:
@@ -121,7 +144,7 @@ class Gateway:
         A turn that outlasts the grace is left for the next start to run again, unless it has used
         a tool.
         """
-        self._context.closing = True
+        self.context.closing = True
         if await self._quiet(grace, _is_busy_here):
             return
         for room in filter(_has_acted, self._rooms):
@@ -130,15 +153,15 @@ class Gateway:
 
     async def rooms_elsewhere(self) -> set[str]:
         """Those whose latest conversation belongs to a folder in which no agent here works."""
-        states = await Conversations(self._context.db).latest_states(self.channel.name)
-        agents = self._context.agents
+        states = await Conversations(self.context.db).latest_states(self.channel.name)
+        agents = self.context.agents
         return {room for room, state in states.items() if all(a.elsewhere(state) for a in agents)}
 
     def ready(self) -> None:
         if not self.connected:
             log.info("%s: ready, answered by %s", self.channel.name, self.agent_name)
         self.connected = True
-        self._context.connected.set()
+        self.context.connected.set()
         self.tried.set()
 
     def admits(self, sender: str) -> bool:
@@ -154,39 +177,40 @@ class Gateway:
         await self._reception.revise(room, message_id, pieces.deleted)
 
     async def submit(self, address: Address, text: str, origin: str, key: str) -> bool:
-        """Queue a message that no person sent, such as a schedule's or a webhook's.
+        """Queue a message that no person sent, in the conversation at `address`.
 
         It waits its turn, and is neither a command nor an answer. Returns false if it is refused,
         or if `origin` has submitted this `key` here before.
         """
         if not origin:
             raise ValueError("a submitted message needs an origin")
-        message = Incoming(
-            id=f"{origin}:{key}", address=address, sender=origin, text=text, origin=origin
-        )
-        job = await self._reception.store(message)
+        job = await self._reception.store(submitted(address, text, origin, key))
         if job:
             self._rooms.put(job)
         return job is not None
+
+    async def announce(self, message: Incoming) -> bool:
+        """Store a `submitted` text that is only to be posted. False if it has been here before."""
+        return await self._submit_now(replace(message, is_announcement=True), ())
 
     async def press(self, press: Press) -> bool:
         rooms = self._rooms.threads_of(press.room)
         for room in rooms:
             if room.approvals and await room.approvals.press(press):
                 return True
-        if not (self.admits(press.sender) or self._settings.is_approver(press.sender)):
+        if not (self.admits(press.sender) or self.channel.settings.is_approver(press.sender)):
             return False
-        message = await self._context.buttons.command_of(press)
+        message = await self.context.buttons.command_of(press)
         if message is None and any(map(_is_delivering, rooms)):
             # A press can overtake the platform's answer that gives the receipt its id.
             await ends_within(lambda: any(map(_is_delivering, rooms)), _LANDING_SECS)
-            message = await self._context.buttons.command_of(press)
+            message = await self.context.buttons.command_of(press)
         if message:
-            await self._reception.queue(message)
+            await self._reception.queue(await self.firings.routed(message))
         return message is not None
 
     def stirring(self, address: Address, sender: str) -> None:
-        if self.admits(sender) and not self._context.closing:
+        if self.admits(sender) and not self.context.closing:
             self._rooms.open(address).expect_message()
 
     async def settled(self, address: Address) -> bool:
@@ -199,18 +223,33 @@ class Gateway:
     async def remember(self, key: str, value: str) -> None:
         await self._values.remember(key, value)
 
+    async def _submit_now(self, message: Incoming, also: Sequence[Change]) -> bool:
+        """One that comes before `run` has read the store is found there, and not queued twice."""
+        async with self._taking_up:
+            job = await self.context.inbox.add_now(message, also)
+            if job and self._is_running:
+                self._put(job)
+        return job is not None
+
+    def _put(self, job: Job) -> None:
+        if job.message.is_announcement:
+            self.announcer.put(job)
+        else:
+            self._rooms.put(job)
+
     async def _take_up_unfinished(self) -> None:
         """A room that is not listed here keeps its messages until its own folder is served."""
-        jobs, unlisted = await self._context.inbox.unfinished(), set()
+        jobs, unlisted = await self.context.inbox.unfinished(), set()
         if jobs and self.channel.lists_rooms:
             unlisted = await self.rooms_elsewhere()
         for job in jobs:
-            if job.message.address.room in unlisted:
+            is_the_rooms_own = not (job.message.home or job.message.is_announcement)
+            if is_the_rooms_own and job.message.address.room in unlisted:
                 continue
             if job.message.not_before and not (job.turn or job.pages):
                 await self._postponed.keep(job)
             else:
-                self._rooms.put(job)
+                self._put(job)
 
     async def _listen(self) -> None:
         pause = FIRST_RETRY_SECS
@@ -228,7 +267,7 @@ class Gateway:
                 await asyncio.sleep(getattr(error, "retry_after", pause))
             except Exception as error:
                 expected = isinstance(error, CauceError)
-                if not self.channel.durable or (expected and not self._context.connected.is_set()):
+                if not self.channel.durable or (expected and not self.context.connected.is_set()):
                     raise
                 log.error(
                     "%s: %s; trying again later", self.channel.name, error, exc_info=not expected

@@ -14,6 +14,7 @@ from cauce.core.session import File
 from cauce.gateway.attachments import VOICE_IS_OFF, Attachments, may_be_speech, safe_name
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.thread import shortened, unseen_in_thread
+from cauce.gateway.triggers.wording import is_cut, notes_for_model, quoted_data
 from cauce.output.fences import literal
 
 _REPLY_CHARS = 8000
@@ -97,7 +98,15 @@ class MessageReader:
             self._attachments.notices.append(f"⚠ {_cannot_read(incoming.unread)}")
             own.append(f"[Also sent, but not readable: {_one_line(', '.join(incoming.unread))}]")
         quoted = [line for quote in self._quotes() for line in await self._quote(quote)]
-        return [*quoted, *own]
+        return [*self._from_trigger(), *quoted, *own]
+
+    def _from_trigger(self) -> list[str]:
+        if (firing := self._incoming.firing) is None:
+            return []
+        saved_as = ""
+        if is_cut(firing):
+            saved_as = self._attachments.save("payload.txt", firing.data.encode())
+        return [*notes_for_model(firing), *quoted_data(firing, saved_as)]
 
     def _quotes(self) -> list[Quote]:
         if self._incoming.quoted.strip():
@@ -140,7 +149,7 @@ class MessageReader:
         return lines
 
     def _saved(self, file: Attachment, data: bytes) -> str:
-        return f"[Attached, in the working directory: {self._attachments.save(file, data)}]"
+        return f"[Attached, in the working directory: {self._attachments.save(file.name, data)}]"
 
     async def _quote(self, quote: Quote) -> list[str]:
         text = shortened(quote.text, _REPLY_CHARS) if quote.kind == "reply" else quote.text

@@ -1,5 +1,6 @@
 """What becomes of a message as it arrives: refused, heeded at once, or stored and queued."""
 
+import asyncio
 import logging
 
 from cauce.core.errors import StoreError
@@ -8,6 +9,7 @@ from cauce.gateway import pieces
 from cauce.gateway.commands import read_command
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.intake import why_unreadable
+from cauce.gateway.room import Room
 from cauce.gateway.rooms import Rooms
 from cauce.gateway.unaddressed import Unaddressed
 from cauce.store.inbox import Job
@@ -15,6 +17,10 @@ from cauce.store.inbox import Job
 log = logging.getLogger(__name__)
 
 _ONLY_WORDS = "⚠ An answer carries only words. Send the rest of that message again."
+_AMBIGUOUS = (
+    "Several requests wait here, so that decided nothing. Use a button, or reply to the request."
+)
+_STILL_WAITS = "A request further up still waits. To answer it, use a button or reply to it."
 
 
 class Reception:
@@ -27,6 +33,7 @@ class Reception:
         self._unaddressed = Unaddressed()
 
     async def receive(self, message: Incoming) -> None:
+        message = await self._routed(message)
         if await self._took_as_stop_or_answer(message):
             return
         if self._admission.admits(message.sender):
@@ -40,7 +47,7 @@ class Reception:
 
     async def queue(self, message: Incoming) -> None:
         if job := await self.store(message):
-            await self._rooms.open(message.address).accept(job)
+            await self._rooms.open(message.conversation).accept(job)
 
     async def store(self, message: Incoming) -> Job | None:
         """None if it has been here before, or is past a limit. The room is told of the limit."""
@@ -49,7 +56,7 @@ class Reception:
         if job is None:
             return None
         if refusal:
-            self._rooms.open(message.address).remark(f"⚠ {refusal}")
+            self._rooms.open(message.conversation).remark(f"⚠ {refusal}")
             return None
         self._admission.count(message)
         return job
@@ -68,22 +75,64 @@ class Reception:
                 await self.queue(message)
             return
         for piece in self._unaddressed.for_the_bot(message):
-            room = self._rooms.get(piece.address)
-            if not (room and await room.gather(piece)):
+            if not await self._gather(piece):
                 await self.queue(piece)
+
+    async def _gather(self, piece: Incoming) -> bool:
+        """Of a long reply to a firing, only the first piece may be marked as a reply."""
+        for room in [self._rooms.get(piece.conversation), *self._firings_beside(piece)]:
+            if room and await room.gather(piece):
+                return True
+        return False
+
+    async def _routed(self, message: Incoming) -> Incoming:
+        sender = message.sender
+        if self._admission.admits(sender) or self._context.settings.is_approver(sender):
+            return await self._context.firings.routed(message)
+        return message
+
+    def _firings_beside(self, message: Incoming) -> list[Room]:
+        """Those at its place, unless it is meant for one conversation in particular."""
+        is_reply = message.reply_to and not message.reply_is_implied
+        return [] if message.home or is_reply else self._rooms.firings_at(message.address)
 
     async def _took_as_stop_or_answer(self, message: Incoming) -> bool:
         """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""
-        room = self._rooms.get(message.address)
-        if room is None or not room.stoppable:
-            return False
         command, _ = read_command(message)
         if command:
-            if command.name != "stop" or not self._admission.admits(message.sender):
-                return False
+            return command.name == "stop" and await self._took_as_stop(message)
+        room = self._rooms.get(message.conversation)
+        for firing in self._firings_beside(message):
+            if firing.approvals and await firing.approvals.is_answered_by(message):
+                return await self._took_as_answer_beside(firing, room, message)
+        return room is not None and await self._took_as_answer(room, message)
+
+    async def _took_as_stop(self, message: Incoming) -> bool:
+        """It stops the turn of its own conversation, or else every firing at its place."""
+        own = self._rooms.get(message.conversation)
+        rooms = [own] if own and own.stoppable else self._firings_beside(message)
+        rooms = [room for room in rooms if room.stoppable]
+        if not (rooms and self._admission.admits(message.sender)):
+            return False
+        if await self._is_new(message):
+            await asyncio.gather(*(room.stop() for room in rooms))
+        return True
+
+    async def _took_as_answer_beside(
+        self, firing: Room, own: Room | None, message: Incoming
+    ) -> bool:
+        """A bare “yes” answers a firing only if it can be meant for nothing else."""
+        rooms = [own, *self._firings_beside(message)]
+        if sum(room.is_asking for room in rooms if room) > 1:
             if await self._is_new(message):
-                await room.stop()
+                self._rooms.open(message.address).remark(_AMBIGUOUS)
             return True
+        if self._context.firings.spoke_last(firing.address, message.address):
+            return await self._took_as_answer(firing, message)
+        self._rooms.open(message.address).remark(_STILL_WAITS)
+        return False
+
+    async def _took_as_answer(self, room: Room, message: Incoming) -> bool:
         approvals = room.approvals
         if not (approvals and (heard := await approvals.hear(message))):
             return False
@@ -105,6 +154,6 @@ class Reception:
             return command is not None
 
     def _refusal(self, message: Incoming) -> str | None:
-        room = self._rooms.get(message.address)
+        room = self._rooms.get(message.conversation)
         past_a_limit = self._admission.refusal(message, room.waiting if room else 0)
         return past_a_limit or why_unreadable(self._context, message)

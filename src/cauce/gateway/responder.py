@@ -28,6 +28,8 @@ from cauce.gateway.pending import Pending
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, next_action
 from cauce.gateway.traces import facts_of, unended_record
+from cauce.gateway.triggers.proposal import Proposals
+from cauce.gateway.triggers.wording import heading
 from cauce.gateway.turn import ActiveTurn, explain
 from cauce.output import wording
 from cauce.output.transcript import Page
@@ -101,7 +103,8 @@ class Responder:
         self.pending.end_wait()
         try:
             async with asyncio.timeout(None) as self._abandon:
-                await self._respond_or_say_why_not()
+                async with self._firing_slot():
+                    await self._respond_or_say_why_not()
         except TimeoutError:
             self._room.remark(_ABANDONED)
             await self._tell_model_what_arrived()
@@ -110,7 +113,10 @@ class Responder:
         finally:
             self._abandon = None
             self.turn.close()
-        await self._context.inbox.done(self._job)
+        if self._job.message.firing:
+            await self._context.firings.done(self._job, self.turn.stopped)
+        else:
+            await self._context.inbox.done(self._job)
 
     def _count_message_after_stop(self) -> None:
         self._messages_after_stop += 1
@@ -324,7 +330,7 @@ class Responder:
     async def _turn_slot(self) -> AsyncIterator[None]:
         """A turn that is stopped first needs no slot to say so."""
         slots, held = self._context.turn_slots, False
-        if slots.locked() and not self.turn.stopped:
+        if slots.locked() and not (self.turn.stopped or self._job.message.firing):
             self.pending.say_it_waits(_NO_SLOT)
         with suppress(TurnInterrupted):
             held = await self.turn.unless_stopped(slots.acquire())
@@ -336,6 +342,19 @@ class Responder:
         finally:
             if held:
                 slots.release()
+
+    @asynccontextmanager
+    async def _firing_slot(self) -> AsyncIterator[None]:
+        """A burst of firings waits here, before any of them has a session."""
+        firings, message, held = self._context.firings, self._job.message, False
+        if message.firing:
+            with suppress(TurnInterrupted):
+                held = await self.turn.unless_stopped(firings.take_slot(message))
+        try:
+            yield
+        finally:
+            if held:
+                firings.give_slot_back(message)
 
     async def _take_in(self, message: str | Message) -> Intake:
         if isinstance(message, Message):
@@ -392,8 +411,16 @@ class Responder:
 
     def _audience_of(self, record: TurnRecord) -> RoomAudience:
         new_reply = partial(self._reply, record.conversation)
-        resumes = self._context.channel.durable
-        self._audience = RoomAudience(self.turn, record, new_reply, self._store_pages, resumes)
+        context, message = self._context, self._job.message
+        self._audience = RoomAudience(
+            self.turn,
+            record,
+            new_reply,
+            self._store_pages,
+            resumes=context.channel.durable,
+            proposals=Proposals(context.scheduler, message.address, record.conversation.agent.name),
+            may_be_quiet=message.firing is not None and message.firing.may_be_quiet,
+        )
         return self._audience
 
     async def _say(self, text: str, reply: Reply | None = None) -> None:
@@ -404,10 +431,15 @@ class Responder:
 
     async def _interject(self, text: str) -> None:
         """In a message of its own, which is no part of the stored reply."""
+        if line := heading(self._job.message, self._context.policy):
+            text = f"{line}\n\n{text}"
         await self._room.reply().interject(text)
 
     def _store_pages(self, pages: list[Page]) -> Change:
         return self._context.inbox.answering(self._job, msgspec.json.encode(pages))
 
     def _reply(self, conversation: Conversation | None = None) -> Reply:
-        return self._room.reply(self._job, conversation)
+        reply = self._room.reply(self._job, conversation)
+        if line := heading(self._job.message, self._context.policy):
+            reply.add(Notice(line))
+        return reply

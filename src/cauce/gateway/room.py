@@ -43,6 +43,8 @@ class Room:
     def __init__(self, context: ChannelContext, address: Address) -> None:
         self.context = context
         self.address = address
+        self.place = address.place
+        """Where its latest message was written. A firing's may go on in a thread below it."""
         self.current = CurrentConversation(context, address)
         self._queue: deque[Responder] = deque()
         self._running: Responder | None = None
@@ -52,6 +54,8 @@ class Room:
         self._side_queue: deque[Responder | Remark] = deque()
         self._side_running: Responder | Remark | None = None
         self._expects_message = False
+        self._is_unattended = False
+        """Its latest message came from a trigger, so no other is likely to follow soon."""
         self._wake = asyncio.Event()
         self._wake_side = asyncio.Event()
         self._settled = asyncio.Event()
@@ -84,8 +88,12 @@ class Room:
         return bool(self._running or self._queue or isinstance(self._side_running, Responder))
 
     @property
+    def is_asking(self) -> bool:
+        return self.turn is not None and self.turn.state is TurnState.ASKING
+
+    @property
     def activity(self) -> str:
-        if self._is_asking:
+        if self.is_asking:
             doing = "waiting for an answer"
         elif self.approvals:
             doing = "working"
@@ -100,6 +108,8 @@ class Room:
     def put(self, job: Job) -> Responder:
         turn = ActiveTurn(self.context.db, self._turn_changed, lambda: self.remark(_STORE_IS_FULL))
         responder = Responder(self, job, turn)
+        self.place = job.message.address
+        self._is_unattended = job.message.firing is not None
         if self._running and not responder.pending.waits:
             self._side_queue.append(responder)
             self._wake_side.set()
@@ -107,7 +117,7 @@ class Room:
             self._queue.insert(self._place_for(responder.pending), responder)
             self._wake.set()
             self._steer()
-        if not self._is_asking:
+        if not self.is_asking:
             self._settled.clear()
         return responder
 
@@ -204,8 +214,8 @@ class Room:
             await self._running.stop(reason)
 
     def reply(self, job: Job | None = None, conversation: Conversation | None = None) -> Reply:
-        agent = self.current.agent
-        return self.context.reply(self.address, agent.name, job, conversation)
+        place = job.message.address if job else self.place
+        return self.context.reply(place, self.current.agent.name, job, conversation, self.address)
 
     def remark(self, text: str) -> Remark:
         """Say something in a message of its own, without waiting for the running turn."""
@@ -229,7 +239,7 @@ class Room:
         """Wait until it is the person's move. True if a prompt awaits their answer."""
         await self._side_idle.wait()
         await self._settled.wait()
-        return self._is_asking
+        return self.is_asking
 
     async def conversation(self) -> Conversation:
         return await self.current.get()
@@ -244,6 +254,8 @@ class Room:
         try:
             while True:
                 await self._serve_until_idle()
+                if self.address.firing and not self.context.closing:
+                    await self.current.put_away()
                 await self.current.close()
                 if not (self.busy or self._expects_message):
                     return
@@ -256,10 +268,6 @@ class Room:
             if self._side_running:
                 await asyncio.wait([side])
             await self.current.close()
-
-    @property
-    def _is_asking(self) -> bool:
-        return self.turn is not None and self.turn.state is TurnState.ASKING
 
     @property
     def _unanswered(self) -> list[Responder]:
@@ -304,7 +312,7 @@ class Room:
 
     def _turn_changed(self) -> None:
         self._steer()
-        if self._is_asking:
+        if self.is_asking:
             self._settled.set()
         else:
             self._settled.clear()
@@ -335,7 +343,8 @@ class Room:
     async def _linger(self) -> bool:
         """Keep the conversation for a while. Returns whether anything came meanwhile."""
         context = self.context
-        woken = await is_set_within(self._wake, self.current.agent.linger_secs)
+        linger_secs = 0 if self._is_unattended else self.current.agent.linger_secs
+        woken = await is_set_within(self._wake, linger_secs)
         # While writes are held, the conversation in memory is the only true one.
         while not woken and context.db.failure:
             woken = await is_set_within(self._wake, RETRY_SECS)

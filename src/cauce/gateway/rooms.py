@@ -21,6 +21,7 @@ class Rooms:
     def __init__(self, context: ChannelContext) -> None:
         self._context = context
         self._by_address: dict[Address, Room] = {}
+        self._of_firings: set[Room] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def __iter__(self) -> Iterator[Room]:
@@ -36,16 +37,21 @@ class Rooms:
     def threads_of(self, room: str) -> list[Room]:
         return [each for each in self if each.address.room == room]
 
+    def firings_at(self, place: Address) -> list[Room]:
+        return [room for room in self._of_firings if room.place == place]
+
     def open(self, address: Address) -> Room:
         if address not in self._by_address:
             self._by_address[address] = room = Room(self._context, address)
+            if address.firing:
+                self._of_firings.add(room)
             task = asyncio.create_task(self._run(room), context=contextvars.Context())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         return self._by_address[address]
 
     def put(self, job: Job) -> None:
-        self.open(job.message.address).put(job)
+        self.open(job.message.conversation).put(job)
 
     async def close(self) -> None:
         while self._tasks:  # A library may swallow a cancellation.
@@ -60,3 +66,4 @@ class Rooms:
             log.exception("%s: the room %s failed", self._context.channel.name, room.address.room)
         finally:
             del self._by_address[room.address]
+            self._of_firings.discard(room)

@@ -18,8 +18,10 @@ async def status(call: Invocation) -> str:
     facts = {
         "Agent": f"{literal(conversation.agent.name)}, on {code_span(conversation.model)}",
         "Now": _activity(call.room),
+        "Also running": literal(", ".join(_firings_beside(call))),
         "Mode": "" if conversation.mode.name == "default" else conversation.mode.name,
         "Conversation": f"{code_span(conversation.id)}, {turns}",
+        "Room": _room(call),
         "Context": _context_fill(conversation),
         "Worker": literal(WORKER.read(state)),
         "Folder": folder and code_span(folder),
@@ -39,6 +41,20 @@ async def status(call: Invocation) -> str:
         ]
     commands = code_block("\n".join(lines), "sh")
     return f"{text}\n\nTo go on at the desk:\n\n{commands}"
+
+
+def _firings_beside(call: Invocation) -> list[str]:
+    room = call.room
+    return [] if room.address.firing else room.context.firings.running_at(call.message.address)
+
+
+def _room(call: Invocation) -> str:
+    """As a trigger's `to` and `cauce send` name it."""
+    address, context = call.message.address, call.room.context
+    if not context.channel.durable:
+        return ""
+    room = code_span(address.room)
+    return f"{room}, thread {code_span(address.thread)}" if address.thread else room
 
 
 def _activity(room: RoomView) -> str:
@@ -75,7 +91,7 @@ async def model(call: Invocation) -> str:
     if call.argument:
         return (
             f"The config does not permit that model. {text} To add one, list it in the agent's "
-            "`model_config`, as in `models: [claude-code/opus]`, and restart cauce."
+            "`model_config`, as in `models: [claude-code/opus]`, and send `/reload`."
         )
     return text
 

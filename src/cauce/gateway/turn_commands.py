@@ -33,6 +33,7 @@ async def go_on(call: Invocation) -> str | StartTurn:
         later = Incoming(
             id=f"later:{uuid.uuid4().hex}",
             address=message.address,
+            home=message.home,
             sender=message.sender,
             text=message.text,
             not_before=due,

@@ -58,7 +58,7 @@ class Postponed:
 
     async def keep(self, job: Job) -> None:
         """It takes the place of any that waits in its room."""
-        address = job.message.address
+        address = job.message.conversation
         await self.cancel(address)
         wait = (job.message.not_before or 0) - time.time()
         timer = asyncio.get_running_loop().call_later(wait, self._release, address)

@@ -199,6 +199,7 @@ def _own_names(settings: ModelSettings) -> dict[str, str]:
     own = {name.lower(): tool for name, tool in _added(settings).items()}
     own |= {name.lower(): delegate_name(name) for name in settings.delegates}
     own["send_file"] = "send_file"
+    own.setdefault("schedule", "schedule")
     if taken := own.keys() & {"bash", *_SHORTHAND}:
         raise ConfigError(f"`{taken.pop()}` is the name of a built-in tool. Choose another.")
     return own

@@ -28,17 +28,19 @@ class Choices:
         await self._values.remember(_key(self._address, "agent"), name)
 
     async def mode(self, agent: str) -> Mode:
-        """A thread with no mode of its own is as strict as its room."""
-        if stored := await self._values.recall(_key(self._address, "mode", agent)):
-            return json.decode(stored, type=Mode)
-        if not self._address.thread:
-            return Mode()
-        of_room = await self._values.recall(_key(self._room, "mode", agent))
-        return json.decode(of_room or "{}", type=Mode).without_auto()
+        """A firing or a thread with no mode of its own is as strict as what it lies in."""
+        for address in dict.fromkeys([self._address, self._address.place, self._room]):
+            if stored := await self._values.recall(_key(address, "mode", agent)):
+                mode = json.decode(stored, type=Mode)
+                return mode if address == self._address else mode.without_auto()
+        return Mode()
 
     async def choose_mode(self, agent: str, mode: Mode) -> None:
         await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
 
 
 def _key(address: Address, choice: str, agent: str = "") -> str:
-    return json.encode([choice, agent.casefold(), address.room, address.thread]).decode()
+    parts = [choice, agent.casefold(), address.room, address.thread]
+    if address.firing:
+        parts.append(address.firing)
+    return json.encode(parts).decode()

@@ -82,25 +82,25 @@ class Conversations:
 
     async def current(self, channel: str, address: Address, agent: str) -> StoredConversation:
         """The conversation going on at that address, begun now if there is none."""
-        place = (channel, address.room, address.thread, agent)
+        place = (channel, address.room, address.thread, address.firing, agent)
         rows = await self._db.query(
-            "SELECT id, state, created FROM conversations"
-            " WHERE channel = ? AND room = ? AND thread = ? AND agent = ? AND current",
+            "SELECT id, state, created FROM conversations WHERE channel = ? AND room = ?"
+            " AND thread = ? AND firing = ? AND agent = ? AND current",
             place,
         )
         for found, state, created in rows:
             return StoredConversation(found, json.decode(state), created, channel, address)
         new = StoredConversation(secrets.token_hex(6), {}, time.time(), channel, address)
         insert = (
-            "INSERT INTO conversations (id, created, channel, room, thread, agent)"
-            " VALUES (?, ?, ?, ?, ?, ?)"
+            "INSERT INTO conversations (id, created, channel, room, thread, firing, agent)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)"
         )
         await self._db.write(statement(insert, new.id, new.created, *place))
         return new
 
     async def with_id(self, conversation: str) -> StoredConversation | None:
         rows = await self._db.query(
-            "SELECT state, created, channel, room, thread FROM conversations WHERE id = ?",
+            "SELECT state, created, channel, room, thread, firing FROM conversations WHERE id = ?",
             (conversation,),
         )
         for state, created, channel, *address in rows:
@@ -128,7 +128,8 @@ class Conversations:
         """For each room, where its latest conversation that had a folder worked."""
         rows = await self._db.query(
             "SELECT room, json_extract(state, ?) AS folder, coalesce(json_extract(state, ?), '')"
-            " FROM conversations WHERE channel = ? AND folder != '' ORDER BY created",
+            " FROM conversations WHERE channel = ? AND folder != '' AND firing = ''"
+            " ORDER BY created",
             (f"$.{WORKDIR.name}", f"$.{WORKTREE_REPOSITORY.name}", channel),
         )
         return {
@@ -157,6 +158,7 @@ class Conversations:
             "channel": channel,
             "room": address and address.room,
             "thread": address and address.thread,
+            "firing": address and address.firing,
         }
         given = {key: value for key, value in where.items() if value is not None}
         rows = await self._db.query(
@@ -178,6 +180,11 @@ class Conversations:
             return [_turn(db, *row) for row in rows.fetchall()]
 
         return await self._db.transact(read)
+
+    async def final_of(self, turn: str) -> Final | None:
+        sql = "SELECT final FROM turns WHERE id = ? AND final IS NOT NULL"
+        rows = await self._db.query(sql, (turn,))
+        return json.decode(rows[0][0], type=Final) if rows else None
 
     async def has_turn(self, turn: str) -> bool:
         return bool(await self._db.query("SELECT 1 FROM turns WHERE id = ?", (turn,)))

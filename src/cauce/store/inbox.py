@@ -7,6 +7,7 @@ known and stored, and `done` once the reply is delivered. Of a done one, only id
 import asyncio
 import sqlite3
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -62,6 +63,21 @@ class StoredInbox:
                 return None
             await self._db.write(statement(_ADD, *values), ("inbox", identity))
         return Job(message)
+
+    async def add_now(self, message: Incoming, if_new: Sequence[Change] = ()) -> Job | None:
+        """As `add`, in one transaction with `if_new`. On a full disk, it raises."""
+        if self._db.failure:
+            raise StoreUnavailable(str(self._db.failure))
+        values = (*self._identity(message), message.address.thread, time.time())
+
+        def add(db: sqlite3.Connection) -> Job | None:
+            if not db.execute(_ADD, (*values, json.encode(message))).rowcount:
+                return None
+            for change in if_new:
+                change(db)
+            return Job(message)
+
+        return await self._db.transact(add)
 
     async def has(self, message: Incoming) -> bool:
         identity = self._identity(message)
@@ -135,10 +151,10 @@ class StoredInbox:
             )
         await self._db.write(change, ("outbox", identity, place))
 
-    async def done(self, job: Job) -> None:
-        await self._db.write(self.finishing(job))
+    async def done(self, job: Job, also: Change | None = None) -> None:
+        await self._db.write(self.finishing(job, also))
 
-    def finishing(self, job: Job) -> Change:
+    def finishing(self, job: Job, also: Change | None = None) -> Change:
         identity = self._identity(job.message)
 
         def change(db: sqlite3.Connection) -> None:
@@ -153,6 +169,8 @@ class StoredInbox:
                 "DELETE FROM inbox WHERE received < ? AND message IS NULL",
                 (time.time() - REMEMBERED_SECS,),
             )
+            if also:
+                also(db)
 
         return change
 

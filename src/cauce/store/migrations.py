@@ -125,6 +125,45 @@ STEPS: list[list[str]] = [
         "ALTER TABLE inbox ADD COLUMN thread TEXT",
         "ALTER TABLE inbox ADD COLUMN brought_thread INTEGER NOT NULL DEFAULT 0",
     ],
+    [
+        "ALTER TABLE conversations ADD COLUMN firing TEXT NOT NULL DEFAULT ''",
+        "DROP INDEX conversations_current",
+        """CREATE UNIQUE INDEX conversations_current
+            ON conversations (channel, room, thread, agent, firing) WHERE current""",
+        "CREATE INDEX conversations_of_firing ON conversations (firing) WHERE firing != ''",
+        """CREATE TABLE firings (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            thread TEXT NOT NULL,
+            origin TEXT NOT NULL,  -- its trigger
+            agent TEXT NOT NULL,
+            outcome TEXT           -- NULL until its answer is delivered
+        )""",
+        "CREATE INDEX firings_of_trigger ON firings (channel, origin, number)",
+        "CREATE INDEX firings_by_outcome ON firings (channel, origin, outcome, number)",
+        """CREATE TABLE firing_messages (  -- those to which a reply goes on with a firing
+            room TEXT NOT NULL,
+            message TEXT NOT NULL,
+            firing TEXT NOT NULL REFERENCES firings (id) ON DELETE CASCADE,
+            PRIMARY KEY (room, message, firing)
+        )""",
+        "CREATE INDEX firing_messages_of_firing ON firing_messages (firing)",
+        """CREATE TRIGGER forget_firing AFTER DELETE ON conversations
+        WHEN old.firing != '' AND NOT EXISTS (
+            SELECT 1 FROM conversations WHERE firing = old.firing AND firing != ''
+        ) BEGIN
+            DELETE FROM firings WHERE id = old.firing AND outcome IS NOT NULL;
+        END""",
+        """CREATE TABLE schedules (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            channel TEXT NOT NULL,
+            spec TEXT NOT NULL,  -- JSON: the ScheduleSpec
+            due REAL,            -- its next time; NULL while it is paused
+            failures_after INTEGER NOT NULL DEFAULT 0  -- no firing up to this number counts
+        )""",
+    ],
 ]
 
 

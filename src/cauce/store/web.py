@@ -25,6 +25,7 @@ class WebMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     """Key and label."""
     files: list[tuple[str, str]] = msgspec.field(default_factory=list)
     """Id and name."""
+    needs_replies: bool = False
 
 
 class WebStore:

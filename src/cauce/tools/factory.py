@@ -24,6 +24,7 @@ from cauce.tools.commands import Bash, Git
 from cauce.tools.context import ToolContext
 from cauce.tools.functions import FunctionTool
 from cauce.tools.read_file import ReadFile
+from cauce.tools.schedule import ScheduleTool
 from cauce.tools.send_file import SendFile
 from cauce.tools.write_file import WriteFile
 
@@ -75,8 +76,10 @@ class ToolFactory:
         environ: Environment,
         launcher: Launcher,
         stack: AsyncExitStack,
+        can_schedule: bool = False,
     ) -> None:
-        """MCP servers run in `folder`, until `stack` unwinds."""
+        """MCP servers run in `folder`, until `stack` unwinds. Only a service `can_schedule`."""
+        self._can_schedule = can_schedule
         self._boundary = boundary
         self._folder = folder
         self._scanner = scanner
@@ -101,6 +104,10 @@ class ToolFactory:
             tools = await self._mcp_tools(name, server, server_env, rules)
             added += self._granted(f"mcp__{name}", tools)
         added = _without_namesakes(added)
+        # A model with no tool at all may be one whose API refuses tools.
+        is_taken = "schedule" in [*map(function_name, settings.tools), *settings.delegates]
+        if self._can_schedule and rules.tools and not is_taken:
+            added.append(ScheduleTool())
         return ModelTools(rules, self._boundary, self._environ, env, self._launcher, added)
 
     async def _mcp_tools(

@@ -1,16 +1,19 @@
 """The keys of a `matrix` channel."""
 
 import re
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from cauce.core.errors import ConfigError
-from cauce.core.settings import EditInterval, EnvName, ModeSettings, Url, doc
+from cauce.core.settings import EditInterval, EnvName, IdForm, ModeSettings, Url, doc
 
 _ID = r"@[^:\s]+:\S+"
 
 
 class MatrixSettings(ModeSettings, frozen=True, kw_only=True):
     """An entry of `channels` with `type: matrix`. The `Config` owns it."""
+
+    room_form: ClassVar[IdForm] = IdForm(r"!\S+", 'a room id, such as "!abc:example.org"')
+    thread_form: ClassVar[IdForm] = IdForm(r"\$\S+", "an event id. /status shows it")
 
     homeserver: Annotated[Url, doc("The address of the client API.")]
     user_id: Annotated[str, doc("The bot's account, as `@name:server`.")]

@@ -86,14 +86,18 @@ class Web(Channel):
 
     async def ask(self, post: Post, choices: list[Choice]) -> str:
         buttons: list[tuple[str, str]] = [(choice.key, choice.label) for choice in choices]
-        await self._put(post.address, WebMessage(post.key, "agent", post.text, buttons))
+        message = WebMessage(
+            post.key, "agent", post.text, buttons, needs_replies=post.needs_replies
+        )
+        await self._put(post.address, message)
         return post.key
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
         return EditedMessage(self, address, message_id)
 
     async def edit(self, message_id: str, post: Post) -> None:
-        await self._put(post.address, WebMessage(message_id, "agent", post.text))
+        message = WebMessage(message_id, "agent", post.text, needs_replies=post.needs_replies)
+        await self._put(post.address, message)
 
     async def delete(self, address: Address, message_id: str) -> None:
         await self._board.delete(address.room, message_id)

@@ -41,6 +41,8 @@ class _Said(msgspec.Struct):
     files: list[tuple[Id, str]] = msgspec.field(default_factory=list)
     prompt: Id | None = None
     """The prompt that the page showed at the time, since a message can be sent much later."""
+    reply_to: Id | None = None
+    """The message under which the person chose Reply."""
 
 
 class _Pressed(msgspec.Struct):
@@ -97,7 +99,8 @@ def application(board: Board, inbox: Inbox, guard: Guard) -> web.Application:
             address=Address(room),
             sender=OWNER,
             text=said.text,
-            reply_to=said.prompt or "",
+            reply_to=said.reply_to or said.prompt or "",
+            reply_is_implied=not said.reply_to,
             attachments=[Attachment(name, "", 0, file_id) for file_id, name in said.files],
             sent_at=time.time(),
             private=True,

@@ -44,7 +44,7 @@ class Watcher:
         before = self._last[1] if self._last[0] == message.id else []
         kept = common_start(before, now)
         self._last = message.id, now
-        return {
+        change = {
             "id": message.id,
             "author": message.author,
             "kept": kept,
@@ -52,6 +52,7 @@ class Watcher:
             "choices": message.choices,
             "files": message.files,
         }
+        return change | {"repliable": True} if message.needs_replies else change
 
 
 def _blocks_of(message: WebMessage) -> list[list[Node]]:

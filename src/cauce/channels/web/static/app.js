@@ -13,6 +13,7 @@ const opened = new Set();
 let room = "";
 let view = new AbortController();
 let attached = [];
+let replyingTo = null;
 let working = [];
 let sending = Promise.resolve();
 let typedAt = 0;
@@ -33,7 +34,7 @@ function fileChip([id, name]) {
   return el("button", { type: "button", className: "chip", onclick: () => attempt(download()) }, `↓ ${name}`);
 }
 
-function apply({ id, deleted, author, kept, blocks, choices, files }) {
+function apply({ id, deleted, author, kept, blocks, choices, files, repliable }) {
   if (deleted) return shown.get(id)?.remove();
   if (!shown.has(id)) shown.set(id, el("article", {}, el("div"), el("div", { className: "actions" })));
   const article = shown.get(id);
@@ -48,6 +49,16 @@ function apply({ id, deleted, author, kept, blocks, choices, files }) {
   }
   foldRuns(body, opened);
   actions.replaceChildren(...choices.map((each) => choiceButton(room, id, each, tell)), ...files.map(fileChip));
+  if (repliable) actions.append(el("button", { type: "button", className: "chip", onclick: () => replyTo(id) }, "↩ Reply"));
+}
+
+// What a trigger has started is a conversation of its own, and only a reply goes on with it.
+function replyTo(id) {
+  replyingTo = id;
+  $("replying").hidden = !id;
+  if (!id) return;
+  $("replying").textContent = `↩ ${shown.get(id).firstChild.textContent.slice(0, 40)}… ✕`;
+  $("text").focus();
 }
 
 function onState(state, first) {
@@ -110,6 +121,7 @@ function route() {
   view.abort();
   view = new AbortController();
   showMenu(false);
+  replyTo(null);
   $("chat").hidden = !room;
   $("status").hidden = Boolean(room);
   if (!room) return attempt(Promise.all([listRooms(), watchStatus(view.signal)]));
@@ -137,13 +149,13 @@ function attach(files) {
 }
 
 // Until cauce has a message, its text stays in the tab's storage.
-async function send(to, text, files, prompt) {
+async function send(to, text, files, prompt, reply_to) {
   try {
     const named = files.map((file) => [newId(), file.name]);
     for (const [at, body] of files.entries()) {
       await insist(`rooms/${to}/files/${named[at][0]}`, { method: "PUT", body });
     }
-    await insist(`rooms/${to}/messages`, { json: { id: newId(), text, files: named, prompt } });
+    await insist(`rooms/${to}/messages`, { json: { id: newId(), text, files: named, prompt, reply_to } });
     if (sessionStorage.getItem(to) === text) sessionStorage.removeItem(to);
     $("scroll").scrollTop = $("scroll").scrollHeight;
   } catch (error) {
@@ -154,12 +166,14 @@ async function send(to, text, files, prompt) {
 
 $("composer").addEventListener("submit", (event) => {
   event.preventDefault();
-  const message = [room, $("text").value, attached, openPrompt($("messages"))];
+  const message = [room, $("text").value, attached, openPrompt($("messages")), replyingTo];
   if (!message[1].trim() && !attached.length) return;
   sending = sending.then(() => send(...message));
   setText("");
   attach([]);
+  replyTo(null);
 });
+$("replying").addEventListener("click", () => replyTo(null));
 $("text").addEventListener("input", () => {
   setText($("text").value);
   sessionStorage.setItem(room, $("text").value);

@@ -1,0 +1,1 @@
+"""What starts a turn, or posts a line, when no person has written."""

@@ -1,0 +1,112 @@
+"""A firing: one turn that a trigger starts, in a conversation of its own.
+
+Its message goes through the inbox as a person's does. Its conversation lives at an `Address` with
+a `firing`, so it has a `Room` of its own beside the person's, and posts to the same place.
+"""
+
+import asyncio
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from cauce.core.incoming import Address, Firing, Incoming
+from cauce.delivery.outbox import any_refused
+from cauce.gateway.triggers.submissions import Submit, Trigger, submitted
+from cauce.store.conversations import Conversations
+from cauce.store.database import Change, Database
+from cauce.store.firings import Outcome, StoredFirings
+from cauce.store.inbox import Job, StoredInbox
+
+AT_ONCE = 3
+"""How many firings of one trigger run at a time. The others wait."""
+MAX_UNANSWERED = 50
+"""With so many running or waiting, a webhook or `cauce send` starts no more."""
+
+
+class Firings:
+    """Starts the firings of one channel, and knows their messages again. Its gateway owns it."""
+
+    def __init__(self, db: Database, channel: str, inbox: StoredInbox, submit: Submit) -> None:
+        self.stored = StoredFirings(db, channel)
+        self.on_end: Callable[[str], None] = lambda origin: None
+        self._db = db
+        self._inbox = inbox
+        self._submit = submit
+        self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(AT_ONCE)
+        )
+        self._running: Counter[tuple[Address, str]] = Counter()
+        """By place and origin."""
+        self._spoke_last: dict[Address, Address] = {}
+        """For each place whose latest message is a firing's, the address of that firing."""
+
+    async def fire(
+        self, trigger: Trigger, key: str, firing: Firing, also: Change | None = None
+    ) -> bool:
+        """Store it, in one write with `also`. False if the trigger has fired for `key` before."""
+        home = replace(trigger.address, firing=uuid.uuid4().hex)
+        message = submitted(trigger.address, trigger.prompt, trigger.origin, key)
+        changes = [self.stored.adding(home, trigger.origin, trigger.agent)]
+        if also:
+            changes.append(also)
+        return await self._submit(replace(message, firing=firing, home=home), changes)
+
+    async def has_fired(self, trigger: Trigger, key: str) -> bool:
+        return await self._inbox.has(submitted(trigger.address, "", trigger.origin, key))
+
+    async def take_slot(self, message: Incoming) -> bool:
+        """Wait until the firing may run. Returns true."""
+        await self._slots[message.origin].acquire()
+        self._running[message.address, message.origin] += 1
+        return True
+
+    def give_slot_back(self, message: Incoming) -> None:
+        self._slots[message.origin].release()
+        self._running -= Counter([(message.address, message.origin)])
+
+    def running_at(self, place: Address) -> list[str]:
+        """The origins of those that run there."""
+        return [origin for where, origin in self._running if where == place]
+
+    async def done(self, job: Job, was_stopped: bool) -> None:
+        """Its answer is delivered. Takes it out of the inbox, and stores how it ended."""
+        message, outcome = job.message, await self._outcome(job, was_stopped)
+        ending = self.stored.ending(message.conversation.firing, message.origin, outcome)
+        await self._inbox.done(job, ending)
+        self.on_end(message.origin)
+
+    async def note_posted(self, conversation: Address, place: Address, message_id: str) -> None:
+        """Is told of every new message of this channel."""
+        if conversation.firing:
+            self._spoke_last[place] = conversation
+            await self.stored.add_message(conversation.firing, place.room, message_id)
+        else:
+            self._spoke_last.pop(place, None)
+
+    def spoke_last(self, conversation: Address, place: Address) -> bool:
+        return self._spoke_last.get(place) == conversation
+
+    async def routed(self, message: Incoming) -> Incoming:
+        """With its `home`, if it replies to a firing's message, or is in a thread below one."""
+        room, thread = message.address.room, message.address.thread
+        is_reply = message.reply_to and not message.reply_is_implied
+        if is_reply and (home := await self.stored.home_of(room, message.reply_to)):
+            return replace(message, home=home)
+        if thread and (home := await self.stored.home_of(room, thread)):
+            overheard = message.overheard or not message.addressed
+            return replace(message, home=home, addressed=True, overheard=overheard)
+        return message
+
+    async def _outcome(self, job: Job, was_stopped: bool) -> Outcome:
+        """From what is stored, since the turn may have ended before a restart."""
+        await self._db.flushed()
+        final = await Conversations(self._db).final_of(job.turn) if job.turn else None
+        if final is None:
+            return "stopped" if was_stopped else "failed"
+        if final.finish_reason == "cancelled":
+            return "stopped"
+        if final.finish_reason != "stop" or any_refused(job.slots):
+            return "failed"
+        return "answered" if job.slots else "quiet"

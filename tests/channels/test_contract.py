@@ -32,6 +32,7 @@ from tests.support.samples import png
 from tests.support.script import Call, Hold, Sleep
 from tests.support.synapse import PASSWORD
 from tests.support.tasks import tasks_of
+from tests.support.triggers import fire, outcomes
 from tests.support.waiting import until
 
 
@@ -97,6 +98,31 @@ async def test_an_approval_by_button_and_files_both_ways(platform, model, work):
         await platform.shows("A dot.")
     assert await platform.received_files() == [("b.txt", b"contents")]
     assert "iVBOR" in model.seen[-1].text and (platform.typing or isinstance(platform, Slack))
+
+
+@everywhere
+async def test_a_firing_asks_and_a_reply_to_its_answer_goes_on_with_it(platform, model, work):
+    rooms = {Telegram: ("7", "-100"), Discord: ("100", "200"), Slack: ("D1", "C1")}
+    ids = rooms.get(type(platform)) or (platform.rooms["private"], platform.rooms["group"])
+    model.will(Call("bash", {"command": "true"})).will("Run.")
+    model.will("It is green.").will("Since Monday.")
+    async with platform.serve(ask_tools="bash") as gateway:
+        private, group = (gateway.channel.settings.address(room, "") for room in ids)
+        await fire(gateway, at=private)
+        await platform.shows("Run this command?")
+        await platform.press("yes")
+        await outcomes(gateway)
+        await fire(gateway, at=group)
+        assert await outcomes(gateway) == ["answered"] * 2
+        await platform.shows("It is green.", "group")
+        answer = await platform.last_id()
+        if isinstance(platform, Slack):
+            reply = {"channel": "C1", "user": "U7", "text": "since?", "thread_ts": answer}
+            await platform.post(type="message", ts=platform.now(), parent_user_id="UBOT", **reply)
+        else:
+            await platform.say("since?", "group", reply_to=answer)
+        await until(lambda: len(model.seen) == 4 and not gateway.running)
+    assert "Look at the build" in model.seen[3].body["messages"][0]["content"]
 
 
 @everywhere

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support.agents import agent_entry
-from tests.support.command import service, write_config
+from tests.support.command import cauce, service, write_config
 from tests.support.samples import secrets
 from tests.support.script import Call, Hold
 from tests.support.tools import Gate
@@ -53,6 +53,23 @@ async def page():
 async def say(page, text):
     await page.get_by_label("Message", exact=True).fill(text)
     await page.keyboard.press("Enter")
+
+
+async def test_only_reply_goes_on_with_a_firing(serve, page, model, tmp_path):
+    model.will("The build is green.").will("Hello.").will("Since Monday.")
+    async with serve() as process:
+        to = ["--channel", "web", "--room", "builds"]
+        assert (await cauce(tmp_path, "send", *to, "--ask", "Look")).status == 0
+        await page.goto(f"{link(process)}#builds")
+        await expect(page.get_by_text("The build is green.")).to_be_visible()
+        await expect(page.locator("#rooms a")).to_have_text("builds")
+        await say(page, "hello")
+        await expect(page.get_by_text("Hello.")).to_be_visible()
+        await page.get_by_role("button", name="Reply").click()
+        await say(page, "since when?")
+        await expect(page.get_by_text("Since Monday.")).to_be_visible()
+        await expect(page.locator("#replying")).to_be_hidden()
+    assert "green" not in model.seen[1].history and "green" in model.seen[2].history
 
 
 async def test_a_turn_with_a_file_an_approval_code_and_cost(serve, page, model, work):

@@ -16,10 +16,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 
+from tests.chaos.triggers import FAILURES as TRIGGER_FAILURES
+from tests.chaos.triggers import Triggers
 from tests.support.agents import agent_entry, api_environment
 from tests.support.command import CAUCE, service, write_config
 from tests.support.model_server import ModelServer, serving
@@ -29,6 +32,7 @@ from tests.support.synapse import User, homeserver
 from tests.support.waiting import running, until
 
 FAILURES = ("unanswered", "doubled", "incomplete", "tools run twice", "frozen", "orphans")
+FAILURES += TRIGGER_FAILURES
 WORDS = 12
 RECEIPT = r"\*\*Changed \d+ file"
 STORM_SECONDS_PER_TURN = 2
@@ -122,7 +126,8 @@ def processes_of(folder):
 
 async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
     chaos, model = Chaos(seed, turns), ModelServer()
-    model.otherwise = chaos.respond
+    triggers = Triggers(folder, chaos, deliveries=turns // 4)
+    model.otherwise = lambda seen: triggers.respond(seen) or chaos.respond(seen)
     (folder / "work").mkdir()
     async with (
         aiohttp.ClientSession() as http,
@@ -133,18 +138,22 @@ async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
         shared = {"type": "matrix", "homeserver": proxy, "allow_from": me.id}
         shared |= {"draft_update_interval_ms": 100, "max_messages_per_minute": 10_000}
         retries = {"env": {"CLAUDE_CODE_MAX_RETRIES": 10}, "allowed_tools": "bash"}
-        write_config(
+        env = api_environment(api) | {f"TOKEN{n}": bot.token for n, bot in enumerate(bots)}
+        env |= triggers.env
+        fired_in = await me.room_with(bots[0])
+        configure = partial(
+            write_config,
             folder,
             agents=[
                 agent_entry("openai/m", "a0", max_retries=10, allowed_tools="bash"),
                 agent_entry("claude-code", "a1", **retries),
             ],
             channels=[
-                shared | {"agent": f"a{n}", "user_id": bot.id, "token_env": f"TOKEN{n}"}
+                shared
+                | {"id": f"c{n}", "agent": f"a{n}", "user_id": bot.id, "token_env": f"TOKEN{n}"}
                 for n, bot in enumerate(bots)
             ],
         )
-        env = api_environment(api) | {f"TOKEN{n}": bot.token for n, bot in enumerate(bots)}
         places = [(bot, await me.room_with(bot)) for bot in [bots[0]] * 5 + [bots[1]]]
         shares = [range(turns)[n :: len(places)] for n in range(len(places))]
 
@@ -153,13 +162,16 @@ async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
                 folder, env=env, ready=ready, command=CAUCE if outbox else WITHOUT_OUTBOX
             )
 
+        configure()
         async with serve():
-            for bot, room in places:
+            for bot, room in [*places, (bots[0], fired_in)]:
                 await me.await_member(room, bot)
             # Without a cursor, the next start would take the first messages for old history.
             await until(lambda: stored_cursors(folder) == len(bots))
+        configure(**triggers.config("c0", fired_in))
         talking = asyncio.gather(
-            *(chaos.talk(me, *p, s) for p, s in zip(places, shares, strict=True))
+            triggers.deliver(),
+            *(chaos.talk(me, *p, s) for p, s in zip(places, shares, strict=True)),
         )
         storm_ends = time.monotonic() + turns * STORM_SECONDS_PER_TURN
         while not talking.done() and time.monotonic() < storm_ends:
@@ -173,7 +185,12 @@ async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
         async with serve():
             with contextlib.suppress(TimeoutError):  # The judge counts what never came.
                 await asyncio.wait_for(talking, DRAIN_SECONDS)
+        configure(**triggers.config("c0", fired_in, with_schedule=False))
+        async with serve():
+            with contextlib.suppress(TimeoutError):
+                await until(triggers.all_are_answered, DRAIN_SECONDS)
             await asyncio.sleep(3)  # For anything that would come twice.
+        triggers.judge(await me.reads(fired_in, bots[0]), triggers.stored_times())
         for (bot, room), share in zip(places, shares, strict=True):
             chaos.judge(await me.reads(room, bot), share)
     ran = Counter(

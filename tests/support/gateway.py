@@ -65,20 +65,25 @@ def serving_in(api_env, tmp_path, work):
         monitor=None,
         voice=False,
         transcriber=None,
+        schedules=None,
         **settings,
     ):
+        """With `schedules`, which are those of a config, the agent has the tool for more."""
         agent = agent_entry(model, **settings) | ({"runs_on": "build"} if cluster else {})
         write_config(tmp_path, agents=[agent, *others], output=output, cluster=cluster, voice=voice)
         config = read_config(tmp_path / "cauce.yaml")
         async with AsyncExitStack() as stack:
             db = await stack.enter_async_context(Database(config.state_dir))
-            agent = await (agents := Agents(config, stack)).get("main")
+            agent = await (agents := Agents(config, stack, can_schedule=schedules is not None)).get(
+                "main"
+            )
             agents.keep_spares()
             more = [await agents.get(name) for name in channel.settings.agents if name != "main"]
             transcriber = transcriber or open_transcriber(config, stack)
             gateway = Gateway(
                 channel, agent, output_policy(config), db, monitor, more, transcriber=transcriber
             )
+            gateway.scheduler.configure(schedules or [])
             gateway.agent, gateway.db = agent, db
             task = asyncio.create_task(gateway.run())
             try:

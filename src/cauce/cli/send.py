@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cauce.app import send_socket
 from cauce.app.send_socket import SendRequest
-from cauce.cli.setup import required_config, tell
+from cauce.cli.setup import any_config, tell
 from cauce.core.channel import MAX_FILE_BYTES
 from cauce.core.errors import ConfigError
 
@@ -31,7 +31,7 @@ def read_request(request: SendRequest, file: Path | None) -> SendRequest:
 
 
 async def send(config_path: Path | None, request: SendRequest) -> bool:
-    state_dir = required_config(config_path, channels=False).state_dir
+    state_dir = any_config(config_path).state_dir
     if note := await send_socket.send(state_dir, request):
         tell(note)
     return True

@@ -148,7 +148,7 @@ class Config:
         )
 
     def target(self, to: TargetSettings) -> Target:
-        channel = channel_named(to.channel, self.all_channels)
+        channel = channel_named(to.channel, self.channels)
         address = channel.address(to.room.strip(), to.thread.strip())
         try:
             return Target(channel, address, self.agent(to.agent or channel.agent).name)

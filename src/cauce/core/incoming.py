@@ -141,6 +141,10 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.home or self.address
 
     @property
+    def chosen_reply_to(self) -> str:
+        return "" if self.reply_is_implied else self.reply_to
+
+    @property
     def forwards(self) -> list[Quote]:
         return [quote for quote in self.quotes if quote.kind == "forward"]
 

@@ -13,7 +13,7 @@ _QUOTED_BACK_CHARS = 80
 # What `MessageReader` puts before a person's words: the speaker, quotations, the attachments.
 _NOT_TYPED = re.compile(
     r"\[(?:From|In reply to|Forwarded|Earlier in this thread|Attached|The attached|Voice note"
-    r"|Also sent)\b.*\]|>.*|"
+    r"|Also sent|Trigger)\b.*\]|>.*|"
 )
 
 

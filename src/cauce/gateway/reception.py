@@ -93,8 +93,9 @@ class Reception:
 
     def _firings_beside(self, message: Incoming) -> list[Room]:
         """Those at its place, unless it is meant for one conversation in particular."""
-        is_reply = message.reply_to and not message.reply_is_implied
-        return [] if message.home or is_reply else self._rooms.firings_at(message.address)
+        if message.home or message.chosen_reply_to:
+            return []
+        return self._rooms.firings_at(message.address)
 
     async def _took_as_stop_or_answer(self, message: Incoming) -> bool:
         """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""

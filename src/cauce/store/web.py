@@ -68,11 +68,15 @@ class WebStore:
         return [message for message in latest.values() if message]
 
     async def rooms(self, leaving_out: Collection[str] = ()) -> list[tuple[str, str]]:
-        """Each with the start of its first message, the most recently used first."""
+        """Each with the start of its first message, the most recently used first.
+
+        One that a trigger has begun goes by the name that the trigger gives it.
+        """
         held = self._still_held()
         left_out = msgspec.json.encode(list(leaving_out)).decode()
         stored = await self._db.query(
-            "SELECT room, substr(json_extract(message, '$.text'), 1, ?) FROM web_messages JOIN"
+            "SELECT room, iif(json_extract(message, '$.author') = 'agent', room,"
+            " substr(json_extract(message, '$.text'), 1, ?)) FROM web_messages JOIN"
             " (SELECT min(number) AS first, max(number) AS last FROM web_messages"
             " WHERE channel = ? AND room NOT IN (SELECT value FROM json_each(?))"
             " GROUP BY room) ON number = first ORDER BY last DESC LIMIT ?",

@@ -90,13 +90,9 @@ class Firings:
 
     async def routed(self, message: Incoming) -> Incoming:
         """With its `home`, if it replies to a firing's message, or is in a thread below one."""
-        room, thread = message.address.room, message.address.thread
-        is_reply = message.reply_to and not message.reply_is_implied
-        if is_reply and (home := await self.stored.home_of(room, message.reply_to)):
-            return replace(message, home=home)
-        if thread and (home := await self.stored.home_of(room, thread)):
-            overheard = message.overheard or not message.addressed
-            return replace(message, home=home, addressed=True, overheard=overheard)
+        for parent in filter(None, [message.chosen_reply_to, message.address.thread]):
+            if home := await self.stored.home_of(message.address.room, parent):
+                return replace(message, home=home)
         return message
 
     async def _outcome(self, job: Job, was_stopped: bool) -> Outcome:

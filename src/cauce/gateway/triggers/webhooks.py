@@ -58,7 +58,7 @@ class WebhookServer:
     def __init__(self) -> None:
         self.hooks: Mapping[str, Webhook] = {}
         """By name, in lower case."""
-        app = web.Application(client_max_size=MAX_BODY_BYTES + 1)
+        app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.add_routes([web.post("/hooks/{name}", self._handle)])
         self._runner = web.AppRunner(
             app, access_log=None, auto_decompress=False, shutdown_timeout=1.0

@@ -8,6 +8,7 @@ minute goes on by elapsed time.
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
+from functools import cache
 from itertools import islice
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -67,7 +68,8 @@ class Timing(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def spell(self, moment: float) -> str:
         """A time as it reads in this schedule's zone."""
-        local = datetime.fromtimestamp(moment, zone_named(self.timezone))
+        zone = ZoneInfo(self.timezone) if self.timezone else None
+        local = datetime.fromtimestamp(moment, UTC).astimezone(zone)
         return local.strftime("%a %-d %b %Y, %H:%M %Z")
 
     def __str__(self) -> str:
@@ -92,8 +94,12 @@ def zone_named(name: str) -> tzinfo:
 
 def find_zone(written: str) -> str | None:
     """A zone's name as the database spells it."""
-    wanted = written.strip().casefold()
-    return next((name for name in available_timezones() if name.casefold() == wanted), None)
+    return _zones().get(written.strip().casefold())
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.casefold(): name for name in available_timezones()}
 
 
 def read_zone(written: str) -> str:

@@ -81,6 +81,12 @@ def test_a_name_tells_it_from_every_other_schedule(name, cause, load):
         load(TO, "every: 1h", more=f"  - {{name: {name}, prompt: x, every: 1h, {TO}}}")
 
 
+async def test_cron_needs_a_zone_where_the_machines_has_no_name(load, tmp_path):
+    load(TO, "cron: 0 8 * * *")
+    ran = await cauce(tmp_path, "history", env={"TZ": "AAA-1BBB"})
+    assert ran.status == 2 and "cauce.yaml:8: triggers[0]: this machine's time zone" in ran.err
+
+
 def test_no_agent_is_passed_a_webhooks_secret(load, tmp_path):
     load(TO, HOOK)
     file = tmp_path / "cauce.yaml"

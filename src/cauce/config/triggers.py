@@ -8,7 +8,7 @@ from msgspec import Meta, field
 
 from cauce.core.errors import ConfigError, KeyPath
 from cauce.core.settings import Duration, EnvName, Port, Settings, doc
-from cauce.timing import LONGEST_SECS, Timing
+from cauce.timing import LONGEST_SECS, Timing, zone_named
 
 _NAME = r"(?!\d+$)[A-Za-z0-9_-]{1,64}"
 
@@ -61,6 +61,8 @@ class TriggerSettings(Settings, frozen=True, kw_only=True):
             raise ConfigError("the prompt is empty. Write what the agent is to do.", ("prompt",))
         if sum(each is not None for each in (self.cron, self.every, self.webhook)) != 1:
             raise ConfigError("give exactly one of `cron`, `every` and `webhook`.")
+        if self.cron and not self.timezone:
+            zone_named("")  # Raises if the machine's own is unknown.
         if self.every and not 1 <= self.every <= LONGEST_SECS:
             raise ConfigError("use an interval between one second and ten years.", ("every",))
         if self.conditions and not self.webhook:

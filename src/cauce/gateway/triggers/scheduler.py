@@ -78,8 +78,9 @@ class Scheduler:
             try:
                 async with self._changing:
                     await self._attend_to_all()
-            except CauceError as error:
-                log.error("%s: a schedule has to wait: %s", self._channel.name, error)
+            except Exception as error:
+                name, is_bug = self._channel.name, not isinstance(error, CauceError)
+                log.error("%s: a schedule has to wait: %s", name, error, exc_info=is_bug)
             await self.clock.wait(self._wake, self._secs_to_wait())
 
     async def all(self) -> list[Schedule]:

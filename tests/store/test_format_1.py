@@ -54,6 +54,7 @@ from tests.support.memory_channel import MemoryChannel
 from tests.support.samples import png
 from tests.support.script import Call
 from tests.support.tools import shell
+from tests.support.triggers import fire, outcomes
 
 RELEASED = Path(__file__).with_name("format_1") / "cauce.db"
 MADE_IN = "/tmp/cauce-format-1"
@@ -470,6 +471,14 @@ async def test_what_claude_code_did_is_retold_though_its_session_is_gone(name, u
     async with upgraded(name) as chat:
         assert await chat.talk("Go on", address=Address("claude")) == "Noted."
     assert re.search("echo hello.*It said hello.*Go on", model.seen[-1].history)
+
+
+async def test_a_firing_leaves_the_old_conversation_of_its_room_alone(upgraded, model):
+    async with upgraded() as chat:
+        await fire(chat.inbox, at=Address("history"))
+        assert await outcomes(chat.inbox) == ["answered"]
+        await chat.talk("Go on", address=Address("history"))
+    assert "Pears are green" in model.seen[-1].history and "build" not in model.seen[-1].history
 
 
 async def test_the_ended_conversation_can_be_resumed(upgraded, model):

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from cauce.core.channel import Press
+from cauce.core.errors import StoreUnavailable
 from cauce.core.incoming import Address
 from cauce.gateway.triggers import firings, wording
 from cauce.store import firings as stored
@@ -145,6 +146,23 @@ async def test_anything_else_is_posted(script, more, shown, serving_in, room, mo
     assert room.texts[0].startswith(HEADING) and shown in room.texts[-1]
 
 
+async def test_what_it_has_asked_stays_in_the_room(serving_in, room, model):
+    async with serving_in(room, ask_tools="bash") as gateway:
+        await asks(room, gateway, model)
+        model.will("Nothing to report.")
+        await room.say("no")
+        await outcomes(gateway)
+    assert "Denied" in room.texts[-2] and room.texts[-1] == "Nothing to report."
+
+
+async def test_none_is_stored_ahead_of_writes_that_are_held(serving_in, room):
+    async with serving_in(room) as gateway:
+        gateway.db.failure = StoreUnavailable("full")
+        with pytest.raises(StoreUnavailable):
+            await fire(gateway)
+        gateway.db.failure = None
+
+
 async def test_a_persons_turn_is_never_quiet(serving_in, room, model):
     model.will("Nothing to report.")
     async with serving_in(room):
@@ -266,7 +284,8 @@ async def test_stop_ends_the_persons_turn_first_and_then_the_firings(serving_in,
         await own.reached.wait()
         await fire(gateway)
         await theirs.reached.wait()
-        await room.say("/stop", sender="stranger")
+        await room.say("/stop", sender="stranger", id="theirs")
+        assert not await gateway.db.query("SELECT 1 FROM inbox WHERE id = 'theirs'")
         await room.talk("/stop")
         assert "**Also running:** webhook ci" in await room.talk("/status")
         await room.say("/stop")

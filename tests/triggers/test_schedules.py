@@ -65,6 +65,9 @@ async def test_after_downtime_it_runs_once_and_says_that_it_is_late(serving_in, 
         assert await fired_after(HOUR / 2 - 1, clock, gateway) == 1
         assert await fired_after(1, clock, gateway) == 2
     assert "(late by 4 h 30 min)" in room.texts[0] and "late" not in room.texts[1]
+    clock.time += HOUR + 5
+    async with serving_in(room, schedules=configured(every=HOUR)) as gateway:
+        assert await fired_after(0, clock, gateway) == 3 and "(late by 5 s)" in room.texts[2]
 
 
 async def test_none_pile_up_behind_a_slow_one(serving_in, room, clock, model):
@@ -163,6 +166,7 @@ async def test_a_reminder_comes_once_and_is_never_quiet(serving_in, room, clock,
         await room.talk("/schedule add in 2h Remind me to deploy")
         assert await fired_after(2 * HOUR, clock, gateway) == 1
         assert "Remind me to deploy" in room.texts[-1]
+        assert not await gateway.db.query("SELECT 1 FROM schedules")
         assert await fired_after(DAY, clock, gateway) == 1
         assert "no schedules here" in await room.talk("/schedule")
 

@@ -44,8 +44,8 @@ def test_case_spaces_and_numbers_do_not_matter(load):
 
 
 def test_when_is_written_with_dots_or_nested(load):
-    [(trigger, _)] = load(HOOK, TO, "when: {a.b: Failure, c: {d: [1, true]}}").triggers
-    assert trigger.conditions == {"a.b": {"failure"}, "c.d": {"1", "true"}}
+    [(trigger, _)] = load(HOOK, TO, "when: {a.b: Failure, c: {d: [1, no]}}").triggers
+    assert trigger.conditions == {"a.b": {"failure"}, "c.d": {"1", "no", "false"}}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,8 @@ def test_when_is_written_with_dots_or_nested(load):
         ([TO, "every: 1h", "timezone: Madrid"], 12, "not a time zone"),
         ([TO, "every: 1h", "when: {a: b}"], 12, "filters a webhook"),
         ([TO, HOOK, "when: {a: []}"], 12, "a list of values"),
+        ([TO, HOOK, "when:", "  a: failure, timed_out"], 13, "brackets"),
+        ([TO, HOOK, "when: {a.b: 1, a: {b: 2}}"], 12, "given twice"),
         ([TO, "webhook: {secret: abc}"], 11, "never written in this file"),
         (["every: 1h", "to: {channel: slack, room: C1}"], 11, "fits 2 channels"),
         (["every: 1h", "to: {channel: telegran, room: 7}"], 11, "Did you mean `telegram`"),
@@ -104,12 +106,17 @@ def test_serving_one_channel_leaves_the_others_triggers_alone(load):
 
 async def test_doctor_shows_the_next_time_and_the_risks(tmp_path, api_env):
     (tmp_path / "cauce.yaml").write_text(
-        "agents: {name: a, model: openai/m, model_config: {allowed_tools: bash}}\n"
+        "agents: {name: a, model: openai/m, model_config: {allowed_tools: bash, working_dir: .}}\n"
         "channels: {type: web}\nwebhooks: {host: 0.0.0.0}\ntriggers:\n"
         "- {name: am, prompt: x, cron: 0 8 * * *, timezone: UTC, to: &to {channel: web, room: r}}\n"
         f"- {{name: ci, prompt: x, {HOOK}, to: *to}}\n"
     )
     said = (await cauce(tmp_path, "doctor", env=api_env | {"S": "tiny7"})).out
     assert "08:00 UTC; ci takes POST /hooks/ci" in said
-    for risk in ("S is short", "a stranger's words", "it is open to the network"):
+    for risk in (
+        "S is short",
+        "it shares a folder",
+        "a stranger's words",
+        "it is open to the network",
+    ):
         assert f"warn trigger ci: {risk}" in said

@@ -146,8 +146,9 @@ async def test_add_list_pause_and_remove_outlast_a_restart(serving_in, room, clo
     async with serving_in(room):
         assert "no schedules here" in await room.talk("/schedule")
         said = await room.talk("/schedule add 0 9 * * 1-5 Europe/Madrid Sum up")
-        assert said.endswith("09:00 CET\n- Wed 6 Jan 2027, 09:00 CET") and "schedule 1" in said
-        await room.talk("/schedule add every 30m Look")
+        assert said.endswith("09:00 CET\n- Wed 6 Jan 2027, 09:00 CET") and "1: “Sum up”" in said
+        await room.talk("/schedule add every 30m Look\nclosely")
+        assert "Look\nclosely" in await room.talk("/schedule show 2")
         assert "is paused" in await room.talk("/schedule PAUSE 2", sender="guest")
     async with serving_in(room) as gateway:
         listed = await room.talk("/schedule")

@@ -77,6 +77,7 @@ async def test_the_command(telegram, tmp_path, model):
     for args, status, cause in [
         (["hello"], 1, "no service is running"),
         ([], 2, "the text is empty"),
+        (["--key", b"\xff", "hello"], 2, "not UTF-8"),
         (["--file", "missing"], 2, "cannot read missing"),
     ]:
         ran = await run(*args)
@@ -124,11 +125,11 @@ async def test_the_script_hears_of_what_did_not_arrive(telegram, send, tmp_path,
     async with telegram.serving(output={"on_message_sending": "send_hooks:check"}):
         for request, cause in [
             ({"text": "private"}, "hook"),
-            ({"text": "hello", "room": "9"}, "refused"),
+            *[({"text": "hello", "room": "9", "key": "again"}, "refused")] * 2,
             ({"text": "x" * 5001}, "over 5,000 characters"),
             ({"text": "hello", "channel": "slack"}, "--channel: there is no channel"),
             ({"text": "hello", "ask": True, "agent": "other"}, "does not answer there"),
-            ({"text": "hello", "ask": True, "file": b"\xff"}, "UTF-8"),
+            ({"text": "hello", "ask": True, "file": b"\x89PNG\0"}, "UTF-8"),
         ]:
             with pytest.raises(cauce.CauceError, match=cause):
                 await send(**request)

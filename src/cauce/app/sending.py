@@ -40,21 +40,20 @@ async def _start_turn(request: SendRequest, target: Target, gateway: Gateway, ke
         raise ConfigError(
             f"{target.agent} does not answer there. Add it to the channel's `agents`."
         )
-    try:
-        data = (request.file or b"").decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError("with `--ask`, the file must be UTF-8 text.") from None
+    data = (request.file or b"").decode("utf-8-sig", errors="replace")
+    if "\0" in data:
+        raise ConfigError("with `--ask`, the file must be UTF-8 text.")
     if await gateway.firings.stored.unanswered(ORIGIN) >= MAX_UNANSWERED:
         raise CauceError(f"{MAX_UNANSWERED} turns are still to be answered. Try again later.")
     trigger = Trigger(ORIGIN, request.text, target.address, target.agent)
     firing = Firing(heading="📨 **cauce send**", fired_at=time.time(), data=data)
-    return "" if await gateway.firings.fire(trigger, key, firing) else _REPEATED
+    return "" if await gateway.firings.fire(trigger, f"ask:{key}", firing) else _REPEATED
 
 
 async def _post_text(text: str, address: Address, gateway: Gateway, key: str) -> str:
     if gateway.announcer.waiting >= MAX_UNDELIVERED:
         raise CauceError(f"{MAX_UNDELIVERED} messages wait for the platform. Try again later.")
-    message = submitted(address, text, ORIGIN, key)
+    message = submitted(address, text, ORIGIN, f"text:{key}")
     if not await gateway.announce(message):
         return _REPEATED
     if (delivery := gateway.announcer.delivery_of(message)) is None:

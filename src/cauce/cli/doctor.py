@@ -17,7 +17,7 @@ from cauce.cli.logs import Log
 from cauce.cli.setup import required_config
 from cauce.config.load import AgentConfig, Config
 from cauce.core.errors import CauceError, ConfigError, StartError, StoreError
-from cauce.core.settings import ModelSettings
+from cauce.core.settings import WORKTREE, ModelSettings
 from cauce.output.policy import OutputPolicy
 from cauce.output.wording import inert
 from cauce.permissions.tool_rules import ToolRules
@@ -131,9 +131,12 @@ async def _triggers(config: Config) -> str:
 
 def _trigger_risks(config: Config) -> Iterator[tuple[str, str]]:
     for trigger, target in config.triggers:
+        subject, settings = f"trigger {trigger.name}", config.agent(target.agent).settings
+        if settings.working_dir not in (None, WORKTREE) and target.agent in target.channel.agents:
+            yield subject, 'it shares a folder with your turns. Use `working_dir: "{{worktree}}"`.'
         if trigger.webhook is None:
             continue
-        subject, name = f"trigger {trigger.name}", trigger.webhook.secret_env
+        name = trigger.webhook.secret_env
         if 0 < len(config.environ.get(name, "").strip()) < _LEAST_SECRET_CHARS:
             yield subject, f"{name} is short enough to guess. Use `openssl rand -hex 32`."
         if any(_runs_unasked(model.settings) for model in config.agent(target.agent).models):

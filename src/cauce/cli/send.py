@@ -16,6 +16,12 @@ MAX_TEXT_BYTES = 1 << 20
 
 def read_request(request: SendRequest, file: Path | None) -> SendRequest:
     """With the text of standard input in place of `-`, and with the file."""
+    try:
+        " ".join(
+            [request.channel, request.room, request.thread, request.agent, request.key]
+        ).encode()
+    except UnicodeEncodeError:
+        raise ConfigError("an option's value is not UTF-8.") from None
     written = request.text.encode(errors="surrogateescape")
     if request.text == "-":
         written = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)

@@ -11,6 +11,7 @@ from cauce.core.settings import Duration, EnvName, Port, Settings, doc
 from cauce.timing import LONGEST_SECS, Timing, zone_named
 
 _NAME = r"(?!\d+$)[A-Za-z0-9_-]{1,64}"
+_SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 Cron = Annotated[str, Meta(extra={"form": "cron"})]
 Zone = Annotated[str, Meta(extra={"form": "zone"})]
@@ -52,7 +53,13 @@ class TriggerSettings(Settings, frozen=True, kw_only=True):
     @property
     def conditions(self) -> dict[str, set[str]]:
         """`when`, by the dotted path of each field. The values are in lower case."""
-        return dict(_conditions(self.when, ("when",)))
+        found: dict[str, set[str]] = {}
+        for path, values in _conditions(self.when, ("when",)):
+            if found.setdefault(path, values) is not values:
+                raise ConfigError(
+                    f"`{path}` is given twice. List its values in one place.", ("when",)
+                )
+        return found
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME, self.name):
@@ -85,7 +92,11 @@ def _conditions(fields: Mapping[str, Any], path: KeyPath) -> Iterator[tuple[str,
         if isinstance(wanted, Mapping) and wanted:
             yield from _conditions(wanted, here)
             continue
+        if isinstance(wanted, str) and "," in wanted:
+            raise ConfigError("put several values, or one that has a comma, in [brackets].", here)
         values = wanted if isinstance(wanted, list) else [wanted]
         if not values or not all(isinstance(each, str | int | float) for each in values):
             raise ConfigError("expected a value, or a list of values.", here)
-        yield ".".join(map(str, here[1:])), {str(each).strip().casefold() for each in values}
+        words = {str(each).strip().casefold() for each in values}
+        words |= {_SWITCHES[word] for word in words if word in _SWITCHES}
+        yield ".".join(map(str, here[1:])), words

@@ -77,6 +77,8 @@ TAKEN_IN = ListKey("taken_in", list[str])
 """The words of the messages that have joined the last one's turn."""
 MAY_HAVE_ACTED = TextKey("may_have_acted")
 """The id of a turn in which something may run that no event announces first."""
+UNATTENDED = TextKey("unattended")
+"""Is set only in what `Host.release` is given, for a firing that no person has gone on with."""
 SUMMARY = TextKey("summary")
 SUMMARY_THROUGH = TextKey("summary_through")
 """The last turn that the summary covers."""

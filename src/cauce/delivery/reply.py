@@ -297,7 +297,7 @@ class Reply:
         except TurnInterrupted:
             sent = SentFile(False, "A file was not sent, as the turn ended first.")
         except ChannelError as error:
-            sent = SentFile(False, f"A file could not be sent: {error}.")
+            sent = SentFile(False, f"A file could not be sent: {str(error).rstrip('.')}.")
         if sent.warning:
             self.add(Notice(f"⚠ {sent.warning}"))
         return sent

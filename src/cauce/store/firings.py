@@ -7,7 +7,9 @@ from cauce.core.incoming import Address
 from cauce.store.database import Change, Database, statement
 
 KEPT_QUIET = 20
-"""Of each trigger's firings that had nothing to report, the latest so many are kept."""
+"""Of each trigger's firings that had nothing to report, the latest so many are kept.
+
+So is any that was gone on with."""
 
 Outcome = Literal["answered", "quiet", "stopped", "failed"]
 
@@ -34,7 +36,8 @@ class StoredFirings:
             db.execute(
                 "DELETE FROM conversations WHERE firing != '' AND firing IN"
                 f" (SELECT id {_OF_TRIGGER} AND outcome = 'quiet'"
-                " ORDER BY number DESC LIMIT -1 OFFSET ?)",
+                " ORDER BY number DESC LIMIT -1 OFFSET ?)"
+                " AND (SELECT count(*) FROM turns WHERE conversation = conversations.id) < 2",
                 (self._channel, origin, KEPT_QUIET),
             )
 

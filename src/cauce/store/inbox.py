@@ -154,6 +154,11 @@ class StoredInbox:
     async def done(self, job: Job, also: Change | None = None) -> None:
         await self._db.write(self.finishing(job, also))
 
+    async def forget(self, job: Job) -> None:
+        """In place of `done`, so that the same message is taken when it comes again."""
+        sql = f"DELETE FROM inbox WHERE {_THE_MESSAGE}"
+        await self._db.write(statement(sql, *self._identity(job.message)))
+
     def finishing(self, job: Job, also: Change | None = None) -> Change:
         identity = self._identity(job.message)
 

@@ -154,7 +154,9 @@ STEPS: list[list[str]] = [
         WHEN old.firing != '' AND NOT EXISTS (
             SELECT 1 FROM conversations WHERE firing = old.firing AND firing != ''
         ) BEGIN
-            DELETE FROM firings WHERE id = old.firing AND outcome IS NOT NULL;
+            -- One that has posted stays, or a reply to it would reach the room's own conversation.
+            DELETE FROM firings WHERE id = old.firing AND outcome IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM firing_messages WHERE firing = old.firing);
         END""",
         """CREATE TABLE schedules (
             number INTEGER PRIMARY KEY AUTOINCREMENT,

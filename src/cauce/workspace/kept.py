@@ -46,6 +46,14 @@ class Kept:
             await self.branch.remove()
         return True
 
+    async def remove_if_unchanged(self, start: str) -> bool:
+        """Likewise, if git sees no change since that commit. Ignored files go with it."""
+        with claimed(self.branch.copy.path, alone=True) as is_ours:
+            if self.branch.is_shared or not is_ours or await self.branch.what_else(start):
+                return False
+            await self.branch.remove()
+        return True
+
 
 async def _is_all_of_the_work(git: Git, head: str) -> bool:
     """It has changed something since the start, and no commit was left behind by a checkout."""

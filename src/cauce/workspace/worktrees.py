@@ -20,7 +20,7 @@ from cauce.core.errors import CauceError, ConfigError, StartError
 from cauce.core.processes import Sandbox
 from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
-from cauce.core.state import BASE_BROUGHT_IN, IN_CLONE, WORKDIR, State, WorktreeRecord
+from cauce.core.state import BASE_BROUGHT_IN, IN_CLONE, UNATTENDED, WORKDIR, State, WorktreeRecord
 from cauce.permissions.files import small_text
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.base import Base
@@ -151,7 +151,7 @@ class Worktrees(Workspace):
 
     async def release(self, state: State) -> list[str]:
         record = WorktreeRecord.read(state)
-        gone = await self._remove_if_unused(record)
+        gone = await self._remove_if_unused(record, unattended=bool(UNATTENDED.read(state)))
         self._end_lease(record)
         return [] if gone or not record.branch else [record.branch]
 
@@ -312,7 +312,9 @@ class Worktrees(Workspace):
         if lease := self._leases.pop(record.branch, None):
             lease.end()
 
-    async def _remove_if_unused(self, record: WorktreeRecord, unadopted: bool = False) -> bool:
+    async def _remove_if_unused(
+        self, record: WorktreeRecord, unadopted: bool = False, unattended: bool = False
+    ) -> bool:
         """Says whether it is gone. If it is `unadopted` and not set up, no agent was ever in it."""
         try:
             name = await self._name(record)
@@ -329,7 +331,10 @@ class Worktrees(Workspace):
                     return False
                 if problem := await copies.hand_back(copy):
                     log.warning("%s", problem)  # Its last turn may have been cut off.
-                return await Kept(await self._branch_of(copy, record), self._base).prune()
+                kept = Kept(await self._branch_of(copy, record), self._base)
+                if unattended and await kept.remove_if_unchanged(record.base):
+                    return True
+                return await kept.prune()
         except (CauceError, OSError, RecursionError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
         return False

@@ -58,7 +58,8 @@ class Announcer:
             else:
                 pages = msgspec.json.decode(job.pages, type=list[Page])
             await reply.deliver(pages)
-            await context.inbox.done(job)
-        if not pages:
-            return CANCELLED
-        return REFUSED if any_refused(job.slots) else ""
+            if pages and not any_refused(job.slots):
+                await context.inbox.done(job)
+                return ""
+            await context.inbox.forget(job)
+            return REFUSED if pages else CANCELLED

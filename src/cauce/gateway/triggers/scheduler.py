@@ -189,9 +189,8 @@ class Scheduler:
         change = self._stored.saving(after) if after.due else self._stored.removing(schedule)
         trigger = Trigger(schedule.origin, spec.prompt, spec.address, spec.agent)
         if not await self._firings.fire(trigger, f"{due:.3f}", firing, change):
-            await self._db.transact(
-                change
-            )  # It had fired for this time before the clock went back.
+            # It had fired for this time before the clock went back.
+            await self._db.transact(change)
         if after.due:
             self._schedules[schedule.number] = after
         else:

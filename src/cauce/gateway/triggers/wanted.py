@@ -19,13 +19,32 @@ _TIMES_LOOKED_AT = 300
 _AT = re.compile(r"(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d(?::\d\d)?(?!\S)")
 _FIELD = r"[\w*,/#-]+"
 _CRON = re.compile(rf"[`\"'“”]?(@\w+|[\d*][\d*,/-]*(?: +{_FIELD}){{4}})[`\"'“”]?(?!\S)")
-_LIKE_A_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/")
-_HALF_OF_DAY = re.compile(r"[ap]\.?m\b", re.IGNORECASE)
+_LIKE_A_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/")
+_MORE_OF_A_TIME = re.compile(
+    r"""(?i: [ap]\.?m | today | tonight | tomorrow )(?![\w'’])
+    | (?i: (?:on\ |next\ )? (?:mon|tues|wednes|thurs|fri|satur|sun)day )(?![\w'’])
+    | (?i: at | and )\ \d
+    | (?:UTC|GMT)[+-] | (?:[CEMP]|CE|WE|EE)[SD]?T\b | [BIJ]ST\b  # An offset, or an abbreviation.
+    | (?: \* | \d[,/-][\d,/-]+ )\s                               # A sixth field.
+    """,
+    re.VERBOSE,
+)
+_UNCLEAR = (
+    "The prompt begins like more of the time, so nothing was added. Write the time by the 24-hour "
+    "clock, as `at 2027-03-01 17:30 Europe/Madrid`, `in 1h30m` or `0 8 * * 1-5`. Or ask the agent."
+)
 
 
 def read_wanted(text: str) -> WantedSchedule | None:
     """What follows `/schedule add`. None unless it begins with a time."""
-    word, rest = _first_word(text)
+    wanted = _read_time_and_prompt(text)
+    if wanted and _MORE_OF_A_TIME.match(wanted.prompt):
+        raise CauceError(_UNCLEAR)
+    return wanted
+
+
+def _read_time_and_prompt(text: str) -> WantedSchedule | None:
+    word, rest = first_word(text)
     word = word.lower()
     seconds, after_duration = split_duration(rest)
     if word in ("every", "in") and seconds is not None:
@@ -35,8 +54,6 @@ def read_wanted(text: str) -> WantedSchedule | None:
         return WantedSchedule(prompt=prompt, after=duration)
     if word == "at" and (found := _AT.match(rest)):
         zone, prompt = _split_zone(rest[found.end() :])
-        if _HALF_OF_DAY.match(prompt):
-            raise CauceError("Write the time by the 24-hour clock, as in `at 17:30`.")
         return WantedSchedule(prompt=prompt, at=found[0], timezone=zone)
     written = rest if word == "cron" else text.strip()
     if found := _CRON.match(written):
@@ -71,15 +88,18 @@ def timing_of(wanted: WantedSchedule, now: float) -> Timing:
     return timing
 
 
-def _first_word(text: str) -> tuple[str, str]:
-    word, rest, *_ = [*text.split(maxsplit=1), "", ""]
-    return word, rest
+def first_word(text: str) -> tuple[str, str]:
+    """And the rest."""
+    words = text.split()
+    if not words:
+        return "", ""
+    return words[0], text.strip().removeprefix(words[0]).lstrip()
 
 
 def _split_zone(text: str) -> tuple[str, str]:
     """A misspelt zone counts as one, so that it is refused, and not taken for the prompt."""
-    word, rest = _first_word(text)
-    if word == "UTC" or _LIKE_A_ZONE.match(word) or ("/" in word and find_zone(word)):
+    word, rest = first_word(text)
+    if word in ("UTC", "GMT") or _LIKE_A_ZONE.match(word) or ("/" in word and find_zone(word)):
         return word, rest
     return "", text.strip()
 

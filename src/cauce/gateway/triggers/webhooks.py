@@ -126,6 +126,7 @@ class WebhookServer:
         if hook.conditions and payload.fields is None:
             raise _Refused(400, "this webhook has `when`, so the body must be a JSON object")
         if path := first_mismatch(payload.fields or {}, hook.conditions):
+            log.info("webhook %s: ignored a delivery, whose %s does not pass", hook.name, path)
             return _answer(200, "ignored", reason=f"`{path}` does not pass `when`")
         try:
             async with self._storing:

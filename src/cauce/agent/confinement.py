@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from cauce.core.background import Background
 from cauce.core.session import Turn
 from cauce.core.state import GRANTS, SANDBOX_HOME, State
 from cauce.sandbox.gate import HostGate, HostPolicy
@@ -24,8 +25,8 @@ class SandboxSpec:
 class Confinement:
     """An `AgentSession` owns it, if its agent has a sandbox."""
 
-    def __init__(self, spec: SandboxSpec) -> None:
-        self.link = TurnLink()
+    def __init__(self, spec: SandboxSpec, background: Background) -> None:
+        self.link = TurnLink(background)
         self._gate = HostGate(spec.hosts, self.link)
         self._walls = spec.walls
         self._homes = spec.homes

@@ -28,6 +28,10 @@ class ModelSession:
         self._toolbox = Toolbox([], spec.switch)
         self._session: Session | None = None
 
+    @property
+    def has_subagents(self) -> bool:
+        return self._spec.background.has_subagent_in(self._session)
+
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         provider = self._model.provider
         if turn.mode.is_strict and provider.has_own_sessions and not provider.supports_modes:
@@ -56,6 +60,7 @@ class ModelSession:
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+        await self._toolbox.close()
 
     async def _refuse(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         error = (
@@ -67,7 +72,7 @@ class ModelSession:
     def _open(self) -> Session:
         if self._session is None:
             model, spec = self._model, self._spec
-            tools = model.tools(spec.workdir, spec.sandbox, spec.switch)
+            tools = model.tools(spec.workdir, spec.sandbox, spec.switch, spec.background)
             for delegate in self._delegates:
                 if (verdict := model.rules.judge(delegate.spec.name)) != "deny":
                     tools.append(DelegateTool(delegate, verdict))

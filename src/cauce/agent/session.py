@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from cauce.agent.work.context import Work, WorkFolder
 from cauce.agent.work.errands import run_errand
 from cauce.agent.work.reporter import AFTER_A_STOP_SECS, Reporter
 from cauce.agent.work.watched_turn import WatchedTurn
+from cauce.core.background import STOPPED_WITH_TURN, Background
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, SessionEvent, Steered
 from cauce.core.modes import ModeSwitch
@@ -42,12 +44,13 @@ class AgentSession:
     """The `Session` that an `Agent` opens. Whoever opened it owns it, and closes it."""
 
     def __init__(self, spec: AgentSpec) -> None:
+        self.background = Background()
         self._spec = spec
         self._workspace = spec.workspace
         self._delegates = [
             Delegate(host.name, about, host.open_session()) for host, about in spec.delegates
         ]
-        self._confinement = Confinement(spec.sandbox) if spec.sandbox else None
+        self._confinement = Confinement(spec.sandbox, self.background) if spec.sandbox else None
         self._sandbox: Sandbox | None = None
         """That of the latest checkout."""
         self._models: dict[Model, ModelSession] = {}
@@ -71,6 +74,7 @@ class AgentSession:
         self._deadline = Deadline(None)
         self._steering.begin_turn()
         self._switch.mode = turn.mode
+        self.background.is_on = self._spec.background and turn.background
         events = self._run(turn, self._deadline)
         if self._confinement:
             self._confinement.begin_turn(turn)
@@ -85,6 +89,8 @@ class AgentSession:
         async with self._preparing:
             if self._deadline and (self._reporter or not state):
                 return  # A turn has begun meanwhile, or a conversation has taken this spare.
+            if self._deadline is None:  # Only a room prepares, and it hears of tasks.
+                self.background.is_on = self._spec.background
             checkout = await self._check_out(state)
             if self._wanted:
                 return
@@ -108,6 +114,8 @@ class AgentSession:
         self._steering.withdraw(steer_id)
 
     async def interrupt(self) -> None:
+        if self._reporter:
+            self.background.stop_all(STOPPED_WITH_TURN)
         if self._deadline:
             self._deadline.stop()
         if self._reporter:
@@ -161,11 +169,18 @@ class AgentSession:
             provider=models[0].provider,
             switch=self._switch,
             reporter=self._reporter,
-            end_processes=self._end_processes,
+            background=self.background,
+            end_processes=partial(self._end_for_errand, turn),
         )
         if turn.errand:
             return run_errand(work, turn.errand)
-        self._running = self._session_of(models, folder.path)
+        if turn.attends:  # They may be those of a model that the conversation has since left.
+            with_subagents = (each for each in self._models.values() if each.has_subagents)
+            self._running = next(with_subagents, None)
+            if self._running is None:
+                return _nothing_to_do()
+        else:
+            self._running = self._session_of(models, folder.path)
         return WatchedTurn(work, self._running).run()
 
     def _end_work(self) -> None:
@@ -245,6 +260,13 @@ class AgentSession:
         if self._confinement:
             await self._confinement.release()
 
+    async def _end_for_errand(self, turn: Turn) -> None:
+        if turn.errand:
+            self.background.stop_all(f"was ended by /{turn.errand.kind}")
+        if self._folder:
+            self._folder.left_changing = None
+        await self._end_processes()
+
     async def _end_processes(self) -> None:
         sessions, self._models = self._models, {}
         for session in sessions.values():
@@ -265,7 +287,9 @@ class AgentSession:
         """That of the first model, with the others to fall back on."""
         first, *others = models
         if first not in self._models:
-            spec = SessionSpec(workdir, None, self._sandbox, self._steering, self._switch)
+            spec = SessionSpec(
+                workdir, None, self._sandbox, self._steering, self._switch, self.background
+            )
             self._models[first] = ModelSession(first, spec, self._delegates)
         if not others:
             return self._models[first]
@@ -303,3 +327,7 @@ class AgentSession:
         if not state.items() <= before.items():
             events.append(Checkpoint(state))
         return events
+
+
+async def _nothing_to_do() -> AsyncGenerator[SessionEvent, None]:
+    yield Final()

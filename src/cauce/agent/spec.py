@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cauce.agent.confinement import SandboxSpec
 from cauce.agent.work.context import WorkSpec
+from cauce.core.background import Background
 from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Sandbox
 from cauce.core.provider import Provider
@@ -25,7 +26,7 @@ class Model:
     settings: ModelSettings
     provider: Provider
     rules: ToolRules
-    tools: Callable[[Path, Sandbox | None, ModeSwitch], list[Tool]]
+    tools: Callable[[Path, Sandbox | None, ModeSwitch, Background], list[Tool]]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class AgentSpec:
     delegates: list[tuple[Host, str]] = field(default_factory=list)
     """Each with its description."""
     sandbox: SandboxSpec | None = None
+    background: bool = False
+    """Its tasks may outlast a turn, wherever somebody would hear of their end."""
 
     @property
     def models(self) -> dict[str, Model]:

@@ -47,6 +47,10 @@ class Toolbox:
         """No further call starts, even one that is allowed already."""
         self._stopped = True
 
+    async def close(self) -> None:
+        for tool in self._granted:
+            await tool.close()
+
     def answer(self, answer: Answer) -> None:
         if (asked := self._asked.get(answer.request_id)) and not asked.done():
             asked.set_result(answer)

@@ -180,6 +180,7 @@ class Agents:
             [await self._model(each, boundary, factory) for each in entry.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
             sandbox,
+            background=settings.has_background and not self._home,
         )
         for each in spec.models.values():
             await _check_price(each)

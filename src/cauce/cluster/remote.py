@@ -8,6 +8,7 @@ from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.link import Link
 from cauce.cluster.messages import Diff, Interrupt, ListCommands, Prepare, Release
 from cauce.cluster.remote_turn import WORKER_SESSION, WORKER_TURN, RemoteTurn
+from cauce.core.background import Background
 from cauce.core.errors import CauceError
 from cauce.core.events import SessionEvent
 from cauce.core.session import (
@@ -103,6 +104,8 @@ class RemoteSession:
     """
 
     def __init__(self, dispatcher: Dispatcher) -> None:
+        self.background = Background()
+        """Always empty, as a worker starts no background task."""
         self._dispatcher = dispatcher
         self._turn: RemoteTurn | None = None
         self._stopped_early = False

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
+from cauce.core.background import Background
 from cauce.core.environment import Environment
 from cauce.core.errors import CauceError
 from cauce.core.events import Fault, Final, FinishReason, Retract, StreamEvent, TextDelta, Usage
@@ -76,6 +77,8 @@ class SessionSpec:
     steering: Steering = field(default_factory=Steering)
     """A session that never takes from it leaves each message for the next turn."""
     switch: ModeSwitch = field(default_factory=ModeSwitch)
+    background: Background = field(default_factory=Background)
+    """A session that never reports to it must leave nothing at work after a turn."""
 
 
 class Provider(ABC):

@@ -39,6 +39,10 @@ def ask_to_run(request_id: str, tool: str, command: str, ruling: Ruling) -> Appr
     return _request(request_id, tool, "Run this command?", command, "sh", ruling)
 
 
+def ask_to_start(request_id: str, tool: str, command: str, ruling: Ruling) -> ApprovalRequest:
+    return _request(request_id, tool, "Run this command in the background?", command, "sh", ruling)
+
+
 def ask_to_change(
     request_id: str, tool: str, path: Path, workdir: Path, old: str, new: str, ruling: Ruling
 ) -> ApprovalRequest:

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import msgspec
 
+from cauce.core.background import Background
 from cauce.core.events import SessionEvent
 from cauce.core.grants import Grant
 from cauce.core.messages import Message
@@ -72,6 +73,10 @@ class Turn(msgspec.Struct, frozen=True):
     mode: Mode = msgspec.field(default_factory=Mode)
     typed: str = ""
     """The end of `message`, if a person typed it and it may name one of the agent's commands."""
+    background: bool = False
+    """Somebody will hear of a task that outlasts the turn, so one may be started."""
+    attends: bool = False
+    """Serve the background subagents until they end or a message waits, and answer nothing."""
 
 
 class Steer(msgspec.Struct, frozen=True):
@@ -141,6 +146,10 @@ class Session(Protocol):
 
 class HostSession(Session, Protocol):
     """The `Session` that a `Host` opens, around that of its model."""
+
+    @property
+    def background(self) -> Background:
+        """Its background tasks. Closing the session ends them: see `Background.in_flight`."""
 
     async def steer(self, steer: Steer) -> None:
         """Offer a message to the running turn. Only a `Steered` event says that it was taken."""

@@ -164,6 +164,9 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     check: Annotated[
         str | CheckSettings | None, doc("Run after each change: a command, or the keys below.")
     ] = None
+    background: Annotated[
+        bool | None, doc("Let commands and subagents outlast a turn. Default: with `sandbox`.")
+    ] = None
     allowed_tools: Annotated[list[str] | None, doc("Tools that run unasked.")] = None
     ask_tools: Annotated[list[str] | None, doc("Tools that ask a person first.")] = None
     max_turns: Annotated[Count | None, doc("Model calls per message. Default: no cap.")] = None
@@ -206,6 +209,10 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
         if isinstance(self.sandbox, SandboxSettings):
             return self.sandbox
         return SandboxSettings() if self.sandbox else None
+
+    @property
+    def has_background(self) -> bool:
+        return bool(self.sandbox) if self.background is None else self.background
 
     @property
     def check_settings(self) -> CheckSettings | None:

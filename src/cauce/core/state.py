@@ -10,6 +10,7 @@ from typing import Generic, Self, TypeVar
 
 import msgspec
 
+from cauce.core.background import Task
 from cauce.core.grants import Grant
 from cauce.core.work import Errand, TurnSnapshots
 
@@ -99,6 +100,10 @@ ERRAND = ListKey("errand", list[Errand])
 """That of its latest turn without a message. Empty if that turn was a compaction."""
 ERRAND_REPORT = TextKey("errand_report")
 """The id of the last errand that changed something for good, a space, and what it reported."""
+TASKS = ListKey("background_tasks", list[Task])
+"""Those of whose end nobody has been told. Any that its session does not know were lost."""
+TASKS_UNTOLD = ListKey("background_tasks_untold", list[str])
+"""What the model must be told with the next message, of tasks that got no follow-up."""
 
 PORTABLE = {key.name for key in (MODEL, UNTOLD, SUMMARY, SUMMARY_THROUGH, CLOSED_THROUGH)}
 PORTABLE |= {GRANTS.name, LEARNT.name, UNDONE.name, ERRAND.name}

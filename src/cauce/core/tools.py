@@ -53,6 +53,10 @@ class Tool(ABC):
     def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | ImagePart | str, None]:
         """Any events for the turn, any images for the model, and then the result's text."""
 
+    async def close(self) -> None:
+        """End whatever its calls have left running in one conversation."""
+        return None
+
 
 class Tools(Protocol):
     """A conversation's tools, as a session sees them."""

@@ -7,7 +7,8 @@ from typing import Literal
 
 import msgspec
 
-ErrandKind = Literal["check", "undo", "merge", "pr", "discard"]
+ErrandKind = Literal["check", "undo", "merge", "pr", "discard", "ask"]
+"""`ask` does nothing itself: it is the turn in which a background task can ask about a host."""
 
 
 class Snapshot(msgspec.Struct, frozen=True):

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Generic, Protocol, TypeVar
 
+from cauce.core.errors import StartError
+
 
 class Pooled(Protocol):
     """What the pool needs of a process."""
@@ -14,6 +16,10 @@ class Pooled(Protocol):
     @property
     def blank(self) -> bool:
         """It holds no conversation. Such a one does not expire, and is the last to make way."""
+
+    @property
+    def holds_work(self) -> bool:
+        """Background tasks run in it. Such a one neither expires nor makes way."""
 
     async def close(self) -> None: ...
 
@@ -44,7 +50,12 @@ class Pool(Generic[P]):
     @property
     def saturated(self) -> bool:
         """A turn that needs a process would have to wait."""
-        return len(self._busy) + self._waiting >= self._limit
+        return len(self._busy) + self._holding_work + self._waiting >= self._limit
+
+    @property
+    def is_full_of_work(self) -> bool:
+        """No turn's end would free a place, so a wait could last for hours."""
+        return self._holding_work >= self._limit
 
     @property
     def has_room(self) -> bool:
@@ -52,17 +63,26 @@ class Pool(Generic[P]):
         return sum(self.counts.values()) < self._limit
 
     async def start(self, make: Callable[[], Awaitable[P]]) -> P:
-        """A new process, held as busy. Callers get theirs in the order in which they came."""
+        """A new process, held as busy. Callers get theirs in the order in which they came.
+
+        Raises `StartError` if every place holds background work.
+        """
         self._waiting += 1
         try:
             async with self._queue:
-                while len(self._busy) >= self._limit:
+                while len(self._busy) + self._holding_work >= self._limit:
+                    if self.is_full_of_work:
+                        raise StartError(
+                            f"Each of this agent's processes (`pool.max` is {self._limit}) holds "
+                            "background work. Stop some with /tasks where it was started, or "
+                            "wait for it, and then /retry."
+                        )
                     self._freed.clear()
                     await self._freed.wait()
                 for dead in [each for each in self._idle if not each.alive]:
                     await self.end(dead)
                 if len(self._busy) + len(self._idle) >= self._limit:
-                    await self.end(min(self._idle, key=lambda each: each.blank))
+                    await self.end(min(self._idle, key=lambda each: (each.holds_work, each.blank)))
                 process = await make()
                 self._busy.add(process)
                 return process
@@ -86,8 +106,7 @@ class Pool(Generic[P]):
         elif process.blank:
             self._idle[process] = None
         else:
-            loop = asyncio.get_running_loop()
-            self._idle[process] = loop.call_later(self._idle_secs, self._begin_to_end, process)
+            self._expire_later(process)
 
     async def end(self, process: P) -> None:
         """If the caller is cancelled, the process still ends in good order."""
@@ -97,6 +116,20 @@ class Pool(Generic[P]):
         for process in [*self._busy, *self._idle]:
             self._begin_to_end(process)
         await asyncio.gather(*self._ending)
+
+    @property
+    def _holding_work(self) -> int:
+        return sum(each.holds_work for each in self._idle)
+
+    def _expire_later(self, process: P) -> None:
+        loop = asyncio.get_running_loop()
+        self._idle[process] = loop.call_later(self._idle_secs, self._expire, process)
+
+    def _expire(self, process: P) -> None:
+        if process.holds_work:
+            self._expire_later(process)
+        else:
+            self._begin_to_end(process)
 
     def _forget(self, process: P) -> None:
         if timer := self._idle.pop(process, None):

@@ -53,7 +53,10 @@ class HostGate:
 
     def begin_turn(self, granted: list[Grant], lasting: list[Grant]) -> None:
         self._granted, self.policy.lasting = granted, lasting
-        self._decisions, self._asked_about = {}, set()
+        undecided = {host: each for host, each in self._decisions.items() if not each.done()}
+        # A background task has asked between turns, and this turn is to bring the answer.
+        self._decisions = undecided if self.link.can_ask else {}
+        self._asked_about = set()
 
     async def admit(self, host: NetworkHost) -> None:
         """Raises `Refused`. It comes before any look-up, since a query can carry data out."""
@@ -63,7 +66,7 @@ class HostGate:
             raise Refused(private_refusal(host, host.addresses[0]))
         if self.policy.grant_for(host) in (*self._granted, *self.policy.lasting):
             return
-        if not self.link.in_turn:
+        if not self.link.can_ask:
             raise Refused(f"The sandbox refused {host.as_listed}. {NO_TURN}")
         host = host.as_listed
         if host not in self._decisions:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 
+from cauce.core.background import Background
 from cauce.core.events import ApprovalRequest, Final, Notice, RequestWithdrawn, SessionEvent
 from cauce.core.processes import Clock
 from cauce.core.session import NOBODY, Answer
@@ -17,11 +18,13 @@ class TurnLink:
     """Carries requests and notices to the room, and notes to the model. A session owns it.
 
     A sandbox speaks at any time, such as while the turn waits for a command. What it says between
-    turns waits for the next one.
+    turns waits for the next one. While background tasks run, the room begins a turn for a request,
+    and no turn ends before it has the answer.
     """
 
-    def __init__(self) -> None:
-        self.in_turn = False
+    def __init__(self, background: Background) -> None:
+        self._background = background
+        self._in_turn = False
         self._events: list[SessionEvent] = []
         self._news = asyncio.Event()
         self._notes: dict[str, None] = {}
@@ -31,6 +34,10 @@ class TurnLink:
     @property
     def is_asking(self) -> bool:
         return bool(self._asked)
+
+    @property
+    def can_ask(self) -> bool:
+        return self._in_turn or bool(self._background.running)
 
     def tell_model(self, note: str) -> None:
         if len(self._notes) < MAX_NOTES:
@@ -47,17 +54,19 @@ class TurnLink:
         return "\n".join(f"[{note}]" for note in notes)
 
     async def ask(self, request: ApprovalRequest) -> Answer:
-        if not self.in_turn:
+        if not self.can_ask:
             return Answer(request.id, False, NOBODY)
         asked: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._asked[request.id] = asked
         self._emit(request)
         self._set_clocks()
+        self._background.note_asking(True)
         try:
             return await asked
         finally:
             del self._asked[request.id]
             self._set_clocks()
+            self._background.note_asking(self.is_asking)
 
     def answer(self, answer: Answer) -> None:
         if (asked := self._asked.get(answer.request_id)) and not asked.done():
@@ -85,12 +94,16 @@ class TurnLink:
             async with aclosing(turn):
                 async for event in turn:
                     if type(event) is Final:
+                        await self._tasks_answered()
                         self._end_turn()
                     taken.clear()
                     self._emit(event)
                     await taken.wait()
 
-        self.in_turn = True
+        if not self._background.running:  # The task that asked between turns has ended.
+            self._end_turn()
+            self._keep_for_next_turn()
+        self._in_turn = True
         reading = asyncio.create_task(read())
         reading.add_done_callback(lambda _: self._news.set())
         try:
@@ -105,13 +118,29 @@ class TurnLink:
                     await self._news.wait()
             reading.result()
         finally:
-            self._end_turn()
-            self._events = [event for event in self._events if type(event) is Notice]
+            if self._in_turn:  # Otherwise any request is a task's, and is for the next turn.
+                self._end_turn()
+            self._keep_for_next_turn()
             reading.cancel()
             await wait_out(reading)
 
+    async def _tasks_answered(self) -> None:
+        changed = asyncio.Event()
+        with self._background.watched_by(changed.set):
+            while self._background.is_asking:
+                changed.clear()
+                await changed.wait()
+
+    def _keep_for_next_turn(self) -> None:
+        unanswered = [request_id for request_id, asked in self._asked.items() if not asked.done()]
+        self._events = [
+            event
+            for event in self._events
+            if type(event) is Notice or (type(event) is ApprovalRequest and event.id in unanswered)
+        ]
+
     def _end_turn(self) -> None:
-        self.in_turn = False
+        self._in_turn = False
         for request_id, asked in self._asked.items():
             if not asked.done():
                 asked.set_result(Answer(request_id, False, "The turn ended first."))

@@ -110,7 +110,7 @@ class Supervisor:
 
     async def _watch(self, limits: Limits) -> None:
         while True:
-            is_idle = self._gate and not self._gate.link.in_turn
+            is_idle = self._gate and not self._gate.link.can_ask
             await asyncio.sleep(IDLE_WATCH_SECS if is_idle else WATCH_SECS)
             if self._walls.stamp() != self._stamp:
                 limits.end_all()

@@ -1,19 +1,21 @@
 """`bash` and `git`. They are confined only if the agent has a sandbox."""
 
 import shlex
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Annotated
 
 from msgspec import Meta
 
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
-from cauce.core.requests import ask_to_run
+from cauce.core.requests import ask_to_run, ask_to_start
+from cauce.core.rules import Ruling
 from cauce.core.settings import doc
 from cauce.core.shortening import without_cut_line
 from cauce.core.tools import Tool, ToolError
 from cauce.permissions.actions import RunCommand
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
+from cauce.tools.background import TaskTool
 from cauce.tools.context import ToolContext
 
 MAX_OUTPUT_BYTES = 30_000
@@ -27,6 +29,14 @@ class _Bash(Arguments):
 
     command: str
     timeout_secs: _Seconds = 120
+
+
+class _BashOrTask(_Bash):
+    """The arguments of `bash`, where it can start a background task."""
+
+    background: Annotated[
+        bool, doc("Let it go on after this call and this turn. `timeout_secs` does not apply.")
+    ] = False
 
 
 class _Git(Arguments):
@@ -56,13 +66,18 @@ class Bash(Tool):
         return args.command, ["bash", "-c", args.command], args.timeout_secs
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
+        return self._review(call, ask_to_run)
+
+    def _review(
+        self, call: ToolCall, ask: Callable[[str, str, str, Ruling], ApprovalRequest]
+    ) -> ApprovalRequest | None:
         line, _, _ = self.command(call)
         if "\0" in line:
             raise ToolError("A command cannot hold a NUL character.")
         ruling = self._context.permit(RunCommand(line))
         if ruling.verdict == "allow":
             return None
-        return ask_to_run(call.id, call.name, line, ruling)
+        return ask(call.id, call.name, line, ruling)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
         _, argv, seconds = self.command(call)
@@ -87,6 +102,38 @@ class Bash(Tool):
         if done.returncode:
             raise ToolError(f"{output}\n[Exit status {done.returncode}.]")
         yield output or "[No output.]"
+
+
+class BashWithTasks(Bash):
+    """The `bash` tool of a conversation that may have background tasks."""
+
+    spec = spec_of(
+        "bash",
+        f"{Bash.spec.description} For a long job or a server, set `background`.",
+        _BashOrTask,
+    )
+
+    def __init__(self, context: ToolContext, tasks: TaskTool) -> None:
+        super().__init__(context)
+        self._tasks = tasks
+
+    def command(self, call: ToolCall) -> tuple[str, list[str], float]:
+        args = read_arguments(call, _BashOrTask)
+        return args.command, ["bash", "-c", args.command], args.timeout_secs
+
+    def review(self, call: ToolCall) -> ApprovalRequest | None:
+        if not read_arguments(call, _BashOrTask).background:
+            return super().review(call)
+        self._tasks.refuse_if_full()
+        return self._review(call, ask_to_start)
+
+    def run(self, call: ToolCall) -> AsyncGenerator[str, None]:
+        is_task = read_arguments(call, _BashOrTask).background
+        return self._start(call) if is_task else super().run(call)
+
+    async def _start(self, call: ToolCall) -> AsyncGenerator[str, None]:
+        line, argv, _ = self.command(call)
+        yield await self._tasks.start(line, argv, _NO_PROMPTS | self._context.env)
 
 
 class Git(Bash):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from cauce.config.imports import load_function
+from cauce.core.background import Background
 from cauce.core.environment import Environment, secret
 from cauce.core.errors import ConfigError, missing_extra
 from cauce.core.modes import ModeSwitch
@@ -20,7 +21,8 @@ from cauce.core.tools import Tool
 from cauce.output.scanner import Scanner
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import READERS, WRITERS, ToolRules, function_name
-from cauce.tools.commands import Bash, Git
+from cauce.tools.background import TaskTool
+from cauce.tools.commands import Bash, BashWithTasks, Git
 from cauce.tools.context import ToolContext
 from cauce.tools.functions import FunctionTool
 from cauce.tools.read_file import ReadFile
@@ -47,15 +49,20 @@ class ModelTools:
     added: list[Tool]
     """Python functions and MCP tools, which are the same in every folder."""
 
-    def at(self, workdir: Path, sandbox: Sandbox | None, switch: ModeSwitch) -> list[Tool]:
+    def at(
+        self, workdir: Path, sandbox: Sandbox | None, switch: ModeSwitch, background: Background
+    ) -> list[Tool]:
         judge = Judge.within(sandbox, self.rules, self.boundary, workdir, self.environ, switch)
         context = ToolContext(judge, self.env, sandbox or self.launcher, sandbox)
         granted = self.rules.tools
         shell = [rule.written.lower() for rule in self.rules if rule.tool == "Bash"]
+        has_bash = any(name.startswith("bash") for name in shell)
+        tasks = TaskTool(context, background)
         built_in: list[tuple[Tool, bool]] = [
             (ReadFile(context), any(name in granted for name in READERS)),
             (WriteFile(context), any(name in granted for name in WRITERS)),
-            (Bash(context), any(name.startswith("bash") for name in shell)),
+            (BashWithTasks(context, tasks) if background.is_on else Bash(context), has_bash),
+            (tasks, has_bash and background.is_on),
             (Git(context), any(name.startswith("git") for name in shell)),
             (SendFile(context), "send_file" in granted),
         ]

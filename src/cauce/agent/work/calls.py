@@ -16,6 +16,7 @@ _COMMAND_CHARS = 200
 _ONLY_LOOK = {
     *("read_file", "Read", "Glob", "Grep", "WebFetch", "WebSearch"),
     *("AskUserQuestion", "ToolSearch", "TodoWrite", "ExitPlanMode", "present_plan"),
+    *("task", "TaskStop"),
     *("Agent", "Task", "Skill"),  # What these do comes as calls of its own.
 }
 CHANGE_NO_FILE = {*_ONLY_LOOK, "send_file"}

@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
 
 NO_CHECK = Outcome("none", "Nothing was checked: this agent has no `check`.")
 STOPPED = Outcome("not run", "⏹ **Not checked**, as the turn was stopped.")
+PUT_OFF = Outcome("not run", "⏳ **Not checked yet**, as a subagent is still at work.")
 
 
 async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False) -> Outcome:
@@ -48,14 +49,15 @@ async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False
         return Outcome("not run", "⚠ **Not checked**: the folder changed before the check began.")
     work.reporter.check_stop()
     await work.reporter.tell(Notice(f"🧪 Check {command}"))
-    began = time.monotonic()
+    began, tasks_ran = time.monotonic(), bool(work.background.running)
     try:
         done, notes = await work.reporter.unless_stopped(_run(work, check))
     except OSError as error:
         return Outcome("not run", f"⚠ **Not checked**: bash did not start ({error.strerror}).")
     finally:
         took = wording.duration(time.monotonic() - began)
-        warnings, changed_to = await tidy_up(work.folder, state) if state else Aftermath([])
+        aftermath = await tidy_up(work.folder, state, tasks_ran) if state else Aftermath([])
+    warnings, changed_to = aftermath
     if done.ok:
         text = "\n\n".join([*warnings, f"✅ **Check passed** in {took}: {command}"])
         return Outcome("passed", text, changed_to=changed_to)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cauce.agent.work.reporter import Reporter
+from cauce.core.background import Background
 from cauce.core.environment import Environment
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Receipt
@@ -50,6 +51,10 @@ class WorkFolder:
         """It is too large to record, and the room has been told."""
         self.is_left = False
         """Its work was merged or discarded, and the conversation has moved on."""
+        self.left_changing: Snapshot | None = None
+        """As the last turn left it, if it is its own and background tasks went on in it."""
+        self.is_unchecked = False
+        """Its check was put off, as a subagent was still at work."""
         self._snapshots: Snapshots | None = None
         self._claim = ExitStack()
         if self.own_branch:
@@ -77,12 +82,12 @@ class WorkFolder:
         """In a shared worktree, turns run side by side, and an errand runs alone."""
         if not self.is_shared_worktree:
             return nullcontext()
-        return locked(self.path, alone=turn.errand is not None)
+        return locked(self.path, alone=_runs_alone(turn))
 
     def is_locked_for(self, turn: Turn) -> bool:
         if not self.is_shared_worktree:
             return False
-        with claimed(self.path, alone=turn.errand is not None) as is_free:
+        with claimed(self.path, alone=_runs_alone(turn)) as is_free:
             return not is_free
 
     async def snapshots(self) -> Snapshots:
@@ -94,6 +99,10 @@ class WorkFolder:
 
     def close(self) -> None:
         self._claim.close()
+
+
+def _runs_alone(turn: Turn) -> bool:
+    return turn.errand is not None and turn.errand.kind != "ask"
 
 
 @dataclass
@@ -109,6 +118,7 @@ class Work:
     """Both are those of the model that the conversation uses."""
     switch: ModeSwitch
     reporter: Reporter
+    background: Background
     end_processes: Callable[[], Awaitable[None]]
     """Ends the models' processes, and whatever their commands have left running."""
 

@@ -38,6 +38,9 @@ _ERRANDS: dict[str, Callable[[Work], Awaitable[Receipt]]] = {
 async def run_errand(work: Work, errand: Errand) -> AsyncGenerator[SessionEvent, None]:
     """Ends with a `Final`. Unless it is stopped, a `Receipt` says what came of it."""
     final = Final()
+    if errand.kind == "ask":  # The sandbox keeps the turn open until it has its answer.
+        yield final
+        return
 
     async def carry_out() -> None:
         nonlocal final

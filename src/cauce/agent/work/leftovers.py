@@ -28,12 +28,13 @@ def is_cache(path: str) -> bool:
     return bool(_CACHE.search(path))
 
 
-async def tidy_up(folder: WorkFolder, before: Snapshot) -> Aftermath:
-    """New files are no part of the work. They go, unless others work in the folder too."""
+async def tidy_up(folder: WorkFolder, before: Snapshot, tasks_ran: bool) -> Aftermath:
+    """New files are no part of the work. They go, unless a task or a person may have made them."""
     snapshots = await folder.snapshots()
     now = await snapshots.take()
     changes = await snapshots.changes(before.tree, now.tree)
-    new = [each.path for each in changes if each.status == "A"] if folder.own_branch else []
+    is_alone = folder.own_branch and not tasks_ran
+    new = [each.path for each in changes if each.status == "A"] if is_alone else []
     warnings = []
     if unknown := [path for path in new if not is_cache(path)]:
         ref = code_span(await snapshots.keep(now, "tidied"))

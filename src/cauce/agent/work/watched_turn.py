@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from cauce.agent.work import receipt
 from cauce.agent.work.calls import CHANGE_NO_FILE
-from cauce.agent.work.check import STOPPED, Outcome, run_check
+from cauce.agent.work.check import PUT_OFF, STOPPED, Outcome, run_check
 from cauce.agent.work.context import Work
 from cauce.agent.work.first_snapshot import FirstSnapshot
 from cauce.core.errors import CauceError
@@ -53,7 +53,14 @@ class WatchedTurn:
         """What the model is to be given, if it is to run again."""
 
     async def run(self) -> AsyncGenerator[SessionEvent, None]:
-        async with aclosing(FirstSnapshot(self._work.folder)) as first:
+        folder = self._work.folder
+        left, folder.left_changing = folder.left_changing, None
+        if left:  # What background tasks have changed since the last turn counts as this one's.
+            self._may_write = True
+            async with aclosing(self._reporter.events_of(self._begin_from(left))) as told:
+                async for own in told:
+                    yield own
+        async with aclosing(FirstSnapshot(folder)) as first:
             while turn := self._next:
                 self._next = None
                 async with aclosing(self._ask_model(turn, first)) as events:
@@ -106,15 +113,19 @@ class WatchedTurn:
         if folder.is_past_limits:
             return
         try:
-            self._before = await self._reporter.unless_stopped(first.taken())
+            before = await self._reporter.unless_stopped(first.taken())
         except TurnInterrupted:
             return
         except CauceError as error:
             folder.is_past_limits = isinstance(error, TooLarge) and not folder.record.branch
             await self._say_unrecorded(error)
             return
-        self._unrecorded_before = (await folder.snapshots()).unrecorded
-        await self._store(TurnSnapshots(self._work.turn.id, self._before))
+        await self._begin_from(before)
+
+    async def _begin_from(self, before: Snapshot) -> None:
+        self._before = before
+        self._unrecorded_before = (await self._work.folder.snapshots()).unrecorded
+        await self._store(TurnSnapshots(self._work.turn.id, before))
 
     async def _end(self, before: Snapshot, final: Final) -> None:
         try:
@@ -129,20 +140,27 @@ class WatchedTurn:
             self._final = replace(final, finish_reason="cancelled", error=None)
 
     async def _take_stock(self, before: Snapshot, final: Final) -> None:
-        snapshots = await self._work.folder.snapshots()
+        folder, background = self._work.folder, self._work.background
+        tasks_go_on = bool(background.running and folder.own_branch)
+        snapshots = await folder.snapshots()
         after = await snapshots.take()
+        folder.left_changing = after if tasks_go_on else None
         unrecorded = snapshots.unrecorded.since(self._unrecorded_before)
         recorded = TurnSnapshots(self._work.turn.id, before, after, unrecorded.left_out)
         await self._store(recorded)
         changes = await snapshots.changes(before.tree, after.tree)
-        if not (changes or unrecorded.left_out or self._retries):
+        if not (changes or unrecorded.left_out or self._retries or folder.is_unchecked):
+            return
+        folder.is_unchecked = bool(self._work.spec.check and background.subagents)
+        if folder.is_unchecked and not (changes or unrecorded.left_out):
             return
         try:
-            outcome = await run_check(self._work, after)
+            outcome = PUT_OFF if folder.is_unchecked else await run_check(self._work, after)
         except TurnInterrupted:
             outcome = STOPPED
-        if outcome.changed_to and self._work.folder.own_branch:  # As by a formatter.
+        if outcome.changed_to and folder.own_branch:  # As by a formatter.
             after = outcome.changed_to
+            folder.left_changing = after if tasks_go_on else None
             await self._store(replace(recorded, after=after))
         may_be_mended = outcome.verdict == "failed" and final.finish_reason == "stop"
         if not (may_be_mended and await self._goes_back(outcome)):
@@ -173,6 +191,7 @@ class WatchedTurn:
             state=dict(self._state),
             allowance_usd=allowance,
             typed="",
+            attends=False,
         )
         self._record.append(message)
         self._retries += 1
@@ -191,6 +210,8 @@ class WatchedTurn:
                 changes, spec.check.command, folder.path, top, spec.environ
             )
         parts += receipt.about_unrecorded(unrecorded)
+        if self._work.background.running:
+            parts.append("⏳ Background work goes on, and may change more. `/tasks` lists it.")
         return "\n\n".join(filter(None, [*parts, outcome.text]))
 
     async def _store(self, latest: TurnSnapshots) -> None:

@@ -33,14 +33,20 @@ class ApiProxy:
     """Checks each request, adds the key, and counts the tokens. A `LiveProcess` owns it.
 
     It passes requests on only during a turn, since only then is there a budget to hold them to.
+    With `holds`, one that comes between turns waits for the next, as a subagent's must.
     """
 
-    def __init__(self, upstream: Upstream, may_always_search: bool) -> None:
+    def __init__(self, upstream: Upstream, may_always_search: bool, holds: bool = False) -> None:
+        self._holds = holds
+        self._admits = asyncio.Event()
+        """Set during a turn, and once it is closed."""
         self._upstream = upstream
         self._may_always_search = may_always_search
         self._searches_allowed = 0
         self._meter: Meter | None = None
         self._counted: list[Usage] = []
+        self._uncounted: list[tuple[Usage, str]] = []
+        """With its model, what has been passed on since the last turn ended."""
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._passing = Tasks()
         self.stopped_at_budget = False
@@ -48,11 +54,20 @@ class ApiProxy:
 
     def begin_turn(self, meter: Meter) -> None:
         self._meter, self._searches_allowed, self.stopped_at_budget = meter, 0, False
+        self._admits.set()
+        self._count()
 
-    async def end_turn(self) -> None:
-        """Cut off what is still passing, and count it."""
+    async def end_turn(self, subagents_go_on: bool = False) -> None:
+        """Cut off what is still passing and count it, or else leave it to the next turn's count."""
+        self._admits.clear()
+        if not subagents_go_on:
+            await self._passing.close()
         self._meter = None
-        await self._passing.close()
+
+    async def close(self) -> None:
+        await self.end_turn()
+        self._holds = False
+        self._admits.set()
 
     def allow_search(self) -> None:
         """A call of WebSearch was allowed. The CLI makes it as a request of its own."""
@@ -68,13 +83,25 @@ class ApiProxy:
         async with self._slots:
             try:
                 body = check(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
-                meter = self._admit(body)
+                await self._wait_for_turn(request)
+                self._admit(body)
             except (Refused, ConnectionError) as refusal:
                 return _error(400, str(refusal))
-            return await self._passing.spawn(self._pass_on(request, body, meter))
+            return await self._passing.spawn(self._pass_on(request, body))
 
-    def _admit(self, body: CheckedRequest) -> Meter:
-        if self._meter is None:
+    async def _wait_for_turn(self, request: web.BaseRequest) -> None:
+        while self._holds and not self._admits.is_set():
+            await self._admits.wait()
+            if request.transport is None:
+                raise Refused("Whoever asked has left.")
+
+    def _count(self) -> None:
+        if meter := self._meter:
+            self._counted += [meter.count_at_the_proxy(*each) for each in self._uncounted]
+            self._uncounted = []
+
+    def _admit(self, body: CheckedRequest) -> None:
+        if self._meter is None or not self._admits.is_set():
             raise Refused("The sandbox passes on no request between turns.")
         if self._meter.is_over_budget:
             self.stopped_at_budget = True
@@ -83,11 +110,8 @@ class ApiProxy:
             if not self._searches_allowed:
                 raise Refused("This agent's rules do not allow a web search.")
             self._searches_allowed -= 1
-        return self._meter
 
-    async def _pass_on(
-        self, request: web.BaseRequest, body: CheckedRequest, meter: Meter
-    ) -> web.StreamResponse:
+    async def _pass_on(self, request: web.BaseRequest, body: CheckedRequest) -> web.StreamResponse:
         upstream = self._upstream
         headers = _only(request.headers, _SENT_ON) | upstream.headers
         try:
@@ -105,7 +129,8 @@ class ApiProxy:
                 try:
                     return await _relay(request, answer, counter)
                 finally:
-                    self._counted.append(meter.count_at_the_proxy(counter.usage, body.model))
+                    self._uncounted.append((counter.usage, body.model))
+                    self._count()
         except (aiohttp.ClientError, OSError) as error:
             return _error(502, f"The API cannot be reached: {type(error).__name__}.")
 

@@ -12,7 +12,14 @@ from cauce import nofollow
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
-from cauce.core.requests import ask_to_change, ask_to_replace, ask_to_run, ask_to_use, edited
+from cauce.core.requests import (
+    ask_to_change,
+    ask_to_replace,
+    ask_to_run,
+    ask_to_start,
+    ask_to_use,
+    edited,
+)
 from cauce.core.rules import Ruling
 from cauce.core.wire import Json
 from cauce.permissions.actions import (
@@ -61,10 +68,19 @@ def action_of(call: ToolCall, judge: Judge) -> Action:
     return UseTool(call.name)
 
 
+def starts_task(call: ToolCall) -> bool:
+    """Where background tasks are on, a subagent is one unless the call says otherwise."""
+    if call.name not in ("Bash", "Agent"):
+        return False
+    return bool(call.arguments.get("run_in_background", call.name == "Agent"))
+
+
 def request_for(call: ToolCall, action: Action, ruling: Ruling, judge: Judge) -> ApprovalRequest:
     """What a person is shown. It has the call's id."""
     workdir = judge.workdir
     match action:
+        case RunCommand(line) if starts_task(call):
+            return ask_to_start(call.id, call.name, line, ruling)
         case RunCommand(line):
             return ask_to_run(call.id, call.name, line, ruling)
         case WritePath("Write", path):

@@ -37,7 +37,9 @@ class Confined:
         if not launch.can_add_hooks:
             self.hooks["PostToolUse"] = _HOOK
             self._has_both_hooks.set()
-        self.proxy = ApiProxy(upstream, launch.permissions.allows_any_search)
+        self.proxy = ApiProxy(
+            upstream, launch.permissions.allows_any_search, launch.background is not None
+        )
         binary, api = launch.settings.binary, self.proxy.service
         cli = AgentCli(binary, prompts, upstream.stand_ins, api, self._add_hook)
         self.launcher: Launcher = sandbox.for_agent_cli(cli)
@@ -63,9 +65,14 @@ class Confined:
 
         self._answering.spawn(answer())
 
-    async def end_turn(self) -> None:
+    async def end_turn(self, subagents_go_on: bool) -> None:
+        if not subagents_go_on:
+            await self._answering.close()
+        await self.proxy.end_turn(subagents_go_on)
+
+    async def close(self) -> None:
         await self._answering.close()
-        await self.proxy.end_turn()
+        await self.proxy.close()
 
     async def _add_hook(self) -> None:
         if "PostToolUse" not in self.hooks and self._initialize:

@@ -53,6 +53,10 @@ class Control:
         """Whether a person is being asked."""
         return bool(self._unanswered)
 
+    @property
+    def is_deciding(self) -> bool:
+        return not all(task.done() for task in self._deciding)
+
     def begin_turn(self) -> None:
         self._refusing = False
 

@@ -26,9 +26,10 @@ _DEFAULTS = {
     "DISABLE_AUTOUPDATER": "1",
 }
 _NO_ATTACHMENTS = "CLAUDE_CODE_DISABLE_ATTACHMENTS"
+_NO_BACKGROUND = "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"
 _FIXED = {
     "CLAUDE_CODE_ENABLE_TASKS": "0",  # So that the checklist comes whole each time.
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # They start turns that nobody asked for.
+    _NO_BACKGROUND: "1",  # They start turns that nobody asked for, unless `tasks.py` sees to it.
     _NO_ATTACHMENTS: "1",  # `@path` in a message would be read unasked.
 }
 
@@ -54,6 +55,10 @@ def with_attachments(env: dict[str, str]) -> dict[str, str]:
     """Without them the model hears of no skill and no plan mode. `@path` stays unread."""
     kept = {name: value for name, value in env.items() if name != _NO_ATTACHMENTS}
     return kept | {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
+
+
+def with_background(env: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name != _NO_BACKGROUND}
 
 
 def config_folder(env: Environment) -> Path:

@@ -21,6 +21,8 @@ _ADDS_HOOKS = (2, 1, 358)
 """The earliest version that was seen to take hooks from a second `initialize`."""
 _KEEPS_PATHS_UNREAD = (2, 1, 358)
 """The earliest that was seen to leave a `@path` in a command's arguments unread."""
+_HOLDS_OWN_TURNS = (2, 1, 358)
+"""The earliest in which a hook was seen to stop the turn that a background task's end begins."""
 
 _ANSWER_SECS = 30
 _INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
@@ -41,6 +43,17 @@ async def check_version(launcher: Launcher, binary: str, env: Mapping[str, str])
 
 def can_add_hooks(version: str) -> bool:
     return tuple(map(int, version.split("."))) >= _ADDS_HOOKS
+
+
+def can_have_tasks(version: str, is_asked_for: bool) -> bool:
+    """Raises `StartError` if it cannot, and the config asks for them in so many words."""
+    can = tuple(map(int, version.split("."))) >= _HOLDS_OWN_TURNS
+    if is_asked_for and not can:
+        raise StartError(
+            f"`background` needs Claude Code {'.'.join(map(str, _HOLDS_OWN_TURNS))} or later, "
+            f"and this is {version}. Run `claude update`."
+        )
+    return can
 
 
 def check_user_setup(version: str) -> None:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import msgspec
 
+from cauce.core.background import Background
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.steering import Steering
 from cauce.core.tools import Tools
-from cauce.providers.claude_code.environment import config_folder, with_attachments
+from cauce.providers.claude_code.environment import config_folder, with_attachments, with_background
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import servers_of
 from cauce.providers.claude_code.notes import project_notes
@@ -37,10 +38,15 @@ class Launch:
     upstream: Upstream | None = None
     """With a sandbox, where its requests to the model go."""
     can_add_hooks: bool = False
+    can_have_tasks: bool = False
     steering: Steering = field(default_factory=Steering, compare=False)
     setup: UserSetup | None = None
     setup_stamp: object = None
     """A process has copies of the set-up's files, and so no longer suits once they change."""
+    background: Background | None = None
+    """Set if it may have background tasks."""
+    session: object = field(default=None, compare=False)
+    """The one whose turns then serve its subagents."""
 
     @property
     def workdir(self) -> Path:
@@ -65,6 +71,13 @@ class Launch:
         """The CLI tells the model how to plan, and where to write the plan, in an attachment."""
         permissions = replace(self.permissions, plans=self.cli_folder / "plans")
         return replace(self, permissions=permissions, env=with_attachments(self.env))
+
+    def with_tasks(self, background: Background, session: object) -> "Launch":
+        permissions = replace(self.permissions, background=background)
+        env = with_background(self.env)
+        return replace(
+            self, permissions=permissions, env=env, background=background, session=session
+        )
 
     def stamp(self) -> object:
         """Differs once a process started earlier would not be the same as one started now."""

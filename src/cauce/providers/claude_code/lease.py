@@ -22,24 +22,36 @@ class Lease:
         self.process: LiveProcess | None = None
 
     def would_wait(self, launch: Launch, resume: Resume | None) -> bool:
+        if self._pool.is_full_of_work or (self.process and self.process.holds_work):
+            return False  # It is refused at once, or has its place.
         return self._pool.saturated and not self._suitable(launch, resume)
 
     async def acquire(self, launch: Launch, resume: Resume | None) -> LiveProcess:
         """A process that is held as busy, until `release`."""
         async with self._changing:
             process = self._suitable(launch, resume)
-            if process and self._pool.take(process):
-                return process
-            await self._end()
-            return await self._start(launch, resume)
+            if not (process and self._pool.take(process)):
+                await self._end()
+                process = await self._start(launch, resume)
+            process.note_in_use(True)
+            return process
+
+    def acquire_as_it_is(self) -> LiveProcess | None:
+        """The process that it has, if that is alive."""
+        process = self.process
+        if not (process and self._pool.take(process)):
+            return None
+        process.note_in_use(True)
+        return process
 
     def release(self, process: LiveProcess) -> None:
+        process.note_in_use(False)
         self._pool.give_back(process)
 
     async def warm_up(self, launch: Launch, resume: Resume | None) -> None:
         """A blank process takes only a free place. A resumed one may displace an idle one."""
         async with self._changing:
-            if self._suitable(launch, resume):
+            if self._suitable(launch, resume) or (self.process and self.process.holds_work):
                 return
             await self._end()
             if self._pool.saturated or not (resume or self._pool.has_room):

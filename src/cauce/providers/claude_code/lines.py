@@ -11,6 +11,8 @@ class Prompt(NamedTuple):
     content: list[Json] | str
     is_command: bool = False
     """It ends in a `/command` that cauce has chosen. Otherwise all of it stays text."""
+    attends: bool = False
+    """The model is not asked. It is sent when the turn is to end, for a result with the cost."""
 
 
 def user_message(message_id: str, prompt: Prompt) -> Json:
@@ -20,6 +22,7 @@ def user_message(message_id: str, prompt: Prompt) -> Json:
         # It keeps the CLI from reading `@path` and running `/command`.
         "client_composed": not prompt.is_command,
         "message": {"role": "user", "content": prompt.content},
+        **({"shouldQuery": False} if prompt.attends else {}),
     }
 
 

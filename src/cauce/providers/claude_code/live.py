@@ -13,9 +13,10 @@ from typing import Any, Literal, Self
 from msgspec.structs import replace
 
 from cauce.core import wire
+from cauce.core.background import Background
 from cauce.core.errors import StartError
 from cauce.core.events import Final, SessionEvent, Usage
-from cauce.core.messages import PreExecutedToolResult
+from cauce.core.messages import PreExecutedToolResult, ToolCall
 from cauce.core.processes import Child, pausing_for
 from cauce.core.session import Answer
 from cauce.core.wire import Json
@@ -23,12 +24,15 @@ from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.claude_code.confined import Confined
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
+from cauce.providers.claude_code.held_lines import HeldLines
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import HostedTools
 from cauce.providers.claude_code.installed import start_cli
 from cauce.providers.claude_code.joining import Joining
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.lines import Prompt, control_request, user_message
+from cauce.providers.claude_code.permissions import PLAN_TOOL
+from cauce.providers.claude_code.tasks import HOOK_ID, HOOKS, CliTasks
 from cauce.providers.claude_code.turn import TurnReader
 from cauce.providers.claude_code.user_setup import PLUGINS, Copied
 from cauce.waiting import is_set_within
@@ -40,6 +44,8 @@ UNBEGUN_GRACE_SECS = 0.5
 """How long a process that has taken no message gets to exit. It has no tool to end."""
 READY_SECS = 60.0
 _OVER_BUDGET = "Stopped, as the budget is spent. Say “continue” to go on, or raise `budget`."
+_TEMPORARY = "tmp"
+_UNATTENDED = "was ended, as it kept asking the model while no turn could count the cost"
 
 Cause = Literal["timeout", "cancelled", "silence"]
 
@@ -68,13 +74,17 @@ class LiveProcess:
         """The id of the last message of its latest turn."""
         self.ran_ahead = False
         """A message came too late to join its latest turn, and it may have begun to answer it."""
+        self.is_planning = launch.permissions.plans is not None
         self._stamp = launch.stamp()
         self._child = child
         self._scratch = scratch
         self._confined = confined
-        on_allowed = confined.note_allowed if confined else None
-        permissions = launch.permissions.also_reading(Path(scratch.name, PLUGINS))
-        self._control = Control(permissions, self._send, self._emit, on_allowed)
+        temporary = _temporary_folder(launch, scratch.name)
+        permissions = launch.permissions.also_reading(Path(scratch.name, PLUGINS), temporary)
+        self._control = Control(permissions, self._send, self._emit, self._note_allowed)
+        self._background = launch.background or Background()
+        self._tasks = CliTasks(self._background, launch.session, self._send)
+        self._held = HeldLines()
         self._initialized = False
         if confined:
             confined.connect(self._send_initialize)
@@ -82,11 +92,16 @@ class LiveProcess:
         self._ready = asyncio.Event()
         self._idling: asyncio.Task[None] | None = None
         self._ended = False
+        self._ending: asyncio.Task[None] | None = None
+        """Set if it has ended itself between turns."""
+        self._is_in_use = False
         self._closing = asyncio.Lock()
         # Of the running turn:
         self._deadline: Deadline | None = None
         self._cause: Cause | None = None
         """Why cauce has interrupted it."""
+        self._unsent: Json | None = None
+        """Its message, while it only attends to subagents."""
         self._joining = Joining(launch.steering, self._send)
         self._backlog: deque[SessionEvent] = deque()
         """Events that come from no line of the CLI's."""
@@ -103,7 +118,11 @@ class LiveProcess:
             if launch.setup:
                 setup = await asyncio.to_thread(launch.setup.copy_to, Path(scratch.name))
             argv = launch.argv(session_id, resume, Path(scratch.name)) + setup.flags
-            child = await start_cli(launcher, argv, launch.workdir, launch.env, sweep=True)
+            env = launch.env
+            if temporary := _temporary_folder(launch, scratch.name):
+                temporary.mkdir()
+                env = env | {"CLAUDE_CODE_TMPDIR": str(temporary)}
+            child = await start_cli(launcher, argv, launch.workdir, env, sweep=True)
         except BaseException:
             scratch.cleanup()
             raise
@@ -111,7 +130,11 @@ class LiveProcess:
 
     @property
     def alive(self) -> bool:
-        return not self._ended and self._child.exit_code is None
+        return not (self._ended or self._ending) and self._child.exit_code is None
+
+    @property
+    def holds_work(self) -> bool:
+        return self.alive and self._tasks.any_running
 
     def suits(self, launch: Launch, resume: Resume | None) -> bool:
         """Whether it can stand in for a process that would be started with these."""
@@ -119,6 +142,11 @@ class LiveProcess:
         if not (right_session and self.alive and self.launch == launch):
             return False
         return self.began or self._stamp == launch.stamp()
+
+    def note_in_use(self, is_in_use: bool) -> None:
+        """While a turn holds it, it does not end itself."""
+        self._is_in_use = is_in_use
+        self._child.wake()
 
     def initialize(self) -> None:
         """Have the CLI load now. Until its first turn, a task answers its requests."""
@@ -147,6 +175,7 @@ class LiveProcess:
                 deadline,
                 pausing_for(self.launch.sandbox, deadline),
                 self.launch.steering.waking(self._child.wake),
+                self._background.watched_by(self._child.wake),
             ):
                 async with aclosing(self._follow(reader, meter, deadline)) as events:
                     async for event in events:
@@ -161,9 +190,15 @@ class LiveProcess:
                             yield event
             await self._end_calls()
             self._take_usage()
+            for line in self._held.end_turn(self._tasks.any_subagent):
+                self._backlog += reader.feed(line)
             while self._backlog:
                 yield self._backlog.popleft()
-            final, self.last_message = self._final(reader, self._cause), reader.last_message
+            final = self._final(reader, self._cause)
+            if not prompt.attends:
+                self.last_message = reader.last_message
+            elif self._cause in ("cancelled", "timeout"):  # The CLI had no turn to cut short.
+                final = replace(final, finish_reason=self._cause, error=None)
         finally:
             self._deadline = None
             await self._end_calls()
@@ -173,6 +208,8 @@ class LiveProcess:
             self.ran_ahead = reader.result is not None and self._joining.is_unsettled
             if is_unsound or is_stopped or self.ran_ahead:
                 await self.close()
+            elif self.launch.background:
+                self._idling = asyncio.create_task(self._idle())
         rest, final = meter.settle(final)
         if rest != Usage():
             yield rest
@@ -197,27 +234,37 @@ class LiveProcess:
             if self._ended:
                 return
             self._ended = True
+            self._tasks.close()
             try:
                 await self._child.end(None if self.began else UNBEGUN_GRACE_SECS)
             finally:
                 self._scratch.cleanup()
                 await self._stop_idling()
+                if self._confined:
+                    await self._confined.close()
 
     def _send_initialize(self, request_id: str = "ready") -> None:
         self._initialized = True
-        hooks = {"hooks": self._confined.hooks} if self._confined else {}
-        self._send(control_request(request_id, "initialize", hooks))
+        hooks: Json = dict(self._confined.hooks) if self._confined else {}
+        if self.launch.background:
+            hooks |= HOOKS
+        self._send(control_request(request_id, "initialize", {"hooks": hooks} if hooks else {}))
 
     def _begin_turn(self, prompt: Prompt, meter: Meter) -> TurnReader:
         if self._confined:
             self._confined.proxy.begin_turn(meter)
-            if not self._initialized:
-                self._send_initialize()
+        if (self._confined or self.launch.background) and not self._initialized:
+            self._send_initialize()
         self.blank, self._cause = False, None
         self._control.begin_turn()
         message_id = str(uuid.uuid4())
         self._joining = Joining(self.launch.steering, self._send)
-        self._send(user_message(message_id, prompt))
+        self._held.begin_turn()
+        if prompt.attends:
+            self._unsent = user_message(message_id, prompt)
+        else:
+            self._tasks.expect(message_id)
+            self._send(user_message(message_id, prompt))
         return TurnReader(message_id)
 
     async def _follow(
@@ -228,14 +275,17 @@ class LiveProcess:
             deadline.check()
             deadline.pause(self._waiting and not self._cause)
             self._take_usage()
-            if not self._cause:
+            if not (self._cause or reader.result):
                 self._joining.hand_over()
+            self._end_attending_if_due()
             if self._backlog:
                 yield self._backlog.popleft()
-            elif (line := self._child.take()) is None:
+            elif (data := self._held.release() or self._take_line()) is None:
                 await self._wait_for_news(deadline)
-            elif data := wire.decode(line):
+            elif data:
                 events = reader.feed(data)
+                if reader.result:
+                    self._held.pause()
                 self.began |= reader.init is not None
                 for event in events:
                     if type(event) is PreExecutedToolResult:
@@ -245,10 +295,36 @@ class LiveProcess:
                         yield event
                     elif not self._confined:
                         yield await meter.count(event, reader.model)
-                if steered := self._joining.feed(data):
+                if not reader.result and (steered := self._joining.feed(data)):
                     reader.take_in(steered.message)
                     yield steered
                 self._serve(data)
+
+    def _take_line(self) -> Json | None:
+        """None if no line is waiting. Empty for one that is damaged, or is held back."""
+        if (line := self._child.take()) is None:
+            return None
+        data = wire.decode(line) or {}
+        if not self.launch.background:
+            return data
+        self._tasks.feed(data)
+        if not self._held.hold(data):
+            return data
+        if self._held.is_overfull:
+            self._tasks.stop_subagents(_UNATTENDED)
+        return {}
+
+    def _end_attending_if_due(self) -> None:
+        has_work = self._tasks.any_subagent or self._held
+        if self._unsent and (self._cause or self._background.others_wait or not has_work):
+            self._held.pause()
+            self._send(self._unsent)
+            self._unsent = None
+
+    def _note_allowed(self, call: ToolCall) -> None:
+        self.is_planning &= call.name != PLAN_TOOL
+        if self._confined:
+            self._confined.note_allowed(call)
 
     def _take_usage(self) -> None:
         """In a sandbox the proxy counts, since the CLI is not alone in making requests."""
@@ -267,21 +343,32 @@ class LiveProcess:
         return self._waiting or self._hosted.busy or (sandbox is not None and sandbox.is_asking)
 
     def _is_over(self, reader: TurnReader) -> bool:
-        return reader.result is not None or self._child.finished or bool(self._missing(reader))
+        if self._child.finished or self._missing(reader):
+            return True
+        # A background subagent's call that the turn has taken up is seen through, prompt and all.
+        serves_subagent = self._tasks.any_subagent and (
+            self._control.is_deciding or self._hosted.busy
+        )
+        return reader.result is not None and (self._cause is not None or not serves_subagent)
 
     async def _end_calls(self) -> None:
         await self._hosted.cancel()
         await self._control.end_turn()
         if self._confined:
-            await self._confined.end_turn()
+            await self._confined.end_turn(self._tasks.any_subagent)
 
     async def _idle(self) -> None:
-        while (line := await self._child.line()) is not None:
-            data = wire.decode(line) or {}
+        """Reads on between turns, and ends the process if it has no more to do."""
+        while not self._child.finished and (self._is_in_use or not self._tasks.process_should_end):
+            if (data := self._take_line()) is None:
+                await self._child.wait()
+                continue
             if data.get("type") == "control_response":
                 self._ready.set()
             self._serve(data)
         self._ready.set()
+        if self.launch.background and self.began:
+            self._ending = asyncio.create_task(self.close())
 
     async def _stop_idling(self) -> None:
         self._ready.set()
@@ -298,6 +385,8 @@ class LiveProcess:
         request = wire.table(data, "request")
         if request.get("subtype") == "mcp_message":
             self._hosted.feed(wire.text(data, "request_id"), request)
+        elif request.get("callback_id") == HOOK_ID:
+            self._control.succeed(wire.text(data, "request_id"), self._tasks.answer_hook(request))
         elif request.get("subtype") == "hook_callback" and self._confined:
             respond = partial(self._control.succeed, wire.text(data, "request_id"))
             self._confined.answer_hook(request, respond)
@@ -345,3 +434,10 @@ class LiveProcess:
 
     def _send(self, line: Json) -> None:
         self._child.write(wire.encode(line))
+        if self.launch.background:
+            self._child.wake()  # It may have been all that the turn still waited for.
+
+
+def _temporary_folder(launch: Launch, scratch: str) -> Path | None:
+    """For the output of background tasks, which then goes with the process. A sandbox has /tmp."""
+    return Path(scratch, _TEMPORARY) if launch.background and not launch.sandbox else None

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cauce.core import wire
+from cauce.core.background import Background
 from cauce.core.events import CHECKLIST_TOOL, ApprovalRequest
 from cauce.core.messages import ToolCall
 from cauce.core.requests import ask_about_plan
@@ -18,10 +19,11 @@ from cauce.permissions.actions import Action, ReadPath, RunCommand, WritePath
 from cauce.permissions.judge import Judge
 from cauce.permissions.programs import may_change_folder
 from cauce.permissions.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
-from cauce.providers.claude_code.calls import action_of, request_for
+from cauce.providers.claude_code.calls import action_of, request_for, starts_task
 
 QUESTION_TOOL = "AskUserQuestion"
 PLAN_TOOL = "ExitPlanMode"
+STOP_TOOL = "TaskStop"
 
 _JUDGED_BY_PATTERN = ("Bash", "WebFetch", "Agent", *READERS, *WRITERS)
 _NO_PLAN_FILE = "The agent has written no plan file. Its plan is what it has said above."
@@ -50,6 +52,9 @@ class Permissions:
     """Set if the CLI starts in plan mode: the folder in which it keeps its plans."""
     skills: Path | None = None
     """The copies of the skills that it was given, whose files it may read."""
+    background: Background | None = None
+    temporary: Path | None = None
+    """Outside a sandbox, the folder below which it keeps the output of its background tasks."""
 
     @property
     def workdir(self) -> Path:
@@ -72,7 +77,9 @@ class Permissions:
     @cached_property
     def built_in_tools(self) -> list[str]:
         checklist = [CHECKLIST_TOOL] if self.granted_tools else []
-        return list(dict.fromkeys([*self._judged_tools, *checklist, QUESTION_TOOL]))
+        has_tasks = self.background and {"Bash", "Agent"} & set(self.granted_tools)
+        stop = [STOP_TOOL] if has_tasks else []
+        return list(dict.fromkeys([*self._judged_tools, *checklist, *stop, QUESTION_TOOL]))
 
     @property
     def _judged_tools(self) -> list[str]:
@@ -80,8 +87,8 @@ class Permissions:
             return self.granted_tools
         return list(dict.fromkeys([*self.granted_tools, "Write", "Edit", PLAN_TOOL]))
 
-    def also_reading(self, skills: Path) -> "Permissions":
-        return replace(self, skills=skills.resolve())
+    def also_reading(self, skills: Path, temporary: Path | None) -> "Permissions":
+        return replace(self, skills=skills.resolve(), temporary=temporary and temporary.resolve())
 
     def protects(self, path: Path) -> bool:
         return self.judge.boundary.protects(path)
@@ -111,16 +118,18 @@ class Permissions:
 
     def review(self, call: ToolCall) -> Review:
         """It looks at the disk, so it is called off the event loop."""
-        if call.name in self.hosted or call.name == CHECKLIST_TOOL:
+        if call.name in self.hosted or call.name in (CHECKLIST_TOOL, STOP_TOOL):
             return Review()
         if call.name == PLAN_TOOL:
             plan = wire.text(call.arguments, "plan").strip() or _NO_PLAN_FILE
             return Review(request=ask_about_plan(call.id, plan))
         if call.name == "Agent" and call.arguments.get("isolation"):
             return Review(_NO_ISOLATION)
+        if self.background and starts_task(call) and (refusal := self.background.refusal):
+            return Review(refusal)
         try:
             action = action_of(call, self.judge)
-            if self._writes_plan(action) or self._reads_skill(action):
+            if self._writes_plan(action) or self._reads_skill(action) or self._reads_task(action):
                 return Review()
             ruling = self.judge.ruling(action)
         except (OSError, ValueError, RuntimeError):
@@ -141,6 +150,11 @@ class Permissions:
         if self.plans is None or not isinstance(action, WritePath):
             return False
         return action.path.suffix == ".md" and action.path.parent == self.plans
+
+    def _reads_task(self, action: Action) -> bool:
+        if self.temporary is None or not isinstance(action, ReadPath):
+            return False
+        return action.path.is_relative_to(self.temporary) and action.path.match("tasks/*.output")
 
     def _reads_skill(self, action: Action) -> bool:
         if self.skills is None or not isinstance(action, ReadPath):

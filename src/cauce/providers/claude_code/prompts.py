@@ -12,7 +12,7 @@ def prompt_for(turn: Turn, missed: list[PastTurn], commands: list[Command]) -> P
     name, *arguments = turn.typed[1:].split(maxsplit=1) or [""]
     command = next((each for each in commands if each.name.casefold() == name.casefold()), None)
     if command is None:
-        return Prompt(content_of(turn.message, missed))
+        return Prompt(content_of(turn.message, missed), attends=turn.attends)
     # The CLI takes a command only from the last block.
     before = turn.message.text.removesuffix(turn.typed)
     blocks = content_of(turn.message, missed, before)

@@ -52,6 +52,7 @@ from cauce.providers.claude_code.history import content_blocks
 from cauce.providers.claude_code.hosted import cli_name
 from cauce.providers.claude_code.installed import (
     can_add_hooks,
+    can_have_tasks,
     check_user_setup,
     check_version,
     logged_in,
@@ -90,6 +91,7 @@ class ClaudeCode(Provider):
         self._rules = ToolRules(spec.settings)
         self._system_prompt = system_prompt(spec.settings)
         self._version: str | None = None
+        self._can_have_tasks = False
         self._upstream: Upstream | None = None
         if spec.settings.base_url and not spec.settings.sandbox:
             log.warning("without `sandbox`, claude-code ignores `base_url`")
@@ -115,6 +117,7 @@ class ClaudeCode(Provider):
             self._version = await check_version(self._launcher, self._settings.binary, outside)
         if self._settings.user_setup:
             check_user_setup(self._version)
+        self._can_have_tasks = can_have_tasks(self._version, self._settings.background is True)
         if self._settings.sandbox and self._upstream is None:
             self._upstream = Upstream(self._settings, env, self._environ)
             await load_prices(self._settings.price)
@@ -160,7 +163,7 @@ class ClaudeCode(Provider):
         return usage  # The CLI reports its own cost.
 
     def open_session(self, spec: SessionSpec) -> Session:
-        return ClaudeSession(Lease(self._pool), partial(self._launch, spec), spec.switch)
+        return ClaudeSession(Lease(self._pool), partial(self._launch, spec), spec)
 
     async def own_commands(self, folder: Path) -> list[OwnCommand]:
         setup = self._setup_in(folder.resolve(), None)
@@ -241,6 +244,7 @@ class ClaudeCode(Provider):
             sandbox=spec.sandbox,
             upstream=self._upstream,
             can_add_hooks=can_add_hooks(self._version or "0"),
+            can_have_tasks=self._can_have_tasks,
             steering=spec.steering,
             setup=setup,
         )

@@ -12,7 +12,7 @@ import msgspec
 from cauce.core.errors import StartError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta
 from cauce.core.messages import PreExecutedToolCall
-from cauce.core.modes import ModeSwitch
+from cauce.core.provider import SessionSpec
 from cauce.core.session import Answer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, State, TextKey
 from cauce.output.fences import literal
@@ -36,16 +36,33 @@ class ClaudeSession:
     """The `Session` of one conversation. Whoever opened it owns it, and closes it."""
 
     def __init__(
-        self, lease: Lease, make_launch: Callable[[], Awaitable[Launch]], switch: ModeSwitch
+        self, lease: Lease, make_launch: Callable[[], Awaitable[Launch]], spec: SessionSpec
     ) -> None:
-        self._switch = switch
+        self._switch = spec.switch
+        self._background = spec.background
         self._lease = lease
         self._make_launch = make_launch
         self._launch: Launch | None = None
         self._starting: Deadline | None = None
         """Stops the latest turn's wait for a process. That wait has no time limit."""
 
-    async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+    def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        return self._attend(turn) if turn.attends else self._answer(turn)
+
+    async def _attend(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        """No other process would have the subagents, so none is started."""
+        if (process := self._lease.acquire_as_it_is()) is None:
+            yield Final()
+            return
+        try:
+            attempt = history.attempts(turn)[0]
+            async with aclosing(_ask(process, turn, attempt)) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self._lease.release(process)
+
+    async def _answer(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._starting = starting = Deadline(None)
         try:
             launch = await starting.within(self._get_launch())
@@ -92,7 +109,11 @@ class ClaudeSession:
 
     async def _get_launch(self) -> Launch:
         self._launch = self._launch or await self._make_launch()
-        launch = self._launch
+        launch, process = self._launch, self._lease.process
+        if process and process.holds_work and process.is_planning == self._switch.mode.planning:
+            return process.launch  # A changed set-up waits, since a new process would end the work.
+        if self._background.is_on and launch.can_have_tasks:
+            launch = launch.with_tasks(self._background, self)
         if launch.setup:
             launch = replace(launch, setup_stamp=await asyncio.to_thread(launch.setup.stamp))
         return launch.in_plan_mode() if self._switch.mode.planning else launch

@@ -19,6 +19,7 @@ STOPPED_WITH_TURN = "was ended, as the turn was stopped"
 _TITLE_CHARS = 1000
 
 TaskKind = Literal["command", "subagent"]
+NewsKind = Literal["notice", "follow-up", "attend", "ask"]
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -35,7 +36,7 @@ class Task(msgspec.Struct, frozen=True):
 
 
 class Ended(msgspec.Struct, frozen=True):
-    """How a task ended. It is stored as JSON too."""
+    """How a task ended."""
 
     task: Task
     outcome: str
@@ -43,6 +44,15 @@ class Ended(msgspec.Struct, frozen=True):
     output: str = ""
     is_cut: bool = False
     """cauce ended it, so no follow-up is due."""
+
+
+class TaskNews(msgspec.Struct, frozen=True):
+    """What a message in the inbox is for, if background tasks gave rise to it."""
+
+    conversation: str
+    """The id of the one that started them."""
+    kind: NewsKind
+    for_model: str = ""
 
 
 class _Running(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from cauce.core.background import TaskNews
 from cauce.core.work import Seen
 
 MAX_THREAD_MESSAGES = 50
@@ -134,6 +135,8 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Set by the gateway, if it belongs to the conversation of a firing."""
     is_announcement: bool = False
     """Set by the gateway, for a text that is only to be posted."""
+    task_news: TaskNews | None = None
+    """Set by the gateway, if background tasks gave rise to it. Its `text` is then for the room."""
 
     @property
     def conversation(self) -> Address:

@@ -76,7 +76,7 @@ class Turn(msgspec.Struct, frozen=True):
     background: bool = False
     """Somebody will hear of a task that outlasts the turn, so one may be started."""
     attends: bool = False
-    """Serve the background subagents until they end or a message waits, and answer nothing."""
+    """Serve the background subagents until one ends or a message waits, and answer nothing."""
 
 
 class Steer(msgspec.Struct, frozen=True):

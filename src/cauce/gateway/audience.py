@@ -129,7 +129,7 @@ class RoomAudience:
     def _is_empty(self, final: Final) -> bool:
         """A message was to be answered, and the turn ends with no word after its last call."""
         turn, progress = self._record.turn, self._record.progress
-        if final.finish_reason != "stop" or turn.errand or turn.compact:
+        if final.finish_reason != "stop" or turn.errand or turn.compact or turn.attends:
             return False
         return not (final.content.strip() or progress.ends_in_words)
 

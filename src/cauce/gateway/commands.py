@@ -19,6 +19,7 @@ from cauce.gateway import (
     turn_commands,
     work_commands,
 )
+from cauce.gateway.background.command import tasks
 from cauce.gateway.invocation import Command, Invocation
 from cauce.gateway.usage_limit import GO_ON
 from cauce.output.fences import code_span, literal
@@ -134,6 +135,13 @@ COMMANDS = {
             schedule_commands.schedule,
             waits=False,
             argument="add WHEN PROMPT, or pause, resume or remove NAME",
+        ),
+        Command(
+            "tasks",
+            "List or stop background tasks",
+            tasks,
+            waits=False,
+            argument="stop NUMBER, or stop all",
         ),
         Command("reload", "Apply the changed config", _reload, waits=False, for_approvers=True),
         Command("usage", "Show tokens and cost", status_commands.usage, waits=False),

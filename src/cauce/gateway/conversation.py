@@ -7,6 +7,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Self
 
+from cauce.core.background import Task
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, Final, Request
 from cauce.core.grants import Grant
@@ -21,6 +22,8 @@ from cauce.core.state import (
     LEARNT,
     MODEL,
     TAKEN_IN,
+    TASKS,
+    TASKS_UNTOLD,
     UNDONE,
     UNTOLD,
     State,
@@ -58,6 +61,8 @@ class Conversation:
         self.room = stored.channel, stored.address
         """Where it belongs, wherever it is worked on."""
         self.mode = mode
+        self.hears_of_tasks = False
+        """Set by its own room, which is there when a background task ends."""
         self._endings = {turn.id: _ending(turn.final) for turn in turns if turn.final}
         self.learnt = learnt_in(stored.state, turns)
         self.history = [past_turn(turn.id, turn.message, turn.outcome) for turn in turns]
@@ -98,6 +103,24 @@ class Conversation:
         """How each turn of the history ended, without its words. The latest comes last."""
         return [self._endings.get(past.id, Final()) for past in self.history]
 
+    @property
+    def tasks_in_flight(self) -> list[Task]:
+        """Those that run, and those of whose end nobody has been told."""
+        background = self.session.background
+        return [*background.running, *(each.task for each in background.ended)]
+
+    async def store_tasks(self, also: State | None = None) -> None:
+        """So that the next start can say which of them a restart has ended."""
+        entries = dict(also or {})
+        if self.hears_of_tasks and self.tasks_in_flight != TASKS.read(self.state):
+            entries |= TASKS.entry(self.tasks_in_flight)
+        if entries:
+            self.note_stored(entries)
+            await self.db.write(self._store.merging(self.id, entries))
+
+    def note_stored(self, entries: State) -> None:
+        self._stored.state |= entries
+
     async def read_mode(self) -> None:
         """A thread's mode can change with that of its room."""
         self.mode = await Choices(self.db, *self.room).mode(self.agent.name)
@@ -124,6 +147,9 @@ class Conversation:
         if note := UNTOLD.read(self.state):
             await self.remember(UNTOLD.entry("") | LAST_TOLD.entry(note))
             notes.append(TextPart(f"[{note}]"))
+        if about_tasks := TASKS_UNTOLD.read(self.state):
+            await self.remember(TASKS_UNTOLD.entry([]))
+            notes.append(TextPart("\n\n".join([*about_tasks, "[The new message follows.]\n"])))
         if self.mode.planning:
             notes.append(_PLANNING)
         elif self._was_planning:

@@ -27,7 +27,14 @@ class CurrentConversation:
     The `Room` owns it.
     """
 
-    def __init__(self, context: ChannelContext, address: Address) -> None:
+    def __init__(
+        self,
+        context: ChannelContext,
+        address: Address,
+        on_leave: Callable[[Conversation], Awaitable[None]],
+    ) -> None:
+        """`on_leave` is awaited before a conversation makes way for another."""
+        self._on_leave = on_leave
         self.agent = context.agents[0]
         """That of the conversation which was last loaded."""
         self._context = context
@@ -38,10 +45,15 @@ class CurrentConversation:
         self._loading = asyncio.Lock()
         self._desk = uuid.uuid4().hex if context.opened else ""
 
+    @property
+    def loaded(self) -> Conversation | None:
+        return self._loaded
+
     async def get(self) -> Conversation:
         async with self._loading:
             if self._loaded is None:
                 self._loaded = await self._load()
+                self._loaded.hears_of_tasks = not self._context.opened
             return self._loaded
 
     async def chosen_agent(self) -> str:
@@ -67,6 +79,8 @@ class CurrentConversation:
 
     async def switch_to(self, agent: Host) -> None:
         """The conversation with the one before stays as it is, for when the room comes back."""
+        if self._loaded:
+            await self._on_leave(self._loaded)
         await self.close()
         async with self._loading:
             await self._choices.choose_agent(agent.name)
@@ -76,6 +90,7 @@ class CurrentConversation:
         """Returns the branches that hold its work."""
         self.refuse_in_cauce_open()
         conversation = await self.get()
+        await self._on_leave(conversation)
         async with self._loading:
             self._loaded = None
             return await conversation.end()

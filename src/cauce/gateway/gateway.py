@@ -17,6 +17,7 @@ from cauce.core.voice import Transcriber
 from cauce.delivery.rate_limits import FIRST_RETRY_SECS, LONGEST_RETRY_SECS, RateLimitedChannel
 from cauce.gateway import pieces
 from cauce.gateway.admission import Admission
+from cauce.gateway.background import news
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.commands import MENU
 from cauce.gateway.context import ChannelContext
@@ -129,6 +130,7 @@ class Gateway:
                     self._is_running = True
                 tasks.spawn(self.scheduler.run())
             await self._listen()
+            await self._end_tasks()
         finally:
             self.connected = self._is_running = False
             await tasks.close()
@@ -145,6 +147,8 @@ class Gateway:
         a tool.
         """
         self.context.closing = True
+        for room in self._rooms:
+            room.follow_ups.note_waiting(True)
         if await self._quiet(grace, _is_busy_here):
             return
         for room in filter(_has_acted, self._rooms):
@@ -239,6 +243,7 @@ class Gateway:
 
     async def _take_up_unfinished(self) -> None:
         """A room that is not listed here keeps its messages until its own folder is served."""
+        await news.store_those_of_a_restart(self.context)
         jobs, unlisted = await self.context.inbox.unfinished(), set()
         if jobs and self.channel.lists_rooms:
             unlisted = await self.rooms_elsewhere()
@@ -250,6 +255,17 @@ class Gateway:
                 await self._postponed.keep(job)
             else:
                 self._put(job)
+
+    async def _end_tasks(self) -> None:
+        """The channel has ended in good order, as when a person leaves `cauce chat`."""
+        with_tasks = [room for room in self._rooms if room.follow_ups.background.in_flight]
+        for room in with_tasks:
+            room.follow_ups.background.stop_all("was ended with the chat")
+
+        def is_telling(room: Room) -> bool:
+            return room in with_tasks and (room.busy or room.follow_ups.background.in_flight)
+
+        await self._quiet(_CLOSING_SECS, is_telling)
 
     async def _listen(self) -> None:
         pause = FIRST_RETRY_SECS

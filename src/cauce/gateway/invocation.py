@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from cauce.core.background import Ended
 from cauce.core.events import FileSent
 from cauce.core.incoming import Address, Incoming
 from cauce.core.messages import Message
@@ -17,12 +18,26 @@ from cauce.store.database import Change
 from cauce.store.inbox import Job
 
 
+class TaskView(Protocol):
+    """A room's `FollowUps`, as its commands and its responders see them."""
+
+    async def tell_of_lost(self, conversation: Conversation) -> None: ...
+
+    async def account_for(self, conversation: Conversation, ended: list[Ended]) -> str: ...
+
+    def redact_for(self, conversation: Conversation) -> Callable[[str], str]: ...
+
+
 class RoomView(Protocol):
     """A room, as its commands and its responders see it."""
 
     context: ChannelContext
     address: Address
+    place: Address
     current: CurrentConversation
+
+    @property
+    def follow_ups(self) -> TaskView: ...
 
     @property
     def activity(self) -> str: ...
@@ -70,6 +85,10 @@ class StartTurn:
     """What the reply begins with."""
     typed: str = ""
     """`Turn.typed`, for a ready message. For a text, the responder works it out."""
+    errand: Errand | None = None
+    """Carried out in place of the message, which is then empty."""
+    attends: bool = False
+    """As `Turn.attends`."""
 
 
 @dataclass(frozen=True)

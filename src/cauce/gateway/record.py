@@ -87,6 +87,7 @@ class TurnRecord:
         also: Callable[[str], Change] | None = None,
         errand: Errand | None = None,
         typed: str = "",
+        attends: bool = False,
     ) -> Self:
         """Store a new turn. A message with no content asks for the `errand`, or for compaction.
 
@@ -107,6 +108,7 @@ class TurnRecord:
             list(files),
             errand=errand,
             typed=typed,
+            attends=attends,
         )
         change = also(turn.id) if also else None
         await Conversations(conversation.db).begin_turn(
@@ -208,6 +210,7 @@ class TurnRecord:
             allowance_usd=min(limits, default=None),
             lasting_grants=lasting,
             mode=self.conversation.mode,
+            background=self.conversation.hears_of_tasks,
         )
 
     async def over_budget(self) -> str | None:
@@ -261,6 +264,7 @@ class TurnRecord:
 
     async def _take_result(self, result: PreExecutedToolResult) -> Outcome:
         outcome = Outcome([result])
+        await self.conversation.store_tasks()
         learnt = self.conversation.learnt
         was_full = learnt.full
         await self.conversation.learn_secrets(result.content)

@@ -14,13 +14,12 @@ from cauce.core.events import Notice, Usage
 from cauce.core.messages import Message
 from cauce.core.state import ERRAND_REPORT
 from cauce.core.work import Errand
-from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.attachments import may_be_speech
-from cauce.gateway.audience import INTERRUPTED, RoomAudience
+from cauce.gateway.audience import RoomAudience
+from cauce.gateway.background import news
 from cauce.gateway.buttons import is_outdated
 from cauce.gateway.commands import looks_like_command
-from cauce.gateway.conversation import Conversation
 from cauce.gateway.excerpts import quotation
 from cauce.gateway.intake import Intake
 from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartTurn
@@ -28,13 +27,11 @@ from cauce.gateway.pending import Pending
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, next_action
 from cauce.gateway.traces import facts_of, unended_record
-from cauce.gateway.triggers.proposal import Proposals
-from cauce.gateway.triggers.wording import heading
 from cauce.gateway.turn import ActiveTurn, explain
+from cauce.gateway.writer import Writer
 from cauce.output import wording
 from cauce.output.transcript import Page
 from cauce.process.deadline import TurnInterrupted
-from cauce.store.database import Change
 from cauce.store.inbox import Job
 
 log = logging.getLogger(__name__)
@@ -77,6 +74,7 @@ class Responder:
         self._room = room
         self._context = room.context
         self._job = job
+        self._writer = Writer(room, job, turn)
         self._as_read = self.pending.message
         """The message as it stood when the present attempt to answer it began."""
         self._audience: RoomAudience | None = None
@@ -86,6 +84,12 @@ class Responder:
     @property
     def approvals(self) -> Approvals | None:
         return self._audience.approvals if self._audience else None
+
+    @property
+    def makes_way(self) -> bool:
+        """Its turn only attends to subagents, and ends as soon as a message waits."""
+        task_news = self._job.message.task_news
+        return task_news is not None and task_news.kind == "attend"
 
     async def stop(self, because: str | None = None) -> None:
         self.pending.stop_gathering()
@@ -140,10 +144,10 @@ class Responder:
         except _LeftForNextStart:
             raise
         except TurnInterrupted:
-            await self._interject("⏹ Stopped.")
+            await self._writer.interject("⏹ Stopped.")
         except Exception as error:
             said = self._context.policy.redact(explain(error))
-            await self._interject(f"⚠ {wording.abridged(said)}")
+            await self._writer.interject(f"⚠ {wording.abridged(said)}")
 
     async def _respond_to_latest(self) -> None:
         """An edit may come during any of the waits before a turn. Then they begin again."""
@@ -189,7 +193,7 @@ class Responder:
     async def _respond(self) -> None:
         if self.pending.is_dropped:
             said = quotation(Message("user", self.pending.text), self._context.policy.redact)
-            await self._interject(
+            await self._writer.interject(
                 f"⏹ Not run, as you stopped the turn: {said}. Send it again if you still want it."
             )
             return
@@ -199,10 +203,10 @@ class Responder:
                 await self._answer()
             case Action.SKIP:
                 age = wording.duration(self._context.settings.backlog_max_age)
-                await self._say(f"⚠ Skipped a message from over {age} ago. Send it again.")
+                await self._writer.say(f"⚠ Skipped a message from over {age} ago. Send it again.")
             case Action.DELIVER:
                 pages = msgspec.json.decode(self._job.pages or b"[]", type=list[Page])
-                await self._reply().deliver(pages)
+                await self._writer.reply().deliver(pages)
             case Action.RERUN if record:
                 await self._rerun(record)
             case Action.REJOIN if record:
@@ -212,25 +216,34 @@ class Responder:
             case Action.SET_ASIDE if record:
                 await self._give_up(record, _SET_ASIDE)
             case Action.REPORT_ENDED:
-                await self._say_below_stored(_ENDED)
+                await self._writer.say_below_stored(_ENDED)
             case Action.REPORT_FOREIGN:
-                await self._say_below_stored(_FOREIGN)
+                await self._writer.say_below_stored(_FOREIGN)
 
     async def _answer(self) -> None:
         self._check_unchanged()
         if self.pending.is_deleted:
-            await self._say(_DELETED)
+            await self._writer.say(_DELETED)
+        elif self._job.message.task_news:
+            await self._answer_tasks()
         elif too_long := self._context.admission.refusal_of_length(self.pending.message):
-            await self._say(f"⚠ {too_long}")
+            await self._writer.say(f"⚠ {too_long}")
         elif self.pending.command:
             await self._run_command(self.pending.command)
         else:
             await self._run_turn(StartTurn(self.pending.text))
 
+    async def _answer_tasks(self) -> None:
+        match await news.answer(self._room, self._job.message):
+            case StartTurn() as start:
+                await self._run_turn(start)
+            case str(text):
+                await self._writer.say(text)
+
     async def _run_command(self, command: Command) -> None:
         message = self.pending.message
         if instead := await self._instead_of(command):
-            await self._say(instead, self._reply(await self._room.conversation()))
+            await self._writer.say(instead, self._writer.reply(await self._room.conversation()))
             return
         if self.pending.waits:
             await self.turn.wait_for_store()
@@ -253,11 +266,11 @@ class Responder:
             case StartTurn() as start:
                 await self._run_turn(start)
             case Errand() as errand:
-                await self._run_turn(StartTurn(Message("user", "")), errand)
+                await self._run_turn(StartTurn(Message("user", ""), errand=errand))
             case Report() as report:
-                await self._show_report(command, report)
+                await self._writer.show_report(command, report)
             case str(text):
-                await self._say(text)
+                await self._writer.say(text)
 
     async def _instead_of(self, command: Command) -> str:
         """What to say if the command must not be carried out. Empty if it may."""
@@ -277,24 +290,27 @@ class Responder:
             )
         return ""
 
-    async def _run_turn(self, start: StartTurn, errand: Errand | None = None) -> None:
+    async def _run_turn(self, start: StartTurn) -> None:
         async with self._turn_slot():
             self._check_unchanged()
             intake = await self._take_in(start.message)
             self._begin()
             notices = [notice for notice in (start.notice, *intake.notices) if notice]
             if intake.is_void:
-                await self._say("\n\n".join(notices))
+                await self._writer.say("\n\n".join(notices))
                 return
+            conversation = await self._room.conversation()
+            await self._room.follow_ups.tell_of_lost(conversation)
             record = await TurnRecord.begin(
-                await self._room.conversation(),
+                conversation,
                 intake.message,
-                "" if errand else self.pending.text or intake.words,
+                "" if start.errand else self.pending.text or intake.words,
                 intake.files,
                 also=partial(
                     self._context.inbox.starting, self._job, brings_thread=intake.brings_thread
                 ),
-                errand=errand,
+                errand=start.errand,
+                attends=start.attends,
                 typed=self._typed_command(start),
             )
             audience = self._audience_of(record)
@@ -372,21 +388,12 @@ class Responder:
         finally:
             self.pending.end_wait()
 
-    async def _show_report(self, command: Command, report: Report) -> None:
-        conversation = await self._room.conversation()
-        reply = self._reply(conversation)
-        if report.file:
-            sent = await self.turn.unless_stopped(reply.send_file(report.file))
-            if sent.warning:
-                await conversation.tell_model(f"The user asked for /{command.name}. {sent.warning}")
-        await self._say(report.text, reply)
-
     # What follows takes up a message that an earlier process had begun to answer.
 
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
         if self._job.slots and not (self.turn.stopped or self.pending.is_deleted):
-            await self._interject(_RERUN)
+            await self._writer.interject(_RERUN)
         await self._answer()
 
     async def _rejoin(self, record: TurnRecord) -> None:
@@ -402,44 +409,6 @@ class Responder:
         final = await self.turn.give_up(record, self._audience_of(record), cause)
         self._count(record, "interrupted", final.usage)
 
-    async def _say_below_stored(self, text: str) -> None:
-        reply = self._reply()
-        await reply.keep_stored(INTERRUPTED, everything=True)
-        await self._say(text, reply)
-
-    # What follows writes to the room.
-
     def _audience_of(self, record: TurnRecord) -> RoomAudience:
-        new_reply = partial(self._reply, record.conversation)
-        context, message = self._context, self._job.message
-        self._audience = RoomAudience(
-            self.turn,
-            record,
-            new_reply,
-            self._store_pages,
-            resumes=context.channel.durable,
-            proposals=Proposals(context.scheduler, message.address, record.conversation.agent.name),
-            may_be_quiet=message.firing is not None and message.firing.may_be_quiet,
-        )
+        self._audience = self._writer.audience_of(record)
         return self._audience
-
-    async def _say(self, text: str, reply: Reply | None = None) -> None:
-        reply = reply or self._reply()
-        reply.add(Notice(text))
-        await self._context.db.write(self._store_pages(await reply.seal()))
-        await reply.deliver()
-
-    async def _interject(self, text: str) -> None:
-        """In a message of its own, which is no part of the stored reply."""
-        if line := heading(self._job.message, self._context.policy):
-            text = f"{line}\n\n{text}"
-        await self._room.reply().interject(text)
-
-    def _store_pages(self, pages: list[Page]) -> Change:
-        return self._context.inbox.answering(self._job, msgspec.json.encode(pages))
-
-    def _reply(self, conversation: Conversation | None = None) -> Reply:
-        reply = self._room.reply(self._job, conversation)
-        if line := heading(self._job.message, self._context.policy):
-            reply.add(Notice(line))
-        return reply

@@ -9,6 +9,7 @@ from cauce.core.incoming import Address, Incoming
 from cauce.delivery.reply import Reply
 from cauce.gateway import pieces
 from cauce.gateway.approvals import Approvals
+from cauce.gateway.background.follow_ups import FollowUps
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.current import CurrentConversation
@@ -45,7 +46,8 @@ class Room:
         self.address = address
         self.place = address.place
         """Where its latest message was written. A firing's may go on in a thread below it."""
-        self.current = CurrentConversation(context, address)
+        self.follow_ups = FollowUps(self, self.put)
+        self.current = CurrentConversation(context, address, self.follow_ups.leave)
         self._queue: deque[Responder] = deque()
         self._running: Responder | None = None
         self._steerer: Steerer | None = None
@@ -109,7 +111,8 @@ class Room:
         turn = ActiveTurn(self.context.db, self._turn_changed, lambda: self.remark(_STORE_IS_FULL))
         responder = Responder(self, job, turn)
         self.place = job.message.address
-        self._is_unattended = job.message.firing is not None
+        if job.message.task_news is None:
+            self._is_unattended = job.message.firing is not None
         if self._running and not responder.pending.waits:
             self._side_queue.append(responder)
             self._wake_side.set()
@@ -125,6 +128,8 @@ class Room:
         """Queue a person's new message, and tell them if it must wait."""
         running, waiting = self._running, self.put(job).pending
         if running is None or not waiting.waits:
+            return
+        if running.makes_way and not self.is_asking:
             return
         if waiting.command is None and self.context.settings.on_busy == "interrupt":
             await running.stop()
@@ -307,6 +312,7 @@ class Room:
         self._wake_side.set()
 
     def _steer(self) -> None:
+        self.follow_ups.note_waiting(bool(self._queue))
         if self._steerer:
             self._steerer.offer_soon()
 
@@ -326,10 +332,16 @@ class Room:
                 self._steerer = Steerer(context, self._queue, self._running.turn)
                 try:
                     await self._carry_out(self._running)
+                    self.follow_ups.note_answered(self._running.pending.job, self._running.turn)
                 finally:
                     await self._steerer.close()
                     self._running = self._steerer = None
                     self._taken_in.clear()
+                if self._queue:
+                    await self.follow_ups.catch_up(is_idle=False)
+            await self.follow_ups.catch_up(is_idle=not self._queue)
+            if self._queue and not context.closing:
+                continue
             if self._expects_message:
                 self._expects_message = False
                 await self._prepare()
@@ -343,6 +355,8 @@ class Room:
     async def _linger(self) -> bool:
         """Keep the conversation for a while. Returns whether anything came meanwhile."""
         context = self.context
+        if await self.follow_ups.wait_for_news(self._wake):
+            return True
         linger_secs = 0 if self._is_unattended else self.current.agent.linger_secs
         woken = await is_set_within(self._wake, linger_secs)
         # While writes are held, the conversation in memory is the only true one.

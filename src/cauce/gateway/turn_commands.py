@@ -6,6 +6,7 @@ import uuid
 from cauce.core.incoming import Incoming
 from cauce.core.messages import Message, TextPart
 from cauce.core.state import LAST_TYPED, SANDBOX_HOME, TAKEN_IN
+from cauce.gateway.background.command import stop_tasks
 from cauce.gateway.invocation import Invocation, StartTurn
 from cauce.gateway.usage_limit import GO_ON, MARGIN_SECS, moment
 
@@ -50,10 +51,14 @@ async def stop(call: Invocation) -> str:
     if await room.context.postponed.cancel(room.address):
         return "The turn will not go on after the usage limit."
     conversation = await room.conversation()
+    stopped = ""
+    if running := conversation.session.background.running:
+        stopped = await stop_tasks(call, running)
     if SANDBOX_HOME.read(conversation.state) and not conversation.agent.outlives_gateway:
         await conversation.close()
-        return "No turn is running. Anything that was left running in the sandbox has ended."
-    return "Nothing is running."
+        ended = "No turn is running. Anything that was left running in the sandbox has ended."
+        return f"{stopped}\n\n{ended}".strip()
+    return stopped or "Nothing is running."
 
 
 async def retry(call: Invocation) -> str | StartTurn:

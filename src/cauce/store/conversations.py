@@ -3,6 +3,7 @@
 import secrets
 import sqlite3
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from cauce.core.events import Final
 from cauce.core.incoming import Address
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Progress, Step
-from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY, TextKey
+from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY, ListKey, TextKey
 from cauce.store.database import Change, Database, statement
 
 _TITLE_CHARS = 500
@@ -144,6 +145,20 @@ class Conversations:
             (agent, f"$.{key.name}"),
         )
         return [json.decode(state) for (state,) in rows]
+
+    async def with_entries_in(self, key: ListKey[Any], channel: str) -> list[StoredConversation]:
+        """Those of the channel whose list under `key` is not empty."""
+        rows = await self._db.query(
+            "SELECT id FROM conversations"
+            " WHERE channel = ? AND json_extract(state, ?) NOT IN ('', '[]')",
+            (channel, f"$.{key.name}"),
+        )
+        return [found for (each,) in rows if (found := await self.with_id(each))]
+
+    def merging(self, conversation: str, entries: Mapping[str, str]) -> Change:
+        """It leaves the other entries of the state as they are stored."""
+        sql = "UPDATE conversations SET state = json_patch(state, ?) WHERE id = ?"
+        return statement(sql, _json(dict(entries)), conversation)
 
     async def save_state(self, conversation: StoredConversation) -> None:
         sql = "UPDATE conversations SET state = ? WHERE id = ?"

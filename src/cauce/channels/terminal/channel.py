@@ -68,7 +68,10 @@ class Terminal(Channel):
         print(f"Saved as {path}", file=sys.stderr)
 
     async def say(self, inbox: Inbox, text: str) -> bool:
-        """Returns whether a prompt awaits an answer. Meanwhile, Ctrl-C stops the turn."""
+        """Returns whether a prompt awaits an answer. Meanwhile, Ctrl-C stops the turn.
+
+        With no `text`, it only follows a turn that has begun by itself.
+        """
         loop = asyncio.get_running_loop()
         before = signal.getsignal(signal.SIGINT)
         async with asyncio.TaskGroup() as tasks:
@@ -83,7 +86,8 @@ class Terminal(Channel):
 
             loop.add_signal_handler(signal.SIGINT, stop)
             try:
-                await self._deliver(inbox, text)
+                if text:
+                    await self._deliver(inbox, text)
                 return await self._follow(inbox)
             finally:
                 restore()

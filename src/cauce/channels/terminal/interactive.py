@@ -17,6 +17,13 @@ from cauce.channels.terminal.keyboard import Keyboard
 from cauce.channels.terminal.screen import Screen, ScreenDraft, fits
 from cauce.core.channel import Cleared, Draft, Inbox, Post
 from cauce.core.incoming import Address
+from cauce.waiting import is_set_within
+
+_PROMPT_START_SECS = 0.05  # A prompt that is only starting cannot be left yet.
+
+
+class _TurnBegan(Exception):
+    """Ends the prompt for a message. What was typed there is kept."""
 
 
 class InteractiveTerminal(Terminal):
@@ -35,12 +42,45 @@ class InteractiveTerminal(Terminal):
         self._screen = Screen(self._console)
         self._keyboard = Keyboard(self._messages.input, self._screen.show_typed)
         self._is_leaving = False
+        self._inbox: Inbox | None = None
+        self._off_the_prompt = asyncio.Event()
+        """Clear while the prompt for a message has the screen."""
+        self._off_the_prompt.set()
 
     async def run(self, inbox: Inbox) -> None:
         self._messages.completer = CommandCompleter(inbox.commands)
+        self._inbox = inbox
         await super().run(inbox)
 
     async def read(self, asking: bool) -> str | None:
+        assert self._inbox
+        while True:
+            try:
+                return await self._prompt(asking)
+            except _TurnBegan:
+                self._keyboard.put_back(self._messages.default_buffer.text)
+                asking = await self.say(self._inbox, "")
+
+    def fits(self, address: Address, text: Cleared) -> bool:
+        return fits(text)
+
+    async def send(self, post: Post) -> str:
+        await self._take_screen()
+        await self._screen.print(post.text)
+        return post.key
+
+    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
+        return Printed() if message_id else ScreenDraft(self._screen, self._take_screen)
+
+    async def typing(self, address: Address, active: bool) -> None:
+        if active:
+            await self._take_screen()
+        self._screen.busy(active)
+
+    async def close(self) -> None:
+        self._screen.busy(False)
+
+    async def _prompt(self, asking: bool) -> str | None:
         self._screen.busy(False)
         if asking:
             self._drop_typeahead()
@@ -50,30 +90,25 @@ class InteractiveTerminal(Terminal):
         else:
             session, mark = self._messages, ("ansicyan bold", "› ")
             begun = self._keyboard.take_unfinished()
+            self._off_the_prompt.clear()
         try:
             line = await session.prompt_async(FormattedText([mark]), default=begun)
         except KeyboardInterrupt:
             return "/stop" if asking else ""
         except EOFError:
             return None
+        finally:
+            self._off_the_prompt.set()
         self._console.print()
         return line.encode(errors="replace").decode()
 
-    def fits(self, address: Address, text: Cleared) -> bool:
-        return fits(text)
-
-    async def send(self, post: Post) -> str:
-        await self._screen.print(post.text)
-        return post.key
-
-    def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
-        return Printed() if message_id else ScreenDraft(self._screen)
-
-    async def typing(self, address: Address, active: bool) -> None:
-        self._screen.busy(active)
-
-    async def close(self) -> None:
-        self._screen.busy(False)
+    async def _take_screen(self) -> None:
+        """A background task can begin a turn while the person is at the prompt."""
+        app = self._messages.app
+        while not self._off_the_prompt.is_set():
+            if app.is_running and not app.is_done:
+                app.exit(exception=_TurnBegan())
+            await is_set_within(self._off_the_prompt, _PROMPT_START_SECS)
 
     async def _follow(self, inbox: Inbox) -> bool:
         """A line that is typed meanwhile steers the turn."""

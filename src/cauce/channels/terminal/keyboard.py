@@ -43,6 +43,9 @@ class Keyboard:
         unfinished, self._unfinished = self._unfinished, ""
         return unfinished
 
+    def put_back(self, unfinished: str) -> None:
+        self._unfinished = unfinished
+
     def _read(self) -> None:
         for press in self._keys.read_keys():
             if press.key in (Keys.Enter, Keys.ControlJ):

@@ -1,5 +1,6 @@
 """Markdown on a terminal, redrawn in place while it grows."""
 
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -114,16 +115,19 @@ class Screen:
 class ScreenDraft(Draft):
     """One message on the screen, until it is printed for good. The reply's delivery owns it."""
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, take_screen: Callable[[], Awaitable[None]]) -> None:
         self._screen = screen
+        self._take_screen = take_screen
         self._drawn = self._printed = False
 
     async def update(self, post: Post) -> None:
+        await self._take_screen()
         await self._refuse_if_printed()
         await self._screen.draft(post.text)
         self._drawn = True
 
     async def finish(self, post: Post) -> None:
+        await self._take_screen()
         await self._refuse_if_printed()
         await self._screen.print(post.text, ends_draft=self._drawn)
         self._printed = True

@@ -316,7 +316,8 @@ class LiveProcess:
 
     def _end_attending_if_due(self) -> None:
         has_work = self._tasks.any_subagent or self._held
-        if self._unsent and (self._cause or self._background.others_wait or not has_work):
+        must_make_way = self._background.others_wait or self._background.ended
+        if self._unsent and (self._cause or must_make_way or not has_work):
             self._held.pause()
             self._send(self._unsent)
             self._unsent = None

@@ -1,0 +1,162 @@
+"""Turns what a conversation's background tasks do into messages for its room.
+
+| A task | The room gets |
+|---|---|
+| ended by itself | a follow-up: a turn in which the model is given the output |
+| was ended by cauce | a notice. The model is told with the next message |
+| is a subagent at work | a turn that attends to it, since no call is served outside one |
+| asks about a host | a turn that carries the prompt |
+
+A turn is queued only while nothing else waits. So it never passes a person's message, and a
+command such as `/new` or `/undo` finds no turn behind it that was meant for the time before.
+"""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Callable
+
+from cauce.core.background import STOPPED_WITH_TURN, Background, Ended, NewsKind, TaskNews
+from cauce.core.errors import StoreError
+from cauce.core.state import TASKS
+from cauce.gateway.background import news, wording
+from cauce.gateway.conversation import Conversation
+from cauce.gateway.invocation import RoomView
+from cauce.gateway.turn import ActiveTurn
+from cauce.store.database import RETRY_SECS
+from cauce.store.inbox import Job
+from cauce.waiting import is_set_within
+
+log = logging.getLogger(__name__)
+
+MAX_TURNS_IN_A_ROW = 25
+"""That background tasks may begin with no other message in between."""
+
+_TOO_MANY = (
+    "⚠ Background tasks have begun {} turns in a row, which is the limit. "
+    "The agent hears of them with your next message."
+)
+
+
+class FollowUps:
+    """Watches the background tasks of a room's current conversation. The `Room` owns it."""
+
+    def __init__(self, room: RoomView, put: Callable[[Job], object]) -> None:
+        self._room = room
+        self._context = room.context
+        self._put = put
+        self._in_a_row = 0
+        self._is_held_up = False
+        """What is due cannot be queued for now."""
+
+    @property
+    def background(self) -> Background:
+        conversation = self._room.current.loaded
+        return conversation.session.background if conversation else Background()
+
+    def note_waiting(self, messages_wait: bool) -> None:
+        self.background.note_others_wait(messages_wait or self._context.closing)
+
+    def note_answered(self, job: Job, turn: ActiveTurn) -> None:
+        if turn.stopped:  # Its session may never have had it, as when the budget is spent.
+            self.background.stop_all(STOPPED_WITH_TURN)
+        if job.message.task_news is None:
+            self._in_a_row = 0
+        elif job.turn:
+            self._in_a_row += 1
+
+    async def catch_up(self, is_idle: bool) -> None:
+        """Queue what is due. Call it only between two messages."""
+        conversation = self._room.current.loaded
+        self._is_held_up = self._context.closing
+        if conversation is None or not conversation.hears_of_tasks:
+            return
+        try:
+            await self.tell_of_lost(conversation)
+            await self._queue_what_is_due(conversation, is_idle)
+            await conversation.store_tasks()
+        except StoreError as error:
+            log.warning("news of a background task waits: %s", error)
+            self._is_held_up = True
+
+    async def wait_for_news(self, wake: asyncio.Event) -> bool:
+        """Until a task changes or `wake` is set. False, at once, if no work is in flight."""
+        background = self.background
+        if not background.in_flight:
+            return False
+        if self._is_held_up or not _due(background):
+            with background.watched_by(wake.set):
+                await is_set_within(wake, RETRY_SECS if self._is_held_up else None)
+        return True
+
+    async def leave(self, conversation: Conversation) -> None:
+        """The room is about to go on with another."""
+        conversation.session.background.stop_all("was ended, as its conversation was left")
+        await self.catch_up(is_idle=False)
+
+    async def tell_of_lost(self, conversation: Conversation) -> None:
+        """Those of a session that is gone, as after `cauce open`, or a kill of `cauce chat`."""
+        known = conversation.tasks_in_flight
+        lost = [task for task in TASKS.read(conversation.state) if task not in known]
+        if lost and conversation.hears_of_tasks:
+            ended = [Ended(task, "was ended with an earlier session") for task in lost]
+            self._room.remark(await self.account_for(conversation, ended))
+
+    async def account_for(self, conversation: Conversation, ended: list[Ended]) -> str:
+        """The caller tells the room what this returns. The model is told with the next message."""
+        conversation.session.background.take_ended(ended)
+        for each in ended:
+            await conversation.learn_secrets(each.output)
+        notes = list(map(wording.for_model, ended))
+        await conversation.store_tasks(news.with_untold(conversation.state, notes))
+        return wording.for_room(ended, self.redact_for(conversation))
+
+    def redact_for(self, conversation: Conversation) -> wording.Redact:
+        return self._context.policy.knowing(conversation.learnt).redact
+
+    async def _queue_what_is_due(self, conversation: Conversation, is_idle: bool) -> None:
+        background, closing = conversation.session.background, self._context.closing
+        more = ""
+        if is_idle and _due(background) and self._in_a_row >= MAX_TURNS_IN_A_ROW:
+            background.stop_all("was ended")
+            more = _TOO_MANY.format(MAX_TURNS_IN_A_ROW)
+        cut = [each for each in background.ended if each.is_cut]
+        finished = [each for each in background.ended if not each.is_cut]
+        if cut and not closing:  # Otherwise the next start says that the restart ended them.
+            await self._queue_ended(conversation, "notice", cut, more)
+        elif finished and (is_idle or closing):
+            await self._queue_ended(conversation, "follow-up", finished)
+        elif is_idle and not closing and background.subagents:
+            text = wording.at_work(background.subagents, self.redact_for(conversation))
+            await self._queue(conversation, TaskNews(conversation.id, "attend"), text, {})
+        elif is_idle and not closing and background.is_asking:
+            await self._queue(conversation, TaskNews(conversation.id, "ask"), wording.ASKS, {})
+
+    async def _queue_ended(
+        self, conversation: Conversation, kind: NewsKind, ended: list[Ended], more: str = ""
+    ) -> None:
+        for each in ended:
+            await conversation.learn_secrets(each.output)
+        gone = [each.task for each in ended]
+        entries = TASKS.entry([task for task in conversation.tasks_in_flight if task not in gone])
+        notes, for_model = list(map(wording.for_model, ended)), ""
+        if kind == "notice":
+            entries |= news.with_untold(conversation.state, notes)
+        else:
+            for_model = "\n\n".join(notes)
+        text = f"{wording.for_room(ended, self.redact_for(conversation))}\n\n{more}".strip()
+        await self._queue(conversation, TaskNews(conversation.id, kind, for_model), text, entries)
+        conversation.session.background.take_ended(ended)
+
+    async def _queue(
+        self, conversation: Conversation, what: TaskNews, text: str, entries: dict[str, str]
+    ) -> None:
+        room, key = self._room, uuid.uuid4().hex
+        job = await news.store(self._context, room.address, room.place, key, text, what, entries)
+        conversation.note_stored(entries)
+        if job:
+            self._put(job)
+
+
+def _due(background: Background) -> bool:
+    return bool(background.ended or background.subagents or background.is_asking)

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.agents import agent_entry
+from tests.support.background import in_background, once_there_is
 from tests.support.command import CAUCE, bare_env, write_config
 from tests.support.script import Hold
 from tests.support.tools import Gate, shell, write
@@ -34,7 +35,7 @@ class Chat:
 
 @pytest.fixture
 async def chat(model, api_env, work, tmp_path):
-    agent = agent_entry("openai/m", allowed_tools="bash", ask_tools="write_file")
+    agent = agent_entry("openai/m", allowed_tools="bash", ask_tools="write_file", background=True)
     write_config(tmp_path, agents=[agent])
     ours, theirs = os.openpty()
     chat, loop = Chat(ours, theirs), asyncio.get_running_loop()
@@ -84,3 +85,19 @@ async def test_what_is_typed_before_a_prompt_does_not_answer_it(chat, model, wor
     await chat.type("", "? \x1b")
     await chat.type("no\r", "As you wish.")
     assert not (work / "a").exists()
+
+
+async def test_a_follow_up_takes_the_prompt_and_gives_back_what_was_typed(chat, model, work):
+    model.will(in_background("api", once_there_is("go"))).will("Started.")
+    model.will(write("api", "a")).will("As you wish.").will("Hello.")
+    await chat.type("go\r", "Started.")
+    await until(lambda: b"\x1b[?2004h" in chat.screen)  # At the prompt.
+    await chat.type("yes", "yes")
+    (work / "go").touch()
+    await chat.type("", "? \x1b")
+    await chat.type("no\r", "As you wish.")
+    await until(
+        lambda: b"yes" in chat.screen.rpartition(b"As you wish.")[2].partition(b"?2004h")[2]
+    )
+    await chat.type("terday\r", "Hello.")
+    assert "yesterday" in model.seen[-1].history and not (work / "a").exists()

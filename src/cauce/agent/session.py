@@ -264,7 +264,7 @@ class AgentSession:
         if turn.errand:
             self.background.stop_all(f"was ended by /{turn.errand.kind}")
         if self._folder:
-            self._folder.left_changing = None
+            self._folder.left_changing, self._folder.is_unchecked = None, False
         await self._end_processes()
 
     async def _end_processes(self) -> None:

@@ -102,6 +102,8 @@ class Agents:
             link = await self.link()
             from cauce.cluster.remote import RemoteAgent
 
+            if entry.settings.background:
+                log.warning("%s: `background` is off for an agent on a worker", entry.name)
             models = [each.name for each in entry.models]
             self.started[entry.name] = RemoteAgent(
                 link, entry.name, label, models, self._config.budget_of(entry)

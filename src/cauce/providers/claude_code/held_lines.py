@@ -23,6 +23,8 @@ class HeldLines:
     def __init__(self) -> None:
         self._held: deque[Json] = deque()
         self._passes = False
+        self._message = ""
+        """The id of the model's latest message."""
         self._is_writing = False
         self._has_called = False
         """The model's latest message calls a tool, so its turn goes on."""
@@ -35,8 +37,7 @@ class HeldLines:
     @property
     def is_overfull(self) -> bool:
         answers = (line for line in self._held if line.get("type") == "assistant")
-        ids = {wire.text(wire.table(line, "message"), "id") for line in answers}
-        return len(ids) > MAX_HELD_ANSWERS
+        return len(set(map(_message_id, answers))) > MAX_HELD_ANSWERS
 
     def begin_turn(self) -> None:
         self._passes, self._is_writing = True, False
@@ -93,15 +94,24 @@ class HeldLines:
         return False
 
     def _follow_model(self, line: Json) -> None:
-        match line.get("type"), wire.table(line, "event").get("type"):
+        event = wire.table(line, "event")
+        match line.get("type"), event.get("type"):
             case "stream_event", "message_start":
-                self._passes, self._is_writing, self._has_called = False, True, False
+                self._message, self._is_writing, self._has_called = _message_id(event), True, False
             case "stream_event", "message_stop":
-                self._passes, self._is_writing = self._has_called, False
-            case "assistant", _ if self._is_writing:
+                self._is_writing = False
+            case "assistant", _:
+                if _message_id(line) != self._message:  # It was not streamed.
+                    self._message, self._is_writing = _message_id(line), False
+                    self._has_called = False
                 self._has_called |= bool(_calls(line))
-            case "assistant", _:  # One that was not streamed.
-                self._passes = bool(_calls(line))
+            case _:
+                return
+        self._passes = self._has_called and not self._is_writing
+
+
+def _message_id(line: Json) -> str:
+    return wire.text(wire.table(line, "message"), "id")
 
 
 def _calls(line: Json) -> list[Json]:

@@ -1,0 +1,207 @@
+"""Background subagents, and the turns that the real CLI would begin by itself."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from cauce.store.accounts import Accounts
+from tests.support.background import CLAUDE, in_and_out, in_background, once_there_is
+from tests.support.claude import fake_claude
+from tests.support.memory_channel import HERE
+from tests.support.sandbox import CLONE, odd_seconds, pids_of
+from tests.support.script import Call, Hold
+from tests.support.tools import shell
+from tests.support.waiting import until
+
+ASKING = {"allowed_tools": ["Agent"], "ask_tools": ["bash"]}
+
+
+def bash(command):
+    return shell(CLAUDE, command)
+
+
+def background_of(room):
+    return room.gateway._rooms.get(HERE).follow_ups.background
+
+
+@in_and_out
+async def test_a_subagents_call_after_the_turn_is_asked_stored_and_paid_for(
+    sandbox, task_room, subagent, model, work
+):
+    subagent.is_started()
+    subagent.own += [[hold := Hold(), bash("touch found")], ["It is in cart.py."]]
+    subagent.main.append(["The bug is in the cart."])
+    async with task_room(CLAUDE, sandbox, **ASKING) as room:
+        await room.say("go")
+        await room.shows("Subagent 1, `Find the bug`, works in the background.")
+        hold.go.set()
+        await room.shows("Run this command?")
+        assert not (work / "found").exists()
+        await room.say("yes")
+        assert "🔔 Subagent 1" in await room.sees("The bug is in the cart.")
+        assert "> It is in cart.py." in model.seen[-1].history and (work / "found").exists()
+        assert "`found`" in str(room.texts) and "empty answer" not in str(room.texts)
+        assert "<history>" not in model.seen[-1].history and len(model.seen) == 5
+        spent = await Accounts(room.gateway.db).spent_today("main")
+        first = (await room.gateway._rooms.get(HERE).conversation()).history
+        assert any("touch found" in str(turn.messages) for turn in first)
+        subagent.main.append(["Hello."])
+        await room.talk("hello")
+        one_request = (
+            await Accounts(room.gateway.db).spent_today("main")
+        ).cost_usd - spent.cost_usd
+    assert spent.cost_usd == pytest.approx(5 * one_request)
+
+
+@in_and_out
+async def test_a_person_is_answered_while_a_subagent_works(sandbox, task_room, subagent, work):
+    subagent.is_started()
+    subagent.own += [[bash(once_there_is("go"))], [bash("touch second")], ["Found."]]
+    subagent.main += [["It is half ", hold := Hold(), "past two."], ["It has found it."]]
+    async with task_room(CLAUDE, sandbox) as room:
+        await room.say("go")
+        await room.shows("works in the background")
+        await room.shows("until [ -e go ]")
+        await room.say("what time is it?")
+        await hold.reached.wait()
+        (work / "go").touch()
+        await subagent.has_asked(2)
+        hold.go.set()
+        await room.sees("It has found it.")
+    [answer] = [each for each in room.texts if "half" in each]
+    assert "It is half past two." in answer and answer.count("half") == 1
+    assert (work / "second").exists() and "Queued" not in str(room.frames)
+
+
+@in_and_out
+async def test_a_budget_ends_a_subagent(sandbox, task_room, subagent):
+    subagent.is_started()
+    subagent.own.append([hold := Hold(), bash("true")])
+    subagent.otherwise = lambda: [bash("true")]
+    subagent.main.append(["It ran out."])
+    money = {"budget": {"per_turn_usd": 0.1}, "price": {"input": 1000, "output": 1000}}
+    async with task_room(CLAUDE, sandbox, **money) as room:
+        await room.say("go")
+        await room.shows("works in the background")
+        hold.go.set()
+        await room.shows("budget")
+        await until(lambda: not background_of(room).in_flight)
+        await room.settled()
+    assert len(subagent.seen) <= 12
+
+
+@in_and_out
+async def test_no_call_is_served_while_no_turn_runs(
+    sandbox, task_room, subagent, work, monkeypatch
+):
+    monkeypatch.setattr("cauce.providers.claude_code.held_lines.MAX_HELD_ANSWERS", 1)
+    subagent.is_started()
+    wrong = Call("NoSuchTool", {})
+    subagent.own += [[hold := Hold(), wrong], [bash("touch made")]]
+    subagent.main.append([other := Hold(), "Hello."])
+    async with task_room(CLAUDE, sandbox, channel={"max_concurrent_turns": 1}) as room:
+        await room.say("go")
+        await room.say("hold the only turn slot", address=replace(HERE, room="other"))
+        await other.reached.wait()
+        background = background_of(room)
+        hold.go.set()
+        if sandbox:  # Its next request waits at the proxy.
+            await room.shows("Too many turns")
+            await room.say("/tasks stop 1")
+        await until(lambda: not background.running)
+        other.go.set()
+        await room.sees("was stopped" if sandbox else "kept asking the model")
+    assert len(subagent.seen) == (1 if sandbox else 2) and not (work / "made").exists()
+
+
+async def test_stopping_a_subagent_withdraws_its_prompt(task_room, subagent, work):
+    subagent.is_started()
+    subagent.own.append([hold := Hold(), bash("touch made")])
+    subagent.main.append(["Hello."])
+    async with task_room(CLAUDE, **ASKING) as room:
+        await room.say("go")
+        await room.shows("works in the background")
+        hold.go.set()
+        await room.shows("Run this command?")
+        await room.say("/tasks stop 1")
+        await until(lambda: not room.gateway.running)
+        assert "Hello." in await room.talk("yes") and not (work / "made").exists()
+
+
+async def test_the_check_waits_for_the_subagent(task_room, subagent, repository):
+    subagent.is_started()
+    subagent.own += [[bash("touch new")], [hold := Hold(), "Done."]]
+    subagent.main += [["Soon."], ["It is done."]]
+    async with task_room(CLAUDE, **CLONE, check="true") as room:
+        await room.say("go")
+        await hold.reached.wait()
+        await room.say("when?")
+        await room.shows("Soon.")
+        assert "Not checked yet" in str(room.texts) and "Check passed" not in str(room.texts)
+        hold.go.set()
+        await room.sees("It is done.")
+        assert str(room.texts).count("Check passed") == 1
+
+
+async def test_a_task_that_ends_within_its_turn_needs_no_follow_up(task_room, model):
+    def read_output(seen):
+        path = re.search(r"<output-file>(\S+)</output-file>", seen.history)
+        return [Call("Read", {"file_path": path[1]})] if path else [bash("sleep 0.05")]
+
+    def step(seen):
+        return ["It printed 42."] if "1\\t42" in seen.history else read_output(seen)
+
+    async with task_room(CLAUDE, allowed_tools=["bash", "read_file"]) as room:
+        model.will(in_background(CLAUDE, "echo 4''2")).otherwise = step
+        assert "It printed 42." in await room.talk("go")
+        assert not background_of(room).in_flight and "🔔" not in str(room.texts)
+
+
+async def test_the_model_stops_its_own_task_unasked(task_room, model):
+    async with task_room(CLAUDE) as room:
+        await room.start(f"sleep {(seconds := odd_seconds())}")
+        task_id = re.search(r"with ID: (\w+)", model.seen[-1].history)[1]
+        model.will(Call("TaskStop", {"task_id": task_id})).will("Stopped it.")
+        assert "Stopped it." in await room.talk("stop it")
+        await until(lambda: not pids_of(seconds))
+        assert not background_of(room).in_flight and "🔔" not in str(room.texts)
+
+
+async def test_a_command_that_outruns_its_timeout_becomes_a_task(task_room, model):
+    async with task_room(CLAUDE) as room:
+        slow = Call("Bash", {"command": "tail -f /dev/null", "timeout": 2500})
+        model.will(slow).will("It goes on.")
+        await room.talk("go")
+        assert "`tail -f /dev/null`" in await room.talk("/tasks")
+
+
+async def test_a_process_with_work_is_not_displaced_and_a_full_pool_says_so(task_room, model, work):
+    other = replace(HERE, room="other")
+    async with task_room(CLAUDE, pool={"max": 1}) as room:
+        await room.start(once_there_is("go"))
+        assert "holds background work" in await room.talk("hello", address=other)
+        model.will("It is done.").will("Hello.")
+        (work / "go").touch()
+        assert "finished" in await room.sees("It is done.")
+        assert await room.talk("/retry", address=other) == "Hello."
+
+
+async def test_a_cli_that_asks_the_model_by_itself_is_ended(task_room, model, work, monkeypatch):
+    monkeypatch.setattr("cauce.providers.claude_code.tasks._NOT_NOW", {})
+    async with task_room(CLAUDE) as room:
+        await room.start(once_there_is("go"), "sleep 60")
+        model.otherwise = lambda seen: (
+            ["Seen."] if "From cauce" in seen.history else [bash("touch made")]
+        )
+        monkeypatch.setattr(room.gateway.context, "closing", True)  # So that no follow-up begins.
+        background = background_of(room)
+        (work / "go").touch()
+        await until(lambda: not background.running)
+    assert not (work / "made").exists()
+
+
+async def test_an_old_cli_is_refused_if_background_is_asked_for(start_agent, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.agents.CLAUDE", fake_claude(tmp_path, "", "2.1.300"))
+    with pytest.raises(Exception, match="`background` needs Claude Code"):
+        await start_agent(CLAUDE, background=True)

@@ -11,7 +11,7 @@ from tests.support.claude import fake_claude
 from tests.support.memory_channel import HERE
 from tests.support.sandbox import CLONE, odd_seconds, pids_of
 from tests.support.script import Call, Hold
-from tests.support.tools import shell
+from tests.support.tools import Gate, own, shell
 from tests.support.waiting import until
 
 ASKING = {"allowed_tools": ["Agent"], "ask_tools": ["bash"]}
@@ -205,3 +205,61 @@ async def test_an_old_cli_is_refused_if_background_is_asked_for(start_agent, tmp
     monkeypatch.setattr("tests.support.agents.CLAUDE", fake_claude(tmp_path, "", "2.1.300"))
     with pytest.raises(Exception, match="`background` needs Claude Code"):
         await start_agent(CLAUDE, background=True)
+
+
+async def test_a_subagent_goes_on_when_its_own_command_ends(task_room, subagent, work, monkeypatch):
+    monkeypatch.setattr("cauce.agent.agent.Agent.linger_secs", 0)
+    subagent.is_started()
+    subagent.own += [[hold := Hold(), in_background(CLAUDE, once_there_is("go"))], ["I wait."]]
+    subagent.own += [[bash("touch made")], ["All found."]]
+    subagent.main += [["It waits."], ["It is done."]]
+    async with task_room(CLAUDE) as room:
+        await room.say("go")
+        await room.shows("works in the background")
+        hold.go.set()
+        await room.sees("It waits.")
+        (work / "go").touch()
+        await room.sees("It is done.")
+    assert "touch made" in str(room.texts) and (work / "made").exists()
+
+
+async def test_a_subagent_can_use_a_tool_of_cauces(task_room, subagent, work):
+    (work / "report").write_text("All is well.")
+    subagent.is_started()
+    subagent.own += [[hold := Hold(), own(CLAUDE, "send_file", path="report")], ["Sent."]]
+    subagent.main.append(["It has sent it."])
+    async with task_room(CLAUDE, allowed_tools=["Agent", "send_file"]) as room:
+        await room.say("go")
+        await room.shows("works in the background")
+        hold.go.set()
+        await room.sees("It has sent it.")
+    assert [file.name for file in room.files] == ["report"]
+
+
+async def test_a_task_outlives_the_plan_that_led_to_it_but_not_a_new_one(task_room, model):
+    async with task_room(CLAUDE) as room:
+        await room.talk("/mode plan")
+        model.will(Call("ExitPlanMode", {})).will(in_background(CLAUDE, "sleep 60"))
+        model.will("Started.").will("Hello.").will("I would plan.")
+        await room.talk("go")
+        await room.talk("yes")
+        assert await room.talk("hello") == "Hello." and background_of(room).running
+        await room.talk("/mode plan")
+        await room.say("plan more")
+        await room.sees("was ended with its Claude Code process")
+
+
+async def test_steering_and_compacting_pass_the_hook(task_room, model, tmp_path):
+    gate = Gate(tmp_path)
+    async with task_room(CLAUDE) as room:
+        await room.start("sleep 60")
+        model.will(bash(gate.command)).will("In Decimal.")
+        await room.say("fix it")
+        await gate.reached()
+        await room.say("/steer use Decimal")
+        await until(lambda: background_of(room).others_wait)
+        gate.open()
+        model.otherwise = lambda seen: ["<summary>In Decimal.</summary>"]
+        await room.settled()
+        assert any("use Decimal" in each.history for each in model.seen)
+        assert "summarised" in await room.talk("/compact") and background_of(room).running

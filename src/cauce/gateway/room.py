@@ -358,7 +358,8 @@ class Room:
         if await self.follow_ups.wait_for_news(self._wake):
             return True
         linger_secs = 0 if self._is_unattended else self.current.agent.linger_secs
-        woken = await is_set_within(self._wake, linger_secs)
+        with self.follow_ups.background.watched_by(self._wake.set):
+            woken = await is_set_within(self._wake, linger_secs)
         # While writes are held, the conversation in memory is the only true one.
         while not woken and context.db.failure:
             woken = await is_set_within(self._wake, RETRY_SECS)

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -24,6 +24,7 @@ from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.claude_code.confined import Confined
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
+from cauce.providers.claude_code.ending import Cause, Ending, missing_tools
 from cauce.providers.claude_code.held_lines import HeldLines
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import HostedTools
@@ -43,11 +44,8 @@ INTERRUPT_GRACE_SECS = 3.0
 UNBEGUN_GRACE_SECS = 0.5
 """How long a process that has taken no message gets to exit. It has no tool to end."""
 READY_SECS = 60.0
-_OVER_BUDGET = "Stopped, as the budget is spent. Say “continue” to go on, or raise `budget`."
 _TEMPORARY = "tmp"
 _UNATTENDED = "was ended, as it kept asking the model while no turn could count the cost"
-
-Cause = Literal["timeout", "cancelled", "silence"]
 
 
 class LiveProcess:
@@ -194,11 +192,9 @@ class LiveProcess:
                 self._backlog += reader.feed(line)
             while self._backlog:
                 yield self._backlog.popleft()
-            final = self._final(reader, self._cause)
+            final = self._final(reader, prompt)
             if not prompt.attends:
                 self.last_message = reader.last_message
-            elif self._cause in ("cancelled", "timeout"):  # The CLI had no turn to cut short.
-                final = replace(final, finish_reason=self._cause, error=None)
         finally:
             self._deadline = None
             await self._end_calls()
@@ -344,7 +340,7 @@ class LiveProcess:
         return self._waiting or self._hosted.busy or (sandbox is not None and sandbox.is_asking)
 
     def _is_over(self, reader: TurnReader) -> bool:
-        if self._child.finished or self._missing(reader):
+        if self._child.finished or missing_tools(reader, self.launch.permissions):
             return True
         # A background subagent's call that the turn has taken up is seen through, prompt and all.
         serves_subagent = self._tasks.any_subagent and (
@@ -403,35 +399,16 @@ class LiveProcess:
         self._backlog.append(event)
         self._child.wake()
 
-    def _missing(self, reader: TurnReader) -> list[str]:
-        """Tools that were granted and that this version of the CLI passed over in silence."""
-        if reader.init is None or not isinstance(offered := reader.init.get("tools"), list):
-            return []
-        # The CLI lists `Agent` under its former name.
-        if "Task" in offered:
-            offered = [*offered, "Agent"]
-        return [tool for tool in self.launch.permissions.granted_tools if tool not in offered]
-
-    def _final(self, reader: TurnReader, cause: Cause | None) -> Final:
-        metadata: dict[str, Any] = {"session_id": self.session_id}
-        if reader.model:
-            metadata["model"] = reader.model
-        if isinstance(cost := (reader.result or {}).get("total_cost_usd"), int | float):
-            metadata["total_cost_usd"] = float(cost)
-        if missing := self._missing(reader):
-            error = f"This Claude Code has no tool {', '.join(missing)}. Remove it from the config."
-        elif cause == "silence":
-            error = f"Claude Code was silent for {SILENCE_SECS:g} s and was ended. Try again."
-        elif self._confined and self._confined.proxy.stopped_at_budget and not cause:
-            return reader.final(metadata, "error", _OVER_BUDGET)
-        elif cause or reader.result is not None:
-            return reader.final(metadata, cause)
-        else:
-            error = (
-                f"Claude Code exited with status {self._child.exit_code} and no result. "
-                f"{self._child.stderr_tail or 'Try again.'}"
-            )
-        return replace(reader.final(metadata, "error", error), fault=None if missing else "down")
+    def _final(self, reader: TurnReader, prompt: Prompt) -> Final:
+        ending = Ending(
+            self.session_id,
+            self._cause,
+            missing_tools(reader, self.launch.permissions),
+            is_over_budget=self._confined is not None and self._confined.proxy.stopped_at_budget,
+            attends=prompt.attends,
+            silence_secs=SILENCE_SECS,
+        )
+        return ending.final(reader, self._child)
 
     def _send(self, line: Json) -> None:
         self._child.write(wire.encode(line))

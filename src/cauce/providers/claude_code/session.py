@@ -66,6 +66,9 @@ class ClaudeSession:
         self._starting = starting = Deadline(None)
         try:
             launch = await starting.within(self._get_launch())
+            kept = self._lease.process
+            if kept and self._switch.mode.planning and not kept.is_planning:
+                await starting.within(self._lease.close())  # Its last plan was approved.
             for attempt in history.attempts(turn):
                 if await starting.within(self._catch_up(launch, attempt.resume, turn.state)):
                     turn = msgspec.structs.replace(turn, state=turn.state | _SPENT.entry(_UNKNOWN))

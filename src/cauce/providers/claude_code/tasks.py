@@ -30,6 +30,7 @@ _NOT_NOW = {"continue": False, "stopReason": "This is taken up with the next mes
 _NOTIFIED = re.compile(r"<task-notification>\s*<task-id>([\w-]+)</task-id>")
 _EXIT_CODE = re.compile(r"exit code (\d{1,3})\)?$")
 _REPORT_CHARS = 30_000
+_RESUMING_SECS = 10.0
 _SIZE, _LAST_OUTPUT = "size-", "output-"
 
 
@@ -41,6 +42,8 @@ class _Known:
     parent: str
     """The subagent that started it, which is the one to hear of its end."""
     outcome: str = ""
+    kept_until: float | None = None
+    """Set once it has ended, if its subagent is about to go on. So the process is not let go."""
 
 
 class CliTasks:
@@ -151,7 +154,12 @@ class CliTasks:
         cli_id, background = wire.text(event, "task_id"), self._background
         if cli_id in self._known:
             return
-        is_one_too_many = bool(background.refusal)
+        ended_children = [
+            child
+            for child, each in self._known.items()
+            if each.parent == cli_id and each.kept_until
+        ]
+        is_one_too_many = bool(background.refusal) and not ended_children
         # The description is the model's claim, and the command is what runs.
         command = self._commands.get(wire.text(event, "tool_use_id"))
         task = background.begin(
@@ -162,6 +170,8 @@ class CliTasks:
             self._session,
         )
         self._known[cli_id] = _Known(task, wire.text(event, "parent_task_id"))
+        for child in ended_children:
+            self._forget(child)
         if is_one_too_many:
             background.stop(task, f"was ended, as the limit is {background.max_tasks} tasks")
         if self._timer is None:
@@ -183,9 +193,11 @@ class CliTasks:
         self._foreground.pop(cli_id, None)
         if (known := self._known.get(cli_id)) is None:
             return
-        if known.parent or cli_id in self._stopped_by_model:
-            self._stopped_by_model.discard(cli_id)
-            self._background.forget(self._known.pop(cli_id).task)
+        if known.parent in self._known or cli_id in self._stopped_by_model:
+            self._forget(cli_id)
+            return
+        if known.parent:
+            known.kept_until = time.time() + _RESUMING_SECS
             return
         self._just_ended[cli_id] = known.task
         known.outcome = _outcome(event, known.task)
@@ -195,6 +207,10 @@ class CliTasks:
             del self._known[cli_id]
             report = start_of(wire.text(event, "summary"), _REPORT_CHARS)
             self._background.finish(known.task, known.outcome, report)
+
+    def _forget(self, cli_id: str) -> None:
+        self._stopped_by_model.discard(cli_id)
+        self._background.forget(self._known.pop(cli_id).task)
 
     def _ask_for_output(self, purpose: str, cli_id: str) -> None:
         self._send(control_request(purpose + cli_id, "get_task_output", {"task_id": cli_id}))
@@ -217,7 +233,9 @@ class CliTasks:
     def _look(self) -> None:
         self._timer = None
         for cli_id, known in list(self._known.items()):
-            if time.time() - known.task.started >= self._background.lifetime_secs:
+            if known.kept_until and known.kept_until < time.time() and cli_id in self._known:
+                self._forget(cli_id)
+            elif time.time() - known.task.started >= self._background.lifetime_secs:
                 self._background.stop_for_age(known.task)
             elif known.task.kind == "command":
                 self._ask_for_output(_SIZE, cli_id)

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from cauce.core.background import Background
 from cauce.core.incoming import Firing
+from cauce.core.state import AT_DESK
 from cauce.gateway.triggers.submissions import Trigger
+from cauce.store.conversations import Conversations
 from tests.support.agents import agent_entry
 from tests.support.background import API, CLAUDE, everywhere, in_background, once_there_is
 from tests.support.memory_channel import HERE
@@ -272,3 +274,14 @@ async def test_a_task_that_asks_for_a_host_between_turns_gets_a_prompt(
         await room.say("yes")
         await room.sees("It is fetched.")
     assert site.text in model.seen[-1].history and len(model.seen) == 3
+
+
+async def test_tasks_that_a_turn_at_the_desk_has_ended_are_told_of(task_room, model):
+    async with task_room(API) as room:
+        left, store = await sleeper(room), Conversations(room.gateway.db)
+        [conversation] = await store.listing()
+        await room.gateway.db.write(store.merging(conversation.id, AT_DESK.entry("a desk")))
+        model.will("Hello.")
+        await room.say("hello")
+        await room.sees("was ended with an earlier session")
+        assert not left() and "an earlier session" in model.seen[-1].history

@@ -35,6 +35,7 @@ class ScriptedSession:
     """Plays its events, and then ends with no `Final`, or hangs and ignores a stop."""
 
     def __init__(self, *events, hangs=False):
+        self.background = Background()
         self._events, self._hangs = events, hangs
 
     async def run(self, turn):

@@ -1,7 +1,7 @@
 """Background tasks: the commands and subagents that outlast the turn which started them.
 
 Whoever runs a task reports it here, and the conversation's room reads from here what to tell and
-which turn to begin. Outside a turn a task only runs on: no model is asked, and no tool starts.
+which turn to begin. Outside a turn a task only runs on: no call of a subagent is served.
 """
 
 import itertools

@@ -1,10 +1,12 @@
 """Background subagents, and the turns that the real CLI would begin by itself."""
 
+import asyncio
 import re
 
 import pytest
 from msgspec.structs import replace
 
+from cauce.providers.claude_code.api_proxy import ApiProxy
 from cauce.store.accounts import Accounts
 from tests.support.background import CLAUDE, in_and_out, in_background, once_there_is
 from tests.support.claude import fake_claude
@@ -91,28 +93,47 @@ async def test_a_budget_ends_a_subagent(sandbox, task_room, subagent):
     assert len(subagent.seen) <= 12
 
 
-@in_and_out
-async def test_no_call_is_served_while_no_turn_runs(
-    sandbox, task_room, subagent, work, monkeypatch
+async def leave_no_turn_slot(room, subagent):
+    """The subagent's first answer is a wrong call, and comes while no turn can attend to it."""
+    subagent.is_started()
+    subagent.own += [[hold := Hold(), Call("NoSuchTool", {})], [bash("touch made")], ["Made."]]
+    subagent.main += [[other := Hold(), "Hello."], ["It is made."]]
+    await room.say("go")
+    await room.say("hold the only turn slot", address=replace(HERE, room="other"))
+    await other.reached.wait()
+    await hold.reached.wait()
+    return hold.go.set, other.go.set
+
+
+async def test_one_that_keeps_asking_the_model_outside_a_turn_is_ended(
+    task_room, subagent, work, monkeypatch
 ):
     monkeypatch.setattr("cauce.providers.claude_code.held_lines.MAX_HELD_ANSWERS", 1)
-    subagent.is_started()
-    wrong = Call("NoSuchTool", {})
-    subagent.own += [[hold := Hold(), wrong], [bash("touch made")]]
-    subagent.main.append([other := Hold(), "Hello."])
-    async with task_room(CLAUDE, sandbox, channel={"max_concurrent_turns": 1}) as room:
-        await room.say("go")
-        await room.say("hold the only turn slot", address=replace(HERE, room="other"))
-        await other.reached.wait()
-        background = background_of(room)
-        hold.go.set()
-        if sandbox:  # Its next request waits at the proxy.
-            await room.shows("Too many turns")
-            await room.say("/tasks stop 1")
-        await until(lambda: not background.running)
-        other.go.set()
-        await room.sees("was stopped" if sandbox else "kept asking the model")
-    assert len(subagent.seen) == (1 if sandbox else 2) and not (work / "made").exists()
+    async with task_room(CLAUDE, channel={"max_concurrent_turns": 1}) as room:
+        answer, free_the_slot = await leave_no_turn_slot(room, subagent)
+        answer()
+        await until(lambda: not background_of(room).running)
+        free_the_slot()
+        await room.sees("kept asking the model")
+    assert len(subagent.seen) == 2 and not (work / "made").exists()
+
+
+async def test_in_a_sandbox_its_request_waits_for_a_turn(task_room, subagent, work, monkeypatch):
+    wait_for_turn, came, went_on = ApiProxy._wait_for_turn, asyncio.Event(), []
+
+    async def noting(proxy, request):
+        came.set()
+        await wait_for_turn(proxy, request)
+        went_on.append(request)
+
+    async with task_room(CLAUDE, True, channel={"max_concurrent_turns": 1}) as room:
+        answer, free_the_slot = await leave_no_turn_slot(room, subagent)
+        monkeypatch.setattr(ApiProxy, "_wait_for_turn", noting)
+        answer()
+        await came.wait()
+        assert len(subagent.seen) == 1 and not went_on
+        free_the_slot()
+        assert "finished" in await room.sees("It is made.") and (work / "made").exists()
 
 
 async def test_stopping_a_subagent_withdraws_its_prompt(task_room, subagent, work):
@@ -190,7 +211,7 @@ async def test_a_process_with_work_is_not_displaced_and_a_full_pool_says_so(task
 async def test_a_cli_that_asks_the_model_by_itself_is_ended(task_room, model, work, monkeypatch):
     monkeypatch.setattr("cauce.providers.claude_code.tasks._NOT_NOW", {})
     async with task_room(CLAUDE) as room:
-        await room.start(once_there_is("go"), "sleep 60")
+        await room.start(once_there_is("go"), "sleep 600")
         model.otherwise = lambda seen: (
             ["Seen."] if "From cauce" in seen.history else [bash("touch made")]
         )

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from cauce import Final, Message, PreExecutedToolCall, TextDelta
+from cauce.core.background import Background
 from cauce.core.errors import Unreachable
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply

@@ -1,7 +1,9 @@
 """A person's repository, and a room whose agent runs the commands that a test gives it."""
 
+import os
 import re
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -53,7 +55,9 @@ class Room(MemoryChannel):
 
     @property
     def worktrees(self):
-        found = self.top.glob("**/worktrees/cauce-*")
+        # Unlike a glob, a walk passes over a folder that is removed meanwhile.
+        tops = [Path(top) for top, _, _ in os.walk(self.top) if top.endswith("/worktrees")]
+        found = [folder for top in tops for folder in top.glob("cauce-*")]
         return [
             folder
             for folder in found

@@ -7,10 +7,13 @@ import pytest
 from cauce.core.channel import Press
 from cauce.core.errors import StoreUnavailable
 from cauce.core.incoming import Address
+from cauce.core.messages import Message
 from cauce.gateway.triggers import firings, wording
+from cauce.gateway.triggers.submissions import submitted
 from cauce.store import firings as stored
+from cauce.store.conversations import Conversations
 from tests.support.agents import agent_entry
-from tests.support.desk import kinds
+from tests.support.desk import commit, kinds
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.samples import leaks, secrets
 from tests.support.sandbox import sh
@@ -111,6 +114,7 @@ async def test_one_that_used_a_tool_is_not_run_again_and_says_what_it_was(
         assert await outcomes(gateway) == ["failed"]
     [said] = room.texts
     assert said.startswith(HEADING) and "Interrupted by a restart" in said and len(model.seen) == 1
+    assert said.endswith("Only a reply to this goes on with it.")
 
 
 @pytest.mark.parametrize("mode", ["partial", "multi_message", "off"])
@@ -122,7 +126,8 @@ async def test_with_nothing_to_report_nobody_is_notified(mode, answer, serving_i
         signs.append(active)
 
     room.typing = typing
-    model.will("Let me look.\n\n", Call("bash", {"command": "sleep 0.15"})).will(answer)
+    narration = ["Let me look.\n\n"] if answer.strip() else []
+    model.will(*narration, Call("bash", {"command": "sleep 0.15"})).will(answer)
     async with serving_in(room, allowed_tools="bash") as gateway:
         await fire(gateway)
         assert await outcomes(gateway) == ["quiet"]
@@ -135,6 +140,7 @@ async def test_with_nothing_to_report_nobody_is_notified(mode, answer, serving_i
         ([["Nothing to report, but the disk is full."]], {}, "disk is full"),
         ([["Nothing to report."]], {"may_be_quiet": False}, "Nothing to report."),
         ([[Call("bash", {"command": "touch a"})], ["Nothing to report."]], {}, "Changed 1 file"),
+        ([["The disk is full.", Call("bash", {"command": "true"})], [" "]], {}, "disk is full"),
         ([[Fail(400)]], {}, "scripted failure"),
     ],
 )
@@ -152,7 +158,9 @@ async def test_what_it_has_asked_stays_in_the_room(serving_in, room, model):
         model.will("Nothing to report.")
         await room.say("no")
         await outcomes(gateway)
-    assert "Denied" in room.texts[-2] and room.texts[-1] == "Nothing to report."
+    assert "Denied" in room.texts[-2] and room.texts[-1].startswith("Nothing to report.")
+    assert "From webhook ci: Run this command?" in room.texts[-2]
+    assert "From webhook ci. Only a reply" in room.texts[-1]
 
 
 async def test_none_is_stored_ahead_of_writes_that_are_held(serving_in, room):
@@ -252,6 +260,89 @@ async def test_a_yes_to_the_persons_own_agent_allows_nothing_of_a_firing(
     assert not (work / "fired").exists()
 
 
+async def test_neither_an_edit_nor_a_reminder_lets_a_bare_yes_reach_a_firing(
+    serving_in, model, work
+):
+    room = MemoryChannel(approval_timeout_secs=2)
+    model.will("Well. ", hold := Hold(), "Shall I explain?")
+    async with serving_in(room, ask_tools="bash") as gateway:
+        await room.say("what is a monad?")
+        await room.shows("Well.")
+        await asks(room, gateway, model)
+        model.otherwise = lambda seen: ["Here it is."]
+        hold.go.set()
+        await room.shows("The request is from webhook ci.")
+        await room.talk("yes")
+        await outcomes(gateway)
+    assert not (work / "fired").exists()
+
+
+@pytest.mark.parametrize("speaker", ["firing", "script"])
+async def test_a_yes_to_what_another_has_asked_allows_nothing_of_the_persons_turn(
+    speaker, serving_in, room, model, work
+):
+    model.will(Call("bash", {"command": "touch own"})).will("Shall I open an issue?")
+    async with serving_in(room, ask_tools="bash") as gateway:
+        await room.talk("go")
+        if speaker == "firing":
+            await fire(gateway)
+        else:
+            await gateway.announce(submitted(HERE, "Shall I open an issue?", "script", "1"))
+        await room.shows("open an issue")
+        await room.say("yes")
+        await room.shows("could be meant for several things")
+    assert not (work / "own").exists()
+
+
+async def test_a_look_at_the_status_leaves_a_bare_yes_its_meaning(serving_in, room, model, work):
+    async with serving_in(room, ask_tools="bash") as gateway:
+        await asks(room, gateway, model)
+        model.will("Done.")
+        await room.talk("/status")
+        await room.say("yes")
+        await outcomes(gateway)
+    assert (work / "fired").exists()
+
+
+async def test_a_reply_to_one_that_was_pruned_never_reaches_the_persons_conversation(
+    serving_in, room, model
+):
+    model.will("It is green.").will("Red.").will("What is?").will("Hello.")
+    async with serving_in(room) as gateway:
+        await fire(gateway)
+        await outcomes(gateway)
+        await room.talk("about apples")
+        await gateway.db.query("DELETE FROM conversations WHERE firing != ''")
+        await room.say("since when?", reply_to=id_of(room, "green"))
+        await room.shows("What is?")
+        assert "apples" not in model.seen[2].history
+        await gateway.db.query("DELETE FROM conversations WHERE firing = ''")
+        assert await room.talk("hello") == "Hello."
+
+
+async def test_a_quiet_one_that_was_gone_on_with_is_kept(serving_in, room, model, monkeypatch):
+    monkeypatch.setattr(stored, "KEPT_QUIET", 1)
+    model.otherwise = lambda seen: ["Nothing to report."]
+    async with serving_in(room) as gateway:
+        await fire(gateway)
+        await outcomes(gateway)
+        [(first,)] = await gateway.db.query("SELECT id FROM conversations")
+        await Conversations(gateway.db).begin_turn(first, "t", "m", Message("user", "x"), "", None)
+        await fire(gateway)
+        assert await outcomes(gateway) == ["quiet", "quiet"]
+
+
+@kinds("linked")
+async def test_one_that_ends_during_a_shutdown_leaves_no_folder(desk, model):
+    model.will(hold := Hold(), "Fine.")
+    async with desk() as room:
+        await fire(room.gateway)
+        await hold.reached.wait()
+        hold.go.set()
+        await room.gateway.drain(30)
+        assert not room.worktrees
+
+
 async def test_with_two_prompts_a_bare_yes_decides_neither(serving_in, room, model, work):
     model.will(Call("bash", {"command": "touch own"}))
     async with serving_in(room, ask_tools="bash") as gateway:
@@ -259,7 +350,7 @@ async def test_with_two_prompts_a_bare_yes_decides_neither(serving_in, room, mod
         own, theirs = room.prompts[0], await asks(room, gateway, model)
         await room.say("yes")
         await room.say("yes", reply_to=theirs, reply_is_implied=True)
-        await room.shows("Several requests wait")
+        await room.shows("could be meant for several things")
         model.will("Own is done.")
         await room.say("yes", reply_to=own)
         await room.shows("Own is done.")
@@ -328,7 +419,8 @@ async def test_a_checked_fix_waits_for_one_tap_and_an_idle_look_leaves_no_folder
     desk, model, repository
 ):
     async with desk(check="test -e fix") as room:
-        model.will(shell("openai/m", "ls")).will("Nothing to report.")
+        commit(repository, "echo cache >.gitignore")
+        model.will(shell("openai/m", "touch cache")).will("Nothing to report.")
         await fire(room.gateway)
         await outcomes(room.gateway)
         await until(lambda: not room.worktrees)

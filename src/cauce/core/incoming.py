@@ -26,7 +26,15 @@ class Address(msgspec.Struct, frozen=True):
     room: str
     thread: str = ""
     firing: str = ""
-    """The id of a firing that has a conversation of its own there. No channel is given one."""
+    """The id of a firing that has a conversation of its own there. No channel is given one.
+
+    It is the origin of its trigger, a space and a random part.
+    """
+
+    @property
+    def trigger(self) -> str:
+        """As in `webhook ci`. Empty for the room's own conversation."""
+        return self.firing.rpartition(" ")[0]
 
     @property
     def place(self) -> "Address":

@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 MAX_EDITS = 150
 
 Outbox = Callable[[int, bytes | None], Awaitable[None]]
-OnPosted = Callable[[str], Awaitable[None]]
-"""Is given the id of each new message."""
+OnWritten = Callable[[str | None], Awaitable[None]]
+"""Is called after each write, with the message's id if that is new."""
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -70,10 +70,10 @@ class Delivery:
         address: Address,
         outbox: Outbox | None = None,
         stored: Sequence[bytes] = (),
-        on_posted: OnPosted | None = None,
+        on_written: OnWritten | None = None,
         needs_replies: bool = False,
     ) -> None:
-        self._on_posted = on_posted
+        self._on_written = on_written
         self._needs_replies = needs_replies
         self._limited = limited
         self._channel = limited.channel
@@ -240,8 +240,8 @@ class Delivery:
             slot.written_at = self._now()
             self._sent_at = self._sent_at if known else slot.written_at
             self.first_written_at = self.first_written_at or slot.written_at
-            if self._on_posted and record.id and record.id != known:
-                await self._on_posted(record.id)
+            if self._on_written:
+                await self._on_written(record.id if record.id != known else None)
             if record.page.complete or record.id != known:
                 await self._save(place, record)
             return

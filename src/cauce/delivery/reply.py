@@ -30,7 +30,7 @@ from cauce.core.events import (
 from cauce.core.incoming import Address
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.work import Seen
-from cauce.delivery.outbox import Delivery, OnPosted, Outbox
+from cauce.delivery.outbox import Delivery, OnWritten, Outbox
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
@@ -78,9 +78,9 @@ class Reply:
         stored: Sequence[bytes] = (),
         streams: bool = True,
         on_receipt: OnReceipt | None = None,
-        on_posted: OnPosted | None = None,
+        on_written: OnWritten | None = None,
         is_held: bool = False,
-        needs_replies: bool = False,
+        trigger: str = "",
     ) -> None:
         """`stored` is the outbox of an earlier try. `streams` is false if the model cannot.
 
@@ -88,7 +88,8 @@ class Reply:
         `is_held` shows nothing before its end or a prompt, not even the typing sign.
         """
         self._is_held = is_held
-        self._needs_replies = needs_replies
+        self.trigger = trigger
+        """What began its conversation, if that is a firing's."""
         self._on_receipt = on_receipt
         self.channel = channel = limited.channel
         self._limited = limited
@@ -116,7 +117,7 @@ class Reply:
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
         self._typing_shown = False
-        self._delivery = Delivery(limited, address, outbox, stored, on_posted, needs_replies)
+        self._delivery = Delivery(limited, address, outbox, stored, on_written, bool(trigger))
         self._stored_pages = self._delivery.pages
         self._working = asyncio.Event()
         self._working.set()
@@ -325,7 +326,7 @@ class Reply:
         text = await self._pacer.run(len(receipt.output), word)
         choices = receipt_choices(receipt.commands) if self._on_receipt else ()
         if choices:
-            text += "\n\nAs a reply to this: " if self._needs_replies else "\n\n"
+            text += "\n\nAs a reply to this: " if self.trigger else "\n\n"
             text += " · ".join(f"{each.emoji} `{each.key}`" for each in choices)
         if not (cleared := await self._policy.line(text)).strip():
             return []

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from cauce.core.incoming import Incoming
 from cauce.core.requests import SCHEDULE
 from cauce.core.session import Answer
 from cauce.delivery.reply import Reply
-from cauce.gateway.answers import Verdict, granted_earlier, read_answer, tries_to_answer
+from cauce.gateway.answers import Speaker, Verdict, granted_earlier, read_answer, tries_to_answer
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.triggers.proposal import Proposals
 from cauce.gateway.turn import ActiveTurn
@@ -46,6 +46,7 @@ class _Prompt:
     message_id: str
     shown_at: float
     verdict: asyncio.Future[Verdict]
+    spoken_over_by: set[Speaker] = field(default_factory=set)
 
 
 class Approvals:
@@ -74,6 +75,10 @@ class Approvals:
         """A prompt has reached the room, and is the only one that can be answered."""
         return self._prompt is not None and not self._prompt.verdict.done()
 
+    @property
+    def has_asked(self) -> bool:
+        return self._prompt is not None
+
     def add(self, request: Request) -> None:
         self._requests[request.id] = request
         self._arrived.set()
@@ -94,6 +99,15 @@ class Approvals:
     def hint(self) -> str:
         """How to answer the prompt that waits. Empty if none does."""
         return how_to_answer(self._prompt.request) if self._prompt and self.waiting else ""
+
+    @property
+    def spoken_over_by(self) -> set[Speaker]:
+        """Who else has written in the room since the prompt that waits."""
+        return self._prompt.spoken_over_by if self._prompt else set()
+
+    def note_spoken_over(self, speaker: Speaker) -> None:
+        if self._prompt:
+            self._prompt.spoken_over_by.add(speaker)
 
     async def is_answered_by(self, message: Incoming) -> bool:
         """Whether it reads as a clear answer to the prompt that waits. Decides nothing."""
@@ -190,7 +204,7 @@ class Approvals:
     async def _put(self, request: Request) -> Verdict:
         self._landed.clear()
         try:
-            place, message_id = await self._reply.ask(request)
+            place, message_id = await self._reply.ask(_labelled(request, self._reply.trigger))
         except Withheld as refusal:
             self._reply.add(Notice(f"⚠ {refusal}"))
             return Verdict(Answer(request.id, False, str(refusal)), "not shown", "")
@@ -207,6 +221,8 @@ class Approvals:
             half = self._settings.approval_timeout_secs / 2
             if not (await asyncio.wait([future], timeout=half))[0]:
                 reminder = f"⏰ Still waiting for an answer. In {duration(half)} it will be no."
+                if trigger := self._reply.trigger:
+                    reminder += f" The request is from {literal(trigger)}."
                 await self._reply.interject(reminder)
                 await asyncio.wait([future], timeout=half)
             offering.cancel()
@@ -214,3 +230,12 @@ class Approvals:
         self.decide(Verdict(silence, "timed out", "⌛ Denied, as nobody answered"))
         await self._reply.close_prompt(place, f"{future.result().shown}.")
         return future.result()
+
+
+def _labelled(request: Request, trigger: str) -> Request:
+    """A firing's request must not pass for one of the person's own turn."""
+    if not trigger:
+        return request
+    if isinstance(request, ApprovalRequest):
+        return replace(request, title=f"From {trigger}: {request.title}")
+    return replace(request, text=f"From {trigger}: {request.text}")

@@ -27,6 +27,7 @@ from cauce.gateway.triggers.proposal import Proposals
 from cauce.gateway.triggers.wording import says_nothing
 from cauce.gateway.turn import ActiveTurn
 from cauce.gateway.usage_limit import offering_to_go_on
+from cauce.output.fences import literal
 from cauce.output.transcript import Page
 from cauce.store.database import Change
 
@@ -116,6 +117,9 @@ class RoomAudience:
         self.reply.add(final)
         if self._is_empty(final):
             self.reply.add(Notice("The model gave an empty answer."))
+        if self.reply.trigger and (final.finish_reason != "stop" or self.approvals.has_asked):
+            trigger = literal(self.reply.trigger)
+            self.reply.add(Notice(f"↩ From {trigger}. Only a reply to this goes on with it."))
         if final.limit_ends:
             self._receipt = offering_to_go_on(self._receipt, self._record.turn.id)
         return await self.reply.seal(self._receipt)
@@ -124,7 +128,9 @@ class RoomAudience:
         """The agent has nothing to report, and neither has cauce."""
         if not self._may_be_quiet or self._receipt or self.reply.written:
             return False
-        return final.finish_reason == "stop" and says_nothing(final.content)
+        # With no closing words, those before its calls may be all that it had to say.
+        words = final.content.strip() or "".join(each.text for each in final.record)
+        return final.finish_reason == "stop" and says_nothing(words)
 
     def _is_empty(self, final: Final) -> bool:
         """A message was to be answered, and the turn ends with no word after its last call."""

@@ -15,6 +15,7 @@ from cauce.core.voice import Transcriber
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.admission import Admission
+from cauce.gateway.answers import Speaker
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.triggers.firings import Firings
@@ -52,6 +53,8 @@ class ChannelContext:
     """Those that answer a trigger here, whether or not a room may choose them."""
     reload: Callable[[], Awaitable[str]] | None = None
     """Applies the config anew, and returns Markdown that says how it went."""
+    on_spoken: Callable[[Speaker, Address], None] = lambda speaker, place: None
+    """Hears of each write to a place that a person might answer. A remark is not one."""
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     closing: bool = False
 
@@ -89,6 +92,9 @@ class ChannelContext:
         if conversation:
             policy = policy.knowing(conversation.learnt)
             streams = conversation.agent.streams(conversation.model)
+        speaker: Speaker | None = home if conversation else None
+        if job and job.message.is_announcement:
+            speaker = "announcement"
         outbox = partial(self._save_slot, job) if job and channel.durable else None
         return Reply(
             self.limited,
@@ -98,10 +104,18 @@ class ChannelContext:
             job.slots if job else (),
             streams,
             on_receipt=partial(self.buttons.add, address),
-            on_posted=partial(self.firings.note_posted, home, address),
+            on_written=partial(self._note_written, speaker, home, address),
             is_held=bool(job and job.message.firing),
-            needs_replies=bool(home.firing),
+            trigger=home.trigger,
         )
+
+    async def _note_written(
+        self, speaker: Speaker | None, home: Address, place: Address, new_id: str | None
+    ) -> None:
+        if speaker:
+            self.on_spoken(speaker, place)
+        if new_id and home.firing:
+            await self.firings.stored.add_message(home.firing, place.room, new_id)
 
     async def _save_slot(self, job: Job, place: int, slot: bytes | None) -> None:
         """The job keeps a copy, from which a reply that broke off is taken up."""

@@ -11,7 +11,7 @@ from cauce.core.errors import CauceError
 from cauce.core.incoming import Address
 from cauce.core.modes import Mode
 from cauce.core.session import Host
-from cauce.core.state import AT_DESK
+from cauce.core.state import AT_DESK, UNATTENDED
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output.fences import literal
@@ -95,14 +95,18 @@ class CurrentConversation:
             self._loaded = None
             return await conversation.end()
 
-    async def put_away(self) -> None:
-        """Close it, and remove its folder unless that holds work. Nobody ends a firing's."""
+    async def put_away(self, is_unattended: bool) -> None:
+        """Close it, and remove its folder unless that holds work. Nobody ends a firing's.
+
+        If it `is_unattended`, files that git ignores are no work: any run of tests leaves some.
+        """
         conversation = self._loaded
         await self.close()
         if conversation is None:
             return
+        state = {**conversation.state, **UNATTENDED.entry("yes" if is_unattended else "")}
         try:
-            await conversation.agent.release(conversation.state)
+            await conversation.agent.release(state)
         except CauceError as error:
             log.warning("the folder of a firing is left: %s", error)
 
@@ -132,7 +136,7 @@ class CurrentConversation:
             claims.give_back(room)
 
     async def refresh(self) -> None:
-        """Let go of the conversation if it was last worked on elsewhere, or else read its mode."""
+        """Let go of a conversation that is deleted or was worked on elsewhere, or read its mode."""
         loaded = self._loaded
         if loaded is None or self._context.db.failure:
             return  # While writes are held, the one in memory is the only true one.

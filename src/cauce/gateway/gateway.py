@@ -302,7 +302,7 @@ def _is_delivering(room: Room) -> bool:
 def _is_busy_here(room: Room) -> bool:
     """A turn on a worker goes on without this process."""
     agent = room.current.agent
-    return room.busy and not agent.outlives_gateway
+    return room.is_about_to_end or (room.busy and not agent.outlives_gateway)
 
 
 def _has_acted(room: Room) -> bool:

@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 _ONLY_WORDS = "⚠ An answer carries only words. Send the rest of that message again."
 _AMBIGUOUS = (
-    "Several requests wait here, so that decided nothing. Use a button, or reply to the request."
+    "That could be meant for several things here, so it decided nothing. "
+    "Use a button, or reply to the message that you mean."
 )
 _STILL_WAITS = "A request further up still waits. To answer it, use a button or reply to it."
 
@@ -102,10 +103,9 @@ class Reception:
         command, _ = read_command(message)
         if command:
             return command.name == "stop" and await self._took_as_stop(message)
+        if not (message.home or message.chosen_reply_to):
+            return await self._took_as_bare_answer(message)
         room = self._rooms.get(message.conversation)
-        for firing in self._firings_beside(message):
-            if firing.approvals and await firing.approvals.is_answered_by(message):
-                return await self._took_as_answer_beside(firing, room, message)
         return room is not None and await self._took_as_answer(room, message)
 
     async def _took_as_stop(self, message: Incoming) -> bool:
@@ -119,19 +119,23 @@ class Reception:
             await asyncio.gather(*(room.stop() for room in rooms))
         return True
 
-    async def _took_as_answer_beside(
-        self, firing: Room, own: Room | None, message: Incoming
-    ) -> bool:
-        """A bare “yes” answers a firing only if it can be meant for nothing else."""
-        rooms = [own, *self._firings_beside(message)]
-        if sum(room.is_asking for room in rooms if room) > 1:
+    async def _took_as_bare_answer(self, message: Incoming) -> bool:
+        """A “yes” that is no reply answers a request only if it can be meant for nothing else."""
+        own = self._rooms.get(message.address)
+        rooms = [room for room in [own, *self._firings_beside(message)] if room]
+        for room in rooms:
+            if not (room.approvals and await room.approvals.is_answered_by(message)):
+                continue
+            spoken_over_by = room.approvals.spoken_over_by if room.approvals else set()
+            if not spoken_over_by and sum(each.is_asking for each in rooms) <= 1:
+                return await self._took_as_answer(room, message)
+            if message.address in spoken_over_by and not (own and own.is_asking):
+                self._rooms.open(message.address).remark(_STILL_WAITS)
+                return False  # The person's own agent has spoken since, so it is for that.
             if await self._is_new(message):
                 self._rooms.open(message.address).remark(_AMBIGUOUS)
             return True
-        if self._context.firings.spoke_last(firing.address, message.address):
-            return await self._took_as_answer(firing, message)
-        self._rooms.open(message.address).remark(_STILL_WAITS)
-        return False
+        return own is not None and await self._took_as_answer(own, message)
 
     async def _took_as_answer(self, room: Room, message: Incoming) -> bool:
         approvals = room.approvals

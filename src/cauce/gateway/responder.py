@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -284,9 +284,10 @@ class Responder:
         if errand == self._job.turn:  # It was done, and a restart came before the report.
             return report
         if message.seen and is_outdated(message.seen, conversation, command.name):
+            how = ", as a reply to this," if message.home else ""
             return (
                 "That button is on an older receipt, so nothing was done. "
-                f"`/{command.name}` acts on the work as it is now."
+                f"`/{command.name}`{how} acts on the work as it is now."
             )
         return ""
 
@@ -362,15 +363,12 @@ class Responder:
     @asynccontextmanager
     async def _firing_slot(self) -> AsyncIterator[None]:
         """A burst of firings waits here, before any of them has a session."""
-        firings, message, held = self._context.firings, self._job.message, False
-        if message.firing:
-            with suppress(TurnInterrupted):
-                held = await self.turn.unless_stopped(firings.take_slot(message))
-        try:
+        async with AsyncExitStack() as stack:
+            if self._job.message.firing:
+                slot = self._context.firings.slot_for(self._job.message)
+                with suppress(TurnInterrupted):
+                    await self.turn.unless_stopped(stack.enter_async_context(slot))
             yield
-        finally:
-            if held:
-                firings.give_slot_back(message)
 
     async def _take_in(self, message: str | Message) -> Intake:
         if isinstance(message, Message):

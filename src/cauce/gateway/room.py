@@ -86,6 +86,12 @@ class Room:
         return self.waiting > 0 and not self.context.closing
 
     @property
+    def is_about_to_end(self) -> bool:
+        """A firing is answered, and its folder is being put away."""
+        has_work = self.busy or self.waiting or self.follow_ups.background.in_flight
+        return self._is_unattended and not has_work
+
+    @property
     def stoppable(self) -> bool:
         return bool(self._running or self._queue or isinstance(self._side_running, Responder))
 
@@ -259,8 +265,8 @@ class Room:
         try:
             while True:
                 await self._serve_until_idle()
-                if self.address.firing and not self.context.closing:
-                    await self.current.put_away()
+                if self.address.firing:
+                    await self.current.put_away(self._is_unattended)
                 await self.current.close()
                 if not (self.busy or self._expects_message):
                     return

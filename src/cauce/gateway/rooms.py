@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 
 from cauce.core.incoming import Address
+from cauce.gateway.answers import Speaker
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.room import Room
 from cauce.store.inbox import Job
@@ -20,6 +21,7 @@ class Rooms:
 
     def __init__(self, context: ChannelContext) -> None:
         self._context = context
+        context.on_spoken = self._note_spoken
         self._by_address: dict[Address, Room] = {}
         self._of_firings: set[Room] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -58,6 +60,11 @@ class Rooms:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=_CANCEL_AGAIN_SECS)
+
+    def _note_spoken(self, speaker: Speaker, place: Address) -> None:
+        for room in [self.get(place), *self.firings_at(place)]:
+            if room and room.address != speaker and room.approvals:
+                room.approvals.note_spoken_over(speaker)
 
     async def _run(self, room: Room) -> None:
         try:

@@ -110,10 +110,11 @@ class Conversations:
             )
         return None
 
-    async def value_of(self, conversation: str, key: TextKey) -> str:
+    async def value_of(self, conversation: str, key: TextKey) -> str | None:
+        """None if the conversation has been deleted."""
         sql = "SELECT coalesce(json_extract(state, ?), '') FROM conversations WHERE id = ?"
         rows = await self._db.query(sql, (f"$.{key.name}", conversation))
-        return str(rows[0][0]) if rows else ""
+        return str(rows[0][0]) if rows else None
 
     async def set_current(self, conversation: str, current: bool) -> None:
         """It is never held, since the next message looks the current conversation up."""

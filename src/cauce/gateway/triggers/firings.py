@@ -6,8 +6,9 @@ a `firing`, so it has a `Room` of its own beside the person's, and posts to the 
 
 import asyncio
 import uuid
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
@@ -37,16 +38,13 @@ class Firings:
         self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(AT_ONCE)
         )
-        self._running: Counter[tuple[Address, str]] = Counter()
-        """By place and origin."""
-        self._spoke_last: dict[Address, Address] = {}
-        """For each place whose latest message is a firing's, the address of that firing."""
+        self._running: list[Incoming] = []
 
     async def fire(
         self, trigger: Trigger, key: str, firing: Firing, also: Change | None = None
     ) -> bool:
         """Store it, in one write with `also`. False if the trigger has fired for `key` before."""
-        home = replace(trigger.address, firing=uuid.uuid4().hex)
+        home = replace(trigger.address, firing=f"{trigger.origin} {uuid.uuid4().hex}")
         message = submitted(trigger.address, trigger.prompt, trigger.origin, key)
         changes = [self.stored.adding(home, trigger.origin, trigger.agent)]
         if also:
@@ -56,19 +54,19 @@ class Firings:
     async def has_fired(self, trigger: Trigger, key: str) -> bool:
         return await self._inbox.has(submitted(trigger.address, "", trigger.origin, key))
 
-    async def take_slot(self, message: Incoming) -> bool:
-        """Wait until the firing may run. Returns true."""
-        await self._slots[message.origin].acquire()
-        self._running[message.address, message.origin] += 1
-        return True
-
-    def give_slot_back(self, message: Incoming) -> None:
-        self._slots[message.origin].release()
-        self._running -= Counter([(message.address, message.origin)])
+    @asynccontextmanager
+    async def slot_for(self, message: Incoming) -> AsyncIterator[None]:
+        """Waits until the firing may run."""
+        async with self._slots[message.origin]:
+            self._running.append(message)
+            try:
+                yield
+            finally:
+                self._running.remove(message)
 
     def running_at(self, place: Address) -> list[str]:
         """The origins of those that run there."""
-        return [origin for where, origin in self._running if where == place]
+        return [each.origin for each in self._running if each.address == place]
 
     async def done(self, job: Job, was_stopped: bool) -> None:
         """Its answer is delivered. Takes it out of the inbox, and stores how it ended."""
@@ -76,17 +74,6 @@ class Firings:
         ending = self.stored.ending(message.conversation.firing, message.origin, outcome)
         await self._inbox.done(job, ending)
         self.on_end(message.origin)
-
-    async def note_posted(self, conversation: Address, place: Address, message_id: str) -> None:
-        """Is told of every new message of this channel."""
-        if conversation.firing:
-            self._spoke_last[place] = conversation
-            await self.stored.add_message(conversation.firing, place.room, message_id)
-        else:
-            self._spoke_last.pop(place, None)
-
-    def spoke_last(self, conversation: Address, place: Address) -> bool:
-        return self._spoke_last.get(place) == conversation
 
     async def routed(self, message: Incoming) -> Incoming:
         """With its `home`, if it replies to a firing's message, or is in a thread below one."""

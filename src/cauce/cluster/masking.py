@@ -34,6 +34,11 @@ class StandIns:
     """The texts that stand for a worker's secrets in history. The worker owns it."""
 
     def __init__(self, secrets: list[str], key: bytes) -> None:
+        self._key = key
+        self.set_secrets(secrets)
+
+    def set_secrets(self, secrets: list[str]) -> None:
+        key = self._key
         self._pairs = [
             (secret, f"[secret {hmac.new(key, secret.encode(), 'sha256').hexdigest()[:10]}]")
             for secret in sorted(secrets, key=len, reverse=True)

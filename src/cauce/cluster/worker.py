@@ -71,6 +71,7 @@ class Worker:
         self._link = link
         self._name, self._life, self._labels = name, uuid.uuid4().hex, labels
         self._agents = {agent.name.casefold(): agent for agent in agents}
+        self._offered = self._joined_for = list(self._agents)
         self._capacity = capacity
         self._policy, self._stand_ins = policy, stand_ins
         self._now = asyncio.get_running_loop().time
@@ -110,6 +111,13 @@ class Worker:
             session: until for session, until in self._reserved.items() if until > self._now()
         }
         return not self._draining and len(self._turns) + len(self._reserved) < self._capacity
+
+    def configure(self, agents: list[Host], capacity: int, secrets: list[str]) -> None:
+        """An agent that is left out gets no new conversation, and its running turns go on."""
+        self._agents |= {agent.name.casefold(): agent for agent in agents}
+        self._offered = [agent.name.casefold() for agent in agents]
+        self._capacity = capacity
+        self._stand_ins.set_secrets(secrets)
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -182,10 +190,11 @@ class Worker:
         if client is not self._subscribed_on:  # The last one took its subscriptions with it.
             await client.subscribe(f"{prefix}.worker.{self._name}", cb=self._receive)
             self._subscribed_on, self._groups = client, []
-        while self._groups and not self._has_room:
+        while self._groups and not (self._has_room and self._joined_for == self._offered):
             await self._groups.pop().unsubscribe()
         if not self._groups and self._has_room:
-            for label, agent in product(self._labels, self._agents):
+            self._joined_for = self._offered
+            for label, agent in product(self._labels, self._offered):
                 subject = f"{prefix}.place.{messages.group_of(label, agent)}"
                 self._groups.append(await client.subscribe(subject, "workers", self._receive))
 

@@ -63,7 +63,7 @@ class Approvals:
         self._reply = reply
         self._conversation = conversation
         self._turn = turn
-        self._settings = reply.channel.settings
+        self._channel = reply.channel
         self._requests: dict[str, Request] = {}
         self._arrived = asyncio.Event()
         self._landed = asyncio.Event()
@@ -194,7 +194,7 @@ class Approvals:
         return arrived_later and message.sent_at >= shown_at
 
     async def _open_to(self, sender: str) -> _Prompt | None:
-        if not self._settings.is_approver(sender):
+        if not self._channel.settings.is_approver(sender):
             return None
         if self._reply.is_asking and not self._ended:
             # An answer can overtake the platform's receipt.
@@ -218,7 +218,7 @@ class Approvals:
             self.withdraw(request.id)
         async with asyncio.TaskGroup() as tasks:
             offering = tasks.create_task(self._reply.offer(place, message_id))
-            half = self._settings.approval_timeout_secs / 2
+            half = self._channel.settings.approval_timeout_secs / 2
             if not (await asyncio.wait([future], timeout=half))[0]:
                 reminder = f"⏰ Still waiting for an answer. In {duration(half)} it will be no."
                 if trigger := self._reply.trigger:

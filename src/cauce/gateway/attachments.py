@@ -18,7 +18,7 @@ from cauce.output.fences import code_span, literal
 MAX_FILES = 10
 VOICE_IS_OFF = (
     "Voice notes are off. To turn them on, install cauce with the extra `voice`, "
-    "put `voice: true` in its config, and restart it."
+    "put `voice: true` in its config, and send `/reload`."
 )
 _TOO_MANY = f"⚠ A message may bring {MAX_FILES} files. The rest were left out."
 _TRIES = 3

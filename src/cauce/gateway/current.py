@@ -43,6 +43,7 @@ class CurrentConversation:
         self._store = Conversations(context.db)
         self._loaded: Conversation | None = None
         self._loading = asyncio.Lock()
+        self._agents = context.agents
         self._desk = uuid.uuid4().hex if context.opened else ""
 
     @property
@@ -134,6 +135,16 @@ class CurrentConversation:
             yield
         finally:
             claims.give_back(room)
+
+    async def follow_config(self) -> None:
+        """Between turns: let go of the conversation if a reload has changed the room's agent."""
+        context = self._context
+        if self._agents is context.agents or context.db.failure:
+            return
+        self._agents = context.agents
+        chosen = context.agent_named(await self.chosen_agent(), bool(self._address.firing))
+        if chosen is not self.agent:
+            await self.close()
 
     async def refresh(self) -> None:
         """Let go of a conversation that is deleted or was worked on elsewhere, or read its mode."""

@@ -36,7 +36,7 @@ from cauce.store.conversations import Conversations
 from cauce.store.database import Change, Database
 from cauce.store.inbox import Job, StoredInbox
 from cauce.tasks import Tasks
-from cauce.waiting import ends_within
+from cauce.waiting import ends_within, is_set_within
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +77,7 @@ class Gateway:
         self.scheduler = Scheduler(db, channel, self.firings, self._submit_now)
         self._taking_up = asyncio.Lock()
         self._is_running = False
+        self._try_again = asyncio.Event()
         self.context = ChannelContext(
             [agent, *other_agents],
             limited,
@@ -109,6 +110,10 @@ class Gateway:
     def running(self) -> int:
         """How many messages are being answered."""
         return sum(room.turn is not None for room in self._rooms)
+
+    @property
+    def rooms(self) -> Rooms:
+        return self._rooms
 
     @property
     def open_rooms(self) -> int:
@@ -167,6 +172,11 @@ class Gateway:
         self.connected = True
         self.context.connected.set()
         self.tried.set()
+
+    def note_reconnection(self) -> None:
+        """The channel has a new token or address, so a refusal of the old one is not waited out."""
+        self.connected = False
+        self._try_again.set()
 
     def admits(self, sender: str) -> bool:
         return self._admission.admits(sender)
@@ -289,7 +299,8 @@ class Gateway:
                     "%s: %s; trying again later", self.channel.name, error, exc_info=not expected
                 )
                 self.connected = False
-                await asyncio.sleep(_AFTER_REFUSAL_SECS)
+                self._try_again.clear()
+                await is_set_within(self._try_again, _AFTER_REFUSAL_SECS)
 
     async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
         return await ends_within(lambda: any(map(active, self._rooms)), seconds)

@@ -14,6 +14,7 @@ from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.current import CurrentConversation
 from cauce.gateway.remarks import Remark
+from cauce.gateway.turn import ActiveTurn
 from cauce.store.database import Change
 from cauce.store.inbox import Job
 
@@ -38,6 +39,9 @@ class RoomView(Protocol):
 
     @property
     def follow_ups(self) -> TaskView: ...
+
+    @property
+    def turn(self) -> ActiveTurn | None: ...
 
     @property
     def activity(self) -> str: ...

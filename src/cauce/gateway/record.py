@@ -74,6 +74,7 @@ class TurnRecord:
         """Returns what must be stored together with a message that the turn has taken in."""
         self._model = model
         self._agent = conversation.agent
+        self._budget = conversation.agent.budget
         self._store = Conversations(conversation.db)
         self._accounts = Accounts(conversation.db)
 
@@ -198,7 +199,7 @@ class TurnRecord:
 
     async def turn_to_run(self) -> Turn:
         """The turn, with what is left of the budgets, and what its agent may do."""
-        budget = self._agent.budget
+        budget = self._budget
         limits = []
         if budget.per_turn_usd is not None:
             limits.append(budget.per_turn_usd)
@@ -217,7 +218,7 @@ class TurnRecord:
         """Why the turn may spend no more, if it may not."""
         if self.turn.errand:
             return None  # It asks no model.
-        budget = self._agent.budget
+        budget = self._budget
         per_turn, per_day = budget.per_turn_usd, budget.per_day_usd
         if per_day and (today := await self._spent_today()).cost_usd >= per_day:
             return (

@@ -173,6 +173,8 @@ class Responder:
     async def _claim(self) -> AsyncIterator[None]:
         """`/agent` needs no conversation, since it is the way out of one that cannot be loaded."""
         current, pending = self._room.current, self.pending
+        if self._room.turn is self.turn:
+            await current.follow_config()
         is_about_agent = pending.command is not None and pending.command.name == "agent"
         if pending.waits and not (pending.is_dropped or is_about_agent or self._job.pages):
             async with current.claimed(self._wait_for_other_process):

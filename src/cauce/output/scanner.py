@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
+from weakref import WeakSet
 
 import re2
 
@@ -59,14 +60,14 @@ def _forms(secret: str) -> list[str]:
 
 
 class Scanner:
-    """Knows the configured secrets and patterns. It does not change, so one serves every room."""
+    """Knows the configured secrets and patterns. One serves every room, and every reload."""
 
     def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        values = {each.strip() for each in secrets}
-        values |= {form for each in values for form in _forms(each)}
-        self.secrets = sorted(each for each in values if len(each) >= LEAST_SECRET_CHARS)
+        self.secrets: list[str] = []
+        self.add_secrets(secrets)
         self._learnt: Learnt | None = None
         self._patterns = list(patterns)
+        self._views: WeakSet[Scanner] = WeakSet()
         for index, pattern in enumerate(self._patterns):
             try:
                 compiled(pattern)
@@ -79,7 +80,21 @@ class Scanner:
         """A view that also finds the values of `learnt`, those that it learns later included."""
         view = copy.copy(self)
         view._learnt = learnt
+        self._views.add(view)
         return view
+
+    def add_secrets(self, secrets: Iterable[str]) -> None:
+        """Its views find them too. The list only grows, as a thread may be reading it."""
+        values = {each.strip() for each in secrets}
+        values |= {form for each in values for form in _forms(each)}
+        values -= set(self.secrets)
+        self.secrets += sorted(each for each in values if len(each) >= LEAST_SECRET_CHARS)
+
+    def set_patterns(self, patterns: list[str]) -> None:
+        """Each must be valid. A view that is in use gains the new ones, and keeps its own."""
+        self._patterns = list(patterns)
+        for view in self._views:
+            view._patterns = list(dict.fromkeys([*view._patterns, *patterns]))
 
     @property
     def has_patterns(self) -> bool:

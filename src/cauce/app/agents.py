@@ -25,11 +25,10 @@ from cauce.core.processes import Launcher
 from cauce.core.rules import Boundary
 from cauce.core.session import Host
 from cauce.core.settings import BudgetSettings, ModelSettings
-from cauce.core.state import STOP_OWED
+from cauce.output.scanner import Scanner
 from cauce.process import orphans
 from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
-from cauce.store.conversations import Conversations
 from cauce.tools.factory import ToolFactory
 from cauce.workspace.kept import Kept
 from cauce.workspace.workspace import Workspace
@@ -58,6 +57,7 @@ class Agents:
         launcher: Launcher | None = None,
         tell: Callable[[str], None] = log.info,
         can_schedule: bool = False,
+        scanner: Scanner | None = None,
     ) -> None:
         """`folder` is where an agent without a `working_dir` works: `chat` and `run` have one.
 
@@ -69,7 +69,7 @@ class Agents:
         self._home = home
         self._state_dir = home or config.state_dir
         self._registry = default_registry()
-        self._scanner = config_scanner(config)
+        self._scanner = scanner or config_scanner(config)
         self._launcher = launcher or PlainLauncher(orphans.new_owner())
         self._tell = tell
         self._can_schedule = can_schedule
@@ -113,17 +113,6 @@ class Agents:
             with self._config.blame("agents", entry.index, "model_config"):
                 self.started[entry.name] = await self._start(entry, delegates)
         return self.started[entry.name]
-
-    async def repeat_stops(self, conversations: Conversations) -> None:
-        """Those that an earlier process still owed to workers."""
-        if self.nats is None:
-            return
-        from cauce.cluster.remote import RemoteAgent
-
-        for agent in self.started.values():
-            if isinstance(agent, RemoteAgent):
-                for state in await conversations.states_with(STOP_OWED, agent.name):
-                    agent.repeat_stop(state)
 
     def keep_spares(self) -> None:
         async def end(task: asyncio.Task[None]) -> None:

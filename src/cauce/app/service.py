@@ -2,90 +2,59 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-from cauce.app.agents import Agents
-from cauce.app.lock import only_service
+from cauce.app.assembly import assemble
+from cauce.app.change import ReloadReport, Reread
+from cauce.app.gateways import Gateways
 from cauce.app.log import Entry, masked_log
-from cauce.app.send_socket import listening
+from cauce.app.reloads import Reloads, read_again
 from cauce.app.setup import output_policy, read_config
-from cauce.app.status import Health, Status
-from cauce.app.triggers import Triggers, served_triggers
-from cauce.app.voice import open_transcriber
-from cauce.channels.registry import build_channel
 from cauce.config.load import Config
-from cauce.core.channel import Channel
-from cauce.core.errors import CauceError, ConfigError, StartError
-from cauce.core.monitor import Monitor
-from cauce.core.session import Host
-from cauce.gateway.gateway import Gateway
+from cauce.core.errors import StartError
 from cauce.output.policy import OutputPolicy
-from cauce.process.launcher import PlainLauncher
-from cauce.store.accounts import Accounts
-from cauce.store.conversations import Conversations
-from cauce.store.database import Database
 from cauce.waiting import wait_out
 
 log = logging.getLogger(__name__)
 
 
-@runtime_checkable
-class KeepsOwnMessages(Protocol):
-    """A channel with no platform behind it, such as the web page, which so needs the store."""
-
-    def attach(
-        self, db: Database, status: Status, unlisted: Callable[[], Awaitable[set[str]]]
-    ) -> None: ...
-
-
 class Service:
     """The running channels. `serve` owns it, and ends it when its block is left."""
 
-    def __init__(self, gateways: Sequence[Gateway], shutdown_grace: float) -> None:
-        self._shutdown_grace = shutdown_grace
-        self._running = list(gateways)
-        self._none_left = asyncio.Event()
-        self._tasks = [asyncio.create_task(self._run(gateway)) for gateway in gateways]
+    def __init__(self, gateways: Gateways, reloads: Reloads) -> None:
+        self._gateways = gateways
+        self._reloads = reloads
 
     async def wait(self) -> None:
         """Until it is cancelled. Raises `StartError` if every channel has failed for good."""
-        await self._none_left.wait()
+        await self._gateways.none_left.wait()
         raise StartError("no channel is left running. The log says why.")
 
     async def started(self) -> None:
         """Until each channel is ready, or has failed a first time."""
-        for gateway in list(self._running):
+        for gateway in self._gateways.running:
             await gateway.tried.wait()
-        if not self._running:
+        if not self._gateways.running:
             await self.wait()
+
+    async def reload(self) -> ReloadReport:
+        """Apply the config file and its `.env` as they are now. Running turns go on.
+
+        If any of it is wrong or cannot start, this raises a `CauceError`, and none of it applies.
+        """
+        return await self._reloads.reload()
 
     async def drain(self) -> None:
         """Start no more turns, and give those that run `shutdown_grace` to finish."""
-        grace = self._shutdown_grace
-        if turns := sum(gateway.running for gateway in self._running):
+        await self._reloads.close()
+        config, gateways = self._reloads.config, self._gateways.running
+        grace = config.settings.shutdown_grace
+        if turns := sum(gateway.running for gateway in gateways):
             log.info("ending; %d running turns have %g s to finish", turns, grace)
-        await asyncio.gather(*(gateway.drain(grace) for gateway in self._running))
-
-    async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
-
-    async def _run(self, gateway: Gateway) -> None:
-        """One channel's failure is not another's."""
-        try:
-            await gateway.run()
-        except Exception as error:
-            is_bug = not isinstance(error, CauceError)
-            log.error("%s: %s", gateway.channel.name, error, exc_info=is_bug)
-        self._running.remove(gateway)
-        gateway.tried.set()
-        if not self._running:
-            self._none_left.set()
+        await asyncio.gather(*(gateway.drain(grace) for gateway in gateways))
 
 
 @asynccontextmanager
@@ -125,103 +94,15 @@ async def serve(path: str | Path) -> AsyncIterator[Service]:
 
 @asynccontextmanager
 async def running(
-    config: Config, policy: OutputPolicy, errors: Sequence[Entry], folder: Path | None = None
+    config: Config,
+    policy: OutputPolicy,
+    errors: Sequence[Entry],
+    folder: Path | None = None,
+    reread: Reread = read_again,
 ) -> AsyncIterator[Service]:
-    """Assemble the service. `folder` is where an agent with no `working_dir` works."""
-    with config.blame("channels"):
-        if not config.channels:
-            raise ConfigError("there is nothing to serve. Add a channel, or use `cauce chat`.")
+    """`folder` is where an agent with no `working_dir` works."""
     async with AsyncExitStack() as stack:
-        launcher = PlainLauncher(stack.enter_context(only_service(config.state_dir)))
-        db = await stack.enter_async_context(Database(config.state_dir))
-        agents = Agents(config, stack, folder, launcher=launcher, can_schedule=True)
-        gateways: list[Gateway] = []
-        health = Health(db, agents, gateways)
-        monitor = await _monitor(config, health, stack)
-        policy = replace(policy, count_masks=monitor.masked)
-        status = Status(config, agents, gateways, Accounts(db), errors)
-        transcriber = open_transcriber(config, stack, launcher)
-        for channel, (agent, *others) in await _channels_with_agents(config, agents):
-            gateway = Gateway(
-                channel,
-                agent,
-                policy,
-                db,
-                monitor,
-                others,
-                config_path=config.path,
-                transcriber=transcriber,
-            )
-            gateways.append(gateway)
-            if isinstance(channel, KeepsOwnMessages):
-                channel.attach(db, status, gateway.rooms_elsewhere)
-        health.left_out = len(config.channels) - len(gateways)
-        triggers = Triggers(config, gateways)
-        stack.push_async_callback(triggers.close)
-        await _start_trigger_agents(config, agents)
-        await triggers.apply(config, agents.started)
-        await _listen_for_sends(config, triggers, stack)
-        await agents.repeat_stops(Conversations(db))
-        agents.keep_spares()
-        service = Service(gateways, config.settings.shutdown_grace)
-        stack.push_async_callback(service.close)
+        assembly = await assemble(config, policy, errors, folder, reread, stack)
+        service = Service(assembly.gateways, assembly.reloads)
         yield service
         await service.drain()
-
-
-async def _monitor(config: Config, health: Health, stack: AsyncExitStack) -> Monitor:
-    settings = config.settings.monitoring
-    if not settings:
-        return Monitor()
-    from cauce.app.monitoring import Metrics
-
-    metrics = Metrics()
-    await stack.enter_async_context(metrics.served(settings, health))
-    return metrics
-
-
-async def _start_trigger_agents(config: Config, agents: Agents) -> None:
-    """The firings of one that cannot start say so in their room."""
-    for name in dict.fromkeys(target.agent for _, target in served_triggers(config)):
-        try:
-            await agents.get(name)
-        except CauceError as error:
-            log.error("%s", error)
-
-
-async def _listen_for_sends(config: Config, triggers: Triggers, stack: AsyncExitStack) -> None:
-    try:
-        await stack.enter_async_context(listening(config.state_dir, triggers.send))
-    except StartError as error:
-        log.warning("`cauce send` will not work: %s", error)
-
-
-async def _channels_with_agents(config: Config, agents: Agents) -> list[tuple[Channel, list[Host]]]:
-    """A channel or an agent that cannot start is left out, unless none can."""
-    pairs: list[tuple[Channel, list[Host]]] = []
-    failures = []
-    for index, settings in enumerate(config.channels):
-        try:
-            with config.blame("channels", index):
-                channel = build_channel(settings, config.state_dir, config.environ)
-                if any(other.name == channel.name for other, _ in pairs):
-                    raise ConfigError("an earlier channel uses this account. Give each its own.")
-            hosts = [await agents.get(settings.agent)]
-        except CauceError as error:
-            failures.append(error)
-            continue
-        pairs.append((channel, hosts))
-        for name in settings.agents:
-            try:
-                if name != settings.agent:
-                    hosts.append(await agents.get(name))
-            except CauceError as error:
-                failures.append(error)
-        if not channel.settings.allow_from:
-            log.warning("%s: allow_from is empty, so nobody is admitted", channel.name)
-    fatal = None if pairs else failures.pop(0)
-    for failure in failures:
-        log.error("%s", failure)
-    if fatal:
-        raise fatal
-    return pairs

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import msgspec
 
 from cauce.agent.agent import Agent
-from cauce.app.agents import Agents
+from cauce.app.gateways import Gateways
 from cauce.app.log import Entry
+from cauce.app.roster import Roster
 from cauce.config.load import Config
 from cauce.core.errors import StoreError
 from cauce.core.events import Usage
@@ -25,17 +26,16 @@ class Health:
     """Whether a message would be answered now. The service owns it."""
 
     db: Database
-    agents: Agents
-    gateways: Sequence[Gateway]
-    left_out: int = 0
-    """How many channels could not be started."""
+    agents: Roster
+    gateways: Gateways
 
     async def __call__(self) -> Json:
-        channels = {gateway.channel.name: gateway.connected for gateway in self.gateways}
+        gateways = self.gateways.current
+        channels = {gateway.channel.name: gateway.connected for gateway in gateways}
         problems = [f"{name} is not connected" for name, up in channels.items() if not up]
-        if self.left_out:
-            problems.append(f"{self.left_out} of the channels could not start; see the log")
-        for gateway in self.gateways:
+        if left_out := len(self.gateways.left_out):
+            problems.append(f"{left_out} of the channels could not start; see the log")
+        for gateway in gateways:
             if gateway.is_failing:
                 problems.append(f"calls to {gateway.channel.name} keep failing")
         if self.agents.nats and not self.agents.nats.up:
@@ -55,7 +55,7 @@ class Status:
     """The channels, the agents, the latest errors and the spend. The service owns it."""
 
     config: Config
-    agents: Agents
+    agents: Roster
     gateways: Sequence[Gateway]
     accounts: Accounts
     errors: Sequence[Entry]
@@ -79,11 +79,11 @@ class Status:
             "agents": [
                 {
                     "name": name,
-                    "model": host.model_names[0],
+                    "model": build.host.model_names[0],
                     "runs_on": self.config.agent(name).entry.runs_on,
-                    "pool": host.processes if isinstance(host, Agent) else {},
+                    "pool": build.host.processes if isinstance(build.host, Agent) else {},
                 }
-                for name, host in self.agents.started.items()
+                for name, build in self.agents.builds.items()
             ],
             "workers": msgspec.to_builtins(workers),
             "errors": list(self.errors),

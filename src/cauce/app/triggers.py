@@ -75,6 +75,20 @@ class Triggers:
         else:
             await self.close()
 
+    def changes_in(self, config: Config) -> list[str]:
+        """How it differs from the config in force, in words."""
+        old, new, said = _by_name(self._config), _by_name(config), []
+        for name in {**old, **new}:
+            if name not in old:
+                said.append(f"trigger {name}: added")
+            elif name not in new:
+                said.append(f"trigger {name}: removed")
+            elif old[name] != new[name]:
+                said.append(f"trigger {name}: changed")
+        if self._config.settings.webhooks != config.settings.webhooks:
+            said.append("webhooks: changed")
+        return said
+
     async def send(self, request: SendRequest) -> str:
         try:
             target = self._config.target(request.to)
@@ -122,6 +136,11 @@ class Triggers:
             if _is_same(gateway.channel.settings, target.channel):
                 return gateway
         return None
+
+
+def _by_name(config: Config) -> dict[str, object]:
+    secrets = webhook_secrets(config)
+    return {each.name: (each, secrets.get(each.name)) for each, _ in served_triggers(config)}
 
 
 def _schedule(trigger: TriggerSettings, target: Target) -> ScheduleSpec:

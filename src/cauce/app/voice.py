@@ -5,12 +5,15 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Protocol
 
+from cauce.app.change import Change
+from cauce.app.uses import Uses
 from cauce.config.load import Config
 from cauce.config.schema import VoiceSettings
 from cauce.core.errors import ConfigError
 from cauce.core.processes import Launcher
 from cauce.core.voice import Transcriber, TranscriptionError
 from cauce.process.launcher import PlainLauncher
+from cauce.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +51,68 @@ def open_transcriber(
         return _Unavailable(f"`voice` is not ready. {error}")
     stack.push_async_callback(transcriber.close)
     return transcriber
+
+
+class _Counted:
+    """A transcriber that knows when it is in use."""
+
+    def __init__(self, transcriber: OwnedTranscriber) -> None:
+        self.uses = Uses()
+        self._transcriber = transcriber
+
+    async def transcribe(self, audio: bytes) -> str:
+        with self.uses.one():
+            return await self._transcriber.transcribe(audio)
+
+    async def close_once_unused(self) -> None:
+        try:
+            await self.uses.none_left()
+        finally:
+            await self._transcriber.close()
+
+
+class Voice:
+    """The transcriber of a service, from one config to the next. The service owns it."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self.transcriber: Transcriber | None = None
+        self._launcher = launcher
+        self._made_from: tuple[VoiceSettings | None, str | None] = (None, None)
+        self._closers = Tasks()
+
+    def prepare(self, config: Config, change: Change) -> None:
+        """If it cannot work at the start, the log says why, and text still does."""
+        settings = config.settings.voice_settings
+        key = config.environ.get(settings.api_key_env or "") if settings else None
+        is_unchanged = (settings, key) == self._made_from
+        if is_unchanged and not isinstance(self.transcriber, _Unavailable):
+            return
+        new: Transcriber | None = None
+        try:
+            if settings:
+                new = counted = _Counted(_build(settings, config, self._launcher))
+                change.undo.push_async_callback(counted.close_once_unused)
+        except ConfigError as error:
+            placed = ConfigError(config.at(("voice", *error.path), error.problem))
+            if not (change.is_start or is_unchanged):
+                raise placed from None
+            change.leave_out(placed)
+            new = _Unavailable(f"`voice` is not ready. {error}")
+        if not isinstance(new, _Unavailable):
+            change.report.applied.append("voice: changed")
+
+        def commit() -> None:
+            if isinstance(self.transcriber, _Counted):
+                self._closers.spawn(self.transcriber.close_once_unused())
+            self.transcriber, self._made_from = new, (settings, key)
+
+        change.on_commit(commit)
+
+    async def close(self) -> None:
+        if isinstance(self.transcriber, _Counted):
+            self.transcriber.uses.disregard()
+            await self.transcriber.close_once_unused()
+        await self._closers.close()
 
 
 async def check_voice(settings: VoiceSettings, config: Config) -> str:

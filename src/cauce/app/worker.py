@@ -4,52 +4,95 @@ import asyncio
 import re
 import secrets
 import socket
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cauce.app.agents import Agents
+from cauce.app.change import Change, Reread
 from cauce.app.lock import only_service
+from cauce.app.reloads import Reloads
+from cauce.app.roster import Roster
 from cauce.config.load import Config
 from cauce.config.schema import LABEL
 from cauce.core.errors import ConfigError, StartError
-from cauce.core.session import Host
 from cauce.output.policy import OutputPolicy
 from cauce.output.scanner import Scanner
 from cauce.process.launcher import PlainLauncher
 
+if TYPE_CHECKING:
+    from cauce.cluster.link import Link
+    from cauce.cluster.worker import Worker
 
-async def work(
-    config: Config, labels: list[str], scanner: Scanner, once_ready: Callable[[], asyncio.Event]
-) -> None:
-    """Until the event that `once_ready` returns is set, and the running turns have ended."""
+
+@asynccontextmanager
+async def working(
+    config: Config, labels: list[str], scanner: Scanner, reread: Reread
+) -> AsyncIterator[Reloads]:
+    """It works while the block runs. Leaving it gives running turns `shutdown_grace` to end."""
     labels = [label.strip().lower() for label in labels]
     if not all(re.fullmatch(LABEL, label) for label in labels):
         raise ConfigError("a label is made of letters, digits, `-` and `_`.")
+    _agents_for(labels, config)
+    async with AsyncExitStack() as stack:
+        home, owner = _free_home(config.state_dir, labels[0], stack)
+        roster = Roster(PlainLauncher(owner), scanner, home=home)
+        stack.push_async_callback(roster.close)
+        hosting = _Hosting(labels, roster, scanner, home)
+        reloads = Reloads(config, scanner, roster, reread, hosting.apply)
+        stack.push_async_callback(reloads.close)
+        await reloads.start()
+        assert hosting.worker
+        async with asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(hosting.worker.run())
+            yield reloads
+            await reloads.close()
+            await hosting.worker.drain(reloads.config.settings.shutdown_grace)
+            running.cancel()
+
+
+class _Hosting:
+    """Applies each config to the worker, which the first one makes."""
+
+    def __init__(self, labels: list[str], roster: Roster, scanner: Scanner, home: Path) -> None:
+        self.worker: Worker | None = None
+        self._labels = labels
+        self._roster = roster
+        self._scanner = scanner
+        self._home = home
+        self._capacity = 0
+
+    async def apply(self, config: Config, change: Change) -> None:
+        names = _agents_for(self._labels, config)
+        link = await self._roster.link(config, change)
+        lineup = self._roster.prepare(config, change)
+        for name in names:
+            await lineup.add(name)
+        assert config.settings.cluster
+        capacity = config.settings.cluster.capacity
+        self.worker = self.worker or self._new_worker(link)
+        change.commit()
+        if capacity != self._capacity:
+            change.report.applied.append("cluster.capacity: changed")
+            self._capacity = capacity
+        started = self._roster.started
+        self.worker.configure([started[name] for name in names], capacity, self._scanner.secrets)
+
+    def _new_worker(self, link: "Link") -> "Worker":
+        from cauce.cluster.masking import StandIns
+        from cauce.cluster.worker import Worker
+
+        name, key = _identity(self._home)
+        policy = OutputPolicy(self._scanner)
+        return Worker(link, name, self._labels, [], 0, policy, StandIns([], key))
+
+
+def _agents_for(labels: list[str], config: Config) -> list[str]:
     names = [a.name for a in config.agents if (a.entry.runs_on or labels[0]).lower() in labels]
     with config.blame("agents"):
         if not names:
             raise ConfigError(f"no agent has `runs_on: {labels[0]}`. Check `--label`.")
-    policy = OutputPolicy(scanner)
-    async with AsyncExitStack() as stack:
-        home, owner = _free_home(config.state_dir, labels[0], stack)
-        agents = Agents(config, stack, home=home, launcher=PlainLauncher(owner), can_schedule=True)
-        link = await agents.link()
-        from cauce.cluster.masking import StandIns
-        from cauce.cluster.worker import Worker
-
-        assert config.settings.cluster
-        hosts: list[Host] = [await agents.get(name) for name in names]
-        agents.keep_spares()
-        name, key = _identity(home)
-        capacity = config.settings.cluster.capacity
-        worker = Worker(link, name, labels, hosts, capacity, policy, StandIns(scanner.secrets, key))
-        asked = once_ready()
-        async with asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(worker.run())
-            await asked.wait()
-            await worker.drain(config.settings.shutdown_grace)
-            running.cancel()
+    return names
 
 
 def _free_home(state_dir: Path, label: str, stack: AsyncExitStack) -> tuple[Path, str]:

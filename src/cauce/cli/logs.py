@@ -4,9 +4,13 @@ import json
 import logging
 from collections import deque
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
+from cauce.app.change import Change, Reread
 from cauce.app.log import KEPT_ERRORS, Entry, current_ids, entry_of
+from cauce.config.load import Config
 from cauce.output.wording import abridged
 
 Style = Literal["brief", "text", "json"]
@@ -24,6 +28,16 @@ class Log(logging.StreamHandler):  # type: ignore[type-arg]
         logging.basicConfig(handlers=[self], format="%(message)s", force=True)
         logging.getLogger("cauce").setLevel(logging.WARNING if style == "brief" else logging.INFO)
         logging.getLogger("cauce.children").setLevel(logging.INFO)
+
+    def following(self, reread: Reread) -> Reread:
+        """`reread`, after which the log takes on the new config's format, if that applies."""
+
+        def reread_and_follow(path: Path, change: Change) -> Config:
+            config = reread(path, change)
+            change.on_commit(partial(setattr, self, "_style", config.settings.log_format))
+            return config
+
+        return reread_and_follow
 
     def format(self, record: logging.LogRecord) -> str:
         message = self.redact(super().format(record))

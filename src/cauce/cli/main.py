@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -92,9 +93,10 @@ def open_(conversation: ConversationId, config: ConfigFile = None, raw: Raw = Fa
 def serve(config: ConfigFile = None) -> None:
     """Run the configured channels."""
     gc.disable()  # Until the service has started: imports make much, and no garbage.
-    from cauce.cli import process, serve, setup
+    _ignore_early_hangup()
+    from cauce.cli import process, serve
 
-    process.run(serve.serve(setup.required_config(config)))
+    process.run(serve.serve(config))
 
 
 @app.command()
@@ -194,9 +196,10 @@ def worker(
     config: ConfigFile = None,
 ) -> None:
     """Host sessions for a gateway elsewhere."""
-    from cauce.cli import process, setup, worker
+    _ignore_early_hangup()
+    from cauce.cli import process, worker
 
-    process.run(worker.work(setup.required_config(config, channels=False), label))
+    process.run(worker.work(config, label))
 
 
 @app.command()
@@ -300,6 +303,11 @@ def prune_worktrees(context: typer.Context, config: ConfigFile = None) -> None:
     from cauce.cli import process, worktrees
 
     process.run(worktrees.prune(config or context.obj))
+
+
+def _ignore_early_hangup() -> None:
+    """The config is yet to be read, so a SIGHUP that asks for a reload needs no answer."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def main() -> None:

@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from cauce.app.setup import output_policy, read_config
+from cauce.app.setup import output_policy
 from cauce.channels.registry import read_channel
+from cauce.cli.exports import Exports
 from cauce.cli.logs import Log
 from cauce.config.load import Config, find_config
 from cauce.core.errors import ConfigError
@@ -19,26 +20,19 @@ def tell(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def _adopt_config(path: Path, channels: bool = True) -> Config:
-    """A command owns its process, so the `.env` is exported: plugins and hooks read it there.
-
-    A hook's module may add to it, as one that loads keys from a vault does.
-    """
-    config = read_config(path, channels)
-    os.environ.update(config.environ)
-    config.environ = os.environ
-    return config
+def required_path(given: Path | None) -> Path:
+    if (path := find_config(given)) is None:
+        raise ConfigError("no config was found. Run `cauce init`, or pass --config FILE.")
+    return path
 
 
 def required_config(given: Path | None, channels: bool = True) -> Config:
-    if (path := find_config(given)) is None:
-        raise ConfigError("no config was found. Run `cauce init`, or pass --config FILE.")
-    return _adopt_config(path, channels)
+    return Exports(channels).read(required_path(given))
 
 
 def any_config(given: Path | None) -> Config:
     """For a command that needs no model."""
-    return _adopt_config(path) if (path := find_config(given)) else _default_config("local")
+    return Exports().read(path) if (path := find_config(given)) else _default_config("local")
 
 
 def local_policy(config: Config, redact: bool) -> OutputPolicy:
@@ -48,9 +42,11 @@ def local_policy(config: Config, redact: bool) -> OutputPolicy:
     return policy
 
 
-async def config_or_default(given: Path | None, model: str | None) -> Config:
+async def config_or_default(
+    given: Path | None, model: str | None, exports: Exports | None = None
+) -> Config:
     if path := find_config(given):
-        return _adopt_config(path)
+        return (exports or Exports()).read(path)
     if model is None:
         model, why = (await available_models(all_of_them=False))[0]
         tell(f"Using {model} ({why}). To change it, pass --model or write a cauce.yaml.")

@@ -4,18 +4,30 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cauce.app.change import Change
 from cauce.channels.web.settings import WebSettings
-from cauce.cli.serve import serve
+from cauce.cli.exports import Exports
+from cauce.cli.serve import run_service
 from cauce.cli.setup import config_or_default
+from cauce.config.load import Config
 
 
 async def web(path: Path | None, agent: str | None, model: str | None, port: int | None) -> None:
-    config = await config_or_default(path, model)
-    pages = [each for each in config.channels if isinstance(each, WebSettings)]
-    entry = config.agent(agent or next((each.agent for each in pages), None), model)
-    config.agents[entry.index] = entry
-    page = next(
-        (p for p in pages if p.agent == entry.name), WebSettings(type="web", agent=entry.name)
-    )
-    config.serve_only(page if port is None else replace(page, port=port))
-    await serve(config, Path.cwd())
+    """It belongs to its terminal, so SIGHUP ends it. `/reload` keeps to the same options."""
+
+    def with_one_page(config: Config) -> Config:
+        pages = [each for each in config.channels if isinstance(each, WebSettings)]
+        entry = config.agent(agent or next((each.agent for each in pages), None), model)
+        config.agents[entry.index] = entry
+        page = next(
+            (p for p in pages if p.agent == entry.name), WebSettings(type="web", agent=entry.name)
+        )
+        config.serve_only(page if port is None else replace(page, port=port))
+        return config
+
+    def reread(file: Path, change: Change) -> Config:
+        return with_one_page(exports.reread(file, change))
+
+    exports = Exports()
+    config = with_one_page(await config_or_default(path, model, exports))
+    await run_service(config, reread, agents_in=Path.cwd())

@@ -123,6 +123,8 @@ class Config:
                 self._check(agent)
         from_file = read_env(self.env_file) if self.path and self.env_file.is_file() else {}
         self.environ: Environment = {**from_file, **environ}
+        self.overridden = {k: v for k, v in from_file.items() if self.environ[k] != v}
+        """What the `.env` gives in vain, as the process has another value."""
 
     @property
     def env_file(self) -> Path:
@@ -172,9 +174,10 @@ class Config:
         except UnknownModel:
             raise
         except ConfigError as error:
-            raise ConfigError(self._at((*prefix, *error.path), error.problem)) from None
+            raise ConfigError(self.at((*prefix, *error.path), error.problem)) from None
 
-    def _at(self, path: KeyPath, problem: str) -> str:
+    def at(self, path: KeyPath, problem: str) -> str:
+        """The problem, after its file, line and key."""
         if path[:4] in self._moved:
             path = (*path[:2], *path[3:])
         place = self._file.where(path) if self._file else spell_path(path[3:])
@@ -215,9 +218,9 @@ class Config:
         except UnknownModel as error:
             if other_model:
                 raise
-            raise ConfigError(self._at(("agents", index, "model"), error.problem)) from None
+            raise ConfigError(self.at(("agents", index, "model"), error.problem)) from None
         for key in foreign:
-            log.warning(self._at((*path, key), f"belongs to another provider; {name} ignores it."))
+            log.warning(self.at((*path, key), f"belongs to another provider; {name} ignores it."))
         with self.blame(*path):
             fallback = self._read_others(entry, settings, "fallback")
             alternatives = self._read_others(entry, settings, "models")

@@ -78,6 +78,7 @@ class Telegram(Platform):
 
     def __init__(self):
         super().__init__()
+        self.token = TOKEN
         self.updates, self.previews, self.stored, self.menu = [], [], {}, []
         self.has_previews, self.conflict = True, False
         self.places, self.members, self.clock_behind_secs = dict(PLACES), 5, 0
@@ -181,7 +182,7 @@ class Telegram(Platform):
         return response
 
     async def _answer(self, request):
-        if request.match_info["token"] != TOKEN:
+        if request.match_info["token"] != self.token:
             return refuse(401, "Unauthorized")
         if (name := request.match_info["method"]) == "sendDocument":
             form = await request.post()

@@ -67,7 +67,7 @@ class Discord(Channel):
 
     async def run(self, inbox: Inbox) -> None:
         if self._listener is None:
-            self._listener = Listener(self._connection, self._reader, inbox, self.settings)
+            self._listener = Listener(self._connection, self._reader, inbox, lambda: self.settings)
             if not self._reads_all:
                 log.info(
                     "%s: without `message_content`, a server's messages are read only if they "

@@ -36,14 +36,18 @@ class Listener:
     """Feeds the inbox from Discord. The channel owns it, and keeps it across reconnections."""
 
     def __init__(
-        self, connection: Connection, reader: Reader, inbox: Inbox, settings: ChannelSettings
+        self,
+        connection: Connection,
+        reader: Reader,
+        inbox: Inbox,
+        settings: Callable[[], ChannelSettings],
     ) -> None:
         self._connection = connection
         self._client = client = connection.client
         self._reader = reader
         self._inbox = inbox
-        self._people = settings.allow_from
-        self._changes = changes = Changes(connection, reader, inbox, settings.backlog_max_age)
+        self._settings = settings
+        self._changes = changes = Changes(connection, reader, inbox, settings().backlog_max_age)
         self._handlers = Tasks()
         self._sessions: list[float] = []
         self._private: dict[int, discord.DMChannel] = {}
@@ -154,7 +158,7 @@ class Listener:
         await self._servers_known.wait()
         await self._changes.catch_up()
         since = int(await self._inbox.recall("since") or 0)
-        for person in set(map(int, self._people)) - self._private.keys():
+        for person in set(map(int, self._settings().allow_from)) - self._private.keys():
             if private := await unless_refused(partial(self._open_private, person)):
                 self._private[person] = private
         for private in self._private.values():

@@ -26,6 +26,7 @@ from cauce.core.channel import (
 from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, StoreError, Unreachable
 from cauce.core.incoming import Address, Attachment
+from cauce.core.settings import ChannelSettings
 from cauce.store.database import Database
 from cauce.store.web import WebMessage, WebStore
 
@@ -38,7 +39,7 @@ class Web(Channel):
     lists_rooms = True
 
     def __init__(self, settings: WebSettings, state_dir: Path, environ: Environment) -> None:
-        self.settings = self._own = replace(settings, allow_from=[OWNER], approvers=None)
+        self.settings = self._own = settings
         self.name = f"web:{settings.agent}"
         self.url = ""
         self._token = (
@@ -46,6 +47,15 @@ class Web(Channel):
             if settings.token_env
             else _kept_token(state_dir)
         )
+
+    @property
+    def settings(self) -> ChannelSettings:
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: ChannelSettings) -> None:
+        """Whoever has the token is the one person here, whatever the config lists."""
+        self._settings = replace(settings, allow_from=[OWNER], approvers=None)
 
     def attach(self, db: Database, status: Status, unlisted: Unlisted) -> None:
         """Before `run`."""

@@ -75,7 +75,7 @@ async def add_agent(path: Path, config: Config, given: Answers) -> None:
         print(f"Whoever may write on {kinds} can choose it with `/agent {name}`.")
     if heirs and model_settings.key_variable == API_KEY:
         print(f"{API_KEY} is now kept from {', '.join(heirs)}. To share it, set `api_key_env`.")
-    print(f"Next: `cauce doctor --config {shlex.quote(str(path))}`, then restart `cauce serve`.")
+    print(f"Next: `cauce doctor --config {shlex.quote(str(path))}`, then send `/reload`.")
 
 
 async def _place(project: Project) -> dict[str, Any]:

@@ -1,0 +1,215 @@
+"""The gateways of a service, from one config to the next."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+
+from cauce.app.change import Change
+from cauce.app.channel_plan import ChannelPlanner, PlannedChannel
+from cauce.app.connection import ReconnectingChannel
+from cauce.app.roster import Lineup, Roster
+from cauce.config.load import Config
+from cauce.core.channel import Channel
+from cauce.core.errors import CauceError, ConfigError
+from cauce.core.session import Host
+from cauce.core.settings import ChannelSettings
+from cauce.gateway.gateway import Gateway
+from cauce.tasks import Tasks
+from cauce.waiting import ends_within
+
+log = logging.getLogger(__name__)
+
+_FINISHING_SECS = 3600.0
+"""How long a removed channel may take to deliver its running turns."""
+_CONNECTING_SECS = 10.0
+"""How long a reload's report waits to hear whether a channel has connected."""
+_LOOK_SECS = 0.2
+_REMOVED = "Interrupted, because this channel has left the config, and so cannot take an answer."
+_NOT_RUN = "⚠ This channel has left the config. What waits here is run only if it comes back."
+
+
+@dataclass(eq=False)
+class _Served:
+    """A gateway, with what it was last configured from."""
+
+    gateway: Gateway
+    channel: ReconnectingChannel
+    planned: PlannedChannel
+    task: asyncio.Task[None] | None = None
+    """None until it is started."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.task is not None and self.task.done()
+
+
+class Gateways:
+    """Owns a gateway for each channel, and a removed one until its turns have ended."""
+
+    def __init__(
+        self,
+        roster: Roster,
+        open_gateway: Callable[[Channel, Host], Gateway],
+        attach: Callable[[Channel, Gateway], None],
+    ) -> None:
+        """`attach` is called for each new connection, before it runs."""
+        self.current: list[Gateway] = []
+        """Those of the config in force. It is always this one list."""
+        self.left_out: list[ChannelSettings] = []
+        self.none_left = asyncio.Event()
+        self._roster = roster
+        self._open_gateway = open_gateway
+        self._attach = attach
+        self._served: dict[str, _Served] = {}
+        self._leaving: list[_Served] = []
+        self._connecting: list[_Served] = []
+        self._tasks = Tasks()
+
+    @property
+    def running(self) -> list[Gateway]:
+        every = [*self._served.values(), *self._leaving]
+        return [each.gateway for each in every if not each.has_ended]
+
+    async def prepare(self, config: Config, change: Change, lineup: Lineup) -> None:
+        """After the commit, `start` runs the new ones."""
+        refuse_if_no_channel(config)
+        served = self._served.values()
+        running = [each.planned for each in served if not each.has_ended]
+        failed = [each.planned.settings for each in served if each.has_ended]
+        planner = ChannelPlanner(config, change, lineup, running)
+        await planner.plan([*self.left_out, *failed])
+        change.on_commit(partial(self._take_over, planner, change))
+
+    def start(self) -> None:
+        for served in self._served.values():
+            if served.task is None:
+                served.task = self._tasks.spawn(self._run(served))
+                served.task.add_done_callback(self._note_end)
+
+    async def not_connected(self) -> list[str]:
+        """The names of those that the last reload gave a connection which is not ready."""
+
+        def waiting() -> list[_Served]:
+            return [each for each in self._connecting if not each.gateway.connected]
+
+        await ends_within(lambda: any(not each.has_ended for each in waiting()), _CONNECTING_SECS)
+        return [each.channel.name for each in waiting()]
+
+    async def close(self) -> None:
+        await self._tasks.close()
+        for served in [*self._served.values(), *self._leaving]:
+            await served.channel.close()  # A gateway that never ran has not closed its own.
+
+    def _take_over(self, planner: ChannelPlanner, change: Change) -> None:
+        old, self._served, self._connecting = self._served, {}, []
+        applied, agents = change.report.applied, self._roster.started
+        for name, planned in planner.planned.items():
+            served = old.pop(name, None)
+            if served is None or (served.has_ended and planned.fresh):
+                applied.append(f"channel {name}: added")
+                served = self._add(planned, agents)
+            elif differences := self._update(served, planned):
+                applied.append(f"channel {name}: {differences}")
+            self._served[name] = served
+            listed = [agents[each] for each in planned.settings.agents if each in agents]
+            first = agents[planned.settings.agent]
+            hosts = [first, *(each for each in listed if each is not first)]
+            if hosts != served.gateway.context.agents:
+                served.gateway.context.agents = hosts
+            if not served.channel.settings.allow_from:
+                change.warn(f"{name}: allow_from is empty, so nobody is admitted")
+        for name, served in old.items():
+            if not served.has_ended:
+                applied.append(f"channel {name}: removed")
+                self._remove(served)
+        self.left_out = planner.left_out
+        self.current[:] = [each.gateway for each in self._served.values()]
+
+    def _add(self, planned: PlannedChannel, agents: Mapping[str, Host]) -> _Served:
+        assert planned.fresh
+        channel = ReconnectingChannel(planned.fresh)
+        gateway = self._open_gateway(channel, agents[planned.settings.agent])
+        self._attach(planned.fresh, gateway)
+        self._connecting.append(served := _Served(gateway, channel, planned))
+        return served
+
+    def _update(self, served: _Served, planned: PlannedChannel) -> str:
+        """Returns what has changed, in words."""
+        gateway, before = served.gateway, served.planned.settings
+        served.planned, said = planned, []
+        if keys := _changed_keys(before, planned.settings):
+            said.append(f"changed ({', '.join(keys)})")
+        if planned.fresh:
+            self._attach(planned.fresh, gateway)
+            served.channel.reconnect(planned.fresh)
+            gateway.note_reconnection()
+            self._connecting.append(served)
+            said.append("connected anew")
+        elif keys:
+            served.channel.settings = planned.settings
+        context = gateway.context
+        context.admission.configure(context.settings)
+        more_slots = planned.settings.max_concurrent_turns - before.max_concurrent_turns
+        for _ in range(more_slots):
+            context.turn_slots.release()
+        if more_slots < 0:
+            context.turn_slots = asyncio.Semaphore(planned.settings.max_concurrent_turns)
+        return ", ".join(said)
+
+    def _remove(self, served: _Served) -> None:
+        served.gateway.context.closing = True
+        served.channel.hang_up()
+        self._leaving.append(served)
+        self._tasks.spawn(self._let_finish(served))
+
+    async def _let_finish(self, served: _Served) -> None:
+        rooms = served.gateway.rooms
+        for room in rooms:
+            if room.waiting:
+                room.remark(_NOT_RUN)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISHING_SECS):
+                while not await ends_within(lambda: any(each.busy for each in rooms), _LOOK_SECS):
+                    for room in rooms:
+                        if room.is_asking:
+                            await room.stop_because(_REMOVED)
+        if served.task:
+            served.task.cancel()
+            await asyncio.wait([served.task])
+        self._leaving.remove(served)
+
+    async def _run(self, served: _Served) -> None:
+        """One channel's failure is not another's."""
+        gateway, name = served.gateway, served.channel.name
+        # Two gateways on one account would both take up its stored messages.
+        for earlier in list(self._leaving):
+            if earlier.channel.name == name and earlier.task:
+                await asyncio.wait([earlier.task])
+        try:
+            await gateway.run()
+        except Exception as error:
+            is_bug = not isinstance(error, CauceError)
+            log.error("%s: %s", name, error, exc_info=is_bug)
+
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        for served in self._served.values():
+            if served.has_ended:
+                served.gateway.tried.set()
+        if not task.cancelled() and all(each.has_ended for each in self._served.values()):
+            self.none_left.set()
+
+
+def refuse_if_no_channel(config: Config) -> None:
+    with config.blame("channels"):
+        if not config.channels:
+            raise ConfigError("there is nothing to serve. Add a channel, or use `cauce chat`.")
+
+
+def _changed_keys(old: ChannelSettings, new: ChannelSettings) -> list[str]:
+    before = msgspec.structs.asdict(old)
+    return [key for key, value in msgspec.structs.asdict(new).items() if before.get(key) != value]

@@ -1,0 +1,189 @@
+"""The agent of one name, whichever build stands for it now."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from cauce.app.builds import Build
+from cauce.core.errors import CauceError
+from cauce.core.events import Checkpoint, Final, SessionEvent
+from cauce.core.session import (
+    Adopted,
+    Answer,
+    Changes,
+    HostSession,
+    OwnCommand,
+    Steer,
+    TerminalSession,
+    Turn,
+)
+from cauce.core.settings import BudgetSettings
+from cauce.core.state import WORKDIR, State
+from cauce.tasks import Tasks
+from cauce.waiting import wait_out
+
+
+class NamedAgent:
+    """The `Host` that rooms and workers hold, so that they need not know of reloads.
+
+    The `Roster` owns it, for as long as the service runs.
+    """
+
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        self.is_removed = False
+        """The config has it no more. `build` is then its last, and may be closed."""
+        self.sessions: set[NamedSession] = set()
+
+    @property
+    def name(self) -> str:
+        return self.build.host.name
+
+    @property
+    def model_names(self) -> list[str]:
+        return self.build.host.model_names
+
+    @property
+    def budget(self) -> BudgetSettings:
+        return self.build.host.budget
+
+    @property
+    def linger_secs(self) -> float:
+        return self.build.host.linger_secs
+
+    @property
+    def outlives_gateway(self) -> bool:
+        return self.build.host.outlives_gateway
+
+    def become(self, build: Build | None) -> None:
+        """None removes it. Idle sessions move at once, so that the old build can be closed."""
+        self.build, self.is_removed = build or self.build, build is None
+        for session in self.sessions:
+            session.follow_when_idle()
+
+    def streams(self, model: str) -> bool:
+        return self.build.host.streams(model)
+
+    def open_session(self, fresh: bool = False) -> HostSession:
+        return NamedSession(self, fresh)
+
+    def elsewhere(self, state: State) -> str | None:
+        return self.build.host.elsewhere(state)
+
+    async def changes(self, state: State, since: float, path: str = "") -> Changes:
+        """A newer build may convert a worktree for its sandbox, which no running turn must meet."""
+        folder = WORKDIR.read(state)
+        at_work = (each.build for each in self.sessions if folder and each.workdir == folder)
+        return await next(at_work, self.build).host.changes(state, since, path)
+
+    async def own_commands(self, state: State) -> list[OwnCommand]:
+        return await self.build.host.own_commands(state)
+
+    async def terminal_sessions(self, most: int) -> list[TerminalSession]:
+        return await self.build.host.terminal_sessions(most)
+
+    async def adopt(self, session: TerminalSession) -> Adopted:
+        return await self.build.host.adopt(session)
+
+    async def release(self, state: State) -> list[str]:
+        return await self.build.host.release(state)
+
+
+class NamedSession:
+    """The `Session` that a `NamedAgent` opens. Between turns, it moves to the latest build.
+
+    A turn carries its history and its state, so the session that it moves to needs nothing more.
+    """
+
+    def __init__(self, agent: NamedAgent, fresh: bool) -> None:
+        self.build = agent.build
+        self.workdir = ""
+        """Of its latest turn."""
+        self._agent = agent
+        self._inner = self.build.host.open_session(fresh)
+        self._is_open = True
+        """False once `_inner` is closed or closing."""
+        self._closers = Tasks()
+        self._closing: asyncio.Task[None] | None = None
+        self._is_running = False
+        self._is_stopped = False
+        self.build.uses.begin()
+        agent.sessions.add(self)
+
+    def follow_when_idle(self) -> None:
+        if not self._is_running:
+            self._follow()
+
+    async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
+        self._is_stopped = False
+        await self._settle()
+        if self._agent.is_removed:
+            raise CauceError(f"{self._agent.name} is no longer in the config, so nothing was done.")
+        if self._is_stopped and not turn.rejoin:
+            yield Final(finish_reason="cancelled", seq=1)
+            return
+        self._is_running, self.workdir = True, WORKDIR.read(turn.state)
+        try:
+            async with aclosing(self._inner.run(turn)) as events:
+                async for event in events:
+                    if type(event) is Checkpoint:
+                        self.workdir = WORKDIR.read(event.state) or self.workdir
+                    yield event
+        finally:
+            self._is_running = False
+            self._follow()
+
+    async def prepare(self, state: State) -> None:
+        await self._settle()
+        if self._is_open and not self._agent.is_removed:
+            await self._inner.prepare(state)
+
+    async def answer(self, answer: Answer) -> None:
+        await self._inner.answer(answer)
+
+    async def steer(self, steer: Steer) -> None:
+        await self._inner.steer(steer)
+
+    async def withdraw(self, steer_id: str) -> None:
+        await self._inner.withdraw(steer_id)
+
+    async def interrupt(self) -> None:
+        self._is_stopped = True
+        await self._inner.interrupt()
+
+    async def close(self) -> None:
+        self._agent.sessions.discard(self)
+        self._close_inner()
+        if self._closing:
+            await wait_out(self._closing)
+
+    def _follow(self) -> None:
+        agent = self._agent
+        if self not in agent.sessions:
+            return
+        if agent.is_removed:
+            self._close_inner()
+        elif self.build is not agent.build:
+            self._close_inner()
+            self.build, self._inner = agent.build, agent.build.host.open_session()
+            self._is_open = True
+            self.build.uses.begin()
+
+    def _close_inner(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._closing = self._closers.spawn(_close(self._inner, self.build, self._closing))
+
+    async def _settle(self) -> None:
+        """The old session's processes must have ended before new ones work in its folder."""
+        while self._closing and not self._closing.done():
+            await asyncio.wait([self._closing])
+
+
+async def _close(session: HostSession, build: Build, earlier: asyncio.Task[None] | None) -> None:
+    try:
+        if earlier:
+            await asyncio.wait([earlier])
+        await session.close()
+    finally:
+        build.uses.end()

@@ -26,6 +26,7 @@ from cauce.providers.claude_code.stream_events import ClaudeEvent
 from cauce.providers.registry import Registry, default_registry
 
 if TYPE_CHECKING:
+    from cauce.app.change import ReloadReport
     from cauce.app.service import serve
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "Provider",
     "ProviderSpec",
     "Registry",
+    "ReloadReport",
     "Retract",
     "SendContext",
     "StartError",
@@ -65,4 +67,8 @@ def __getattr__(name: str) -> Any:
         from cauce.app.service import serve
 
         return serve
+    if name == "ReloadReport":
+        from cauce.app.change import ReloadReport
+
+        return ReloadReport
     raise AttributeError(f"module 'cauce' has no attribute {name!r}")

@@ -21,3 +21,7 @@ def test_systemd_ignores_no_line(tmp_path):
 def test_restarts_stay_under_discords_logins_for_a_day():
     [pause] = re.findall(r"^RestartSec=(\d+)$", UNIT, re.MULTILINE)
     assert 24 * 3600 / int(pause) < 1000
+
+
+def test_a_reload_signals_cauce_alone():
+    assert re.findall(r"^ExecReload=(.*)$", UNIT, re.MULTILINE) == ["kill -HUP $MAINPID"]

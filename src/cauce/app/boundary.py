@@ -28,7 +28,7 @@ def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Bounda
     named = [config.path, *([cluster.tls_ca, cluster.tls_cert] if cluster else [])]
     named += [file for settings in models for file in _files_named(settings, config.folder)]
     env_file = config.env_file if config.path else None
-    modules = list(_modules(config, models))
+    modules = list(_modules(config))
     return Boundary(
         protected=tuple(path.resolve() for path in protected),
         withheld=frozenset(config.channel_secrets).union(*keys),
@@ -57,11 +57,9 @@ def _servers(models: list[ModelSettings]) -> Iterator[str]:
             yield shlex.join([server.command, *server.args])
 
 
-def _modules(config: Config, models: list[ModelSettings]) -> Iterator[tuple[str, str]]:
+def _modules(config: Config) -> Iterator[tuple[str, str]]:
     """Each one's top-level name, after its folder if it lies beside the config."""
-    references = [config.settings.output.on_message_sending or ""]
-    references += [reference for settings in models for reference in settings.tools]
-    for reference in references:
+    for reference in config.functions:
         folder, _, module = reference.rpartition(":")[0].rpartition("/")
         if module:
             yield folder, module.partition(".")[0]

@@ -14,7 +14,7 @@ from cauce.config.load import AgentConfig, Config
 from cauce.core.errors import ConfigError
 from cauce.core.rules import Boundary
 from cauce.core.session import Host
-from cauce.core.settings import ModelSettings
+from cauce.core.settings import WORKTREE, ModelSettings
 from cauce.tasks import Tasks
 
 Recipe = dict[str, object]
@@ -28,10 +28,19 @@ class Build:
     """
 
     def __init__(
-        self, host: Host, recipe: Recipe, stack: AsyncExitStack, delegates: list["Build"]
+        self,
+        agent: AgentConfig,
+        host: Host,
+        recipe: Recipe,
+        stack: AsyncExitStack,
+        delegates: list["Build"],
     ) -> None:
         self.host = host
         self.recipe = recipe
+        self.shared_copy = ""
+        """The kind of the one worktree in which all of its conversations work, if they do."""
+        if agent.settings.working_dir == WORKTREE and agent.settings.worktree.shared:
+            self.shared_copy = "clone" if agent.settings.sandbox else "linked"
         self.uses = Uses()
         """Its open sessions, and the builds that delegate to it."""
         self._stack = stack
@@ -40,6 +49,10 @@ class Build:
         for delegate in delegates:
             delegate.uses.begin()
             stack.callback(delegate.uses.end)
+
+    def clashes_with(self, other: "Build") -> bool:
+        """Each would convert the shared worktree to its own kind, under the other's turn."""
+        return {self.shared_copy, other.shared_copy} == {"clone", "linked"}
 
     def keep_spares(self, wanted: bool) -> None:
         if wanted and not self._keeping and isinstance(self.host, Agent):

@@ -33,6 +33,31 @@ _REMOVED = "Interrupted, because this channel has left the config, and so cannot
 _NOT_RUN = "⚠ This channel has left the config. What waits here is run only if it comes back."
 
 
+class _TurnSlots(asyncio.Semaphore):
+    """A semaphore whose size can change while turns hold it or wait for it."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self._size = size
+        self._surplus = 0
+        """How many slots are to be taken away as their turns end."""
+
+    def resize(self, size: int) -> None:
+        more, self._size = size - self._size, size
+        for _ in range(more):
+            self.release()
+        if more < 0:
+            free = min(self._value, -more)
+            self._value -= free
+            self._surplus += -more - free
+
+    def release(self) -> None:
+        if self._surplus:
+            self._surplus -= 1
+        else:
+            super().release()
+
+
 @dataclass(eq=False)
 class _Served:
     """A gateway, with what it was last configured from."""
@@ -40,6 +65,7 @@ class _Served:
     gateway: Gateway
     channel: ReconnectingChannel
     planned: PlannedChannel
+    slots: _TurnSlots
     task: asyncio.Task[None] | None = None
     """None until it is started."""
 
@@ -135,7 +161,8 @@ class Gateways:
         channel = ReconnectingChannel(planned.fresh)
         gateway = self._open_gateway(channel, agents[planned.settings.agent])
         self._attach(planned.fresh, gateway)
-        self._connecting.append(served := _Served(gateway, channel, planned))
+        gateway.context.turn_slots = slots = _TurnSlots(planned.settings.max_concurrent_turns)
+        self._connecting.append(served := _Served(gateway, channel, planned, slots))
         return served
 
     def _update(self, served: _Served, planned: PlannedChannel) -> str:
@@ -152,13 +179,8 @@ class Gateways:
             said.append("connected anew")
         elif keys:
             served.channel.settings = planned.settings
-        context = gateway.context
-        context.admission.configure(context.settings)
-        more_slots = planned.settings.max_concurrent_turns - before.max_concurrent_turns
-        for _ in range(more_slots):
-            context.turn_slots.release()
-        if more_slots < 0:
-            context.turn_slots = asyncio.Semaphore(planned.settings.max_concurrent_turns)
+        gateway.context.admission.configure(served.channel.settings)
+        served.slots.resize(planned.settings.max_concurrent_turns)
         return ", ".join(said)
 
     def _remove(self, served: _Served) -> None:

@@ -117,8 +117,8 @@ class NamedSession:
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._is_stopped = False
         await self._settle()
-        if self._agent.is_removed:
-            raise CauceError(f"{self._agent.name} is no longer in the config, so nothing was done.")
+        if refusal := self._refusal():
+            raise CauceError(refusal)
         if self._is_stopped and not turn.rejoin:
             yield Final(finish_reason="cancelled", seq=1)
             return
@@ -135,7 +135,7 @@ class NamedSession:
 
     async def prepare(self, state: State) -> None:
         await self._settle()
-        if self._is_open and not self._agent.is_removed:
+        if self._is_open and not self._refusal():
             await self._inner.prepare(state)
 
     async def answer(self, answer: Answer) -> None:
@@ -156,6 +156,20 @@ class NamedSession:
         self._close_inner()
         if self._closing:
             await wait_out(self._closing)
+
+    def _refusal(self) -> str:
+        """Why it may not work now. Empty if it may."""
+        agent = self._agent
+        if agent.is_removed:
+            return f"{agent.name} is no longer in the config, so nothing was done."
+        if self.build.shared_copy and any(
+            each.build.clashes_with(self.build) for each in agent.sessions
+        ):
+            return (
+                "`sandbox` has changed, and a turn from before that still works in the shared "
+                "worktree. Nothing was done. Send this again once it has ended."
+            )
+        return ""
 
     def _follow(self) -> None:
         agent = self._agent

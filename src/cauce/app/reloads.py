@@ -104,7 +104,8 @@ class Reloads:
         self._scanner.add_secrets(configured_secrets(config))
         self._keep_what_cannot_change(config, change.report)
         change.undo.callback(imports.forget_changed_modules())
-        change.report.needs_restart += imports.changed_libraries()
+        for module in imports.changed_libraries(config.functions):
+            change.report.needs_restart.append(f"the module {module}")
         for name, value in config.overridden.items():
             if old.overridden.get(name) != value:
                 change.warn(f"{name} of the `.env` is not used, as cauce was started with its own")

@@ -164,7 +164,8 @@ class Lineup:
                 agents = roster.agents_for(config, stack)
                 agents.nats = roster.nats
                 agents.started = {each.host.name: each.host for each in delegates}
-                build = Build(await agents.get(agent.name), recipe, stack.pop_all(), delegates)
+                host = await agents.get(agent.name)
+                build = Build(agent, host, recipe, stack.pop_all(), delegates)
             self._change.undo.push_async_callback(build.close_once_unused)
         self.builds[agent.name] = build
         return build

@@ -6,7 +6,7 @@ Python imports a module once. For a reload, those beside the config can be impor
 import hashlib
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -52,10 +52,11 @@ def load_function(reference: str) -> Callable[..., Any]:
     return cast(Callable[..., Any], function)
 
 
-def changed_libraries() -> list[str]:
-    """The installed modules that the config names, and whose files have changed since."""
+def changed_libraries(references: Iterable[str]) -> list[str]:
+    """Of the modules of these functions, the installed ones whose files have changed."""
+    named = {reference.rpartition(":")[0] for reference in references}
     libraries = {name: each for name, each in _in_use().items() if not each.is_beside_config}
-    return [f"the module {name}" for name, each in libraries.items() if each.has_changed]
+    return [name for name, each in libraries.items() if name in named and each.has_changed]
 
 
 def forget_changed_modules() -> Callable[[], None]:

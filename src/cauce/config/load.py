@@ -136,6 +136,14 @@ class Config:
         webhooks = [trigger.webhook for trigger in self.settings.triggers if trigger.webhook]
         return {name for each in [*self.all_channels, *webhooks] for name in secret_names(each)}
 
+    @property
+    def functions(self) -> list[str]:
+        """The hook and the tools, each as `module:function`."""
+        hook = self.settings.output.on_message_sending
+        models = [model for agent in self.agents for model in agent.models]
+        tools = [reference for model in models for reference in model.settings.tools]
+        return [hook, *tools] if hook else tools
+
     def serve_only(self, channel: ChannelSettings) -> None:
         """The others' tokens are still masked, and kept from the agents."""
         self.channels = [channel]

@@ -1,6 +1,7 @@
 """The web channel's verbs. A message is a row in the store, and open pages are told of it."""
 
 import asyncio
+import errno
 import secrets
 import sys
 from pathlib import Path
@@ -29,6 +30,9 @@ from cauce.core.incoming import Address, Attachment
 from cauce.core.settings import ChannelSettings
 from cauce.store.database import Database
 from cauce.store.web import WebMessage, WebStore
+
+_PORT_TRIES = 10
+_PORT_PAUSE_SECS = 0.05
 
 
 class Web(Channel):
@@ -73,10 +77,7 @@ class Web(Channel):
         )
         await runner.setup()
         try:
-            try:
-                await web.TCPSite(runner, own.host, own.port).start()
-            except OSError as error:
-                raise ChannelError(f"{error.strerror}. Choose another `port` or `host`.") from None
+            await _listen(runner, own)
             host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(own.host, own.host)
             if ":" in host:
                 host = f"[{host}]"
@@ -132,6 +133,18 @@ class Web(Channel):
             await self._board.put(address.room, message)
         except StoreError as error:
             raise Unreachable(str(error)) from None
+
+
+async def _listen(runner: web.AppRunner, settings: WebSettings) -> None:
+    """After a reload, another page may be just about to give the port up."""
+    for tries_left in reversed(range(_PORT_TRIES)):
+        try:
+            await web.TCPSite(runner, settings.host, settings.port).start()
+            return
+        except OSError as error:
+            if not (tries_left and error.errno == errno.EADDRINUSE):
+                raise ChannelError(f"{error.strerror}. Choose another `port` or `host`.") from None
+        await asyncio.sleep(_PORT_PAUSE_SECS)
 
 
 def _kept_token(state_dir: Path) -> str:

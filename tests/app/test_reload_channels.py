@@ -164,6 +164,24 @@ async def test_what_failed_at_the_start_blocks_no_reload_and_starts_once_mended(
         await other_bot.talk("go", "Mended.")
 
 
+async def test_a_channel_that_fails_only_once_it_listens_is_named_and_cuts_no_turn(
+    deployment, bot, other_bot, model
+):
+    other_bot.conflict = True
+    model.will(hold := Hold(), "Last words.")
+    async with deployment.serving() as service:
+        await bot.say("go")
+        await hold.reached.wait()
+        waiting = asyncio.create_task(service.wait())
+        deployment.channels, deployment.env["OTHER"] = [other_bot.entry], other_bot.token
+        [warning] = (await deployment.reload()).warnings
+        assert "telegram:5151 is not connected" in warning and not waiting.done()
+        hold.go.set()
+        with pytest.raises(cauce.StartError, match="no channel is left"):
+            await waiting
+        assert bot.count("Last words.") == 1
+
+
 async def test_two_channels_on_one_account_and_none_at_all_are_refused(deployment):
     async with deployment.serving():
         deployment.channels *= 2

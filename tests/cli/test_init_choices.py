@@ -75,7 +75,7 @@ async def test_another_repository_is_offered_and_added_once(shop, enter, types, 
     (blog / "Cargo.toml").touch()
     types("", "", "", "")
     await init(None, Answers())
-    assert "restart `cauce serve`" in capsys.readouterr().out
+    assert "send `/reload`" in capsys.readouterr().out
     config = read_config(shop)
     settings, [channel] = config.agent("blog").settings, config.channels
     assert (settings.worktree.repo, settings.check) == (str(blog), "cargo test")

@@ -108,7 +108,7 @@ class Assembly:
         if not change.is_start:
             self.gateways.start()
             for name in await self.gateways.not_connected():
-                change.warn(f"{name} is not connected yet. The log tells how it goes on.")
+                change.warn(f"{name} is not connected. The log says why.")
 
     def _take_over(
         self, config: Config, hook: Callable[..., object] | None, change: Change

@@ -95,6 +95,7 @@ class Gateways:
         self._leaving: list[_Served] = []
         self._connecting: list[_Served] = []
         self._tasks = Tasks()
+        self._is_closed = False
 
     @property
     def running(self) -> list[Gateway]:
@@ -127,6 +128,7 @@ class Gateways:
         return [each.channel.name for each in waiting()]
 
     async def close(self) -> None:
+        self._is_closed = True
         await self._tasks.close()
         for served in [*self._served.values(), *self._leaving]:
             await served.channel.close()  # A gateway that never ran has not closed its own.
@@ -222,7 +224,7 @@ class Gateways:
         for served in self._served.values():
             if served.has_ended:
                 served.gateway.tried.set()
-        if not task.cancelled() and all(each.has_ended for each in self._served.values()):
+        if not (self.running or self._is_closed):
             self.none_left.set()
 
 

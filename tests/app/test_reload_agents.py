@@ -241,8 +241,9 @@ async def test_a_rotated_api_key_is_used(deployment, bot, model):
 
 
 async def test_a_changed_module_is_imported_anew_unless_the_config_is_refused(
-    deployment, bot, model
+    deployment, bot, model, monkeypatch
 ):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
     name = f"tools_{uuid.uuid4().hex}"
     (words := deployment.folder / f"{name}_words.py").write_text("WORD = 'one'")
     source = f"import {name}_words as words\ndef say() -> str:\n    return words.WORD"
@@ -263,6 +264,11 @@ async def test_a_changed_module_is_imported_anew_unless_the_config_is_refused(
         assert (await deployment.reload()).applied == ["agent main: changed (tools)"]
         assert await said() == "two"
         assert not (await deployment.reload()).applied
+        written = words.stat().st_mtime
+        words.write_text("WORD = 'six'")
+        os.utime(words, (written, written))  # So its bytecode passes for current.
+        await deployment.reload()
+        assert await said() == "six"
 
 
 async def test_a_changed_library_is_said_to_need_a_restart(deployment, tmp_path_factory):

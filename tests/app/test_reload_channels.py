@@ -5,6 +5,7 @@ import socket
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 import cauce
 from cauce.gateway.room import Room
@@ -116,7 +117,9 @@ async def test_a_token_that_is_refused_leaves_all_as_it_was(deployment, bot, mod
     assert "Newer." not in model.seen[0].text
 
 
-async def test_a_removed_channel_ends_its_turn_and_can_come_back(deployment, bot, other_bot, model):
+async def test_a_removed_channel_ends_its_turn_and_can_come_back(
+    deployment, bot, other_bot, model, monkeypatch
+):
     deployment.env["OTHER"] = other_bot.token
     model.will(hold := Hold(), "Last words.").will("From the other.").will("What waited.")
     async with deployment.serving():
@@ -130,10 +133,9 @@ async def test_a_removed_channel_ends_its_turn_and_can_come_back(deployment, bot
         await bot.sent("only if it comes back")
         await other_bot.talk("go", "From the other.")
         deployment.channels = first
-        reloading = asyncio.create_task(deployment.reload())
-        await until(lambda: bot.calls.count("getMe") == 2)
+        monkeypatch.setattr("cauce.app.gateways._CONNECTING_SECS", 0.3)
+        assert (await deployment.reload()).warnings  # It waits for the turn of the old one.
         hold.go.set()
-        await reloading
         await bot.sent("What waited.")
     assert bot.count("Last words.") == 1 and len(model.seen) == 3
 
@@ -216,3 +218,16 @@ async def test_the_web_page_moves_to_another_port_and_token(deployment):
         report = await deployment.reload()
         assert "channel web:renamed: added" in report.applied and not report.warnings
         assert await status("second-token") == let_in
+
+
+async def test_a_page_waits_a_moment_for_a_port_that_is_being_given_up(deployment, monkeypatch):
+    start, taken = web.TCPSite.start, socket.create_server(("127.0.0.1", 0))
+
+    async def start_and_free_the_port(site):
+        with taken:
+            await start(site)
+
+    monkeypatch.setattr(web.TCPSite, "start", start_and_free_the_port)
+    deployment.channels = [{"type": "web", "port": (port := taken.getsockname()[1])}]
+    async with deployment.serving(), aiohttp.ClientSession() as http:
+        assert (await http.get(f"http://127.0.0.1:{port}/")).status == 401

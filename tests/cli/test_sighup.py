@@ -9,6 +9,8 @@ import sys
 
 import aiohttp
 
+from cauce.app.change import Change
+from cauce.cli.exports import Exports
 from tests.support.command import CAUCE, bare_env, service
 from tests.support.script import Call, Hold
 from tests.support.waiting import free_port, until
@@ -55,7 +57,7 @@ async def test_sighup_reloads_the_config_and_the_env_file(deployment, bot, model
     assert "channel telegram:4242: connected anew" in json.loads(line)["message"]
 
 
-async def test_a_running_turn_keeps_its_variables_and_sighup_does_not_cut_the_grace(
+async def test_sighup_cuts_neither_a_turn_nor_the_grace_of_a_shutdown(
     deployment, bot, model, api_env
 ):
     deployment.settings.update(api_key_env="MODEL_KEY", allowed_tools=["bash"])
@@ -74,6 +76,18 @@ async def test_a_running_turn_keeps_its_variables_and_sighup_does_not_cut_the_gr
         hold.go.set()
         assert await process.wait() == 0
     assert bot.count("Last words.") == 1
+
+
+def test_an_earlier_config_sees_what_a_module_adds_and_no_later_token(deployment, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    deployment.write()
+    first = (exports := Exports()).read(deployment.path)
+    os.environ["FROM_A_VAULT"] = "value"
+    deployment.env["LATER"] = "token"
+    deployment.write()
+    second = exports.reread(deployment.path, Change())
+    assert "FROM_A_VAULT" in first.environ and "FROM_A_VAULT" in second.environ
+    assert "LATER" in second.environ and "LATER" not in first.environ
 
 
 async def test_sighup_during_the_start_is_answered_after_it(deployment, api_env):

@@ -231,13 +231,15 @@ async def test_a_changed_delegate_reaches_its_caller(deployment, bot, model):
 
 async def test_a_rotated_api_key_is_used(deployment, bot, model):
     deployment.settings["api_key_env"] = "MODEL_KEY"
-    deployment.env["MODEL_KEY"] = "revoked-" + "key"
+    deployment.env["MODEL_KEY"] = earlier = "earlier-" + "key"
+    model.otherwise = lambda seen: ["Paid for."]
     async with deployment.serving():
-        await bot.talk("go", "⚠")
+        await bot.talk("go", "Paid for.")
         deployment.env["MODEL_KEY"] = KEY
         assert (await deployment.reload()).applied == ["agent main: changed (variables)"]
-        model.will("Paid for.")
         await bot.talk("go", "Paid for.")
+    keys = [seen.headers["Authorization"].removeprefix("Bearer ") for seen in model.seen]
+    assert keys == [earlier, KEY]
 
 
 async def test_a_changed_module_is_imported_anew_unless_the_config_is_refused(

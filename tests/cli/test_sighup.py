@@ -76,6 +76,7 @@ async def test_sighup_cuts_neither_a_turn_nor_the_grace_of_a_shutdown(
         hold.go.set()
         assert await process.wait() == 0
     assert bot.count("Last words.") == 1
+    assert model.seen[1].headers["Authorization"] == model.seen[0].headers["Authorization"]
 
 
 def test_an_earlier_config_sees_what_a_module_adds_and_no_later_token(deployment, monkeypatch):

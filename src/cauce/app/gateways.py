@@ -196,6 +196,7 @@ class Gateways:
         for room in rooms:
             if room.waiting:
                 room.remark(_NOT_RUN)
+        await asyncio.sleep(_LOOK_SECS)  # A room is busy with a remark only once it has begun it.
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISHING_SECS):
                 while not await ends_within(lambda: any(each.busy for each in rooms), _LOOK_SECS):

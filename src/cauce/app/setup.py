@@ -20,10 +20,11 @@ from cauce.providers.registry import default_registry
 log = logging.getLogger(__name__)
 
 
-def read_config(path: Path, channels: bool = True, environ: Environment = os.environ) -> Config:
-    """It takes a copy of the process's variables, and changes none."""
+def read_config(path: Path, channels: bool = True, environ: Environment | None = None) -> Config:
+    """It takes a copy of `environ`, or else of the process's variables, and changes none."""
     channel_reader = read_channel if channels else None
-    return Config(YamlFile(path), default_registry(), channel_reader, environ)
+    variables = os.environ if environ is None else environ
+    return Config(YamlFile(path), default_registry(), channel_reader, variables)
 
 
 def config_scanner(config: Config) -> Scanner:

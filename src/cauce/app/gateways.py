@@ -31,6 +31,7 @@ _CONNECTING_SECS = 10.0
 _LOOK_SECS = 0.2
 _REMOVED = "Interrupted, because this channel has left the config, and so cannot take an answer."
 _NOT_RUN = "⚠ This channel has left the config. What waits here is run only if it comes back."
+_TASKS_END = "⚠ This channel has left the config, so its background tasks end."
 
 
 class _TurnSlots(asyncio.Semaphore):
@@ -196,6 +197,9 @@ class Gateways:
         for room in rooms:
             if room.waiting:
                 room.remark(_NOT_RUN)
+            if room.follow_ups.background.running:
+                room.remark(_TASKS_END)
+            room.follow_ups.note_waiting(True)
         await asyncio.sleep(_LOOK_SECS)  # A room is busy with a remark only once it has begun it.
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISHING_SECS):

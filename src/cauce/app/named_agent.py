@@ -5,8 +5,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from cauce.app.builds import Build
+from cauce.core.background import Background
 from cauce.core.errors import CauceError
-from cauce.core.events import Checkpoint, Final, SessionEvent
+from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.session import (
     Adopted,
     Answer,
@@ -20,7 +21,14 @@ from cauce.core.session import (
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import WORKDIR, State
 from cauce.tasks import Tasks
-from cauce.waiting import wait_out
+from cauce.waiting import ends_within, wait_out
+
+TASKS_GRACE_SECS = 900.0
+"""How long background tasks may keep a conversation on a config that has been replaced."""
+_HELD_BACK = (
+    "⚠ This still runs under the earlier config, until the background tasks have ended. "
+    "`/tasks` lists and stops them."
+)
 
 
 class NamedAgent:
@@ -93,6 +101,7 @@ class NamedSession:
     """The `Session` that a `NamedAgent` opens. Between turns, it moves to the latest build.
 
     A turn carries its history and its state, so the session that it moves to needs nothing more.
+    Background tasks cannot move, so it waits for those, though not for long.
     """
 
     def __init__(self, agent: NamedAgent, fresh: bool) -> None:
@@ -103,12 +112,19 @@ class NamedSession:
         self._inner = self.build.host.open_session(fresh)
         self._is_open = True
         """False once `_inner` is closed or closing."""
-        self._closers = Tasks()
+        self._tasks = Tasks()
+        self._grace: asyncio.Task[None] | None = None
+        """Set while background tasks keep it from moving."""
+        self._is_overdue = False
         self._closing: asyncio.Task[None] | None = None
         self._is_running = False
         self._is_stopped = False
         self.build.uses.begin()
         agent.sessions.add(self)
+
+    @property
+    def background(self) -> Background:
+        return self._inner.background
 
     def follow_when_idle(self) -> None:
         if not self._is_running:
@@ -116,6 +132,7 @@ class NamedSession:
 
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._is_stopped = False
+        self._follow()
         await self._settle()
         if refusal := self._refusal():
             raise CauceError(refusal)
@@ -123,9 +140,13 @@ class NamedSession:
             yield Final(finish_reason="cancelled", seq=1)
             return
         self._is_running, self.workdir = True, WORKDIR.read(turn.state)
+        must_warn = self._grace is not None and not (turn.attends or turn.errand)
         try:
             async with aclosing(self._inner.run(turn)) as events:
                 async for event in events:
+                    if must_warn:  # Not sooner, as a stop reaches only a turn that has begun.
+                        must_warn = False
+                        yield Notice(_HELD_BACK)
                     if type(event) is Checkpoint:
                         self.workdir = WORKDIR.read(event.state) or self.workdir
                     yield event
@@ -172,21 +193,39 @@ class NamedSession:
         return ""
 
     def _follow(self) -> None:
-        agent = self._agent
-        if self not in agent.sessions:
+        agent, old = self._agent, self.background
+        if self not in agent.sessions or (self.build is agent.build and not agent.is_removed):
             return
         if agent.is_removed:
+            self._stop_tasks("was ended, as its agent has left the config")
             self._close_inner()
-        elif self.build is not agent.build:
+        elif old.running and not self._is_overdue:
+            self._grace = self._grace or self._tasks.spawn(self._let_tasks_end())
+        else:
+            self._stop_tasks()
             self._close_inner()
             self.build, self._inner = agent.build, agent.build.host.open_session()
+            self.background.ended, old.ended = old.ended, []
             self._is_open = True
             self.build.uses.begin()
 
+    async def _let_tasks_end(self) -> None:
+        await ends_within(lambda: self._is_running or self.background.running, TASKS_GRACE_SECS)
+        self._is_overdue = True
+        self._stop_tasks()
+        self.follow_when_idle()
+
+    def _stop_tasks(self, outcome: str = "was ended, as the config has changed") -> None:
+        for task in self.background.running:
+            self.background.stop(task, outcome)
+
     def _close_inner(self) -> None:
+        if self._grace:
+            self._grace.cancel()
+        self._grace, self._is_overdue = None, False
         if self._is_open:
             self._is_open = False
-            self._closing = self._closers.spawn(_close(self._inner, self.build, self._closing))
+            self._closing = self._tasks.spawn(_close(self._inner, self.build, self._closing))
 
     async def _settle(self) -> None:
         """The old session's processes must have ended before new ones work in its folder."""

@@ -143,7 +143,8 @@ class CurrentConversation:
             return
         self._agents = context.agents
         chosen = context.agent_named(await self.chosen_agent(), bool(self._address.firing))
-        if chosen is not self.agent:
+        if self._loaded and chosen is not self.agent:
+            await self._on_leave(self._loaded)
             await self.close()
 
     async def refresh(self) -> None:

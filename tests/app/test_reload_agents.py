@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import uuid
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +31,10 @@ def children():
             if f"PPid:\t{os.getpid()}\n" in Path(f"/proc/{pid}/status").read_text():
                 ours.add(pid)
     return ours
+
+
+def most_tasks_of_one_kind():
+    return max(Counter(task.get_coro().__qualname__ for task in tasks_of("cauce")).values())
 
 
 def with_server(deployment):
@@ -103,13 +108,13 @@ async def test_repeated_reloads_leak_no_process_and_no_task(deployment, bot, mod
     async with deployment.serving():
         await bot.talk("go", "Hello.")
         await until(lambda: len(children()) == 2)  # The conversation's, and a spare.
-        first, tasks = children(), len(tasks_of("cauce"))
+        first = children()
         for number in range(4):
             deployment.settings["system_prompt"] = f"Number {number}."
             await deployment.reload()
         await bot.talk("go on", "Hello.")
         await until(lambda: len(children()) == 2 and not children() & first)
-        await until(lambda: len(tasks_of("cauce")) <= tasks)
+        await until(lambda: most_tasks_of_one_kind() <= 2)
     assert "Number 3." in model.seen[-1].text and not children()
 
 

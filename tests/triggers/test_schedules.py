@@ -220,6 +220,7 @@ async def test_the_tool_always_asks_and_shows_the_next_three_times(
             model.will(own(name, "schedule", **wanted | {"prompt": answer})).will("Done.")
             assert "Add this schedule?" in await room.talk("do it")
             await room.talk(answer)
+        assert "once" not in "".join(room.texts)
         assert "It is scheduled" in model.seen[-1].history
         assert await fired_after(DAY, clock, gateway) == 2
 

@@ -8,8 +8,8 @@ conversation.
 import asyncio
 import uuid
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ from cauce.delivery.outbox import Delivery, OnWritten, Outbox
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
+from cauce.delivery.typing_sign import TypingSign
 from cauce.output import wording
 from cauce.output.gate import Gate, Tools, Unit
 from cauce.output.layout import Layout
@@ -50,7 +51,6 @@ PROMPT_MAY_FOLLOW_SECS = 5.0
 """How long a call's line waits before it begins a message, in case a prompt takes its place."""
 UPLOAD_TRIES = 8
 """With the pauses between them, about 16 s."""
-_TYPING_AFTER_SECS = 0.1
 _LOOK_AGAIN_SECS = 0.05
 _JITTER_SECS = 0.02  # So that two edits do not arrive closer together than they left.
 
@@ -87,7 +87,6 @@ class Reply:
         Without `on_receipt` nobody would take a press, so a receipt gets no buttons. One that
         `is_held` shows nothing before its end or a prompt, not even the typing sign.
         """
-        self._is_held = is_held
         self.trigger = trigger
         """What began its conversation, if that is a firing's."""
         self._on_receipt = on_receipt
@@ -116,11 +115,9 @@ class Reply:
         self._writing = asyncio.Lock()
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
-        self._typing_shown = False
+        self.typing_sign = TypingSign(limited, address, is_wanted=not is_held)
         self._delivery = Delivery(limited, address, outbox, stored, on_written, bool(trigger))
         self._stored_pages = self._delivery.pages
-        self._working = asyncio.Event()
-        self._working.set()
         self._uploads = Deadline(None)
         self.redact_data = policy.redact_data
 
@@ -156,21 +153,12 @@ class Reply:
         self._folder = folder
         self._gate.show_paths_from(folder)
 
-    @contextmanager
-    def waiting_for_person(self) -> Iterator[None]:
-        """No typing sign is shown while the block runs."""
-        self._working.clear()
-        try:
-            yield
-        finally:
-            self._working.set()
-
     @asynccontextmanager
     async def live(self) -> AsyncIterator[None]:
         """Draft while the block runs. Once it has called `seal`, deliver everything."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                typing = tasks.create_task(self._keep_typing())
+                typing = tasks.create_task(self.typing_sign.keep_showing())
                 drafting = tasks.create_task(self._keep_drafting())
                 yield
                 typing.cancel()
@@ -179,7 +167,7 @@ class Reply:
         except asyncio.CancelledError:
             await self._abandon()
             raise
-        await self._typing(False)
+        await self.typing_sign.hide()
         if written := self._delivery.first_written_at:
             self._limited.monitor.first_text(self.channel.name, written - self._began)
 
@@ -249,7 +237,7 @@ class Reply:
             call_id = request.call if isinstance(request, ApprovalRequest) else ""
             self._layout.add_prompt(pages, call_id)
             places = range(first, first + len(pages))
-        await self._typing(False)
+        await self.typing_sign.hide()
         try:
             await self.deliver()
         finally:
@@ -452,18 +440,3 @@ class Reply:
                 else:
                     pages = await self._draft_pages()
             return await self._delivery.show(pages)
-
-    async def _keep_typing(self) -> None:
-        if self._is_held:
-            return
-        await asyncio.sleep(_TYPING_AFTER_SECS)  # A quick model's first words go ahead of it.
-        while await self._working.wait():
-            await self._typing(True)
-            await asyncio.sleep(self.channel.typing_secs)
-
-    async def _typing(self, active: bool) -> None:
-        if (active or self._typing_shown) and not self._limited.must_wait(self._address.room):
-            self._typing_shown = active
-            with suppress(ChannelError):
-                sign = partial(self.channel.typing, self._address, active)
-                await self._limited.attempt(self._address.room, sign)

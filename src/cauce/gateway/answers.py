@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from cauce.core.events import ApprovalRequest, Question, Request
 from cauce.core.incoming import Address
-from cauce.core.requests import PLAN
+from cauce.core.requests import PLAN, SCHEDULE
 from cauce.core.session import Answer
 from cauce.output.prompts import ALWAYS, FOREVER, NO, YES
 
@@ -72,7 +72,8 @@ def _read_approval(request: ApprovalRequest, text: str) -> Verdict | None:
     if word == ALWAYS and request.grants:
         return Verdict(Answer(request.id, True), ALWAYS, "✅ Allowed for this conversation")
     if word in (YES, ALWAYS):
-        return Verdict(Answer(request.id, True), YES, "✅ Allowed once")
+        shown = "✅ Allowed" if request.tool == SCHEDULE else "✅ Allowed once"
+        return Verdict(Answer(request.id, True), YES, shown)
     if word == NO:
         return _denial(request, "")
     if found := _NO_WITH_REASON.fullmatch(text) or _NO_WITH_REASON.fullmatch(_bare(text)):

@@ -167,7 +167,7 @@ class Approvals:
     async def _verdict_on(self, request: Request) -> Verdict:
         if await self._conversation.has_granted(request):
             return granted_earlier(request)
-        with self._reply.waiting_for_person():
+        with self._reply.typing_sign.paused():
             if (
                 isinstance(request, ApprovalRequest)
                 and request.tool == SCHEDULE

@@ -12,6 +12,7 @@ from cauce.core.channel import Choice, Cleared, ClearedFile
 from cauce.core.errors import CauceError
 from cauce.core.events import ApprovalRequest, FileSent, Request
 from cauce.core.hook import Kind, SendContext
+from cauce.core.requests import SCHEDULE
 from cauce.output import prompts
 from cauce.output.alterations import altered_lines, masked_by_line
 from cauce.output.data import masked_data
@@ -116,7 +117,8 @@ class OutputPolicy:
             raw = await self.pacer.run(size, partial(write, None))
             shown = await self.pacer.run(size, partial(write, self.scanner))
             text = Cleared(self.counted(raw, shown))
-            choices = [Choice(prompts.YES, Cleared("Allow once"), "✅")]
+            yes = "Add it" if request.tool == SCHEDULE else "Allow once"
+            choices = [Choice(prompts.YES, Cleared(yes), "✅")]
             if request.grants:
                 choices.append(Choice(prompts.ALWAYS, Cleared("Allow for this conversation"), "♾️"))
             if request.lasting:

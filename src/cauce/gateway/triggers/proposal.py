@@ -63,5 +63,5 @@ def _worded(request: ApprovalRequest, spec: ScheduleSpec, now: float) -> Approva
     """The model's words come last, so that they cannot pass for the times."""
     times = [spec.timing.spell(each) for each in spec.timing.next_times(now, SHOWN_TIMES)]
     lines = [f"When: {spec.timing}", *(f"Next: {each}" for each in times), "", spec.prompt]
-    reason = "It starts a turn here by itself. /schedule lists and removes it."
+    reason = "Each time, a turn starts here by itself, until /schedule removes it."
     return replace(request, detail="\n".join(lines), language="", reason=reason)

@@ -284,3 +284,14 @@ async def test_steering_and_compacting_pass_the_hook(task_room, model, tmp_path)
         await room.settled()
         assert any("use Decimal" in each.history for each in model.seen)
         assert "summarised" in await room.talk("/compact") and background_of(room).running
+
+
+async def test_a_task_that_joins_a_later_turn_is_not_reported_as_lost(task_room, model, work):
+    async with task_room(CLAUDE) as room:
+        await room.start(once_there_is("go"))
+        model.will(bash("touch go; " + once_there_is("ended"))).will("It is through.")
+        await room.say("let it end")
+        await until(lambda: background_of(room).ended)
+        (work / "ended").touch()
+        await room.sees("It is through.")
+    assert "<task-notification>" in model.seen[-1].history and "⏹" not in str(room.texts)

@@ -80,6 +80,7 @@ class Background:
         self._is_asking = False
         self._running: dict[str, _Running] = {}
         self._numbers = itertools.count(1)
+        self._id_prefix = uuid.uuid4().hex
         self._watchers: set[Callable[[], object]] = set()
 
     @property
@@ -112,6 +113,10 @@ class Background:
             )
         return ""
 
+    def began_here(self, task: Task) -> bool:
+        """False for a stored task of an earlier session."""
+        return task.id.startswith(self._id_prefix)
+
     def has_subagent_in(self, session: object) -> bool:
         return any(self._running[task.id].session is session for task in self.subagents)
 
@@ -125,7 +130,8 @@ class Background:
     ) -> Task:
         """`stop` begins to end the task. `session` is the one whose turns serve a subagent."""
         title = start_of(title, _TITLE_CHARS)
-        task = Task(uuid.uuid4().hex, next(self._numbers), kind, title, started)
+        number = next(self._numbers)
+        task = Task(f"{self._id_prefix}-{number}", number, kind, title, started)
         self._running[task.id] = _Running(task, stop, session)
         self._changed()
         return task

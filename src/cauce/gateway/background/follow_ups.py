@@ -96,8 +96,8 @@ class FollowUps:
 
     async def tell_of_lost(self, conversation: Conversation) -> None:
         """Those of a session that is gone, as after `cauce open`, or a kill of `cauce chat`."""
-        known = conversation.tasks_in_flight
-        lost = [task for task in TASKS.read(conversation.state) if task not in known]
+        background = conversation.session.background
+        lost = [task for task in TASKS.read(conversation.state) if not background.began_here(task)]
         if lost and conversation.hears_of_tasks:
             ended = [Ended(task, "was ended with an earlier session") for task in lost]
             self._room.remark(await self.account_for(conversation, ended))

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from cauce.providers.claude_code.api_proxy import ApiProxy
+from cauce.providers.claude_code.live import LiveProcess
 from cauce.store.accounts import Accounts
 from tests.support.background import CLAUDE, in_and_out, in_background, once_there_is
 from tests.support.claude import fake_claude
@@ -295,3 +296,26 @@ async def test_a_task_that_joins_a_later_turn_is_not_reported_as_lost(task_room,
         (work / "ended").touch()
         await room.sees("It is through.")
     assert "<task-notification>" in model.seen[-1].history and "⏹" not in str(room.texts)
+
+
+async def test_a_quiet_subagent_is_not_taken_for_a_hung_cli(task_room, subagent, monkeypatch):
+    subagent.is_started()
+    subagent.own.append([hold := Hold(), "Found."])
+    subagent.main.append(["It has found it."])
+    wait, silences = LiveProcess._wait_for_news, []
+
+    async def counting(process, deadline):
+        await wait(process, deadline)
+        silences.append(process)
+
+    async with task_room(CLAUDE) as room:
+        await room.say("go")
+        await room.shows("works in the background")
+        await until(lambda: room.gateway._rooms.get(HERE).turn.is_at_work)
+        with monkeypatch.context() as patch:
+            patch.setattr("cauce.providers.claude_code.live.SILENCE_SECS", 0.01)
+            patch.setattr(LiveProcess, "_wait_for_news", counting)
+            background_of(room).note_asking(False)  # It wakes the turn.
+            await until(lambda: len(silences) > 5 or not background_of(room).running)
+        hold.go.set()
+        assert "🔔" in await room.sees("It has found it.") and "silent" not in str(room.texts)

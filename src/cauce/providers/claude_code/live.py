@@ -336,6 +336,8 @@ class LiveProcess:
 
     @property
     def _expects_silence(self) -> bool:
+        if self._unsent:  # A subagent's answers are not streamed, and its tools give no beat.
+            return True
         sandbox = self.launch.sandbox
         return self._waiting or self._hosted.busy or (sandbox is not None and sandbox.is_asking)
 

@@ -319,3 +319,24 @@ async def test_a_quiet_subagent_is_not_taken_for_a_hung_cli(task_room, subagent,
             await until(lambda: len(silences) > 5 or not background_of(room).running)
         hold.go.set()
         assert "🔔" in await room.sees("It has found it.") and "silent" not in str(room.texts)
+
+
+async def test_a_timeout_ends_a_subagent_with_no_follow_up(task_room, subagent, model, monkeypatch):
+    subagent.is_started()
+    subagent.own.append([Hold()])
+    subagent.main.append(["I start another."])
+    end_if_due = LiveProcess._end_attending_if_due
+
+    def out_of_time(process):
+        if process._unsent and subagent.seen:
+            process.interrupt("timeout")
+        end_if_due(process)
+
+    monkeypatch.setattr(LiveProcess, "_end_attending_if_due", out_of_time)
+    async with task_room(CLAUDE) as room:
+        await room.say("go")
+        await subagent.has_asked(1)
+        await room.shows("works in the background")
+        background_of(room).note_asking(False)  # It wakes the turn.
+        assert "with its Claude Code process" in await room.sees("⏹ Subagent 1")
+    assert len(model.seen) == 3

@@ -223,6 +223,8 @@ class LiveProcess:
             self._cause = cause
             self._deadline.stop()
             self._control.refuse()
+            if cause != "cancelled":  # The process will end, so its tasks get no follow-up.
+                self._tasks.close()
             self._send(control_request("stop", "interrupt", {"cancel_queued": True}))
 
     async def close(self) -> None:

@@ -151,11 +151,12 @@ async def test_stopping_a_subagent_withdraws_its_prompt(task_room, subagent, wor
         assert "Hello." in await room.talk("yes") and not (work / "made").exists()
 
 
-async def test_the_check_waits_for_the_subagent(task_room, subagent, repository):
+@pytest.mark.parametrize("folder", [CLONE, {}])
+async def test_the_check_waits_for_the_subagent(folder, task_room, subagent, repository):
     subagent.is_started()
     subagent.own += [[bash("touch new")], [hold := Hold(), "Done."]]
     subagent.main += [["Soon."], ["It is done."]]
-    async with task_room(CLAUDE, **CLONE, check="true") as room:
+    async with task_room(CLAUDE, **folder, check="true") as room:
         await room.say("go")
         await hold.reached.wait()
         await room.say("when?")

@@ -106,6 +106,8 @@ class WatchedTurn:
                 self._record += event.record
                 if self._before:
                     return partial(self._end, self._before, event)
+                if self._work.folder.is_unchecked and not self._work.background.subagents:
+                    return partial(self._check_late, first, event)
         return None
 
     async def _begin(self, first: FirstSnapshot) -> None:
@@ -126,6 +128,12 @@ class WatchedTurn:
         self._before = before
         self._unrecorded_before = (await self._work.folder.snapshots()).unrecorded
         await self._store(TurnSnapshots(self._work.turn.id, before))
+
+    async def _check_late(self, first: FirstSnapshot, final: Final) -> None:
+        """This turn has written nothing, but an earlier one has put its check off."""
+        await self._begin(first)
+        if self._before:
+            await self._end(self._before, final)
 
     async def _end(self, before: Snapshot, final: Final) -> None:
         try:

@@ -6,10 +6,17 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from cauce.core.background import Background
 from cauce.providers.claude_code.api_proxy import ApiProxy
 from cauce.providers.claude_code.live import LiveProcess
 from cauce.store.accounts import Accounts
-from tests.support.background import CLAUDE, in_and_out, in_background, once_there_is
+from tests.support.background import (
+    CLAUDE,
+    SUBAGENTS_TASK,
+    in_and_out,
+    in_background,
+    once_there_is,
+)
 from tests.support.claude import fake_claude
 from tests.support.memory_channel import HERE
 from tests.support.sandbox import CLONE, odd_seconds, pids_of
@@ -341,3 +348,28 @@ async def test_a_timeout_ends_a_subagent_with_no_follow_up(task_room, subagent, 
         background_of(room).note_asking(False)  # It wakes the turn.
         assert "with its Claude Code process" in await room.sees("⏹ Subagent 1")
     assert len(model.seen) == 3
+
+
+async def test_past_the_limit_a_subagent_works_in_the_foreground(task_room, subagent, monkeypatch):
+    monkeypatch.setattr(Background, "max_tasks", 1)
+    calls = [Call("Agent", {"description": each, "prompt": SUBAGENTS_TASK}) for each in "ab"]
+    subagent.main += [calls, ["Both have looked."], ["Both have looked."]]
+    subagent.own += [[hold := Hold(), "Found one."], [hold, "Found another."]]
+    async with task_room(CLAUDE) as room:
+        await room.say("go")
+        await until(lambda: len(subagent.seen) == 2 or "⏹" in str(room.texts))
+        assert len(background_of(room).running) == 1 and "⏹" not in str(room.texts)
+        hold.go.set()
+        await room.shows("Both have looked.")
+        await until(lambda: not background_of(room).in_flight)
+        await room.settled()
+    assert "Found one." in room.model.seen[-1].history
+    assert "Found another." in room.model.seen[-1].history
+
+
+async def test_commands_of_one_message_are_refused_past_the_limit(task_room, model, monkeypatch):
+    monkeypatch.setattr(Background, "max_tasks", 1)
+    async with task_room(CLAUDE) as room:
+        await room.start("sleep 60", "sleep 61", "sleep 62")
+        assert len(background_of(room).running) == 1
+    assert model.seen[-1].history.count("which is the limit") == 2

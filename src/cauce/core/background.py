@@ -104,9 +104,13 @@ class Background:
     @property
     def refusal(self) -> str:
         """Why no further task may start, for the model. Empty if one may."""
+        return self.refusal_beside(0)
+
+    def refusal_beside(self, starting: int) -> str:
+        """As `refusal`, while so many more are about to begin."""
         if not self.is_on:
             return "Nothing can run in the background here. Run it in the foreground."
-        if len(self._running) >= self.max_tasks:
+        if len(self._running) + starting >= self.max_tasks:
             return (
                 f"{self.max_tasks} background tasks are running, which is the limit. "
                 "Stop one, or run this in the foreground."

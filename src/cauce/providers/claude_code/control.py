@@ -23,7 +23,8 @@ _STOPPED = "The user stopped this turn."
 class Control:
     """Decides each `can_use_tool` in a task of its own. A `LiveProcess` owns it.
 
-    `send` writes a line to the CLI, and `emit` adds an event to the running turn.
+    `send` writes a line to the CLI, and `emit` adds an event to the running turn. `admit` has the
+    last word on a call that is allowed: it gives the arguments, or raises `Denied`.
     """
 
     def __init__(
@@ -32,7 +33,9 @@ class Control:
         send: Callable[[Json], None],
         emit: Callable[[SessionEvent], None],
         on_allowed: Callable[[ToolCall], None] | None = None,
+        admit: Callable[[ToolCall], Json] | None = None,
     ) -> None:
+        self._admit = admit
         self._on_allowed = on_allowed
         self._permissions = permissions
         self._send = send
@@ -110,6 +113,8 @@ class Control:
                 arguments = arguments | {"answers": await self._put_questions(control_id, call)}
             else:
                 await self._permit(control_id, call)
+                if self._admit:
+                    arguments = self._admit(call)
             if self._refusing:
                 raise ToolError(_STOPPED)
         except Exception as error:

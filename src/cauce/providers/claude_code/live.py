@@ -79,9 +79,10 @@ class LiveProcess:
         self._confined = confined
         temporary = _temporary_folder(launch, scratch.name)
         permissions = launch.permissions.also_reading(Path(scratch.name, PLUGINS), temporary)
-        self._control = Control(permissions, self._send, self._emit, self._note_allowed)
         self._background = launch.background or Background()
         self._tasks = CliTasks(self._background, launch.session, self._send)
+        admit = self._tasks.admit if launch.background else None
+        self._control = Control(permissions, self._send, self._emit, self._note_allowed, admit)
         self._held = HeldLines()
         self._initialized = False
         if confined:

@@ -125,7 +125,8 @@ class Permissions:
             return Review(request=ask_about_plan(call.id, plan))
         if call.name == "Agent" and call.arguments.get("isolation"):
             return Review(_NO_ISOLATION)
-        if self.background and starts_task(call) and (refusal := self.background.refusal):
+        starts_command = call.name == "Bash" and starts_task(call)
+        if self.background and starts_command and (refusal := self.background.refusal):
             return Review(refusal)
         try:
             action = action_of(call, self.judge)

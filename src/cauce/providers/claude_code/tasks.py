@@ -14,9 +14,12 @@ from functools import partial
 
 from cauce.core import wire
 from cauce.core.background import Background, Task, outcome_of_exit
+from cauce.core.messages import ToolCall
 from cauce.core.shortening import start_of, without_cut_line
+from cauce.core.tools import Denied
 from cauce.core.wire import Json
 from cauce.providers.claude_code.blocks import blocks_of
+from cauce.providers.claude_code.calls import starts_task
 from cauce.providers.claude_code.lines import control_request
 from cauce.providers.claude_code.permissions import STOP_TOOL
 
@@ -64,6 +67,8 @@ class CliTasks:
         """By the id of each open call of Bash."""
         self._foreground: dict[str, str] = {}
         """The call behind each task that has begun in the foreground."""
+        self._starting: set[str] = set()
+        """The calls that were allowed to begin a task, and have yet to."""
         self._stopped_by_model: set[str] = set()
         self._has_stopped_one = False
         self._message_id = ""
@@ -100,6 +105,7 @@ class CliTasks:
             case "user", _:
                 for result in blocks_of(event, "tool_result"):
                     self._commands.pop(wire.text(result, "tool_use_id"), None)
+                    self._starting.discard(wire.text(result, "tool_use_id"))
             case "system", "task_started" if event.get("is_backgrounded"):
                 self._begin(event)
             case "system", "task_started":
@@ -110,6 +116,21 @@ class CliTasks:
                 self._end(event)
             case "control_response", _:
                 self._note_output(wire.table(event, "response"))
+
+    def admit(self, call: ToolCall) -> Json:
+        """The arguments with which an allowed call runs. Raises `Denied` past the limit of tasks.
+
+        The calls of one message are all allowed before the first of their tasks has begun.
+        """
+        if not starts_task(call):
+            return call.arguments
+        refusal = self._background.refusal_beside(len(self._starting))
+        if not refusal:
+            self._starting.add(call.id)
+            return call.arguments
+        if call.name == "Agent":
+            return call.arguments | {"run_in_background": False}
+        raise Denied(refusal)
 
     def answer_hook(self, request: Json) -> Json:
         """The CLI has a message, its own or cauce's, and asks whether the model may have it."""
@@ -152,6 +173,7 @@ class CliTasks:
 
     def _begin(self, event: Json) -> None:
         cli_id, background = wire.text(event, "task_id"), self._background
+        self._starting.discard(wire.text(event, "tool_use_id"))
         if cli_id in self._known:
             return
         ended_children = [

@@ -14,6 +14,7 @@ from tests.support.memory_channel import HERE
 from tests.support.sandbox import CLONE, odd_seconds, pids_of
 from tests.support.script import Call, Hold
 from tests.support.tools import both_kinds, shell
+from tests.support.triggers import fire
 from tests.support.waiting import until
 
 ELSEWHERE = replace(HERE, room="other")
@@ -285,3 +286,17 @@ async def test_tasks_that_a_turn_at_the_desk_has_ended_are_told_of(task_room, mo
         await room.say("hello")
         await room.sees("was ended with an earlier session")
         assert not left() and "an earlier session" in model.seen[-1].history
+
+
+async def test_a_quiet_firing_that_leaves_a_task_gives_a_message_to_reply_to(task_room, model):
+    async with task_room(API) as room:
+        model.will(in_background(API, f"sleep {(seconds := odd_seconds())}"))
+        model.will("Nothing to report.")
+        await fire(room.gateway, may_be_quiet=True)
+        await room.shows("Task 1, `sleep")
+        [(message, text)] = room.messages.items()
+        assert "webhook ci" in text
+        await until(lambda: room.gateway.firings.stored.home_of(HERE.room, message))
+        await room.say("/tasks stop all", reply_to=message)
+        await room.shows("was stopped")
+        await until(lambda: not pids_of(seconds))

@@ -60,6 +60,8 @@ class FollowUps:
     def note_answered(self, job: Job, turn: ActiveTurn) -> None:
         if turn.stopped:  # Its session may never have had it, as when the budget is spent.
             self.background.stop_all(STOPPED_WITH_TURN)
+        if job.message.firing and not job.slots:
+            self._tell_of_quiet_firing(job.message.origin)
         if job.message.task_news is None:
             self._in_a_row = 0
         elif job.turn:
@@ -113,6 +115,13 @@ class FollowUps:
 
     def redact_for(self, conversation: Conversation) -> wording.Redact:
         return self._context.policy.knowing(conversation.learnt).redact
+
+    def _tell_of_quiet_firing(self, origin: str) -> None:
+        """It has posted nothing, and only a reply can reach its tasks."""
+        conversation, background = self._room.current.loaded, self.background
+        if conversation and background.running and not background.subagents:
+            redact = self.redact_for(conversation)
+            self._room.remark(wording.left_running(origin, background.running, redact))
 
     async def _queue_what_is_due(self, conversation: Conversation, is_idle: bool) -> None:
         background, closing = conversation.session.background, self._context.closing

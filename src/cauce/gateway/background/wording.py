@@ -40,6 +40,11 @@ def at_work(subagents: list[Task], redact: Redact) -> str:
     return "\n\n".join(f"⏳ {name(task, redact)}, works in the background." for task in subagents)
 
 
+def left_running(origin: str, tasks: list[Task], redact: Redact) -> str:
+    heading = f"⏳ {code_span(origin)} has left this running. Reply with `/tasks` to stop it."
+    return "\n".join([heading, "", *(f"- {name(task, redact)}" for task in tasks)])
+
+
 def for_model(ended: Ended) -> str:
     """Every line that is not cauce's own begins with `>`."""
     task = ended.task

@@ -300,3 +300,12 @@ async def test_a_quiet_firing_that_leaves_a_task_gives_a_message_to_reply_to(tas
         await room.say("/tasks stop all", reply_to=message)
         await room.shows("was stopped")
         await until(lambda: not pids_of(seconds))
+
+
+async def test_a_model_is_told_that_a_task_is_another_models(task_room, model):
+    async with task_room(API, models=["openai/n"]) as room:
+        await room.start("sleep 60")
+        await room.talk("/model openai/n")
+        model.will(Call("task", {"number": 1, "stop": True})).will("I cannot.")
+        await room.talk("stop it")
+    assert "another model started it" in model.seen[-1].history

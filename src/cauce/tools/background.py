@@ -108,6 +108,11 @@ class TaskTool(Tool):
                 yield f"{ended.output}\n[It {ended.outcome}.]"
                 return
         if (command := self._commands.get(args.number)) is None:
+            if any(task.number == args.number for task in self._background.running):
+                raise ToolError(
+                    f"Task {args.number} is running, but another model started it. "
+                    "The user can stop it with /tasks."
+                )
             raise ToolError(f"No background command {args.number} is running.")
         if args.stop:
             self._background.forget(command.task)

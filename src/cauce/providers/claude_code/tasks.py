@@ -29,6 +29,7 @@ HOOK_ID = "prompt"
 # A hook that times out lets the message through.
 HOOKS = {"UserPromptSubmit": [{"hookCallbackIds": [HOOK_ID], "timeout": 7 * 86400}]}
 
+# With `decision: block` the CLI would forget the end, and call the task unfinished when it resumes.
 _NOT_NOW = {"continue": False, "stopReason": "This is taken up with the next message."}
 _NOTIFIED = re.compile(r"<task-notification>\s*<task-id>([\w-]+)</task-id>")
 _EXIT_CODE = re.compile(r"exit code (\d{1,3})\)?$")

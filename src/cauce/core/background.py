@@ -53,6 +53,8 @@ class TaskNews(msgspec.Struct, frozen=True):
     """The id of the one that started them."""
     kind: NewsKind
     for_model: str = ""
+    continues: bool = False
+    """Nothing has come between it and the message that led to its tasks."""
 
 
 class _Running(NamedTuple):

@@ -51,6 +51,15 @@ def spoken(history: list[PastTurn]) -> list[PastTurn]:
     return [past for past in history if past.messages]
 
 
+def last_with_its_follow_ups(history: list[PastTurn], continuing: list[str]) -> list[PastTurn]:
+    """The turns that the last message has led to. All but the first are in `continuing`."""
+    turns = spoken(history)
+    first = max(len(turns) - 1, 0)
+    while first and turns[first].id in continuing:
+        first -= 1
+    return turns[first:]
+
+
 class Turn(msgspec.Struct, frozen=True):
     """All that a session needs to run one turn."""
 

@@ -88,6 +88,8 @@ LEARNT = ListKey("learnt", list[str])
 """The secret values that its tools have shown."""
 SNAPSHOTS = ListKey("snapshots", list[TurnSnapshots])
 """Of its latest turns that used a tool."""
+CONTINUING = ListKey("continuing", list[str])
+"""Its latest turns that only go on with the one before, for the tasks which that one started."""
 UNDONE = ListKey("undone", list[str])
 """The turns that were taken back. They stay in the store, and are no part of the history."""
 CLOSED_THROUGH = TextKey("closed_through")

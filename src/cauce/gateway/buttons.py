@@ -9,7 +9,7 @@ import msgspec
 from cauce.core.channel import Choice, Press
 from cauce.core.incoming import Address, Incoming
 from cauce.core.session import spoken
-from cauce.core.state import CLOSED_THROUGH, SNAPSHOTS
+from cauce.core.state import CLOSED_THROUGH, CONTINUING, SNAPSHOTS
 from cauce.core.work import Seen
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.usage_limit import GO_ON
@@ -78,8 +78,8 @@ def is_outdated(seen: Seen, conversation: Conversation, command: str) -> bool:
     later = itself_and_later[1:]
     if CLOSED_THROUGH.read(conversation.state) in itself_and_later:
         return True
-    if command == "undo":
-        return bool(later)
+    if command == "undo" and not set(later) <= set(CONTINUING.read(conversation.state)):
+        return True
     recorded = SNAPSHOTS.read(conversation.state)
     return any(each.has_changes for each in recorded if each.turn in later)
 

@@ -22,8 +22,8 @@ from cauce.core.events import (
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Progress, Step
 from cauce.core.requests import PLAN
-from cauce.core.session import File, Turn
-from cauce.core.state import ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED
+from cauce.core.session import File, Turn, last_with_its_follow_ups
+from cauce.core.state import CONTINUING, ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED
 from cauce.core.work import Errand
 from cauce.gateway.answers import Verdict
 from cauce.gateway.conversation import Conversation
@@ -34,6 +34,7 @@ from cauce.store.conversations import Conversations, StoredTurn
 from cauce.store.database import Change
 
 MAX_REPEATED_FAILURES = 5
+_REMEMBERED_CONTINUING = 100
 
 _REPEATING = (
     f"Stopped, because the same call failed {MAX_REPEATED_FAILURES} times in a row. "
@@ -73,6 +74,7 @@ class TurnRecord:
         self.on_steered: Callable[[str], Change | None] = lambda steer_id: None
         """Returns what must be stored together with a message that the turn has taken in."""
         self._model = model
+        self._spent_before = Usage()
         self._agent = conversation.agent
         self._budget = conversation.agent.budget
         self._store = Conversations(conversation.db)
@@ -89,11 +91,17 @@ class TurnRecord:
         errand: Errand | None = None,
         typed: str = "",
         attends: bool = False,
+        continues: bool = False,
     ) -> Self:
         """Store a new turn. A message with no content asks for the `errand`, or for compaction.
 
-        `also` is given the turn's id, and returns what must be stored together with it.
+        `also` is given the turn's id, and returns what must be stored together with it. One
+        that `continues` the last shares its budget, and is taken back with it.
         """
+        turn_id = uuid.uuid4().hex
+        if continues:
+            ids = [*CONTINUING.read(conversation.state), turn_id]
+            await conversation.remember(CONTINUING.entry(ids[-_REMEMBERED_CONTINUING:]))
         compact = not message.content and not errand
         if message.content:
             message = await conversation.take_message(message, typed)
@@ -101,7 +109,7 @@ class TurnRecord:
             await conversation.remember(ERRAND.entry([errand] if errand else []))
         history, state = list(conversation.history), dict(conversation.state)
         turn = Turn(
-            uuid.uuid4().hex,
+            turn_id,
             message,
             history,
             state,
@@ -202,7 +210,8 @@ class TurnRecord:
         budget = self._budget
         limits = []
         if budget.per_turn_usd is not None:
-            limits.append(budget.per_turn_usd)
+            self._spent_before = await self._spent_by_those_it_continues()
+            limits.append(budget.per_turn_usd - self._spent_before.cost_usd)
         if budget.per_day_usd is not None:
             limits.append(budget.per_day_usd - (await self._spent_today()).cost_usd)
         lasting = await self.conversation.lasting_grants.all()
@@ -225,7 +234,7 @@ class TurnRecord:
                 f"Today's budget of ${per_day:g} is spent{_if_estimated(today)}. "
                 "Go on tomorrow, or raise `per_day_usd`."
             )
-        if per_turn and (spent := self.progress.spent).cost_usd >= per_turn:
+        if per_turn and (spent := self._spent_before + self.progress.spent).cost_usd >= per_turn:
             return (
                 f"Stopped at this turn's budget of ${per_turn:g}{_if_estimated(spent)}. "
                 "Say “continue” to go on."
@@ -248,6 +257,13 @@ class TurnRecord:
     @property
     def _spender(self) -> Spender:
         return Spender(self._agent.name, self._model, self.conversation.id, self.turn.id)
+
+    async def _spent_by_those_it_continues(self) -> Usage:
+        continuing, spent = CONTINUING.read(self.turn.state), Usage()
+        if self.turn.id in continuing:
+            for past in last_with_its_follow_ups(self.turn.history, continuing):
+                spent += (await self._accounts.spent_on(self.conversation.id, past.id))[1]
+        return spent
 
     async def _spent_today(self) -> Usage:
         return await self._accounts.spent_today(self._agent.name)

@@ -302,7 +302,7 @@ class Responder:
             if intake.is_void:
                 await self._writer.say("\n\n".join(notices))
                 return
-            conversation = await self._room.conversation()
+            conversation, task_news = await self._room.conversation(), self._job.message.task_news
             await self._room.follow_ups.tell_of_lost(conversation)
             record = await TurnRecord.begin(
                 conversation,
@@ -314,6 +314,7 @@ class Responder:
                 ),
                 errand=start.errand,
                 attends=start.attends,
+                continues=task_news is not None and task_news.continues,
                 typed=self._typed_command(start),
             )
             audience = self._audience_of(record)
@@ -392,7 +393,7 @@ class Responder:
 
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
-        if self._job.slots and not (self.turn.stopped or self.pending.is_deleted):
+        if self._job.slots and not (self.turn.stopped or self.pending.is_deleted or self.makes_way):
             await self._writer.interject(_RERUN)
         await self._answer()
 

@@ -22,6 +22,7 @@ class Rooms:
     def __init__(self, context: ChannelContext) -> None:
         self._context = context
         context.on_spoken = self._note_spoken
+        context.firings.with_tasks = self._firings_with_tasks
         self._by_address: dict[Address, Room] = {}
         self._of_firings: set[Room] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -60,6 +61,9 @@ class Rooms:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=_CANCEL_AGAIN_SECS)
+
+    def _firings_with_tasks(self) -> list[Address]:
+        return [room.address for room in self._of_firings if room.follow_ups.background.running]
 
     def _note_spoken(self, speaker: Speaker, place: Address) -> None:
         for room in [self.get(place), *self.firings_at(place)]:

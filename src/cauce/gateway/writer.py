@@ -13,6 +13,7 @@ from cauce.gateway.record import TurnRecord
 from cauce.gateway.triggers.proposal import Proposals
 from cauce.gateway.triggers.wording import heading
 from cauce.gateway.turn import ActiveTurn
+from cauce.output.fences import literal
 from cauce.output.transcript import Page
 from cauce.store.database import Change
 from cauce.store.inbox import Job
@@ -31,6 +32,8 @@ class Writer:
         reply = self._room.reply(self._job, conversation)
         if line := heading(self._job.message, self._context.policy):
             reply.add(Notice(line))
+        elif self._job.message.task_news and reply.trigger:
+            reply.add(Notice(f"From {literal(reply.trigger)}:"))
         return reply
 
     def audience_of(self, record: TurnRecord) -> RoomAudience:

@@ -1,5 +1,7 @@
 """`/undo`: takes the last turn out of the folder, and out of the history."""
 
+from msgspec.structs import replace
+
 from cauce.agent.work.calls import CHANGE_NO_FILE, calls_of, what_stays
 from cauce.agent.work.closing import how_to_recover
 from cauce.agent.work.context import Work
@@ -7,8 +9,8 @@ from cauce.core.errors import CauceError
 from cauce.core.events import Receipt
 from cauce.core.messages import TextPart
 from cauce.core.provider import Provider
-from cauce.core.session import PastTurn, spoken
-from cauce.core.state import LAST_TOLD, PUSHED, SNAPSHOTS, UNDONE, UNTOLD, State
+from cauce.core.session import PastTurn, last_with_its_follow_ups
+from cauce.core.state import CONTINUING, LAST_TOLD, PUSHED, SNAPSHOTS, UNDONE, UNTOLD, State
 from cauce.core.work import TurnSnapshots
 from cauce.output import wording
 from cauce.workspace.undo import ChangedSince, Undone, undo_in_own_folder, undo_in_shared_folder
@@ -16,13 +18,16 @@ from cauce.workspace.undo import ChangedSince, Undone, undo_in_own_folder, undo_
 
 async def undo(work: Work) -> Receipt:
     history, state = work.turn.history, work.turn.state
-    if not (turns := spoken(history)):
+    if not (turns := last_with_its_follow_ups(history, CONTINUING.read(state))):
         raise CauceError("There is no turn to take back.")
-    target, recorded = turns[-1], SNAPSHOTS.read(state)
+    recorded = SNAPSHOTS.read(state)
+    turns, snapshots = _as_one(turns, recorded)
+    target = turns[0]
     await work.end_processes()
-    parts = [f"↩️ **Took back the last turn.** {_what_is_remembered(work.provider)}"]
-    calls = calls_of(target)
-    if snapshots := next((each for each in recorded if each.turn == target.id), None):
+    what = "the last turn" if len(turns) == 1 else "the last turn and its background work"
+    parts = [f"↩️ **Took back {what}.** {_what_is_remembered(work.provider)}"]
+    calls = [call for turn in turns for call in calls_of(turn)]
+    if snapshots:
         parts.append(await _take_back(work, snapshots))
         if snapshots.left_out:
             parts.append(f"⚠ Not recorded, so left as it is: {wording.listed(snapshots.left_out)}")
@@ -35,9 +40,26 @@ async def undo(work: Work) -> Receipt:
     # A summary that was made since holds the turn too, so that goes with it.
     gone = [past.id for past in history[history.index(target) :]]
     entries = UNDONE.entry([*UNDONE.read(state), *gone])
-    entries |= SNAPSHOTS.entry([each for each in recorded if each.turn != target.id])
+    entries |= SNAPSHOTS.entry([each for each in recorded if each.turn not in gone])
     await work.store(entries | UNTOLD.entry(_note_of(target, state)) | work.as_done(text))
     return Receipt(text)
+
+
+def _as_one(
+    turns: list[PastTurn], recorded: list[TurnSnapshots]
+) -> tuple[list[PastTurn], TurnSnapshots | None]:
+    """The latest of the turns, as far back as nobody else has changed the folder between two."""
+    by_turn = {each.turn: each for each in recorded}
+    taken: list[PastTurn] = []
+    whole: TurnSnapshots | None = None
+    for turn in reversed(turns):
+        if (own := by_turn.get(turn.id)) and whole:
+            if own.after != whole.before:
+                break
+            whole = replace(own, after=whole.after, left_out=[*own.left_out, *whole.left_out])
+        whole = whole or own
+        taken.insert(0, turn)
+    return taken, whole
 
 
 def _note_of(turn: PastTurn, state: State) -> str:

@@ -16,7 +16,7 @@ import logging
 import uuid
 from collections.abc import Callable
 
-from cauce.core.background import STOPPED_WITH_TURN, Background, Ended, NewsKind, TaskNews
+from cauce.core.background import STOPPED_WITH_TURN, Background, Ended, NewsKind, Task, TaskNews
 from cauce.core.errors import StoreError
 from cauce.core.state import TASKS
 from cauce.gateway.background import news, wording
@@ -46,6 +46,9 @@ class FollowUps:
         self._context = room.context
         self._put = put
         self._in_a_row = 0
+        self._left_by_last_job: list[Task] = []
+        self._of_earlier_messages: list[Task] = []
+        """The tasks that were there before the latest turn which continued no other."""
         self._is_held_up = False
         """What is due cannot be queued for now."""
 
@@ -62,7 +65,12 @@ class FollowUps:
             self.background.stop_all(STOPPED_WITH_TURN)
         if job.message.firing and not job.slots:
             self._tell_of_quiet_firing(job.message.origin)
-        if job.message.task_news is None:
+        task_news = job.message.task_news
+        if job.turn and not (task_news and task_news.continues):
+            self._of_earlier_messages = self._left_by_last_job
+        if conversation := self._room.current.loaded:
+            self._left_by_last_job = conversation.tasks_in_flight
+        if task_news is None:
             self._in_a_row = 0
         elif job.turn:
             self._in_a_row += 1
@@ -137,7 +145,14 @@ class FollowUps:
             await self._queue_ended(conversation, "follow-up", finished)
         elif is_idle and not closing and background.subagents:
             text = wording.at_work(background.subagents, self.redact_for(conversation))
-            await self._queue(conversation, TaskNews(conversation.id, "attend"), text, {})
+            await self._queue(
+                conversation,
+                TaskNews(
+                    conversation.id, "attend", continues=self._continues(background.subagents)
+                ),
+                text,
+                {},
+            )
         elif is_idle and not closing and background.is_asking:
             await self._queue(conversation, TaskNews(conversation.id, "ask"), wording.ASKS, {})
 
@@ -154,8 +169,12 @@ class FollowUps:
         else:
             for_model = "\n\n".join(notes)
         text = f"{wording.for_room(ended, self.redact_for(conversation))}\n\n{more}".strip()
-        await self._queue(conversation, TaskNews(conversation.id, kind, for_model), text, entries)
+        what = TaskNews(conversation.id, kind, for_model, self._continues(gone))
+        await self._queue(conversation, what, text, entries)
         conversation.session.background.take_ended(ended)
+
+    def _continues(self, tasks: list[Task]) -> bool:
+        return not any(task in self._of_earlier_messages for task in tasks)
 
     async def _queue(
         self, conversation: Conversation, what: TaskNews, text: str, entries: dict[str, str]

@@ -24,6 +24,7 @@ AT_ONCE = 3
 """How many firings of one trigger run at a time. The others wait."""
 MAX_UNANSWERED = 50
 """With so many running or waiting, a webhook or `cauce send` starts no more."""
+_LOOK_AGAIN_SECS = 0.5
 
 
 class Firings:
@@ -32,6 +33,8 @@ class Firings:
     def __init__(self, db: Database, channel: str, inbox: StoredInbox, submit: Submit) -> None:
         self.stored = StoredFirings(db, channel)
         self.on_end: Callable[[str], None] = lambda origin: None
+        self.with_tasks: Callable[[], list[Address]] = list
+        """Gives those whose background tasks are still running."""
         self._db = db
         self._inbox = inbox
         self._submit = submit
@@ -58,6 +61,8 @@ class Firings:
     async def slot_for(self, message: Incoming) -> AsyncIterator[None]:
         """Waits until the firing may run."""
         async with self._slots[message.origin]:
+            while self.count_with_tasks(message.origin) >= AT_ONCE:
+                await asyncio.sleep(_LOOK_AGAIN_SECS)
             self._running.append(message)
             try:
                 yield
@@ -66,7 +71,11 @@ class Firings:
 
     def running_at(self, place: Address) -> list[str]:
         """The origins of those that run there."""
-        return [each.origin for each in self._running if each.address == place]
+        homes = dict.fromkeys([*(each.conversation for each in self._running), *self.with_tasks()])
+        return [home.trigger for home in homes if home.place == place]
+
+    def count_with_tasks(self, origin: str) -> int:
+        return sum(home.trigger == origin for home in self.with_tasks())
 
     async def done(self, job: Job, was_stopped: bool) -> None:
         """Its answer is delivered. Takes it out of the inbox, and stores how it ended."""

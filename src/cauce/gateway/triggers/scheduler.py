@@ -165,9 +165,11 @@ class Scheduler:
         latest = await self._firings.stored.latest(schedule.origin, MAX_FAILURES)
         outcomes = [outcome for number, outcome in latest if number > schedule.failures_after]
         added_by = schedule.spec.added_by
+        is_answered = all(outcome is not None for _, outcome in latest)
+        is_at_work = not is_answered or self._firings.count_with_tasks(schedule.origin)
         if outcomes == ["failed"] * MAX_FAILURES:
             await self._pause_because(schedule, f"it has failed {MAX_FAILURES} times in a row")
-        elif due > now or any(outcome is None for _, outcome in latest):
+        elif due > now or is_at_work:
             return
         elif added_by and not self._channel.settings.is_approver(added_by):
             await self._pause_because(schedule, "whoever added it is no approver any more")

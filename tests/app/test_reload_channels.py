@@ -117,9 +117,7 @@ async def test_a_token_that_is_refused_leaves_all_as_it_was(deployment, bot, mod
     assert "Newer." not in model.seen[0].text
 
 
-async def test_a_removed_channel_ends_its_turn_and_can_come_back(
-    deployment, bot, other_bot, model, monkeypatch
-):
+async def test_a_removed_channel_ends_its_turn_and_can_come_back(deployment, bot, other_bot, model):
     deployment.env["OTHER"] = other_bot.token
     model.will(hold := Hold(), "Last words.").will("From the other.").will("What waited.")
     async with deployment.serving():
@@ -133,8 +131,8 @@ async def test_a_removed_channel_ends_its_turn_and_can_come_back(
         await bot.sent("only if it comes back")
         await other_bot.talk("go", "From the other.")
         deployment.channels = first
-        monkeypatch.setattr("cauce.app.gateways._CONNECTING_SECS", 0.3)
-        assert (await deployment.reload()).warnings  # It waits for the turn of the old one.
+        [warning] = (await deployment.reload()).warnings
+        assert warning == "telegram:4242 listens once its earlier turns have ended."
         hold.go.set()
         await bot.sent("What waited.")
     assert bot.count("Last words.") == 1 and len(model.seen) == 3
@@ -166,22 +164,55 @@ async def test_what_failed_at_the_start_blocks_no_reload_and_starts_once_mended(
         await other_bot.talk("go", "Mended.")
 
 
-async def test_a_channel_that_fails_only_once_it_listens_is_named_and_cuts_no_turn(
-    deployment, bot, other_bot, model
+async def test_a_channel_that_fails_only_once_it_listens_is_named(deployment, other_bot):
+    other_bot.conflict = True
+    async with deployment.serving():
+        deployment.channels.append(other_bot.entry)
+        deployment.env["OTHER"] = other_bot.token
+        [warning] = (await deployment.reload()).warnings
+        assert "telegram:5151 is not connected" in warning
+
+
+@pytest.mark.parametrize("is_same_bot", [True, False])
+async def test_the_old_config_returns_if_no_channel_can_listen(
+    is_same_bot, deployment, bot, other_bot, model
 ):
     other_bot.conflict = True
-    model.will(hold := Hold(), "Last words.")
+    if is_same_bot:
+        other_bot.token = bot.token
+    model.will(hold := Hold(), "Last words.").will("Still here.")
     async with deployment.serving() as service:
         await bot.say("go")
         await hold.reached.wait()
         waiting = asyncio.create_task(service.wait())
         deployment.channels, deployment.env["OTHER"] = [other_bot.entry], other_bot.token
-        [warning] = (await deployment.reload()).warnings
-        assert "telegram:5151 is not connected" in warning and not waiting.done()
+        deployment.settings["system_prompt"] = "Newer."
+        with pytest.raises(cauce.StartError, match="No channel could listen"):
+            await deployment.reload()
         hold.go.set()
+        await bot.talk("more", "Still here.")
+        assert not waiting.done()
+        waiting.cancel()
+    assert bot.count("Last words.") == 1 and "Newer." not in model.seen[-1].text
+
+
+async def test_with_no_way_back_the_reload_stands_and_a_later_one_can_mend_it(
+    deployment, bot, other_bot
+):
+    other_bot.conflict = True
+    async with deployment.serving() as service:
+        await until(lambda: bot.calls.count("getUpdates") > 1)
+        bot.token = ROTATED  # The poll that is open does not notice.
+        deployment.channels, deployment.env["OTHER"] = [other_bot.entry], other_bot.token
+        assert "cannot start either" in (await deployment.reload()).warnings[-1]
         with pytest.raises(cauce.StartError, match="no channel is left"):
-            await waiting
-        assert bot.count("Last words.") == 1
+            await service.wait()
+        other_bot.conflict = False
+        await deployment.reload()
+        waiting = asyncio.create_task(service.wait())
+        await other_bot.talk("/reload", "Nothing has changed")
+        assert not waiting.done()
+        waiting.cancel()
 
 
 async def test_two_channels_on_one_account_and_none_at_all_are_refused(deployment):

@@ -57,6 +57,26 @@ async def test_sighup_reloads_the_config_and_the_env_file(deployment, bot, model
     assert "channel telegram:4242: connected anew" in json.loads(line)["message"]
 
 
+async def test_a_bot_that_cannot_listen_does_not_end_the_service(
+    deployment, bot, other_bot, model, api_env
+):
+    (deployment.folder / "reads.py").write_text(READS_ENV)
+    deployment.settings.update(tools=["reads:words"], allowed_tools=["words"])
+    deployment.env["CHANGED"] = "old"
+    deployment.write()
+    other_bot.conflict = True
+    model.will(Call("words", {})).will("Read.")
+    async with service(deployment.folder, env=api_env) as process:
+        deployment.channels = [other_bot.entry]
+        deployment.env.update(CHANGED="new", OTHER=other_bot.token)
+        deployment.more["log_format"] = "json"
+        deployment.write()
+        await bot.talk("/reload", "the old one stays")
+        await bot.talk("go", "Read.")
+    assert model.seen[-1].body["messages"][-1]["content"] == "old - -"
+    assert process.returncode == 0 and "INFO turn ended" in process.log()
+
+
 async def test_sighup_cuts_neither_a_turn_nor_the_grace_of_a_shutdown(
     deployment, bot, model, api_env
 ):

@@ -103,12 +103,17 @@ class Assembly:
         with change.blame(config, "webhooks"):
             await self._triggers.prepare(config)
         change.on_commit(partial(self._take_over, config, hook, change))
+        was_connected = self.gateways.any_connected
         change.commit()
         await self._triggers.apply(config, self._roster.started)
-        if not change.is_start:
+        if change.is_start:
+            return
+        with self.gateways.changing():
             self.gateways.start()
-            for name in await self.gateways.not_connected():
-                change.warn(f"{name} is not connected. The log says why.")
+            for warning in await self.gateways.not_connected():
+                change.warn(warning)
+            if was_connected and self.gateways.all_failed:
+                await self.reloads.go_back_to(old, change)
 
     def _take_over(
         self, config: Config, hook: Callable[..., object] | None, change: Change

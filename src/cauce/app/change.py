@@ -52,6 +52,8 @@ class Change:
         self.report = ReloadReport()
         self.undo = AsyncExitStack()
         """Takes back what was got ready, if a later part fails."""
+        self.after_going_back: list[Callable[[], object]] = []
+        """What puts the process back, if the earlier config returns after the commit."""
         self._steps: list[Callable[[], object]] = []
 
     def warn(self, warning: str) -> None:

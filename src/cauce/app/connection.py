@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from cauce.app.uses import Uses
 from cauce.core.channel import Channel, Choice, Cleared, ClearedFile, Draft, Inbox, Post, Press
-from cauce.core.errors import Unreachable
+from cauce.core.errors import RateLimited, StoreError, Unreachable
 from cauce.core.incoming import Address, Attachment, Edit, Incoming, Quote
 from cauce.core.settings import ChannelSettings, StreamMode
 from cauce.waiting import cancel_all, is_set_within, wait_out
@@ -37,6 +37,8 @@ class ReconnectingChannel(Channel):
         self.lists_rooms = channel.lists_rooms
         self.in_use = channel
         """The one that takes calls: the latest that has been ready."""
+        self.is_refused = False
+        """The latest connection has failed, and not as in an outage."""
         self._latest = channel
         self._open = [channel]
         self._is_hung_up = False
@@ -66,6 +68,7 @@ class ReconnectingChannel(Channel):
     def reconnect(self, channel: Channel) -> None:
         """Go on through `channel`, which must be on the same account. This now owns it."""
         self._latest = channel
+        self.is_refused = False
         self._open.append(channel)
         self._takes_calls.clear()
         self._changed.set()
@@ -101,6 +104,8 @@ class ReconnectingChannel(Channel):
             finally:
                 await cancel_all([listening, changed])
             if not self._changed.is_set():
+                outage = Unreachable | RateLimited | StoreError
+                self.is_refused = not isinstance(listening.exception(), outage)
                 listening.result()
                 return
             if not listening.cancelled():

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -74,6 +74,10 @@ class _Served:
     def has_ended(self) -> bool:
         return self.task is not None and self.task.done()
 
+    @property
+    def has_failed(self) -> bool:
+        return self.has_ended or (self.channel.is_refused and not self.gateway.connected)
+
 
 class Gateways:
     """Owns a gateway for each channel, and a removed one until its turns have ended."""
@@ -97,11 +101,31 @@ class Gateways:
         self._connecting: list[_Served] = []
         self._tasks = Tasks()
         self._is_closed = False
+        self._is_changing = False
 
     @property
     def running(self) -> list[Gateway]:
         every = [*self._served.values(), *self._leaving]
         return [each.gateway for each in every if not each.has_ended]
+
+    @property
+    def any_connected(self) -> bool:
+        return any(gateway.connected for gateway in self.current)
+
+    @property
+    def all_failed(self) -> bool:
+        """One that is only slow to connect, or meets an outage, has not failed."""
+        return all(each.has_failed for each in self._served.values())
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """In the block, the service does not end for want of a channel, as one may yet start."""
+        self._is_changing = True
+        try:
+            yield
+        finally:
+            self._is_changing = False
+            self._note_whether_any_is_left()
 
     async def prepare(self, config: Config, change: Change, lineup: Lineup) -> None:
         """After the commit, `start` runs the new ones."""
@@ -120,19 +144,33 @@ class Gateways:
                 served.task.add_done_callback(self._note_end)
 
     async def not_connected(self) -> list[str]:
-        """The names of those that the last reload gave a connection which is not ready."""
+        """A warning for each that the last reload gave a connection which is not ready."""
 
         def waiting() -> list[_Served]:
             return [each for each in self._connecting if not each.gateway.connected]
 
-        await ends_within(lambda: any(not each.has_ended for each in waiting()), _CONNECTING_SECS)
-        return [each.channel.name for each in waiting()]
+        def is_trying(served: _Served) -> bool:
+            return not (served.has_failed or self._waits_for_turns(served))
+
+        await ends_within(lambda: any(map(is_trying, waiting())), _CONNECTING_SECS)
+        warnings = []
+        for served in waiting():
+            if self._waits_for_turns(served):
+                warnings.append(f"{served.channel.name} listens once its earlier turns have ended.")
+            else:
+                warnings.append(f"{served.channel.name} is not connected. The log says why.")
+        return warnings
 
     async def close(self) -> None:
         self._is_closed = True
         await self._tasks.close()
         for served in [*self._served.values(), *self._leaving]:
             await served.channel.close()  # A gateway that never ran has not closed its own.
+
+    def _waits_for_turns(self, served: _Served) -> bool:
+        """It was removed and has come back, while its earlier gateway is still at work."""
+        earlier = [each for each in self._leaving if each.channel.name == served.channel.name]
+        return any(room.busy for each in earlier for room in each.gateway.rooms)
 
     def _take_over(self, planner: ChannelPlanner, change: Change) -> None:
         old, self._served, self._connecting = self._served, {}, []
@@ -229,7 +267,12 @@ class Gateways:
         for served in self._served.values():
             if served.has_ended:
                 served.gateway.tried.set()
-        if not (self.running or self._is_closed):
+        self._note_whether_any_is_left()
+
+    def _note_whether_any_is_left(self) -> None:
+        if self.running:
+            self.none_left.clear()
+        elif not (self._is_closed or self._is_changing):
             self.none_left.set()
 
 

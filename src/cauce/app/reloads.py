@@ -75,6 +75,24 @@ class Reloads:
         except CauceError as error:
             return f"⚠ {_KEPT}\n\n{literal(str(error))}"
 
+    async def go_back_to(self, old: Config, change: Change) -> None:
+        """For a committed `change` under which no channel listens. Raises once `old` is in force.
+
+        If `old` cannot start any more, as when its token is revoked, `change` stands.
+        """
+        way_back = Change()
+        try:
+            async with way_back.undo:
+                await self._take(old, way_back)
+        except CauceError as error:
+            change.warn(f"The earlier config cannot start either: {error}")
+            return
+        change.is_committed = False
+        for step in change.after_going_back:
+            step()
+        problems = ["No channel could listen under the new one.", *change.report.warnings]
+        raise StartError(" ".join(problems))
+
     async def close(self) -> None:
         """Takes back one that is under way."""
         self._is_closed = True

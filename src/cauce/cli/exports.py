@@ -56,6 +56,7 @@ class Exports:
             variables.source = os.environ
 
         change.undo.callback(take_back)
+        change.after_going_back.append(take_back)
         return self.read(path)
 
 

@@ -35,6 +35,7 @@ class Log(logging.StreamHandler):  # type: ignore[type-arg]
         def reread_and_follow(path: Path, change: Change) -> Config:
             config = reread(path, change)
             change.on_commit(partial(setattr, self, "_style", config.settings.log_format))
+            change.after_going_back.append(partial(setattr, self, "_style", self._style))
             return config
 
         return reread_and_follow

@@ -164,6 +164,29 @@ async def test_what_failed_at_the_start_blocks_no_reload_and_starts_once_mended(
         await other_bot.talk("go", "Mended.")
 
 
+async def test_a_person_is_removed_from_every_channel_although_one_is_left_out(
+    deployment, other_bot
+):
+    deployment.channels.append(other_bot.entry)
+    async with deployment.serving():
+        for channel in deployment.channels:
+            channel["allow_from"] = 8
+        report = await deployment.reload()
+    assert report.applied == ["channel telegram:4242: changed (allow_from)"]
+    assert "Still left out" in report.warnings[0]
+
+
+async def test_a_running_channel_is_not_taken_for_its_double_that_was_left_out(
+    deployment, other_bot
+):
+    deployment.channels += [deployment.channels[0] | {"allow_from": 8}, other_bot.entry]
+    deployment.env["OTHER"] = other_bot.token
+    async with deployment.serving():
+        del deployment.env["BOT_TOKEN"]
+        with pytest.raises(cauce.ConfigError, match="BOT_TOKEN is not set"):
+            await deployment.reload()
+
+
 async def test_a_channel_that_fails_only_once_it_listens_is_named(deployment, other_bot):
     other_bot.conflict = True
     async with deployment.serving():

@@ -52,7 +52,7 @@ class ChannelPlanner:
             try:
                 planned = await self._channel_with_its_agent(index, settings)
             except CauceError as error:
-                if not (change.is_start or settings in left_out_before):
+                if not (change.is_start or self._was_left_out(settings, left_out_before)):
                     raise
                 failures.append(error)
                 self.left_out.append(settings)
@@ -65,6 +65,14 @@ class ChannelPlanner:
             change.leave_out(failure)
         if fatal:
             raise fatal
+
+    def _was_left_out(self, settings: ChannelSettings, left_out: list[ChannelSettings]) -> bool:
+        """Its people and limits may have changed, as when someone is removed from every channel."""
+        if settings in left_out:
+            return True
+        if any(_starts_alike(settings, each.settings) for each in self._running):
+            return False
+        return any(_starts_alike(settings, each) for each in left_out)
 
     async def _channel_with_its_agent(
         self, index: int, settings: ChannelSettings
@@ -111,9 +119,17 @@ def _ports_of(channels: Iterable[PlannedChannel]) -> set[int]:
     return {each.settings.port for each in channels if isinstance(each.settings, WebSettings)}
 
 
-def _connection_of(settings: ChannelSettings, config: Config) -> dict[str, object]:
+def _own_keys(settings: ChannelSettings) -> dict[str, object]:
     values = msgspec.structs.asdict(settings)
-    own: dict[str, object] = {k: v for k, v in values.items() if k not in _READ_AT_EACH_USE}
+    return {key: value for key, value in values.items() if key not in _READ_AT_EACH_USE}
+
+
+def _starts_alike(one: ChannelSettings, other: ChannelSettings) -> bool:
+    return one.agent == other.agent and _own_keys(one) == _own_keys(other)
+
+
+def _connection_of(settings: ChannelSettings, config: Config) -> dict[str, object]:
+    own = _own_keys(settings)
     if isinstance(settings, WebSettings):
         own["agent"] = settings.agent  # Its rooms are stored under that name.
         return own | {"token": config.environ.get(settings.token_env or "")}

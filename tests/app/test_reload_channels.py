@@ -274,6 +274,13 @@ async def test_the_web_page_moves_to_another_port_and_token(deployment):
         assert await status("second-token") == let_in
 
 
+async def test_a_mistyped_host_is_given_with_its_line(deployment):
+    async with deployment.serving():
+        deployment.channels.append({"type": "web", "port": free_port(), "host": "127.0..1"})
+        with pytest.raises(cauce.ConfigError, match=r"yaml:\d+: channels\[1\].host: this is no"):
+            await deployment.reload()
+
+
 async def test_a_page_waits_a_moment_for_a_port_that_is_being_given_up(deployment, monkeypatch):
     start, taken = web.TCPSite.start, socket.create_server(("127.0.0.1", 0))
 

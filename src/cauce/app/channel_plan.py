@@ -112,6 +112,8 @@ class ChannelPlanner:
             )
         except OSError as error:
             raise ConfigError(f"{error.strerror}. Choose another `port` or `host`.") from None
+        except UnicodeError:
+            raise ConfigError("this is no host name. Correct it.", ("host",)) from None
         server.close()
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import sqlite3
+from contextlib import closing
 
 import aiohttp
 import pytest
@@ -39,6 +41,55 @@ async def test_a_removed_approver_cannot_answer_an_open_prompt(deployment, bot, 
         await bot.talk("/reload", "Only an approver")
         await bot.talk("no", "Not run.", sender="stranger")
     assert not (work / "ran").exists()
+
+
+async def test_a_removed_person_cannot_edit_what_they_have_queued(deployment, bot, model):
+    deployment.channels[0]["allow_from"] = [7, 8]
+    model.will(hold := Hold(), "First.").will("Second.")
+    async with deployment.serving():
+        await bot.say("one")
+        await hold.reached.wait()
+        await bot.talk("as admitted", "Queued", sender="stranger")
+        deployment.channels[0]["allow_from"] = [7]
+        await deployment.reload()
+        bot.edit(bot.last, text="as removed")
+        await bot.talk("/status", "working")
+        hold.go.set()
+        await bot.sent("Second.")
+    assert "as admitted" in model.seen[1].history
+
+
+async def test_a_removed_channels_schedule_fires_no_more(deployment, bot, other_bot, model):
+    to = {"channel": "telegram", "room": 7}
+    deployment.more["triggers"] = {"name": "tick", "every": "1h", "prompt": "Go", "to": to}
+    model.will(hold := Hold(), "Last words.")
+    async with deployment.serving():
+        await bot.say("go")
+        await hold.reached.wait()
+        deployment.channels, deployment.more = [other_bot.entry], {}
+        deployment.env["OTHER"] = other_bot.token
+        await deployment.reload()
+        with closing(sqlite3.connect(deployment.folder / "state/cauce.db")) as store:
+            await until(lambda: not store.execute("SELECT 1 FROM schedules").fetchall(), 10)
+        hold.go.set()
+        await bot.sent("Last words.")
+
+
+async def test_a_variable_that_no_process_could_have_is_refused_with_its_line(deployment):
+    async with deployment.serving():
+        deployment.env["'A=B'"] = "1"
+        with pytest.raises(cauce.ConfigError, match=r"\.env:2: expected NAME=value"):
+            await deployment.reload()
+
+
+async def test_close_ends_the_channels_before_the_block_does(deployment, bot, model):
+    model.will(hold := Hold())
+    async with deployment.serving() as service:
+        await bot.say("go")
+        await hold.reached.wait()
+        await service.close()
+        with pytest.raises(cauce.StartError, match="cauce is ending"):
+            await service.reload()
 
 
 async def test_more_turn_slots_reach_a_turn_that_waits(deployment, bot, model):

@@ -240,6 +240,11 @@ async def test_a_missing_secret_or_a_busy_port_keeps_the_service_from_starting(h
                 pass
 
 
+async def test_a_host_that_is_none_is_refused_clearly():
+    with pytest.raises(cauce.StartError, match="is no host"):
+        await webhooks.WebhookServer().listen("a..b", 0)
+
+
 @pytest.mark.parametrize(
     ("path", "value", "passes"),
     [

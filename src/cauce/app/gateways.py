@@ -226,6 +226,7 @@ class Gateways:
 
     def _remove(self, served: _Served) -> None:
         served.gateway.context.closing = True
+        served.gateway.scheduler.configure([])
         served.channel.hang_up()
         self._leaving.append(served)
         self._tasks.spawn(self._let_finish(served))

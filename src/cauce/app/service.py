@@ -56,6 +56,11 @@ class Service:
             log.info("ending; %d running turns have %g s to finish", turns, grace)
         await asyncio.gather(*(gateway.drain(grace) for gateway in gateways))
 
+    async def close(self) -> None:
+        """End the channels and their turns at once, ahead of the block's end."""
+        await self._reloads.close()
+        await self._gateways.close()
+
 
 @asynccontextmanager
 async def serve(path: str | Path) -> AsyncIterator[Service]:

@@ -43,7 +43,8 @@ def read_env(path: Path) -> dict[str, str]:
     variables = {}
     for binding in parse_stream(io.StringIO(read_text(path))):
         written = binding.original.string
-        if binding.error or "\0" in written or (binding.key and binding.value is None):
+        is_malformed = binding.key and (binding.value is None or "=" in binding.key)
+        if binding.error or "\0" in written or is_malformed:
             line = binding.original.line + written[: -len(written.lstrip())].count("\n")
             raise ConfigError(f"{path}:{line}: expected NAME=value, with any quote closed.")
         if binding.key and binding.value is not None:

@@ -185,7 +185,8 @@ class Gateway:
         await self._reception.receive(message)
 
     async def edit(self, edit: Edit) -> None:
-        await self._reception.revise(edit.room, edit.message_id, partial(pieces.edited, edit))
+        if self.admits(edit.sender):  # A reload may have removed them since they wrote.
+            await self._reception.revise(edit.room, edit.message_id, partial(pieces.edited, edit))
 
     async def delete(self, room: str, message_id: str) -> None:
         await self._reception.revise(room, message_id, pieces.deleted)

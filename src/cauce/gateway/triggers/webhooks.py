@@ -73,11 +73,10 @@ class WebhookServer:
         await self._runner.setup()
         try:
             await web.TCPSite(self._runner, host, port).start()
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             await self.close()
-            raise StartError(
-                f"{error.strerror}. Choose another `webhooks.port` or `host`."
-            ) from None
+            cause = error.strerror if isinstance(error, OSError) else f"`{host}` is no host"
+            raise StartError(f"{cause}. Choose another `webhooks.port` or `host`.") from None
         log.info("webhooks: listening on %s, port %d", host, self.port)
 
     @property

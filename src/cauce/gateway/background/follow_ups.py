@@ -145,14 +145,8 @@ class FollowUps:
             await self._queue_ended(conversation, "follow-up", finished)
         elif is_idle and not closing and background.subagents:
             text = wording.at_work(background.subagents, self.redact_for(conversation))
-            await self._queue(
-                conversation,
-                TaskNews(
-                    conversation.id, "attend", continues=self._continues(background.subagents)
-                ),
-                text,
-                {},
-            )
+            what = TaskNews(conversation.id, "attend", "", self._continues(background.subagents))
+            await self._queue(conversation, what, text, {})
         elif is_idle and not closing and background.is_asking:
             await self._queue(conversation, TaskNews(conversation.id, "ask"), wording.ASKS, {})
 

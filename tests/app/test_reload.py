@@ -116,8 +116,8 @@ async def test_a_variable_that_becomes_a_token_is_withheld(deployment, bot, othe
 
 async def test_triggers_and_the_webhooks_port_change(deployment, bot, other_bot, model):
     to = {"channel": "telegram", "room": "7"}
-    hook = {"name": "ci", "prompt": "Look.", "webhook": {"secret_env": "CI"}, "to": to}
-    deployment.env["CI"] = secret = uuid.uuid4().hex
+    hook = {"name": "ci", "prompt": "Look.", "webhook": {"secret_env": "CI_SECRET"}, "to": to}
+    deployment.env["CI_SECRET"] = secret = uuid.uuid4().hex
     model.otherwise = lambda seen: ["Looked."]
 
     async def deliver(port):

@@ -29,7 +29,7 @@ async def test_a_task_runs_on_and_its_follow_up_has_the_new_config(
         (work / "go").touch()
         await bot.sent("It has ended.")
     assert "Be ornate." in model.seen[-1].text and "42!" in model.seen[-1].history
-    assert bot.count("under the earlier config") == 1
+    assert bot.count("under the earlier config") == 1 and not bot.count("earlier session")
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ async def test_held_history_reads_as_it_will_once_it_is_stored(db):
     store = WebStore(db, "web:main")
 
     async def put(room, message_id, text):
-        await store.put(room, WebMessage(message_id, "agent", text))
+        await store.put(room, WebMessage(message_id, "person", text))
 
     async def read():
         return [each.text for each in await store.messages("a")], await store.rooms(["hidden"])

@@ -205,7 +205,7 @@ class NamedSession:
             self._stop_tasks()
             self._close_inner()
             self.build, self._inner = agent.build, agent.build.host.open_session()
-            self.background.ended, old.ended = old.ended, []
+            self.background.take_over(old)
             self._is_open = True
             self.build.uses.begin()
 

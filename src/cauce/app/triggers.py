@@ -104,9 +104,8 @@ class Triggers:
             await server.close()
 
     async def _listen(self, settings: WebhooksSettings) -> None:
-        from cauce.gateway.triggers.webhooks import (
-            WebhookServer,
-        )  # aiohttp's server is slow to load.
+        """The module is imported here, since aiohttp's server would slow every start."""
+        from cauce.gateway.triggers.webhooks import WebhookServer
 
         server = WebhookServer()
         server.hooks = self._server.hooks if self._server else {}

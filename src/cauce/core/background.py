@@ -123,6 +123,11 @@ class Background:
         """False for a stored task of an earlier session."""
         return task.id.startswith(self._id_prefix)
 
+    def take_over(self, earlier: "Background") -> None:
+        """From the session whose place this one takes, once none of its tasks is running."""
+        self.ended, earlier.ended = earlier.ended, []
+        self._id_prefix, self._numbers = earlier._id_prefix, earlier._numbers
+
     def has_subagent_in(self, session: object) -> bool:
         return any(self._running[task.id].session is session for task in self.subagents)
 

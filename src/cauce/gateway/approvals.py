@@ -46,6 +46,7 @@ class _Prompt:
     message_id: str
     shown_at: float
     verdict: asyncio.Future[Verdict]
+    landed_at: float = field(default_factory=time.monotonic)
     spoken_over_by: set[Speaker] = field(default_factory=set)
 
 
@@ -114,9 +115,11 @@ class Approvals:
         prompt = await self._open_to(message.sender)
         return bool(prompt and read_answer(prompt.request, message.text, free_text=False))
 
-    async def hear(self, message: Incoming) -> Heard | None:
-        """None for a message that is not meant as an answer. Decides nothing."""
-        showing = self._prompt
+    async def hear(self, message: Incoming, arrived_at: float) -> Heard | None:
+        """None for a message that is not meant as an answer. Decides nothing.
+
+        `arrived_at` is by `time.monotonic`, from before any wait: a prompt may have landed since.
+        """
         if not (prompt := await self._open_to(message.sender)):
             return None
         request, text = prompt.request, message.text
@@ -124,7 +127,7 @@ class Approvals:
             if not read_answer(request, text, free_text=False):
                 return None
             return Heard(prompt.message_id, hint=_NOT_AIMED)
-        follows = self._follows(message, prompt, arrived_later=showing is prompt)
+        follows = self._follows(message, prompt, arrived_later=arrived_at > prompt.landed_at)
         if follows and (verdict := read_answer(request, text)):
             return Heard(prompt.message_id, verdict)
         if not tries_to_answer(request, text):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from cauce.core.errors import StoreError
 from cauce.core.incoming import Incoming
@@ -34,8 +35,9 @@ class Reception:
         self._unaddressed = Unaddressed()
 
     async def receive(self, message: Incoming) -> None:
+        arrived_at = time.monotonic()
         message = await self._routed(message)
-        if await self._took_as_stop_or_answer(message):
+        if await self._took_as_stop_or_answer(message, arrived_at):
             return
         if self._admission.admits(message.sender):
             await self._take(message)
@@ -98,15 +100,15 @@ class Reception:
             return []
         return self._rooms.firings_at(message.address)
 
-    async def _took_as_stop_or_answer(self, message: Incoming) -> bool:
+    async def _took_as_stop_or_answer(self, message: Incoming, arrived_at: float) -> bool:
         """`stop` and the answers to prompts pass the queue. One that comes again does nothing."""
         command, _ = read_command(message)
         if command:
             return command.name == "stop" and await self._took_as_stop(message)
         if not (message.home or message.chosen_reply_to):
-            return await self._took_as_bare_answer(message)
+            return await self._took_as_bare_answer(message, arrived_at)
         room = self._rooms.get(message.conversation)
-        return room is not None and await self._took_as_answer(room, message)
+        return room is not None and await self._took_as_answer(room, message, arrived_at)
 
     async def _took_as_stop(self, message: Incoming) -> bool:
         """It stops the turn of its own conversation, or else every firing at its place."""
@@ -119,7 +121,7 @@ class Reception:
             await asyncio.gather(*(room.stop() for room in rooms))
         return True
 
-    async def _took_as_bare_answer(self, message: Incoming) -> bool:
+    async def _took_as_bare_answer(self, message: Incoming, arrived_at: float) -> bool:
         """A “yes” that is no reply answers a request only if it can be meant for nothing else."""
         own = self._rooms.get(message.address)
         rooms = [room for room in [own, *self._firings_beside(message)] if room]
@@ -128,18 +130,18 @@ class Reception:
                 continue
             spoken_over_by = room.approvals.spoken_over_by if room.approvals else set()
             if not spoken_over_by and sum(each.is_asking for each in rooms) <= 1:
-                return await self._took_as_answer(room, message)
+                return await self._took_as_answer(room, message, arrived_at)
             if message.address in spoken_over_by and not (own and own.is_asking):
                 self._rooms.open(message.address).remark(_STILL_WAITS)
                 return False  # The person's own agent has spoken since, so it is for that.
             if await self._is_new(message):
                 self._rooms.open(message.address).remark(_AMBIGUOUS)
             return True
-        return own is not None and await self._took_as_answer(own, message)
+        return own is not None and await self._took_as_answer(own, message, arrived_at)
 
-    async def _took_as_answer(self, room: Room, message: Incoming) -> bool:
+    async def _took_as_answer(self, room: Room, message: Incoming, arrived_at: float) -> bool:
         approvals = room.approvals
-        if not (approvals and (heard := await approvals.hear(message))):
+        if not (approvals and (heard := await approvals.hear(message, arrived_at))):
             return False
         if not await self._is_new(message):
             return True

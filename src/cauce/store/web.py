@@ -87,7 +87,8 @@ class WebStore:
         for room, messages in reversed(held.items()):
             first = next(filter(None, messages.values()), None)
             if first and room not in leaving_out:
-                recent[room] = titles.get(room, first.text[:_TITLE_CHARS])
+                title = room if first.author == "agent" else first.text[:_TITLE_CHARS]
+                recent[room] = titles.get(room, title)
         return list((recent | titles).items())
 
     async def put_file(self, room: str, file_id: str, data: bytes) -> None:

@@ -29,7 +29,7 @@ from tests.support.platforms.discord import Discord
 from tests.support.platforms.slack import Slack
 from tests.support.platforms.telegram import Telegram
 from tests.support.samples import png
-from tests.support.script import Call, Hold, Sleep
+from tests.support.script import Call, Cut, Hold, Sleep
 from tests.support.synapse import PASSWORD
 from tests.support.tasks import tasks_of
 from tests.support.triggers import fire, outcomes
@@ -446,6 +446,25 @@ async def test_matrix_under_synapses_default_rate_limit(
         texts = await me.awaits(room, bot, "End.")
     assert re.findall(r"w(\d+)w", "".join(texts)) == [str(n) for n in range(40)]
     assert 0 < len(waits) < 4
+
+
+@on("matrix")
+async def test_matrix_writes_no_answer_into_a_draft_that_it_deleted_just_before_a_crash(
+    platform, model
+):
+    """The server takes an edit of a deleted message, and no client shows it."""
+    model.will("First words ", hold := Hold(), Cut()).will(Hold()).will("The answer.")
+    platform.intercept = lambda request: "lost" if "/redact/" in request.path else None
+    async with platform.serve():
+        await platform.say("go")
+        await platform.shows("First words")
+        hold.go.set()
+        await until(lambda: len(model.seen) == 2 and any("/redact/" in p for p in platform.paths))
+        await platform.say("!usage")  # Its cursor is then past the deletion.
+        await platform.shows("This conversation")
+    platform.intercept = lambda request: None
+    async with platform.serve():
+        await platform.shows("The answer.")
 
 
 @contextmanager

@@ -37,11 +37,13 @@ WORDS = 12
 RECEIPT = r"\*\*Changed \d+ file"
 STORM_SECONDS_PER_TURN = 2
 DRAIN_SECONDS = 120
-WITHOUT_OUTBOX = (
+SABOTAGED = (
     *(sys.executable, "-c"),
     "import asyncio, cauce.cli.main, cauce.store.inbox as inbox\n"
+    "import cauce.gateway.triggers.webhooks as webhooks\nwebhooks._KEYS = ()\n"
     "inbox.StoredInbox.save_slot = lambda *args: asyncio.sleep(0)\ncauce.cli.main.main()",
 )
+"""It has no outbox, and takes no notice of a delivery's name."""
 
 
 class Chaos:
@@ -158,9 +160,7 @@ async def storm(synapse, folder, turns, seed, outbox=True, lives=(1.0, 5.0)):
         shares = [range(turns)[n :: len(places)] for n in range(len(places))]
 
         def serve(ready="ready"):
-            return service(
-                folder, env=env, ready=ready, command=CAUCE if outbox else WITHOUT_OUTBOX
-            )
+            return service(folder, env=env, ready=ready, command=CAUCE if outbox else SABOTAGED)
 
         configure()
         async with serve():
@@ -213,12 +213,12 @@ def main():
             (folder := Path(top, str(outbox))).mkdir()
             with contextlib.redirect_stdout(io.StringIO()):
                 tally = asyncio.run(storm(synapse, folder, turns, options.seed, outbox))
-            print(f"{turns} turns, {'as shipped' if outbox else 'with the outbox disabled'}:")
+            print(f"{turns} turns, {'as shipped' if outbox else 'sabotaged'}:")
             print("".join(f"  {name:16}{count:6}\n" for name, count in tally.items()))
-            failed[outbox] = any(tally[name] for name in FAILURES)
-    if not failed[False]:
-        sys.exit("The check passed without the outbox, so it proves nothing. Try another seed.")
-    sys.exit(failed[True])
+            failed[outbox] = {name for name in FAILURES if tally[name]}
+    if not (failed[False] & set(TRIGGER_FAILURES) and failed[False] - set(TRIGGER_FAILURES)):
+        sys.exit("A sabotage went unnoticed, so the check proves nothing. Try another seed.")
+    sys.exit(bool(failed[True]))
 
 
 if __name__ == "__main__":

@@ -42,6 +42,8 @@ class _Record(msgspec.Struct, omit_defaults=True):
     plain: bool = False
     refused: bool = False
     """The last write was refused for good. An earlier try of it may still have arrived."""
+    is_discarded: bool = False
+    """It is being deleted. Matrix would take an edit of it, and show that to nobody."""
 
 
 @dataclass
@@ -93,7 +95,7 @@ class Delivery:
 
     @property
     def pages(self) -> list[Page]:
-        return [slot.record.page for slot in self._slots]
+        return [slot.record.page for slot in self._slots if not slot.record.is_discarded]
 
     @property
     def has_begun(self) -> bool:
@@ -185,8 +187,9 @@ class Delivery:
         slot = self._slots[place]
         if slot.record.page == page and slot.record.written and page.complete:
             return
-        if page.choices and slot.record.id:  # A prompt must notify, which an edit does not.
-            await self._discard_message(slot)
+        must_notify = page.choices and slot.record.id  # As a prompt must, which an edit does not.
+        if must_notify or slot.record.is_discarded:
+            await self._discard_message(place)
             slot = self._slots[place] = self._slot(_Record(uuid.uuid4().hex, page))
         record = slot.record
         if record.refused and record.id is None and record.page.text != page.text:
@@ -197,7 +200,8 @@ class Delivery:
 
     async def _find_again(self, place: int) -> None:
         slot = self._slots[place]
-        if slot.inherited and slot.record.id is None and not slot.record.written:
+        record = slot.record
+        if slot.inherited and record.id is None and not (record.written or record.is_discarded):
             await self._put(place, may_skip=False)
 
     async def _put(self, place: int, may_skip: bool, was_complete: bool = False) -> None:
@@ -272,11 +276,14 @@ class Delivery:
 
     async def _discard(self, place: int) -> None:
         await self._find_again(place)
-        await self._discard_message(self._slots[place])
+        await self._discard_message(place)
         del self._slots[place]
         await self._save(place, None)
 
-    async def _discard_message(self, slot: _Slot) -> None:
+    async def _discard_message(self, place: int) -> None:
+        slot = self._slots[place]
+        slot.record.is_discarded, slot.record.written = True, False
+        await self._save(place, slot.record)
         with suppress(ChannelError):
             await self._limited.retry(self._address.room, slot.draft.discard)
 

@@ -91,7 +91,8 @@ class Assembly:
     async def _apply(self, config: Config, change: Change) -> None:
         old = self.reloads.config
         hook = hook_function(config)
-        await self.gateways.prepare(config, change, lineup := self._roster.prepare(config, change))
+        lineup = self._roster.prepare(config, change)
+        await self.gateways.prepare(config, change, lineup)
         for name in dict.fromkeys(target.agent for _, target in served_triggers(config)):
             await lineup.add_or_leave_out(name)  # Its firings then say so in their room.
         self._voice.prepare(config, change)

@@ -133,7 +133,8 @@ class ReconnectingChannel(Channel):
 
     async def ask(self, post: Post, choices: list[Choice]) -> str:
         async with self.call() as channel:
-            self._prompts.append(prompt_id := await channel.ask(post, choices))
+            prompt_id = await channel.ask(post, choices)
+            self._prompts.append(prompt_id)
         return prompt_id
 
     async def offer(self, address: Address, message_id: str, choice: Choice) -> None:

@@ -203,7 +203,8 @@ class Gateways:
         gateway = self._open_gateway(channel, agents[planned.settings.agent])
         self._attach(planned.fresh, gateway)
         gateway.context.turn_slots = slots = _TurnSlots(planned.settings.max_concurrent_turns)
-        self._connecting.append(served := _Served(gateway, channel, planned, slots))
+        served = _Served(gateway, channel, planned, slots)
+        self._connecting.append(served)
         return served
 
     def _update(self, served: _Served, planned: PlannedChannel) -> str:

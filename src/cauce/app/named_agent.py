@@ -65,7 +65,9 @@ class NamedAgent:
 
     def become(self, build: Build | None) -> None:
         """None removes it. Idle sessions move at once, so that the old build can be closed."""
-        self.build, self.is_removed = build or self.build, build is None
+        self.is_removed = build is None
+        if build:
+            self.build = build
         for session in self.sessions:
             session.follow_when_idle()
 

@@ -113,6 +113,7 @@ async def _serve(
 
 
 async def _read_request(reader: asyncio.StreamReader) -> SendRequest:
+    """A request within the limit ends its stream before so many bytes have been read."""
     try:
         await reader.readexactly(MAX_REQUEST_BYTES + 1)
     except asyncio.IncompleteReadError as ended:

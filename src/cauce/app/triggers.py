@@ -61,12 +61,14 @@ class Triggers:
         """`agents` are those that have started, by name."""
         await self.prepare(config)
         self._config = config
+        served = served_triggers(config)
         for gateway in self._gateways:
-            own = [pair for pair in served_triggers(config) if self._gateway_of(pair[1]) is gateway]
+            own = [(each, target) for each, target in served if self._gateway_of(target) is gateway]
             names = dict.fromkeys(target.agent for _, target in own)
             gateway.context.trigger_agents = [agents[name] for name in names if name in agents]
-            gateway.scheduler.configure([_schedule(*pair) for pair in own if not pair[0].webhook])
-        for trigger, target in served_triggers(config):
+            schedules = [_schedule(each, target) for each, target in own if not each.webhook]
+            gateway.scheduler.configure(schedules)
+        for trigger, target in served:
             if self._gateway_of(target) is None:
                 log.error("the trigger %s cannot fire, as its channel is left out", trigger.name)
         hooks = self._hooks(config)

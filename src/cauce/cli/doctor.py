@@ -29,7 +29,8 @@ from cauce.workspace.git import Git
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LEAST_FREE_BYTES = 100 << 20
 _NATS_SECS = 5
-_LEAST_SECRET_CHARS = 16
+_UNGUESSABLE_CHARS = 16
+_NO_TLS = "it is open to the network without TLS. Use loopback behind a proxy."
 
 
 class _Report:
@@ -137,12 +138,12 @@ def _trigger_risks(config: Config) -> Iterator[tuple[str, str]]:
         if trigger.webhook is None:
             continue
         name = trigger.webhook.secret_env
-        if 0 < len(config.environ.get(name, "").strip()) < _LEAST_SECRET_CHARS:
+        if 0 < len(config.environ.get(name, "").strip()) < _UNGUESSABLE_CHARS:
             yield subject, f"{name} is short enough to guess. Use `openssl rand -hex 32`."
         if any(_runs_unasked(model.settings) for model in config.agent(target.agent).models):
             yield subject, "a stranger's words can reach an agent whose commands run unasked."
         if config.settings.webhooks.host not in _LOOPBACK:
-            yield subject, "it is open to the network without TLS. Use loopback behind a proxy."
+            yield subject, _NO_TLS
 
 
 def _risks(config: Config) -> Iterator[tuple[str, str]]:
@@ -168,7 +169,7 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
     for channel in config.channels:
         subject = f"channel {channel.type}"
         if getattr(channel, "host", _LOOPBACK[0]) not in _LOOPBACK:
-            yield subject, "it is open to the network without TLS. Use loopback behind a proxy."
+            yield subject, _NO_TLS
         if not channel.allow_from and channel.type != "web":
             yield subject, "nobody is admitted. Add your id to `allow_from`."
         if _is_clear_text(getattr(channel, "homeserver", getattr(channel, "api_url", ""))):

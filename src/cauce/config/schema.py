@@ -172,7 +172,8 @@ class FileSettings(Settings, frozen=True, kw_only=True):
                     "add a `cluster` section with a `url`.", ("agents", index, "runs_on")
                 )
             seen.add(agent.name.casefold())
-        names = [trigger.name.casefold() for trigger in self.triggers]
-        for index, name in enumerate(names):
-            if name in names[:index]:
+        names: set[str] = set()
+        for index, trigger in enumerate(self.triggers):
+            if trigger.name.casefold() in names:
                 raise ConfigError("give each a name of its own.", ("triggers", index, "name"))
+            names.add(trigger.name.casefold())

@@ -20,7 +20,7 @@ class Target(NamedTuple):
 def channel_named(written: str, channels: Sequence[ChannelSettings]) -> ChannelSettings:
     """By its `id`, or else by its type."""
     wanted = written.strip().casefold()
-    found = [each for each in channels if each.id.strip().casefold() == wanted and wanted]
+    found = [each for each in channels if wanted and each.id.strip().casefold() == wanted]
     found = found or [each for each in channels if each.type == wanted]
     if len(found) > 1:
         raise ConfigError(

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from cauce.core.shortening import start_of
+from cauce.core.shortening import start_of, without_cut_line
 
 STOPPED_WITH_TURN = "was ended, as the turn was stopped"
 
@@ -207,3 +207,8 @@ class Background:
 
 def outcome_of_exit(status: int) -> str:
     return f"failed with exit status {status}" if status else "finished"
+
+
+def end_of_output(kept: str) -> str:
+    """What the model reads of an output of which only the end was kept."""
+    return f"[Its start is left out.]\n{without_cut_line(kept)}"

@@ -6,11 +6,10 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Annotated
 
-from cauce.core.background import Background, Task, outcome_of_exit
+from cauce.core.background import Background, Task, end_of_output, outcome_of_exit
 from cauce.core.messages import ToolCall
 from cauce.core.processes import Child
 from cauce.core.settings import doc
-from cauce.core.shortening import without_cut_line
 from cauce.core.tools import Tool, ToolError
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
@@ -39,7 +38,7 @@ class _Command:
     def output(self) -> str:
         text = self._kept.decode(errors="replace")
         if self._printed > len(self._kept):
-            return f"[Its start is left out.]\n{without_cut_line(text)}"
+            return end_of_output(text)
         return text
 
     def add_output(self, data: bytes) -> None:

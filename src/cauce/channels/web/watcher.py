@@ -44,7 +44,7 @@ class Watcher:
         before = self._last[1] if self._last[0] == message.id else []
         kept = common_start(before, now)
         self._last = message.id, now
-        change = {
+        change: dict[str, object] = {
             "id": message.id,
             "author": message.author,
             "kept": kept,
@@ -52,7 +52,9 @@ class Watcher:
             "choices": message.choices,
             "files": message.files,
         }
-        return change | {"repliable": True} if message.needs_replies else change
+        if message.needs_replies:
+            change["repliable"] = True
+        return change
 
 
 def _blocks_of(message: WebMessage) -> list[list[Node]]:

@@ -178,9 +178,9 @@ class Scheduler:
 
     async def _fire(self, schedule: Schedule, due: float, now: float) -> None:
         spec = schedule.spec
-        is_late = due < self._loaded_at or now - due > min(
-            spec.timing.every or LATE_SECS, LATE_SECS
-        )
+        was_missed = due < self._loaded_at
+        leeway_secs = min(spec.timing.every or LATE_SECS, LATE_SECS)
+        is_late = was_missed or now - due > leeway_secs
         firing = Firing(
             heading=f"⏰ **Schedule {literal(schedule.name)}**",
             fired_at=time.time(),

@@ -74,7 +74,7 @@ class HeldLines:
         if not (self._passes and self._held):
             return None
         line = self._held.popleft()
-        for call in blocks_of(line, "tool_use"):
+        for call in _calls(line):
             message = {"content": [call]}  # Without the usage, which has been counted.
             self._open_calls[wire.text(call, "id")] = line | {"message": message}
         for result in blocks_of(line, "tool_result"):

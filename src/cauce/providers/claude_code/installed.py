@@ -42,12 +42,12 @@ async def check_version(launcher: Launcher, binary: str, env: Mapping[str, str])
 
 
 def can_add_hooks(version: str) -> bool:
-    return tuple(map(int, version.split("."))) >= _ADDS_HOOKS
+    return _numbers(version) >= _ADDS_HOOKS
 
 
 def can_have_tasks(version: str, is_asked_for: bool) -> bool:
     """Raises `StartError` if it cannot, and the config asks for them in so many words."""
-    can = tuple(map(int, version.split("."))) >= _HOLDS_OWN_TURNS
+    can = _numbers(version) >= _HOLDS_OWN_TURNS
     if is_asked_for and not can:
         raise StartError(
             f"`background` needs Claude Code {'.'.join(map(str, _HOLDS_OWN_TURNS))} or later, "
@@ -57,7 +57,7 @@ def can_have_tasks(version: str, is_asked_for: bool) -> bool:
 
 
 def check_user_setup(version: str) -> None:
-    if tuple(map(int, version.split("."))) < _KEEPS_PATHS_UNREAD:
+    if _numbers(version) < _KEEPS_PATHS_UNREAD:
         raise StartError(
             f"`user_setup` needs Claude Code {'.'.join(map(str, _KEEPS_PATHS_UNREAD))} or later, "
             f"and this is {version}. Run `claude update`."
@@ -108,3 +108,7 @@ async def _output_of(launcher: Launcher, argv: list[str], env: Mapping[str, str]
     finally:
         await child.end(grace_secs=0)
     return b"\n".join(lines)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))

@@ -16,14 +16,16 @@ class Prompt(NamedTuple):
 
 
 def user_message(message_id: str, prompt: Prompt) -> Json:
-    return {
+    line: Json = {
         "type": "user",
         "uuid": message_id,
         # It keeps the CLI from reading `@path` and running `/command`.
         "client_composed": not prompt.is_command,
         "message": {"role": "user", "content": prompt.content},
-        **({"shouldQuery": False} if prompt.attends else {}),
     }
+    if prompt.attends:
+        line["shouldQuery"] = False
+    return line
 
 
 def control_request(request_id: str, subtype: str, more: Json | None = None) -> Json:

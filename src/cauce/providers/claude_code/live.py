@@ -322,7 +322,8 @@ class LiveProcess:
             self._unsent = None
 
     def _note_allowed(self, call: ToolCall) -> None:
-        self.is_planning &= call.name != PLAN_TOOL
+        if call.name == PLAN_TOOL:
+            self.is_planning = False
         if self._confined:
             self._confined.note_allowed(call)
 

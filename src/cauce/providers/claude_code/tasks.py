@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from cauce.core import wire
-from cauce.core.background import Background, Task, outcome_of_exit
+from cauce.core.background import Background, Task, end_of_output, outcome_of_exit
 from cauce.core.messages import ToolCall
-from cauce.core.shortening import start_of, without_cut_line
+from cauce.core.shortening import start_of
 from cauce.core.tools import Denied
 from cauce.core.wire import Json
 from cauce.providers.claude_code.blocks import blocks_of
@@ -247,7 +247,7 @@ class CliTasks:
         elif known := self._known.pop(request_id.removeprefix(_LAST_OUTPUT), None):
             output = wire.text(body, "output")
             if body.get("truncated"):
-                output = f"[Its start is left out.]\n{without_cut_line(output)}"
+                output = end_of_output(output)
             self._background.finish(known.task, known.outcome, output)
 
     def _look_later(self) -> None:

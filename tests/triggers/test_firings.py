@@ -35,12 +35,18 @@ def id_of(room, text):
     return next(key for key, shown in room.messages.items() if text in shown)
 
 
+def firings_that_run(gateway):
+    return [each for each in gateway.rooms if each.address.firing and each.approvals]
+
+
 async def asks(room, gateway, model, command="touch fired"):
     """Returns the id of a firing's prompt."""
     before = len(room.prompts)
     model.will(Call("bash", {"command": command}))
     await fire(gateway)
     await until(lambda: len(room.prompts) > before)
+    # An answer that comes before the gateway knows of the prompt counts as too early.
+    await until(lambda: any(each.approvals.waiting for each in firings_that_run(gateway)))
     return room.prompts[-1]
 
 

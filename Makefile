@@ -2,15 +2,33 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 
-.PHONY: chat install test lint package docs chaos bench
+# The agent CLIs that the tests run. providers/agent_cli/known.py has the same versions.
+GEMINI_CLI := .tools/gemini-cli-0.72.0
+OPENCODE := .tools/opencode-1.19.5
+CODEX := .tools/codex-0.172.0
+NPM_INSTALL = npm install --prefix $@ --silent --ignore-scripts --no-package-lock
+
+.PHONY: chat install agent-clis test lint package docs chaos bench
 
 chat: install
 	@$(BIN)/cauce chat
 
 install: .venv/.installed
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev $(if $(shell command -v npm),$(GEMINI_CLI))
 	$(BIN)/pytest -n 2 --dist loadfile
+
+agent-clis: $(GEMINI_CLI) $(OPENCODE) $(CODEX)
+
+$(GEMINI_CLI):
+	$(NPM_INSTALL) @google/gemini-cli@$(lastword $(subst -, ,$@)) || { rm -rf $@; false; }
+
+$(OPENCODE):
+	$(NPM_INSTALL) opencode-ai@$(lastword $(subst -, ,$@)) || { rm -rf $@; false; }
+	cd $@/node_modules/opencode-ai && node postinstall.mjs
+
+$(CODEX):
+	$(NPM_INSTALL) @openai/codex@$(lastword $(subst -, ,$@)) || { rm -rf $@; false; }
 
 package: .venv/.installed-dev
 	.ci/package

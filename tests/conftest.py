@@ -5,13 +5,14 @@ from hypothesis import settings
 
 FIXTURES = ["models", "model_server", "claude", "synapse", "agents", "gateway", "nats", "launches"]
 FIXTURES += ["sandbox", "desk", "speech", "transcription", "scripted_mcp", "background", "triggers"]
-FIXTURES += ["reloading"]
+FIXTURES += ["reloading", "agent_clis"]
 pytest_plugins = [f"tests.support.{name}" for name in FIXTURES]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 REAL_ACCOUNT_PREFIXES = ("ANTHROPIC_", "CLAUDE_", "OPENAI_", "OLLAMA_", "AWS_", "HF_TOKEN")
+REAL_ACCOUNT_PREFIXES += ("GEMINI_", "GOOGLE_", "OPENROUTER_", "OPENCODE_", "CODEX_")
 
 
 @pytest.fixture(autouse=True)

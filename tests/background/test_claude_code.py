@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from cauce.core.background import Background
-from cauce.providers.claude_code.api_proxy import ApiProxy
+from cauce.providers.agent_cli.api_proxy import ApiProxy
 from cauce.providers.claude_code.live import LiveProcess
 from cauce.store.accounts import Accounts
 from tests.support.background import (

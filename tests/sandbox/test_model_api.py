@@ -16,7 +16,8 @@ from cauce.core.errors import ConfigError
 from cauce.core.events import Usage
 from cauce.core.messages import Message
 from cauce.core.session import Turn
-from cauce.providers.claude_code.api_requests import Refused, UsageCounter, check
+from cauce.providers.agent_cli.api_answers import UsageCounter
+from cauce.providers.agent_cli.api_requests import Refused, Route, check
 from tests.support.claude import CLAUDE
 from tests.support.model_server import KEY
 from tests.support.sandbox import Hands
@@ -132,8 +133,10 @@ def test_a_url_is_found_in_a_result_and_not_mistaken_in_a_call():
         "source", "\\u0073ource"
     )
     with pytest.raises(Refused, match="URL"):
-        check(spelt_oddly.encode())
-    assert not check(json.dumps({"messages": [{"content": [call]}]}).encode()).searches
+        check(spelt_oddly.encode(), Route("messages"))
+    assert not check(
+        json.dumps({"messages": [{"content": [call]}]}).encode(), Route("messages")
+    ).searches
 
 
 EVENTS = [
@@ -146,7 +149,7 @@ EVENTS = [
 @given(st.integers(1, 400), st.booleans())
 def test_an_answer_is_counted_however_it_is_cut_and_if_it_is_broken_off(size, whole):
     stream = "".join(f"data: {json.dumps(each)}\n\n" for each in EVENTS[: 2 + whole]).encode()
-    counter = UsageCounter(is_stream=True)
+    counter = UsageCounter("messages", is_stream=True)
     for at in range(0, len(stream), size):
         counter.feed(stream[at : at + size])
     assert counter.usage == Usage(5, 70 if whole else 101)

@@ -1,4 +1,4 @@
-"""The four model APIs, as a server speaks them: what each refuses, and how it writes a response.
+"""The model APIs, as a server speaks them: what each refuses, and how it writes a response.
 
 A writer gives the events of a stream, and keeps in `whole` the same response in one piece.
 """
@@ -11,6 +11,7 @@ from tests.support import tool_checks
 from tests.support.script import pieces
 
 INPUT_TOKENS, OUTPUT_TOKENS = 11, 7
+NAMELESS_TOOLS = ("web_search", "tool_search")
 
 
 class Refusal(Exception):
@@ -216,8 +217,10 @@ class Responses(Dialect):
 
     @staticmethod
     def check(body, headers):
-        require(all("name" in tool for tool in body.get("tools", [])), "tools[0].name is missing")
-        refuse_any(tool_checks.openai_refusals(body.get("tools", [])))
+        tools = [tool for tool in body.get("tools", []) if tool["type"] not in NAMELESS_TOOLS]
+        tools += [inner for tool in tools if tool["type"] == "namespace" for inner in tool["tools"]]
+        require(all("name" in tool for tool in tools), "tools[0].name is missing")
+        refuse_any(tool_checks.openai_refusals(t for t in tools if t["type"] == "function"))
         items = body["input"]
         calls = {i["call_id"] for i in items if i.get("type") == "function_call"}
         outputs = {i["call_id"] for i in items if i.get("type") == "function_call_output"}
@@ -270,13 +273,19 @@ class Responses(Dialect):
 
     def call(self, call):
         item = {"id": f"fc_{call.id}", "type": "function_call", "call_id": call.id}
-        item |= {"name": call.name, "arguments": ""}
+        namespace, _, name = call.name.rpartition(".")
+        item |= {"name": name} | ({"namespace": namespace} if namespace else {})
+        if call.is_free_form:
+            item |= {"type": "custom_tool_call", "input": ""}
+            return self._begin(item, input=call.arguments) + self._close()
+        item["arguments"] = ""
         return self._begin(item, arguments=encoded(call.arguments)) + self._close()
 
     def end(self, ran_out):
         events = self._close()
         self.whole["status"] = "incomplete" if ran_out else "completed"
         self.whole["usage"] = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        self.whole["usage"]["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
         self.whole["incomplete_details"] = {"reason": "max_output_tokens"} if ran_out else None
         return [*events, {"type": f"response.{self.whole['status']}", "response": self.whole}]
 
@@ -327,6 +336,60 @@ class Ollama(Dialect):
         return [last]
 
 
+class Gemini(Dialect):
+    """`generateContent`. The model and the wish for a stream are in the path, not in the body."""
+
+    needs_key = True
+
+    def __init__(self, body):
+        self.parts = []
+
+    @staticmethod
+    def check(body, headers):
+        require(body.get("contents"), "contents is not specified")
+        owed = 0
+        for content in body["contents"]:
+            require(content["role"] in ("user", "model"), "Please use a valid role: user, model.")
+            require(content["parts"], "contents.parts must not be empty")
+            answers = sum("functionResponse" in part for part in content["parts"])
+            require(answers == owed, "each function call needs one function response")
+            owed = sum("functionCall" in part for part in content["parts"])
+        for tool in body.get("tools", []):
+            for function in tool.get("functionDeclarations", []):
+                require(re.fullmatch(r"[a-zA-Z_][\w.:-]{0,127}", function["name"]), "Invalid name")
+
+    def error(self, status, message):
+        names = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}
+        name = names.get(status, "INTERNAL")
+        return {"error": {"code": status, "message": message, "status": name}}
+
+    def _chunks(self, *parts):
+        self.parts += parts
+        return [_gemini_answer([part]) for part in parts]
+
+    def text(self, text):
+        return self._chunks(*({"text": piece} for piece in pieces(text)))
+
+    def think(self, text):
+        return self._chunks({"text": text, "thought": True})
+
+    def call(self, call):
+        function = {"id": call.id, "name": call.name, "args": call.arguments}
+        return self._chunks({"functionCall": function, "thoughtSignature": "c2ln"})
+
+    def end(self, ran_out):
+        counts = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
+        usage = {"usageMetadata": counts | {"totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS}}
+        reason = "MAX_TOKENS" if ran_out else "STOP"
+        self.whole = _gemini_answer(self.parts, finishReason=reason) | usage
+        return [_gemini_answer([{"text": ""}], finishReason=reason) | usage]
+
+
+def _gemini_answer(parts, **more):
+    return {"candidates": [{"content": {"role": "model", "parts": parts}, "index": 0, **more}]}
+
+
+GEMINI_PATH = "/v1beta/models/{model}:{method}"
 BY_PATH = {
     "/v1/messages": Anthropic,
     "/v1/chat/completions": Chat,

@@ -1,4 +1,4 @@
-"""A strict, scripted model API on loopback, in all four dialects."""
+"""A strict, scripted model API on loopback, in every dialect."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from tests.support import services
-from tests.support.dialects import BY_PATH, Refusal
+from tests.support.dialects import BY_PATH, GEMINI_PATH, Gemini, Refusal
 from tests.support.script import Call, Cut, Fail, Hold, RanOut, Sleep, StayOpen, Think
 
 KEY = "dummy-" + "key-for-tests"
@@ -40,7 +40,8 @@ class Seen:
 
     @property
     def history(self):
-        return json.dumps(self.body.get("messages") or self.body["input"], ensure_ascii=False)
+        key = next(key for key in ("messages", "input", "contents") if key in self.body)
+        return json.dumps(self.body[key], ensure_ascii=False)
 
 
 class ModelServer:
@@ -52,7 +53,7 @@ class ModelServer:
         self.rules = []
         """What this server refuses besides: see `services`."""
         self.app = web.Application(client_max_size=64 << 20)
-        for path in BY_PATH:
+        for path in (*BY_PATH, GEMINI_PATH):
             self.app.router.add_post(path, self._answer)
 
     def will(self, *steps):
@@ -66,12 +67,14 @@ class ModelServer:
         return refused
 
     async def _answer(self, request):
-        kind, body = BY_PATH[request.path], await request.json()
+        kind, body = BY_PATH.get(request.path, Gemini), await request.json()
+        is_stream = body.get("stream") or request.path.endswith(":streamGenerateContent")
         seen = Seen(body, request.headers, request.transport.get_extra_info("peername"))
         self.seen.append(seen)
         dialect = kind(body)
         bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if kind.needs_key and request.headers.get("x-api-key", bearer) != KEY:
+        key = request.headers.get("x-api-key") or request.headers.get("x-goog-api-key") or bearer
+        if kind.needs_key and key != KEY:
             return web.json_response(dialect.error(401, "invalid x-api-key"), status=401)
         try:
             kind.check(body, request.headers)
@@ -87,7 +90,7 @@ class ModelServer:
         if steps and isinstance(fail := steps[0], Fail):
             error = dialect.error(fail.status, fail.message)
             return web.json_response(error, status=fail.status, headers=fail.headers)
-        if not body.get("stream"):
+        if not is_stream:
             async for _ in _play(dialect, steps):
                 pass
             if Cut() in steps:  # Half of one JSON document is no document.

@@ -17,6 +17,8 @@ class Call:
     name: str
     arguments: dict | str
     id: str = field(default_factory=lambda: f"call_{next(_ids)}")
+    is_free_form: bool = False
+    """Its input is a text, as that of a custom tool of the Responses API."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The same call, in the words of a model API or of Claude Code."""
+"""The same call, in the words of a model API or of an agent CLI."""
 
 import pytest
 
@@ -7,15 +7,41 @@ from tests.support.waiting import until
 
 both_kinds = pytest.mark.parametrize("name", ["openai/m", "claude-code"])
 
+_PREFIXES = {
+    "claude-code": "mcp__cauce__",
+    "codex": "mcp__cauce.",
+    "gemini-cli": "mcp_cauce_",
+    "opencode": "cauce_",
+}
+
 
 def shell(name, command):
-    return Call("Bash" if name == "claude-code" else "bash", {"command": command})
+    match name.partition("/")[0]:
+        case "claude-code":
+            return Call("Bash", {"command": command})
+        case "codex":
+            return Call("exec_command", {"cmd": command})
+        case "gemini-cli":
+            return Call("run_shell_command", {"command": command})
+    return Call("bash", {"command": command})
 
 
 def write(name, path, content="x"):
-    if name == "claude-code":
-        return Call("Write", {"file_path": str(path), "content": content})
+    match name.partition("/")[0]:
+        case "claude-code":
+            return Call("Write", {"file_path": str(path), "content": content})
+        case "codex":
+            return patch(f"*** Add File: {path}\n+{content}")
+        case "gemini-cli":
+            return Call("write_file", {"file_path": str(path), "content": content})
+        case "opencode":
+            return Call("write", {"filePath": str(path), "content": content})
     return Call("write_file", {"path": str(path), "content": content})
+
+
+def patch(changes):
+    """As Codex's model writes one."""
+    return Call("apply_patch", f"*** Begin Patch\n{changes}\n*** End Patch", is_free_form=True)
 
 
 def read(name, path):
@@ -26,7 +52,7 @@ def read(name, path):
 
 def own(name, tool, **arguments):
     """A tool that cauce itself runs."""
-    return Call(f"mcp__cauce__{tool}" if name == "claude-code" else tool, arguments)
+    return Call(_PREFIXES.get(name.partition("/")[0], "") + tool, arguments)
 
 
 class Gate:

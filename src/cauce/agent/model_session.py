@@ -76,9 +76,15 @@ class ModelSession:
             for delegate in self._delegates:
                 if (verdict := model.rules.judge(delegate.spec.name)) != "deny":
                     tools.append(DelegateTool(delegate, verdict))
-            self._toolbox = Toolbox([tool for tool in tools if not tool.native_too], spec.switch)
+            plan = PresentPlan(spec.switch)
+            if model.provider.wants_native_tools:
+                self._toolbox = Toolbox(tools, spec.switch, plan)
+                native = frozenset(tool.spec.name for tool in tools if tool.native_too)
+                spec = replace(spec, native_tools=native)
+            else:
+                self._toolbox = Toolbox([t for t in tools if not t.native_too], spec.switch)
             self._session = model.provider.open_session(replace(spec, tools=self._toolbox))
             if self._session is None:
-                self._toolbox = Toolbox(tools, spec.switch, PresentPlan(spec.switch))
+                self._toolbox = Toolbox(tools, spec.switch, plan)
                 self._session = ToolLoop(model.provider, model.settings, self._toolbox, spec)
         return self._session

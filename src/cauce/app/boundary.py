@@ -45,6 +45,7 @@ def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Bounda
 def _files_named(settings: ModelSettings, folder: Path) -> Iterator[Path]:
     """The prompt, and the programs and scripts that cauce starts for this model."""
     words = [settings.system_prompt_file, getattr(settings, "binary", None)]
+    words += getattr(settings, "command", [])
     for server in settings.mcp_servers.values():
         words += [server.command, *server.args]
         words += [argument.partition("=")[2] for argument in server.args]

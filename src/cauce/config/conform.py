@@ -8,6 +8,7 @@ with the path of the key.
 import difflib
 import math
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -59,6 +60,8 @@ def _shape(settings_type: type[Settings]) -> types.Type:
 
 def _read(value: object, shape: types.Type, base: Path) -> Any:
     match shape:
+        case types.Metadata(extra={"form": "command"}):
+            return _command_line(value, base)
         case types.Metadata(type=inner, extra={"form": str(form)}):
             return _read(_FORMS[form](_text(value).strip(), base), inner, base)
         case types.Metadata(type=inner):
@@ -236,6 +239,19 @@ def _path(text: str, base: Path) -> str:
 
 def _program(text: str, base: Path) -> str:
     return _path(text, base) if "/" in text or not text else text
+
+
+def _command_line(value: object, base: Path) -> list[str]:
+    try:
+        words = value if isinstance(value, list | tuple) else shlex.split(_text(value))
+    except ValueError:
+        raise ConfigError("a quotation mark is not closed. Close it, or write a list.") from None
+    if not words:
+        return []
+    program, *arguments = map(_text, words)
+    beside = ("./", "../", "~/")
+    arguments = [_path(each, base) if each.startswith(beside) else each for each in arguments]
+    return [_program(program, base), *arguments]
 
 
 def _env_name(text: str, base: Path) -> str:

@@ -82,6 +82,16 @@ class AgentConfig:
         return {name for each in self.models if (name := each.settings.key_variable)}
 
 
+def _not_shared(own: ModelSettings, other: ModelSettings) -> list[str]:
+    """The agent's keys that a model under `models` or `fallback` does not inherit."""
+    keys = ["price"]
+    if other.vendor != own.vendor:
+        keys += ["base_url", "api_key_env"]
+    if hasattr(own, "binary") and type(other) is not type(own):
+        keys.append("binary")
+    return keys
+
+
 class Config:
     """A config file, read and checked, with the environment in which it is to run."""
 
@@ -236,18 +246,15 @@ class Config:
         return AgentConfig(entry, index, model, fallback, alternatives)
 
     def _read_others(self, entry: AgentEntry, own: ModelSettings, key: str) -> list[ModelConfig]:
-        """They share the agent's settings, but not its price, or a key with another vendor."""
         others = []
         for index, other in enumerate(getattr(own, key)):
             other = OtherModel(model=other) if isinstance(other, str) else other
             name = other.model.strip()
             shared = {plain_key(k): value for k, value in entry.model_config.items()}
-            shared.pop("price", None)
             try:
-                if self._models.read_settings(name, {}, self.folder)[0].vendor != own.vendor:
-                    shared = {
-                        k: v for k, v in shared.items() if k not in ("base_url", "api_key_env")
-                    }
+                defaults, _ = self._models.read_settings(name, {}, self.folder)
+                for kept_back in _not_shared(own, defaults):
+                    shared.pop(kept_back, None)
                 given = {plain_key(k): value for k, value in other.model_config.items()}
                 settings = self._read_other(name, shared, given, own)
             except ConfigError as error:

@@ -192,6 +192,13 @@ class ChecklistItem(msgspec.Struct, frozen=True):
     text: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
+    @classmethod
+    def of(cls, text: str, status: str) -> "ChecklistItem":
+        """A status that is not known counts as pending."""
+        if status == "in_progress":
+            return cls(text, "in_progress")
+        return cls(text, "completed" if status == "completed" else "pending")
+
 
 class Checklist(Tagged, frozen=True, tag="checklist"):
     """The agent's whole list of things to do. It takes the place of any earlier one."""

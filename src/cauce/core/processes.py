@@ -124,10 +124,16 @@ class AgentCli:
     """A folder that it must be able to read."""
     env: Mapping[str, str]
     """Set even where the sandbox withholds a variable of that name."""
-    api: ProtocolFactory
+    api: ProtocolFactory | None
     """Served at `MODEL_PORT` on the sandbox's loopback."""
-    expect_notes: Callable[[], Awaitable[None]]
+    expect_notes: Callable[[], Awaitable[None]] | None = None
     """Awaited before anything happens for which `after_command` may have a note."""
+    scripts: tuple[Path, ...] = ()
+    """Files that its command line names."""
+    read_only: Path | None = None
+    """The conversation's folder, if the CLI may not write it."""
+    emptied: tuple[Path, ...] = ()
+    """Folders that it sees as empty, and cannot write, since it would run what they hold."""
 
 
 class Sandbox(Launcher, Protocol):

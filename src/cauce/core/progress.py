@@ -105,10 +105,26 @@ class Progress:
             step.awaits_approval = False
         return step
 
+    def ended(self, reason: FinishReason) -> Final:
+        """The end of a turn that the model has brought to a close."""
+        earlier, parts = self._record()
+        last = [Message("assistant", parts)] if parts else []
+        return Final("".join(self._said), reason, self.spent, messages=[*earlier, *last])
+
     def cut_short(
         self, error: str | None, reason: FinishReason = "error", shown: str = ""
     ) -> Final:
         """The end of a turn whose session gave none. `shown` is what the room was left with."""
+        earlier, parts = self._record()
+        if shown:
+            parts.append(TextPart(f"[The user saw this much of the turn:]\n\n{shown}"))
+        if not (earlier or parts):
+            return Final("", reason, self.spent, error)
+        record = Message("assistant", [*parts, TextPart(_INTERRUPTED)])
+        return Final("".join(self._said), reason, self.spent, error, messages=[*earlier, record])
+
+    def _record(self) -> tuple[list[Message], list[Part]]:
+        """The messages up to the last one that joined the turn, and the parts since."""
         earlier: list[Message] = []
         parts: list[Part] = []
         for step in self.steps:
@@ -122,15 +138,9 @@ class Progress:
             if step.taken_in:
                 earlier += [Message("assistant", parts), *step.taken_in]
                 parts = []
-        said = "".join(self._said)
-        if said:
+        if said := "".join(self._said):
             parts.append(TextPart(said))
-        if shown:
-            parts.append(TextPart(f"[The user saw this much of the turn:]\n\n{shown}"))
-        if not (earlier or parts):
-            return Final("", reason, self.spent, error)
-        record = Message("assistant", [*parts, TextPart(_INTERRUPTED)])
-        return Final(said, reason, self.spent, error, messages=[*earlier, record])
+        return earlier, parts
 
     def _begin(self, call: PreExecutedToolCall) -> Step:
         step = Step(call, "".join(self._said))

@@ -79,6 +79,8 @@ class SessionSpec:
     switch: ModeSwitch = field(default_factory=ModeSwitch)
     background: Background = field(default_factory=Background)
     """A session that never reports to it must leave nothing at work after a turn."""
+    native_tools: frozenset[str] = frozenset()
+    """The names of those in `tools` of which an agent CLI has its own, such as `bash`."""
 
 
 class Provider(ABC):
@@ -97,6 +99,8 @@ class Provider(ABC):
     supports_modes: bool = False
     """Whether its own session heeds `SessionSpec.switch`. If not, it gets no turn in `plan` or
     `ask` mode."""
+    wants_native_tools: bool = False
+    """Whether its own session is also given cauce's shell, file tools and `present_plan`."""
     context_tokens: int | None = None
     """If known, a conversation is compacted before it outgrows this."""
     linger_secs: float = 0.0

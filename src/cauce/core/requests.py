@@ -51,6 +51,13 @@ def ask_to_change(
     return _change_request(request_id, tool, path, workdir, hunks, ruling)
 
 
+def ask_to_patch(
+    request_id: str, tool: str, path: Path, workdir: Path, hunks: str, ruling: Ruling
+) -> ApprovalRequest:
+    """For a change that comes as the hunks of a unified diff."""
+    return _change_request(request_id, tool, path, workdir, [hunks.removesuffix("\n")], ruling)
+
+
 def ask_to_replace(
     request_id: str,
     tool: str,

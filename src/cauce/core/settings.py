@@ -21,6 +21,8 @@ Location = Annotated[str, Meta(min_length=1, extra={"form": "path"})]
 """A path. Made absolute against the config file's folder."""
 Program = Annotated[str, Meta(min_length=1, extra={"form": "program"})]
 """A name to look up on PATH, or a `Location` if it holds a slash."""
+CommandLine = Annotated[list[str], Meta(extra={"form": "command"})]
+"""A `Program` and its arguments, as a list or as one line. `./x` is beside the config."""
 Size = Annotated[int, Meta(extra={"form": "size"})]
 """Bytes. Written with a unit, as `512M` or `4G`."""
 HostPattern = Annotated[str, Meta(extra={"form": "host"})]

@@ -83,6 +83,12 @@ class ToolRules:
     def __iter__(self) -> Iterator[Rule]:
         return iter(self._rules)
 
+    @property
+    def allows_all_work(self) -> bool:
+        """Whether every command, edit and read in the folder runs unasked."""
+        tools = ("Bash", "Read", "Write", "Edit")
+        return all(self.judge(tool) == "allow" and not self.asking_patterns(tool) for tool in tools)
+
     def asking_patterns(self, tool: str) -> list[str]:
         """Those of the rules that ask for the tool. An empty one stands for the whole tool."""
         return [rule.pattern for rule in self._rules if (rule.tool, rule.verdict) == (tool, "ask")]

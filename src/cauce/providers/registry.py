@@ -21,6 +21,10 @@ Factory = Callable[[ProviderSpec[Any]], Provider]
 
 _BUILT_IN = {
     "claude-code": "cauce.providers.claude_code.provider:ClaudeCode",
+    "codex": "cauce.providers.codex.provider:Codex",
+    "gemini-cli": "cauce.providers.acp.gemini:GeminiCli",
+    "opencode": "cauce.providers.acp.opencode:OpenCode",
+    "acp": "cauce.providers.acp.any_agent:AnyAcpAgent",
     "anthropic": "cauce.providers.anthropic:Anthropic",
     "openai": "cauce.providers.openai_chat:OpenAIChat",
     "openai-responses": "cauce.providers.openai_responses:OpenAIResponses",

@@ -61,8 +61,13 @@ class SandboxLauncher(BaseLauncher):
     def for_agent_cli(self, cli: AgentCli) -> Self:
         """Its binary is looked for at each start, since an update moves it."""
         binary = shutil.which(cli.binary, path=self.walls.environ.get("PATH")) or cli.binary
-        needed = (cli.prompts, *self.walls.toolchains.for_program(Path(binary)))
-        return replace(self, readable=self.readable + needed, cli=cli)
+        needed = [cli.prompts]
+        for program in (Path(binary), *cli.scripts):
+            needed += self.walls.toolchains.for_program(program)
+        if cli.read_only:
+            needed.append(cli.read_only)
+        writable = tuple(folder for folder in self.writable if folder != cli.read_only)
+        return replace(self, writable=writable, readable=(*self.readable, *needed), cli=cli)
 
     def can_read(self, path: Path) -> bool:
         return self.walls.can_read(path, self._own_folders)
@@ -113,7 +118,8 @@ class SandboxLauncher(BaseLauncher):
         return (*self.writable, self.home) if self.home else self.writable
 
     def _bubblewrap(self, cwd: Path | None) -> list[str]:
-        argv = self.walls.command_line(self._own_folders, [*self.readable, _STARTER])
+        emptied = self.cli.emptied if self.cli else ()
+        argv = self.walls.command_line(self._own_folders, [*self.readable, _STARTER], emptied)
         return [*argv, "--chdir", os.fspath(cwd or "/"), "--"]
 
     def _environment(self, given: Mapping[str, str]) -> dict[str, str]:

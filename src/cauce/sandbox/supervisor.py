@@ -39,7 +39,7 @@ class Supervisor:
         self._connections: set[asyncio.Transport] = set()
         self._limits: Limits | None = None
         self.services = self._network(gate) if gate else {}
-        if cli:
+        if cli and cli.api:
             self.services["127.0.0.1", MODEL_PORT] = cli.api
         self._channel, self.starters_end = socket.socketpair()
         self._channel.setblocking(False)
@@ -125,7 +125,7 @@ class Supervisor:
                 await self._expect_notes()
 
     async def _expect_notes(self) -> None:
-        if self._cli:
+        if self._cli and self._cli.expect_notes:
             await self._cli.expect_notes()
 
     def _report(self, note: str) -> None:

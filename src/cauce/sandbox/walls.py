@@ -81,7 +81,9 @@ class Walls:
             return False
         return self.can_read(path, writable)
 
-    def command_line(self, writable: Sequence[Path], readable: Sequence[Path] = ()) -> list[str]:
+    def command_line(
+        self, writable: Sequence[Path], readable: Sequence[Path] = (), emptied: Sequence[Path] = ()
+    ) -> list[str]:
         """bubblewrap, with all but the command. `readable` adds to what every sandbox sees."""
         added = [path for path in outermost(readable) if not self._shows(path)]
         sources = [*self._sources, *((path, resolved(path)) for path in added)]
@@ -90,6 +92,7 @@ class Walls:
         if self.folder in writable:
             mounts += self._guards()
         covers = list(self._covers([*sources, *((folder, folder) for folder in writable)]))
+        covers += [_empty(folder) for folder in emptied]
         argv = [self.bwrap, *_ISOLATION]
         for mount in sorted([*mounts, *covers], key=lambda mount: len(mount.path.parts)):
             argv += mount.arguments
@@ -149,8 +152,7 @@ class Walls:
             path for path in self._guarded if folder in path.parents and os.path.lexists(path)
         ]
         for path in inside:
-            if resolved(path) != path:
-                raise StartError(f"{path} has become a link, so it cannot be guarded. Remove it.")
+            _refuse_link(path)
         on_the_way = {up for path in inside for up in path.parents if folder in up.parents}
         yield from (_writable(up) for up in on_the_way if not is_within(up, self.read_only))
         yield from (_read_only(path) for path in inside if path in self.read_only)
@@ -176,6 +178,16 @@ def _read_only(path: Path) -> _Mount:
 
 def _writable(path: Path) -> _Mount:
     return _Mount(path, ("--bind", str(path), str(path)))
+
+
+def _empty(folder: Path) -> _Mount:
+    _refuse_link(folder)
+    return _Mount(folder, ("--tmpfs", str(folder)))
+
+
+def _refuse_link(path: Path) -> None:
+    if resolved(path) != path:
+        raise StartError(f"{path} has become a link, so it cannot be guarded. Remove it.")
 
 
 def _inode(path: Path) -> int | None:

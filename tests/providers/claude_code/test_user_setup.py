@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from cauce.core.errors import StartError
+from cauce.providers.agent_cli.notes import project_notes
 from cauce.providers.claude_code import front_matter
-from cauce.providers.claude_code.notes import project_notes
 from cauce.providers.claude_code.user_setup import CLI_SETTINGS, UserSetup
 from tests.support.claude_process import running_claude
 from tests.support.script import Call
@@ -288,8 +288,10 @@ def test_the_repositorys_notes_stay_within_it(setup, theirs, tmp_path):
     put(tmp_path / "repo/CLAUDE.md", f"@../outside.md\n@{outside}\n@denied.md\nTOP")
     link(theirs / "CLAUDE.md", outside)
     near = put(setup.workdir / "CLAUDE.md", "NEAR")
-    notes = project_notes(setup.workdir, lambda path: path != denied)
+    notes = project_notes(
+        setup.workdir, ["CLAUDE.md", ".claude/CLAUDE.md"], lambda path: path != denied
+    )
     assert [note.split()[-1] for note in notes] == ["TOP", "NEAR"]
     near.write_bytes(b"\xff")
     with pytest.raises(StartError, match="UTF-8"):
-        project_notes(setup.workdir, anything)
+        project_notes(setup.workdir, ["CLAUDE.md", ".claude/CLAUDE.md"], anything)

@@ -22,7 +22,7 @@ from cauce.core.messages import Message, PreExecutedToolCall
 from cauce.core.progress import Progress, ensure_final
 from cauce.core.session import PastTurn, Session, Turn
 from cauce.core.shortening import without_cut_line
-from cauce.core.state import SNAPSHOTS
+from cauce.core.state import SNAPSHOTS, WRITES_UNANNOUNCED
 from cauce.core.work import Snapshot, TurnSnapshots
 from cauce.output import wording
 from cauce.output.fences import code_block, literal
@@ -98,6 +98,9 @@ class WatchedTurn:
                 self._spent += event
             case Checkpoint():
                 self._state |= event.state
+                if not self._may_write and WRITES_UNANNOUNCED.read(event.state):
+                    self._may_write = True
+                    return partial(self._begin, first)
             case PreExecutedToolCall() if not self._may_write and event.name not in CHANGE_NO_FILE:
                 self._may_write = True
                 return partial(self._begin, first)

@@ -13,9 +13,9 @@ from cauce.core import wire
 from cauce.core.messages import ToolCall
 from cauce.core.processes import AgentCli, Launcher, Sandbox
 from cauce.core.wire import Json
-from cauce.providers.claude_code.api_proxy import ApiProxy
+from cauce.providers.agent_cli.api_proxy import ApiProxy
 from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.upstream import Upstream
+from cauce.providers.claude_code.upstream import ClaudeUpstream
 from cauce.tasks import Tasks
 from cauce.waiting import is_set_within
 
@@ -28,7 +28,9 @@ _ADDING_SECS = 5.0
 class Confined:
     """Serves the model's API to one process, and answers its hooks. Its `LiveProcess` owns it."""
 
-    def __init__(self, launch: Launch, sandbox: Sandbox, upstream: Upstream, prompts: Path) -> None:
+    def __init__(
+        self, launch: Launch, sandbox: Sandbox, upstream: ClaudeUpstream, prompts: Path
+    ) -> None:
         self._sandbox = sandbox
         self._answering = Tasks()
         self._initialize: Callable[[str], None] | None = None

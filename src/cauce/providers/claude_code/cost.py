@@ -4,10 +4,8 @@ from msgspec.structs import astuple, replace
 
 from cauce.core.events import Final, Usage
 from cauce.core.settings import PriceSettings
-from cauce.prices import load_prices, priced_now
-
-_STAND_IN = "claude-opus-4-5"
-"""Prices a model of which the list has no relative."""
+from cauce.prices import load_prices
+from cauce.providers.agent_cli.meter import estimate
 
 
 class Meter:
@@ -31,14 +29,14 @@ class Meter:
         """With a budget, each step is estimated, so that a turn can be stopped on its way."""
         if self._allowance is not None or self._spent_before is None:
             await load_prices(self._price)
-            usage = self._estimate(usage, model)
+            usage = estimate(usage, model, self._price)
         self._counted += usage
         return usage
 
     def count_at_the_proxy(self, usage: Usage, model: str) -> Usage:
         """It is always estimated, since the CLI's figure lacks what its commands have spent."""
         self._at_the_proxy = True
-        self._counted += (usage := self._estimate(usage, model))
+        self._counted += (usage := estimate(usage, model, self._price))
         return usage
 
     def settle(self, final: Final) -> tuple[Usage, Final]:
@@ -71,8 +69,3 @@ class Meter:
         if total < self._spent_before:
             return total  # A process that was killed may not have saved its figure.
         return total - self._spent_before
-
-    def _estimate(self, usage: Usage, model: str) -> Usage:
-        if not (priced := priced_now(usage, model, self._price)).unpriced:
-            return priced
-        return replace(priced_now(usage, _STAND_IN), estimated=priced.unpriced)

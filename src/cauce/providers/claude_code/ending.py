@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from cauce.core.events import Final
 from cauce.core.processes import Child
+from cauce.providers.agent_cli.api_proxy import OVER_BUDGET
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.turn import TurnReader
 
 Cause = Literal["timeout", "cancelled", "silence"]
-
-_OVER_BUDGET = "Stopped, as the budget is spent. Say “continue” to go on, or raise `budget`."
 
 
 def missing_tools(reader: TurnReader, permissions: Permissions) -> list[str]:
@@ -49,7 +48,7 @@ class Ending:
         elif cause == "silence":
             error = f"Claude Code was silent for {self.silence_secs:g} s and was ended. Try again."
         elif self.is_over_budget and not cause:
-            return reader.final(metadata, "error", _OVER_BUDGET)
+            return reader.final(metadata, "error", OVER_BUDGET)
         elif cause and self.attends:  # The CLI had no turn to cut short, and reports success.
             return replace(reader.final(metadata, cause), finish_reason=cause, error=None)
         elif cause or reader.result is not None:

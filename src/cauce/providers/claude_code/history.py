@@ -8,10 +8,11 @@ and the end of a turn in which the CLI was killed. Those are retold from cauce's
 import base64
 from typing import NamedTuple
 
-from cauce.core.messages import Message, flatten
+from cauce.core.messages import Message
 from cauce.core.session import PastTurn, Turn
 from cauce.core.state import UNDONE, ListKey, State, TextKey
 from cauce.core.wire import Json
+from cauce.providers.agent_cli.memory import retold
 
 SESSION = TextKey("claude_session")
 SEEN = TextKey("claude_seen")
@@ -118,13 +119,7 @@ def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
 
 def content_of(message: Message, missed: list[PastTurn], text: str | None = None) -> list[Json]:
     """`text` stands in place of the message's own."""
-    earlier = flatten([each for past in missed for each in past.messages])
-    if earlier:
-        earlier = (
-            "Earlier turns of this conversation, which you have not seen, or only in part:\n\n"
-            f"<history>\n{earlier}\n</history>\n\nThe new message follows."
-        )
-    return content_blocks([earlier, message.text if text is None else text], [message])
+    return content_blocks([retold(missed), message.text if text is None else text], [message])
 
 
 def content_blocks(texts: list[str], messages: list[Message]) -> list[Json]:

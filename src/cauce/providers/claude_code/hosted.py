@@ -1,7 +1,6 @@
 """cauce's own tools, served to the CLI as MCP servers that live in this process."""
 
 import asyncio
-import base64
 import uuid
 from collections.abc import Callable
 from contextlib import aclosing
@@ -11,6 +10,7 @@ from cauce.core.events import ApprovalRequest, Question, RequestWithdrawn, Sessi
 from cauce.core.messages import ToolCall, ToolResult
 from cauce.core.tools import Tools, ToolSpec
 from cauce.core.wire import Json
+from cauce.providers.agent_cli import mcp
 
 OWN = "mcp__cauce__"
 
@@ -26,14 +26,6 @@ def servers_of(tools: Tools | None) -> dict[str, dict[str, ToolSpec]]:
         _, server, name = cli_name(spec.name).split("__", 2)
         servers.setdefault(server, {})[name] = spec
     return servers
-
-
-def _content(result: ToolResult) -> list[Json]:
-    blocks: list[Json] = [{"type": "text", "text": result.content}]
-    for image in result.images:
-        data = base64.b64encode(image.data).decode()
-        blocks.append({"type": "image", "data": data, "mimeType": image.media_type})
-    return blocks
 
 
 class HostedTools:
@@ -76,17 +68,9 @@ class HostedTools:
 
         match message.get("method"):
             case "initialize":
-                about = {
-                    "capabilities": {"tools": {}},
-                    "serverInfo": {"name": server, "version": "1"},
-                }
-                reply({"protocolVersion": params.get("protocolVersion"), **about})
+                reply(mcp.initialized(server, params))
             case "tools/list":
-                listed = [
-                    {"name": name, "description": spec.description, "inputSchema": spec.parameters}
-                    for name, spec in offered.items()
-                ]
-                reply({"tools": listed})
+                reply(mcp.listed(offered))
             case "tools/call" if spec := offered.get(wire.text(params, "name")):
                 call_id = wire.text(wire.table(params, "_meta"), "claudecode/toolUseId")
                 call = ToolCall(
@@ -110,7 +94,7 @@ class HostedTools:
                 if isinstance(step, ToolResult):
                     if step.denied:
                         self.denied.add(call.id)
-                    reply({"content": _content(step), "isError": step.is_error})
+                    reply(mcp.called(step))
                     continue
                 if isinstance(step, ApprovalRequest | Question):
                     self._open_requests.add(step.id)

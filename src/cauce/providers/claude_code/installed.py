@@ -1,17 +1,15 @@
-"""The installed CLI: starting it, and asking it about itself."""
+"""The installed Claude Code: its version, what that can do, and its login."""
 
-import asyncio
-import re
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 from cauce.core import wire
 from cauce.core.environment import Environment
 from cauce.core.errors import StartError
-from cauce.core.processes import Child, Launcher
+from cauce.core.processes import Launcher
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings
 from cauce.process.launcher import PlainLauncher
+from cauce.providers.agent_cli.installed import output_of, version_of
 from cauce.providers.claude_code.environment import cli_env
 from cauce.providers.claude_code.settings import API_KEY
 
@@ -24,21 +22,17 @@ _KEEPS_PATHS_UNREAD = (2, 1, 358)
 _HOLDS_OWN_TURNS = (2, 1, 358)
 """The earliest in which a hook was seen to stop the turn that a background task's end begins."""
 
-_ANSWER_SECS = 30
-_INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
+INSTALL = "Install Claude Code (https://code.claude.com/docs), or give its path in `binary`."
 
 
 async def check_version(launcher: Launcher, binary: str, env: Mapping[str, str]) -> str:
-    output = await _output_of(launcher, [binary, "--version"], env)
-    found = re.search(rb"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", output)
-    if not found:
-        raise StartError(f"`{binary} --version` gave no version. {_INSTALL}")
-    if tuple(map(int, found.groups())) < OLDEST:
+    version = await version_of(launcher, binary, env, INSTALL)
+    if _numbers(version) < OLDEST:
         raise StartError(
-            f"Claude Code {found[0].decode()} is too old to keep chat text from running as "
+            f"Claude Code {version} is too old to keep chat text from running as "
             f"commands. Run `claude update`: cauce needs {'.'.join(map(str, OLDEST))} or later."
         )
-    return found[0].decode()
+    return version
 
 
 def can_add_hooks(version: str) -> bool:
@@ -71,43 +65,11 @@ async def logged_in(
     env = cli_env(ModelSettings(), Boundary(withheld=frozenset({API_KEY})), environ)
     try:
         status = wire.decode(
-            await _output_of(launcher or PlainLauncher(), [binary, "auth", "status"], env)
+            await output_of(launcher or PlainLauncher(), [binary, "auth", "status"], env, INSTALL)
         )
     except StartError:
         return False
     return bool(status and status.get("loggedIn"))
-
-
-async def start_cli(
-    launcher: Launcher,
-    argv: Sequence[str],
-    cwd: Path | None,
-    env: Mapping[str, str],
-    stderr: Callable[[bytes], object] | None = None,
-    sweep: bool = False,
-) -> Child:
-    """Raises `StartError`, with the remedy, if it cannot be started."""
-    if cwd is not None and not cwd.is_dir():
-        raise StartError(f"cannot start in {cwd}: there is no such folder.")
-    try:
-        return await launcher.start(argv, cwd=cwd, env=env, stderr=stderr, sweep=sweep)
-    except OSError as error:
-        raise StartError(f"cannot start {argv[0]}: {error.strerror}. {_INSTALL}") from error
-
-
-async def _output_of(launcher: Launcher, argv: list[str], env: Mapping[str, str]) -> bytes:
-    child = await start_cli(launcher, argv, Path("/"), env)  # Not in a folder of an agent's.
-    child.close_stdin()
-    lines = []
-    try:
-        async with asyncio.timeout(_ANSWER_SECS):
-            while (line := await child.line()) is not None:
-                lines.append(line)
-    except TimeoutError:
-        raise StartError(f"`{' '.join(argv)}` gave no answer in {_ANSWER_SECS} s.") from None
-    finally:
-        await child.end(grace_secs=0)
-    return b"\n".join(lines)
 
 
 def _numbers(version: str) -> tuple[int, ...]:

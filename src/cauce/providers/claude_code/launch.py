@@ -10,15 +10,16 @@ from cauce.core.background import Background
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.steering import Steering
 from cauce.core.tools import Tools
+from cauce.providers.agent_cli.notes import project_notes
 from cauce.providers.claude_code.environment import config_folder, with_attachments, with_background
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import servers_of
-from cauce.providers.claude_code.notes import project_notes
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
-from cauce.providers.claude_code.upstream import Upstream
+from cauce.providers.claude_code.upstream import ClaudeUpstream
 from cauce.providers.claude_code.user_setup import CLI_SETTINGS, UserSetup
 
+_NOTES = ("CLAUDE.md", ".claude/CLAUDE.md")
 _PROJECT_FILES = ("CLAUDE.md", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
 
 
@@ -35,7 +36,7 @@ class Launch:
     tools: Tools | None = None
     persist: bool = True
     sandbox: Sandbox | None = None
-    upstream: Upstream | None = None
+    upstream: ClaudeUpstream | None = None
     """With a sandbox, where its requests to the model go."""
     can_add_hooks: bool = False
     can_have_tasks: bool = False
@@ -142,7 +143,7 @@ class Launch:
         """The CLAUDE.md files, which the CLI loads only along with their hooks."""
         notes = self.setup.notes() if self.setup else []
         if self.settings.working_dir and not self.settings.trust_project:
-            notes += project_notes(self.workdir, self._may_read)
+            notes += project_notes(self.workdir, _NOTES, self._may_read)
         return notes
 
     def _may_read(self, file: Path) -> bool:

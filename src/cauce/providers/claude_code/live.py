@@ -21,6 +21,8 @@ from cauce.core.processes import Child, pausing_for
 from cauce.core.session import Answer
 from cauce.core.wire import Json
 from cauce.process.deadline import Deadline, TurnInterrupted
+from cauce.providers.agent_cli.installed import start_cli
+from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.claude_code.confined import Confined
 from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.cost import Meter
@@ -28,7 +30,7 @@ from cauce.providers.claude_code.ending import Cause, Ending, missing_tools
 from cauce.providers.claude_code.held_lines import HeldLines
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import HostedTools
-from cauce.providers.claude_code.installed import start_cli
+from cauce.providers.claude_code.installed import INSTALL
 from cauce.providers.claude_code.joining import Joining
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.lines import Prompt, control_request, user_message
@@ -121,7 +123,7 @@ class LiveProcess:
             if temporary := _temporary_folder(launch, scratch.name):
                 temporary.mkdir()
                 env = env | {"CLAUDE_CODE_TMPDIR": str(temporary)}
-            child = await start_cli(launcher, argv, launch.workdir, env, sweep=True)
+            child = await start_cli(launcher, argv, launch.workdir, env, INSTALL, sweep=True)
         except BaseException:
             scratch.cleanup()
             raise
@@ -420,6 +422,9 @@ class LiveProcess:
         self._child.write(wire.encode(line))
         if self.launch.background:
             self._child.wake()  # It may have been all that the turn still waited for.
+
+
+ClaudeLease = Lease[LiveProcess, Launch, Resume]
 
 
 def _temporary_folder(launch: Launch, scratch: str) -> Path | None:

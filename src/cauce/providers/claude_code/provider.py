@@ -46,6 +46,9 @@ from cauce.permissions.tool_rules import ToolRules
 from cauce.prices import load_prices
 from cauce.process.launcher import PlainLauncher
 from cauce.process.pool import Pool
+from cauce.providers.agent_cli.callers_tools import CallersTools
+from cauce.providers.agent_cli.lease import Lease
+from cauce.providers.agent_cli.notes import project_folders
 from cauce.providers.claude_code import history, transcripts
 from cauce.providers.claude_code.environment import cli_env, config_folder, payer, with_attachments
 from cauce.providers.claude_code.history import content_blocks
@@ -58,15 +61,13 @@ from cauce.providers.claude_code.installed import (
     logged_in,
 )
 from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.lease import Lease
 from cauce.providers.claude_code.lines import Prompt
 from cauce.providers.claude_code.live import LiveProcess
-from cauce.providers.claude_code.notes import project_folders
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.session import ClaudeSession
 from cauce.providers.claude_code.settings import ClaudeCodeSettings
-from cauce.providers.claude_code.stateless import CallersTools, RequestLeases
-from cauce.providers.claude_code.upstream import Upstream
+from cauce.providers.claude_code.stateless import RequestLeases
+from cauce.providers.claude_code.upstream import ClaudeUpstream
 from cauce.providers.claude_code.user_setup import UserSetup
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class ClaudeCode(Provider):
         self._system_prompt = system_prompt(spec.settings)
         self._version: str | None = None
         self._can_have_tasks = False
-        self._upstream: Upstream | None = None
+        self._upstream: ClaudeUpstream | None = None
         if spec.settings.base_url and not spec.settings.sandbox:
             log.warning("without `sandbox`, claude-code ignores `base_url`")
         limits = spec.settings.pool
@@ -119,7 +120,7 @@ class ClaudeCode(Provider):
             check_user_setup(self._version)
         self._can_have_tasks = can_have_tasks(self._version, self._settings.background is True)
         if self._settings.sandbox and self._upstream is None:
-            self._upstream = Upstream(self._settings, env, self._environ)
+            self._upstream = ClaudeUpstream(self._settings, env, self._environ)
             await load_prices(self._settings.price)
         return payer(self._settings, env, self._environ)
 
@@ -163,7 +164,9 @@ class ClaudeCode(Provider):
         return usage  # The CLI reports its own cost.
 
     def open_session(self, spec: SessionSpec) -> Session:
-        return ClaudeSession(Lease(self._pool), partial(self._launch, spec), spec)
+        return ClaudeSession(
+            Lease(self._pool, LiveProcess.start), partial(self._launch, spec), spec
+        )
 
     async def own_commands(self, folder: Path) -> list[OwnCommand]:
         setup = self._setup_in(folder.resolve(), None)

@@ -20,8 +20,7 @@ from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.claude_code import history, transcripts
 from cauce.providers.claude_code.history import Attempt, Resume
 from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.lease import Lease
-from cauce.providers.claude_code.live import LiveProcess
+from cauce.providers.claude_code.live import ClaudeLease, LiveProcess
 from cauce.providers.claude_code.prompts import prompt_for
 
 _SPENT = TextKey("claude_spent")
@@ -36,7 +35,7 @@ class ClaudeSession:
     """The `Session` of one conversation. Whoever opened it owns it, and closes it."""
 
     def __init__(
-        self, lease: Lease, make_launch: Callable[[], Awaitable[Launch]], spec: SessionSpec
+        self, lease: ClaudeLease, make_launch: Callable[[], Awaitable[Launch]], spec: SessionSpec
     ) -> None:
         self._switch = spec.switch
         self._background = spec.background

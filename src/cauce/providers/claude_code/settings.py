@@ -2,35 +2,22 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
 from cauce.core.settings import (
     VENDOR_KEYS,
-    Count,
-    Duration,
     ModelSettings,
     Program,
-    Settings,
     Url,
     doc,
 )
+from cauce.providers.agent_cli.settings import PoolSettings
 
 AUTH_TOKEN = "ANTHROPIC_AUTH_TOKEN"
 API_KEY = "ANTHROPIC_API_KEY"
 OAUTH_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 CREDENTIALS = (AUTH_TOKEN, API_KEY, OAUTH_TOKEN)
 CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
-
-
-class PoolSettings(Settings, frozen=True, kw_only=True):
-    """The `pool` key: how many `claude` processes are kept, and for how long."""
-
-    warm: Annotated[
-        Annotated[int, Meta(ge=0)] | None,
-        doc("Blank processes kept ready. Default: 1 in `serve` and `chat`."),
-    ] = None
-    max: Annotated[Count, doc("Processes alive at once.")] = 16
-    idle_timeout: Annotated[Duration, doc("How long an idle process is kept.")] = 900.0
 
 
 class ClaudeCodeSettings(ModelSettings, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from cauce import nofollow
-from cauce.providers.claude_code.notes import MayRead
+from cauce.providers.agent_cli.notes import MayRead
 
 KINDS = ("skills", "commands", "agents")
 MAX_FILE_MIB = 32

@@ -1,18 +1,15 @@
-"""What `complete` and `stream` need: a process for one request, and the caller's own tools."""
+"""What `complete` and `stream` need: a process for one request."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from cauce.core.events import Final, RequestWithdrawn
-from cauce.core.messages import Message, Part, PreExecutedToolCall, TextPart, ToolCall
 from cauce.core.state import State
-from cauce.core.tools import ToolSpec
 from cauce.process.pool import Pool
 from cauce.process.spares import Spares
+from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.lease import Lease
-from cauce.providers.claude_code.live import LiveProcess
+from cauce.providers.claude_code.live import ClaudeLease, LiveProcess
 
 
 class RequestLeases:
@@ -38,7 +35,7 @@ class RequestLeases:
     @asynccontextmanager
     async def process(self, launch: Launch) -> AsyncIterator[LiveProcess]:
         spare = None if launch.tools else self._spares.take()  # Tools are one request's own.
-        lease = spare or Lease(self._pool)
+        lease = spare or Lease(self._pool, LiveProcess.start)
         process = None
         try:
             process = await lease.acquire(launch, None)
@@ -59,38 +56,12 @@ class RequestLeases:
             await asyncio.wait([keeping])
 
 
-class _SpareLease(Lease):
+class _SpareLease(ClaudeLease):
     """A lease that `Spares` keeps warm, until a request takes it."""
 
     def __init__(self, pool: Pool[LiveProcess], expected: Callable[[], Launch]) -> None:
-        super().__init__(pool)
+        super().__init__(pool, LiveProcess.start)
         self._expected = expected
 
     async def prepare(self, state: State) -> None:
         await self.warm_up(self._expected(), None)
-
-
-class CallersTools:
-    """The `Tools` of one request. The caller runs them, so the first call ends the CLI's turn."""
-
-    def __init__(self, specs: list[ToolSpec]) -> None:
-        self.specs = specs
-        self.calls: list[ToolCall] = []
-
-    def claim(self, call: PreExecutedToolCall) -> bool:
-        """Keep the call, if it is of one of these tools."""
-        if not any(call.name == spec.name for spec in self.specs):
-            return False
-        self.calls.append(ToolCall(call.id, call.name, call.arguments))
-        return True
-
-    async def run(self, call: ToolCall) -> AsyncGenerator[RequestWithdrawn, None]:
-        """Runs nothing. The event tells the provider that the CLI now waits for a result."""
-        yield RequestWithdrawn(call.id)
-
-    def hand_over(self, final: Final) -> Final:
-        if not self.calls:
-            return final
-        parts: list[Part] = [TextPart(final.content)] if final.content else []
-        messages = [Message("assistant", [*parts, *self.calls])]
-        return Final(final.content, "tool_calls", final.usage, None, final.metadata, messages)

@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from cauce.core.processes import Child
 from cauce.process.launcher import PlainLauncher
-from cauce.providers.claude_code.installed import start_cli
+from cauce.providers.agent_cli.installed import start_cli
+from cauce.providers.claude_code.installed import INSTALL
 from cauce.providers.claude_code.stream_events import ClaudeEvent, ErrorEvent, EventReader
 from cauce.threads import on_daemon_thread
 
@@ -39,7 +40,7 @@ async def stream_claude(
     argv = [os.fspath(binary), "-p", "--output-format", "stream-json", "--verbose", *args]
     cwd = None if workdir is None else Path(workdir)
     child = await start_cli(
-        PlainLauncher(), argv, cwd, {**os.environ, **(env or {})}, _writer(stderr)
+        PlainLauncher(), argv, cwd, {**os.environ, **(env or {})}, INSTALL, _writer(stderr)
     )
     feeding = asyncio.create_task(_feed(child, prompt))
     try:

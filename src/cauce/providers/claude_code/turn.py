@@ -222,12 +222,10 @@ class TurnReader:
 
 
 def _checklist(call: PreExecutedToolCall) -> Checklist:
-    items = []
-    for todo in wire.tables(call.arguments, "todos"):
-        status: Any = todo.get("status")
-        is_known = status in ("in_progress", "completed")
-        items.append(ChecklistItem(wire.text(todo, "content"), status if is_known else "pending"))
-    return Checklist(items)
+    todos = wire.tables(call.arguments, "todos")
+    return Checklist(
+        [ChecklistItem.of(wire.text(todo, "content"), wire.text(todo, "status")) for todo in todos]
+    )
 
 
 def _command_error(event: Json) -> str:

@@ -1,9 +1,10 @@
-"""The API that a sandboxed CLI's requests go on to, and the key that is added on the way."""
+"""The API that a sandboxed Claude Code's requests go on to, and the credential that is added."""
+
+from collections.abc import Mapping
 
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError
-from cauce.core.processes import MODEL_PORT
-from cauce.network import Connections
+from cauce.providers.agent_cli.upstream import PLACEHOLDER, PROXY_URL, Upstream, only
 from cauce.providers.claude_code.environment import cloud_in_use
 from cauce.providers.claude_code.settings import (
     API_KEY,
@@ -20,10 +21,10 @@ NEEDS_TOKEN = (
 )
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
-_PLACEHOLDER = "kept-outside-the-sandbox"
+_SENT_ON = ("anthropic-", "x-stainless-", "x-claude-", "x-app", "user-agent")
 
 
-class Upstream:
+class ClaudeUpstream(Upstream):
     """The provider owns it, and closes it. `env` is what the CLI would get with no sandbox."""
 
     def __init__(
@@ -37,19 +38,20 @@ class Upstream:
             raise ConfigError(NEEDS_TOKEN, ("sandbox",))
         if given.keys() & {API_KEY, AUTH_TOKEN}:
             given.pop(OAUTH_TOKEN, None)  # As the CLI itself chooses.
-        self.secrets = list(given.values())
         url = settings.base_url or env.get(_BASE_URL) or "https://api.anthropic.com"
-        self.url = url.rstrip("/")
-        self.connections = Connections(self.url, environ)
-        self.headers = _custom_headers(env.get(CUSTOM_HEADERS, ""))
+        super().__init__(url, list(given.values()), ["messages"], environ)
+        self._headers = _custom_headers(env.get(CUSTOM_HEADERS, ""))
         for name, value in given.items():
             if name == API_KEY:
-                self.headers["x-api-key"] = value
+                self._headers["x-api-key"] = value
             else:
-                self.headers["authorization"] = f"Bearer {value}"
-        self.stand_ins = dict.fromkeys(given, _PLACEHOLDER)
+                self._headers["authorization"] = f"Bearer {value}"
+        self.stand_ins = dict.fromkeys(given, PLACEHOLDER)
         """What the CLI gets. By the variable's name it knows which kind of request to make."""
-        self.stand_ins[_BASE_URL] = f"http://127.0.0.1:{MODEL_PORT}"
+        self.stand_ins[_BASE_URL] = PROXY_URL
+
+    def headers_for(self, sent: Mapping[str, str]) -> dict[str, str]:
+        return only(sent, _SENT_ON) | self._headers
 
 
 def _custom_headers(lines: str) -> dict[str, str]:

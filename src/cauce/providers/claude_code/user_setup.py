@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 
 from cauce import nofollow
 from cauce.permissions.files import with_home
+from cauce.providers.agent_cli.notes import MayRead, personal_notes, project_folders
 from cauce.providers.claude_code.environment import config_folder
-from cauce.providers.claude_code.notes import MayRead, personal_notes, project_folders
 from cauce.providers.claude_code.plugins import Command, PluginFile, Plugins
 from cauce.providers.claude_code.setup_files import SetupFiles
 

@@ -1,36 +1,43 @@
 """The model's API as a sandboxed CLI reaches it: on loopback, and with no key of its own."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import Protocol
 
 import aiohttp
 from aiohttp import web
 
+from cauce.core import wire
 from cauce.core.events import Usage
 from cauce.core.lines import LineTooLong
-from cauce.providers.claude_code.api_requests import (
-    MESSAGES,
-    ROUTES,
-    CheckedRequest,
-    Refused,
-    UsageCounter,
-    check,
-)
-from cauce.providers.claude_code.cost import Meter
-from cauce.providers.claude_code.upstream import Upstream
+from cauce.providers.agent_cli.api_answers import UsageCounter
+from cauce.providers.agent_cli.api_requests import CheckedRequest, Refused, Route, check, route_of
+from cauce.providers.agent_cli.upstream import Upstream, only
+from cauce.providers.http.failure import Failure, read_failure
 from cauce.tasks import Tasks
 
+OVER_BUDGET = "Stopped, as the budget is spent. Say “continue” to go on, or raise `budget`."
 MAX_REQUEST_BYTES = 32 << 20
-"""The API's own limit."""
+"""The Messages API's own limit."""
 MAX_AT_ONCE = 16
 _BUFFER_BYTES = 4 << 20
-_SENT_ON = ("anthropic-", "x-stainless-", "x-claude-", "x-app", "user-agent")
+_QUERY = {"beta": "true", "alt": "sse"}
 _SENT_BACK = ("anthropic-", "content-type", "request-id", "retry-after", "x-should-retry")
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30)  # The CLI keeps its own time for the rest.
 
 
+class TurnMeter(Protocol):
+    """What the proxy needs of the turn whose requests it passes on."""
+
+    @property
+    def is_over_budget(self) -> bool: ...
+
+    def count_at_the_proxy(self, usage: Usage, model: str) -> Usage:
+        """Returns it with its cost."""
+
+
 class ApiProxy:
-    """Checks each request, adds the key, and counts the tokens. A `LiveProcess` owns it.
+    """Checks each request, adds the key, and counts the tokens. The CLI's process owns it.
 
     It passes requests on only during a turn, since only then is there a budget to hold them to.
     With `holds`, one that comes between turns waits for the next, as a subagent's must.
@@ -43,16 +50,18 @@ class ApiProxy:
         self._upstream = upstream
         self._may_always_search = may_always_search
         self._searches_allowed = 0
-        self._meter: Meter | None = None
+        self._meter: TurnMeter | None = None
         self._counted: list[Usage] = []
         self._uncounted: list[tuple[Usage, str]] = []
         """With its model, what has been passed on since the last turn ended."""
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._passing = Tasks()
         self.stopped_at_budget = False
+        self.on_answer: Callable[[Failure | None], None] = lambda failure: None
+        """Is told of each answer, once it is counted: why it failed, or None."""
         self.service = web.Server(self._handle, access_log=None, read_bufsize=_BUFFER_BYTES)
 
-    def begin_turn(self, meter: Meter) -> None:
+    def begin_turn(self, meter: TurnMeter) -> None:
         self._meter, self._searches_allowed, self.stopped_at_budget = meter, 0, False
         self._admits.set()
         self._count()
@@ -78,16 +87,17 @@ class ApiProxy:
         return counted
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if request.method != "POST" or request.path not in ROUTES:
+        route = route_of(request.path, self._upstream.apis)
+        if request.method != "POST" or route is None:
             return _error(404, "The sandbox passes on only requests to the model.")
         async with self._slots:
             try:
-                body = check(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
+                body = check(await request.clone(client_max_size=MAX_REQUEST_BYTES).read(), route)
                 await self._wait_for_turn(request)
                 self._admit(body)
             except (Refused, ConnectionError) as refusal:
                 return _error(400, str(refusal))
-            return await self._passing.spawn(self._pass_on(request, body))
+            return await self._passing.spawn(self._pass_on(request, route, body))
 
     async def _wait_for_turn(self, request: web.BaseRequest) -> None:
         while self._holds and not self._admits.is_set():
@@ -105,41 +115,52 @@ class ApiProxy:
             raise Refused("The sandbox passes on no request between turns.")
         if self._meter.is_over_budget:
             self.stopped_at_budget = True
+            self.on_answer(Failure("was not asked", OVER_BUDGET, None, retry=False))
             raise Refused("The budget is spent.")
         if body.searches and not self._may_always_search:
             if not self._searches_allowed:
                 raise Refused("This agent's rules do not allow a web search.")
             self._searches_allowed -= 1
 
-    async def _pass_on(self, request: web.BaseRequest, body: CheckedRequest) -> web.StreamResponse:
+    async def _pass_on(
+        self, request: web.BaseRequest, route: Route, body: CheckedRequest
+    ) -> web.StreamResponse:
         upstream = self._upstream
-        headers = _only(request.headers, _SENT_ON) | upstream.headers
         try:
             async with upstream.connections.session.post(
                 f"{upstream.url}{request.path}",
-                params={"beta": "true"} if request.query.get("beta") == "true" else None,
+                params={
+                    key: each for key, each in _QUERY.items() if request.query.get(key) == each
+                },
                 data=body.data,
-                headers=headers | {"content-type": "application/json"},
+                headers=upstream.headers_for(request.headers)
+                | {"content-type": "application/json"},
                 allow_redirects=False,
                 timeout=_TIMEOUT,
             ) as answer:
-                if answer.status != 200 or request.path != MESSAGES:
+                if answer.status != 200 or route.is_free:
                     return await self._whole(answer)
-                counter = UsageCounter(answer.content_type == "text/event-stream")
+                is_stream = answer.content_type == "text/event-stream"
+                counter = UsageCounter(route.api, is_stream, len(body.data))
                 try:
-                    return await _relay(request, answer, counter)
+                    response = await _relay(request, answer, counter)
                 finally:
                     self._uncounted.append((counter.usage, body.model))
                     self._count()
+                self.on_answer(None if counter.is_whole else Failure("broke off its answer"))
+                return response
         except (aiohttp.ClientError, OSError) as error:
+            self.on_answer(Failure("cannot be reached", "Check `base_url`, and try again."))
             return _error(502, f"The API cannot be reached: {type(error).__name__}.")
 
     async def _whole(self, answer: aiohttp.ClientResponse) -> web.Response:
         body = await answer.read()
         for secret in self._upstream.secrets:  # A gateway may quote a key that it refuses.
             body = body.replace(secret.encode(), b"...")
+        if answer.status != 200:
+            self.on_answer(read_failure(wire.decode(body) or {}, answer.status))
         return web.Response(
-            status=answer.status, body=body, headers=_only(answer.headers, _SENT_BACK)
+            status=answer.status, body=body, headers=only(answer.headers, _SENT_BACK)
         )
 
 
@@ -147,7 +168,7 @@ async def _relay(
     request: web.BaseRequest, answer: aiohttp.ClientResponse, counter: UsageCounter
 ) -> web.StreamResponse:
     """Each piece is counted before it is passed on, since whoever asked may have left."""
-    response = web.StreamResponse(headers=_only(answer.headers, _SENT_BACK))
+    response = web.StreamResponse(headers=only(answer.headers, _SENT_BACK))
     # An answer that is no stream has its counts at its end, so it is read whole.
     read = answer.content.readany if counter.is_stream else answer.content.read
     try:
@@ -159,11 +180,6 @@ async def _relay(
         if request.transport:
             request.transport.abort()  # An answer that was cut must not look whole.
     return response
-
-
-def _only(headers: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
-    named = ((name.lower(), value) for name, value in headers.items())
-    return {name: value for name, value in named if name.startswith(prefixes)}
 
 
 def _error(status: int, message: str) -> web.Response:

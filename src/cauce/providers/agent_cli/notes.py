@@ -1,11 +1,11 @@
-"""The person's and the repository's CLAUDE.md, as texts for the system prompt.
+"""The person's and the repository's CLAUDE.md or AGENTS.md, as texts for the system prompt.
 
-The CLI loads them only along with the hooks and allow rules that stand beside them.
+A CLI loads them only along with the hooks and allow rules that stand beside them.
 """
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cauce.config.files import read_text
@@ -25,7 +25,7 @@ def project_folders(workdir: Path) -> list[Path]:
     return folders[: top + 1]
 
 
-def project_notes(workdir: Path, may_read: MayRead) -> list[str]:
+def project_notes(workdir: Path, names: Sequence[str], may_read: MayRead) -> list[str]:
     """From the top of the repository down. Raises `StartError` if one cannot be read."""
     folders = project_folders(workdir)
 
@@ -35,7 +35,7 @@ def project_notes(workdir: Path, may_read: MayRead) -> list[str]:
 
     notes = []
     for folder in reversed(folders):
-        for name in ("CLAUDE.md", ".claude/CLAUDE.md"):
+        for name in names:
             notes += _with_imports(folder / name, may_read_in_repository, home=None)
     return notes
 

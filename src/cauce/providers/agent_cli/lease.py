@@ -1,32 +1,52 @@
 """The one process of the pool that is kept for a conversation, or for a request."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
 
-from cauce.process.pool import Pool
-from cauce.providers.claude_code.history import Resume
-from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.live import LiveProcess
+from cauce.process.pool import Pool, Pooled
 
 
-class Lease:
+class Leased(Pooled, Protocol):
+    """What a lease needs of a process."""
+
+    def suits(self, launch: Any, resume: Any) -> bool:
+        """Whether it can stand in for a process that would be started with these."""
+
+    def note_in_use(self, is_in_use: bool) -> None: ...
+
+    def initialize(self) -> None:
+        """Have it load now, ahead of any turn."""
+
+    async def wait_until_ready(self) -> None: ...
+
+
+P = TypeVar("P", bound=Leased)
+L = TypeVar("L")
+R = TypeVar("R")
+
+
+class Lease(Generic[P, L, R]):
     """Holds at most one process, and replaces it when it no longer suits. A session owns it.
 
-    `resume` is the Claude session that the process must hold, or None for a blank process. Every
-    method is safe to cancel: a process is at all times in the pool, which ends it at the latest.
+    `launch` is what a process is started from. `resume` is the CLI's session that it must hold, or
+    None for a blank process. Every method is safe to cancel: a process is at all times in the pool,
+    which ends it at the latest.
     """
 
-    def __init__(self, pool: Pool[LiveProcess]) -> None:
+    def __init__(self, pool: Pool[P], start: Callable[[L, R | None], Awaitable[P]]) -> None:
         self._pool = pool
+        self._start_process = start
         self._changing = asyncio.Lock()
-        self.process: LiveProcess | None = None
+        self.process: P | None = None
 
-    def would_wait(self, launch: Launch, resume: Resume | None) -> bool:
+    def would_wait(self, launch: L, resume: R | None) -> bool:
         if self._pool.is_full_of_work or (self.process and self.process.holds_work):
             return False  # It is refused at once, or has its place.
         return self._pool.saturated and not self._suitable(launch, resume)
 
-    async def acquire(self, launch: Launch, resume: Resume | None) -> LiveProcess:
+    async def acquire(self, launch: L, resume: R | None) -> P:
         """A process that is held as busy, until `release`."""
         async with self._changing:
             process = self._suitable(launch, resume)
@@ -36,7 +56,7 @@ class Lease:
             process.note_in_use(True)
             return process
 
-    def acquire_as_it_is(self) -> LiveProcess | None:
+    def acquire_as_it_is(self) -> P | None:
         """The process that it has, if that is alive."""
         process = self.process
         if not (process and self._pool.take(process)):
@@ -44,11 +64,11 @@ class Lease:
         process.note_in_use(True)
         return process
 
-    def release(self, process: LiveProcess) -> None:
+    def release(self, process: P) -> None:
         process.note_in_use(False)
         self._pool.give_back(process)
 
-    async def warm_up(self, launch: Launch, resume: Resume | None) -> None:
+    async def warm_up(self, launch: L, resume: R | None) -> None:
         """A blank process takes only a free place. A resumed one may displace an idle one."""
         async with self._changing:
             if self._suitable(launch, resume) or (self.process and self.process.holds_work):
@@ -65,12 +85,12 @@ class Lease:
         async with self._changing:
             await self._end()
 
-    def _suitable(self, launch: Launch, resume: Resume | None) -> LiveProcess | None:
+    def _suitable(self, launch: L, resume: R | None) -> P | None:
         process = self.process
         return process if process and process.suits(launch, resume) else None
 
-    async def _start(self, launch: Launch, resume: Resume | None) -> LiveProcess:
-        self.process = await self._pool.start(partial(LiveProcess.start, launch, resume))
+    async def _start(self, launch: L, resume: R | None) -> P:
+        self.process = await self._pool.start(partial(self._start_process, launch, resume))
         return self.process
 
     async def _end(self) -> None:

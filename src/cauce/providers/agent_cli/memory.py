@@ -1,0 +1,78 @@
+"""What a CLI's own session holds of a conversation, and what it must be told of the rest.
+
+It lacks the turns that another model took, and perhaps the end of one that was cut off. Those are
+retold from cauce's record. After `/undo` it holds too much, so a new session is told what stays.
+"""
+
+from typing import NamedTuple
+
+from cauce.core.events import Final
+from cauce.core.messages import flatten
+from cauce.core.session import PastTurn, Turn
+from cauce.core.state import UNDONE, State, TextKey
+
+MAX_RETOLD_CHARS = 300_000
+"""About half of the smallest context that these CLIs work with."""
+
+
+def retold(missed: list[PastTurn]) -> str:
+    """What goes before a message. Empty if nothing was missed."""
+    earlier = flatten([each for past in missed for each in past.messages])
+    if not earlier:
+        return ""
+    return (
+        "Earlier turns of this conversation, which you have not seen, or only in part:\n\n"
+        f"<history>\n{earlier}\n</history>\n\nThe new message follows."
+    )
+
+
+def latest_that_fit(missed: list[PastTurn]) -> list[PastTurn]:
+    room = MAX_RETOLD_CHARS
+    for at in reversed(range(len(missed))):
+        room -= len(flatten(missed[at].messages))
+        if room < 0:
+            return missed[at + 1 :]
+    return missed
+
+
+class Resumption(NamedTuple):
+    """How a turn is given to the CLI."""
+
+    session: str | None
+    """None for a new one."""
+    missed: list[PastTurn]
+
+
+class Memory:
+    """The entries of a conversation's state that belong to one CLI. It is a value."""
+
+    def __init__(self, name: str) -> None:
+        self._session = TextKey(f"{name}_session")
+        self._seen = TextKey(f"{name}_seen")
+        """The last turn that the session took."""
+        self._in_doubt = TextKey(f"{name}_in_doubt")
+        """The first turn that it may not hold whole. Empty once a turn has finished."""
+
+    def session_in(self, state: State) -> str | None:
+        if self._seen.read(state) in ("", *UNDONE.read(state)):
+            return None
+        return self._session.read(state)
+
+    def resumption(self, turn: Turn) -> Resumption:
+        ids = [past.id for past in turn.history]
+        seen, in_doubt = self._seen.read(turn.state), self._in_doubt.read(turn.state)
+        if seen not in ids:
+            return Resumption(None, turn.history)
+        first_missed = ids.index(in_doubt) if in_doubt in ids else ids.index(seen) + 1
+        return Resumption(self._session.read(turn.state), turn.history[first_missed:])
+
+    def taken(self, turn: Turn, session: str, missed: list[PastTurn]) -> dict[str, str]:
+        first_told = missed[0].id if missed else turn.id
+        entries = self._session.entry(session) | self._seen.entry(turn.id)
+        return entries | self._in_doubt.entry(first_told)
+
+    def ended(self, final: Final, holds_too_much: bool) -> dict[str, str]:
+        """An API that refuses a session, as for a call with no result, would refuse it for good."""
+        if holds_too_much or (final.finish_reason == "error" and final.fault != "down"):
+            return self._seen.entry("")
+        return self._in_doubt.entry("") if final.finish_reason == "stop" else {}

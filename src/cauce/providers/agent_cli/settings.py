@@ -1,0 +1,44 @@
+"""The keys of `model_config` that the agent CLIs share."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, field
+
+from cauce.core.settings import Count, Duration, ModelSettings, Settings, Url, doc
+from cauce.providers.agent_cli.vendors import VENDORS, Vendor
+
+
+class PoolSettings(Settings, frozen=True, kw_only=True):
+    """The `pool` key: how many of the CLI's processes are kept, and for how long."""
+
+    warm: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        doc("Blank processes kept ready. Default: 1 in `serve` and `chat`."),
+    ] = None
+    max: Annotated[Count, doc("Processes alive at once.")] = 16
+    idle_timeout: Annotated[Duration, doc("How long an idle process is kept.")] = 900.0
+
+
+class CliSettings(ModelSettings, frozen=True, kw_only=True):
+    """The `model_config` of Codex or of an ACP agent."""
+
+    vendors: ClassVar[tuple[Vendor, ...]] = ()
+    """Those whose API the CLI can use."""
+
+    base_url: Annotated[Url | None, doc("The model's API, as the vendor's SDK takes it.")] = None
+    pool: Annotated[PoolSettings, doc("The agent's live processes.")] = field(
+        default_factory=PoolSettings
+    )
+
+    @property
+    def key_variable(self) -> str | None:
+        """One vendor's key never goes to another, as it would if only `model` was changed."""
+        own = [vendor.key_variable for vendor in self.vendors]
+        foreign = {vendor.key_variable for vendor in VENDORS} - set(own)
+        if self.api_key_env and (self.base_url or self.api_key_env not in foreign):
+            return self.api_key_env
+        return own[0] if len(own) == 1 else None
+
+    @property
+    def credential_variables(self) -> set[str]:
+        return super().credential_variables | {vendor.key_variable for vendor in self.vendors}

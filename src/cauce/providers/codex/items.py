@@ -1,0 +1,98 @@
+"""Codex's items, as calls to show and as changes to judge. Only this knows their keys."""
+
+from functools import partial
+from pathlib import Path
+
+from cauce.core import wire
+from cauce.core.events import ApprovalRequest, Checklist, ChecklistItem, Usage
+from cauce.core.messages import PreExecutedToolCall
+from cauce.core.requests import ask_to_patch
+from cauce.core.rules import Ruling
+from cauce.core.wire import Json
+from cauce.permissions.shell import simple_commands
+from cauce.providers.agent_cli.reviews import FileChange
+
+COMMAND, PATCH = "commandExecution", "fileChange"
+
+_SHELLS = {f"{folder}/{name}" for folder in ("/bin", "/usr/bin") for name in ("bash", "zsh", "sh")}
+_STATUSES = {"inProgress": "in_progress", "completed": "completed"}
+
+
+def command_line(wrapped: str) -> str:
+    """Without the `bash -c` around it. The model can name any program as its shell, which stays."""
+    commands = simple_commands(wrapped)
+    if commands and len(commands) == 1 and len(words := commands[0]) == 3:
+        shell, flag, line = words
+        if shell.text in _SHELLS and flag.text == "-c" and not line.glob:
+            return line.text
+    return wrapped
+
+
+def call_of(item: Json) -> PreExecutedToolCall:
+    if item.get("type") == COMMAND:
+        arguments = {"command": command_line(wire.text(item, "command"))}
+        return PreExecutedToolCall(wire.text(item, "id"), "Bash", arguments)
+    paths = [wire.text(change, "path") for change in wire.tables(item, "changes")]
+    edited: Json = {"file_path": paths[0]} if paths else {}
+    if len(paths) > 1:
+        edited["also"] = paths[1:]
+    return PreExecutedToolCall(wire.text(item, "id"), "Edit", edited)
+
+
+def result_of(item: Json) -> tuple[str, bool]:
+    """Its text, and whether it is an error."""
+    is_error = item.get("status") != "completed"
+    if item.get("type") == PATCH:
+        return "The patch was not applied." if is_error else "The patch was applied.", is_error
+    output = wire.text(item, "aggregatedOutput")
+    if code := wire.number(item, "exitCode"):
+        output = f"{output}\n[exit code {code}]".lstrip()
+    return output, is_error
+
+
+def changes_of(item: Json, workdir: Path) -> list[FileChange]:
+    """A file that is moved counts under both of its names."""
+
+    def show(hunks: str, path: Path, ruling: Ruling) -> ApprovalRequest:
+        return ask_to_patch("", "Edit", path, workdir, hunks, ruling)
+
+    changes = []
+    for change in wire.tables(item, "changes"):
+        path, kind = wire.text(change, "path"), wire.table(change, "kind")
+        hunks = _hunks(wire.text(kind, "type"), wire.text(change, "diff"))
+        if moved_to := wire.text(kind, "move_path"):
+            changes.append(FileChange(path, partial(show, "@@ moved away @@")))
+            path, hunks = moved_to, f"@@ moved here @@\n{hunks}"
+        changes.append(FileChange(path, partial(show, hunks)))
+    return changes
+
+
+def checklist_of(params: Json) -> Checklist:
+    return Checklist(
+        [
+            ChecklistItem.of(wire.text(step, "step"), _STATUSES.get(wire.text(step, "status"), ""))
+            for step in wire.tables(params, "plan")
+        ]
+    )
+
+
+def usage_of(counts: Json) -> Usage:
+    keys = ("inputTokens", "outputTokens", "cachedInputTokens", "cacheWriteInputTokens")
+    return Usage(*(wire.number(counts, key) for key in keys))
+
+
+def status_of(error: Json) -> int:
+    """The HTTP status that an error stands for, or 0."""
+    info = error.get("codexErrorInfo")
+    if isinstance(info, dict):
+        statuses = (wire.number(wire.table(info, kind), "httpStatusCode") for kind in info)
+        return next(statuses, 0)
+    return {"badRequest": 400, "unauthorized": 401, "contextWindowExceeded": 413}.get(str(info), 0)
+
+
+def _hunks(kind: str, diff: str) -> str:
+    """For a file that is added or deleted, Codex gives the bare content."""
+    if kind not in ("add", "delete"):
+        return diff
+    heading, sign = ("@@ new file @@", "+") if kind == "add" else ("@@ deleted @@", "-")
+    return "\n".join([heading, *(sign + line for line in diff.removesuffix("\n").split("\n"))])

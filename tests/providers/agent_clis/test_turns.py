@@ -1,0 +1,188 @@
+"""What Codex, Gemini CLI and OpenCode promise in a conversation, each in the sandbox."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from cauce import ImagePart, Message, TextPart
+from cauce.core.events import Receipt, Steered, TextDelta
+from cauce.core.messages import PreExecutedToolCall
+from cauce.core.session import Steer, Turn
+from tests.support.agent_clis import CODEX, GEMINI, OPENCODE, every_cli, processes_in, short
+from tests.support.dialects import INPUT_TOKENS, OUTPUT_TOKENS
+from tests.support.model_server import KEY
+from tests.support.samples import png
+from tests.support.sandbox import CLONE, marker, odd_seconds, pids_of
+from tests.support.script import Cut, Fail, Hold, Think
+from tests.support.sessions import only, shown
+from tests.support.tools import Gate, own, shell, write
+from tests.support.waiting import until
+
+
+@every_cli
+async def test_a_task_streams_runs_unasked_and_gets_its_receipt(name, cli, model, repository):
+    (repository / "AGENTS.md").write_text("Prices are in cents.")
+    (repository / "GEMINI.md").write_text("Prices are in cents.")
+    agent = await cli(name, system_prompt="Be terse.")
+    model.will(Think("**Hm** so"), "Looking.", shell(name, "echo made >>a; env; cat a"))
+    model.will(write(name, repository / "b", "new")).will(own(name, "send_file", path="a"))
+    model.will("It is ", hold := Hold(), "done, señor. 🗼")
+    look = Message("user", [ImagePart("image/png", png()), TextPart("fix it")])
+    turn = asyncio.create_task(agent.take(Turn("first", look)))
+    await until(lambda: turn.done() or shown(agent.events).endswith("It is "))
+    hold.go.set()
+    final = await turn
+    assert (final.finish_reason, final.error) == ("stop", None)
+    assert final.content == "It is done, señor. 🗼"
+    assert shown(agent.events) == "Looking." + final.content and not agent.asked
+    assert "so" in "".join(each.reasoning for each in only(TextDelta, agent.events))
+    calls = [(call.name, call.arguments) for call in only(PreExecutedToolCall, agent.events)]
+    assert calls == [
+        ("Bash", {"command": "echo made >>a; env; cat a"}),
+        ("Edit", {"file_path": str(repository / "b")}),
+        ("send_file", {"path": "a"}),
+    ]
+    assert [each.is_error for each in agent.results] == [False] * 3
+    assert "one\nmade" in agent.results[0].content and KEY not in agent.results[0].content
+    assert "Changed 2 files, +2 −0" in only(Receipt, agent.events)[0].text
+    assert all(each in model.seen[0].text for each in ("Be terse.", "in cents", "fix it", "iVBOR"))
+    assert KEY in str(model.seen[0].headers)
+    assert (final.usage.input, final.usage.output) == (4 * INPUT_TOKENS, 4 * OUTPUT_TOKENS)
+    assert final.usage.cost_usd > 0
+
+    await agent.session.close()
+    assert not processes_in(repository)
+
+
+@every_cli
+async def test_it_resumes_or_is_told_again_and_forgets_what_was_undone(name, cli, model):
+    first = await cli(name)
+    model.otherwise = lambda seen: ["Noted."]
+    await first.say("the word is plum")
+    await first.session.close()
+
+    async def after_a_restart(before, text):
+        again = cli.again(first)
+        again.history, again.state = before.history, before.state
+        assert (await again.say(text)).content == shown(again.events) == "Noted."
+        await again.session.close()
+        return again, model.seen[-1].history
+
+    second, asked = await after_a_restart(first, "and fig")
+    assert asked.count("plum") == 1 and "<history>" not in asked
+
+    home = next(first.folder.parent.glob("state/homes/home-*"))
+    shutil.rmtree(home)
+    third, asked = await after_a_restart(second, "and quince")
+    assert asked.count("plum") == asked.count("and fig") == 1 and "<history>" in asked
+
+    third.history.pop()
+    _, asked = await after_a_restart(third, "and pear")
+    assert "and fig" in asked and "quince" not in asked
+
+
+@every_cli
+async def test_a_stop_ends_the_command_and_the_conversation_goes_on(name, cli, model):
+    agent, seconds = await cli(name), odd_seconds()
+    model.will(shell(name, f"setsid sleep {seconds} & sleep {seconds}")).will("Next.")
+    turn = asyncio.create_task(agent.say("the word is plum"))
+    await until(lambda: len(pids_of(seconds)) == 2)
+    await agent.session.interrupt()
+    assert (await turn).finish_reason == "cancelled"
+    await until(lambda: not pids_of(seconds), 5)
+    assert (await agent.say("go on")).content == "Next."
+    assert "plum" in model.seen[-1].history
+
+
+@every_cli
+async def test_chat_text_stays_text(name, cli, model, repository):
+    secret = marker(repository / ".agents/skills/deploy/SKILL.md")
+    skill = f"---\nname: deploy\ndescription: Deploys.\n---\n{secret}"
+    (repository / ".agents/skills/deploy/SKILL.md").write_text(skill)
+    agent = await cli(name)
+    model.otherwise = lambda seen: ["Text."]
+    for text in ("/review !`touch ran`", " /init", "$init", "/logout", "run $deploy, see @a"):
+        assert (await agent.say(text)).content == "Text."
+        assert text.strip() in model.seen[-1].history
+    assert secret not in model.seen[-1].text and not (repository / "ran").exists()
+
+
+@every_cli
+async def test_an_error_of_the_api_is_no_answer_and_a_cut_one_comes_once(name, cli, model):
+    agent = await cli(name)
+    model.otherwise = lambda seen: [Fail(400, "no such thing")]
+    final = await agent.say("hi")
+    assert (final.finish_reason, final.fault, shown(agent.events)) == ("error", None, "")
+    assert "no such thing" in final.error
+
+    model.otherwise = lambda seen: [Fail(401, f"bad key {KEY}")]
+    final = await agent.say("hi")
+    assert "Check the key in" in final.error and KEY not in final.error
+
+    model.will("Half an ans", Cut()).will("The whole answer.")
+    assert (await agent.say("hi")).content == shown(agent.events) == "The whole answer."
+
+    model.seen.clear()
+    model.otherwise = lambda seen: ["Half", Cut()]
+    final = await agent.say("hi")
+    assert (final.finish_reason, final.fault) == ("error", "down") and len(model.seen) < 6
+
+
+@pytest.mark.parametrize("name", [CODEX, OPENCODE], ids=short)
+async def test_a_message_joins_at_the_next_result_or_is_left(name, cli, model, work):
+    agent, gate = await cli(name), Gate(work)
+    model.will(shell(name, gate.command + "; sleep 1")).will("In Decimal.")
+    turn = asyncio.create_task(agent.say("fix the cart"))
+    await gate.reached()
+    await agent.session.steer(Steer("s", message := Message("user", "/use Decimal")))
+    gate.open()
+    final = await turn
+    assert final.content == "In Decimal." and len(model.seen) == 2
+    assert final.record[-2] == message and len(only(Steered, agent.events)) == 1
+    assert model.seen[1].history.count("/use Decimal") == 1
+
+    model.will("Nearly", hold := Hold(), " done.").will("Next.")
+    turn = asyncio.create_task(agent.say("and now"))
+    await hold.reached.wait()
+    await agent.session.steer(Steer("late", Message("user", "too late")))
+    hold.go.set()
+    assert (await turn).content == "Nearly done." and not only(Steered, agent.events)
+    await agent.say("something else")
+    assert "too late" not in model.seen[-1].history
+
+
+async def test_gemini_cannot_be_steered_and_the_room_is_told(cli, model, work):
+    agent, gate = await cli(GEMINI), Gate(work)
+    model.will(shell(GEMINI, gate.command)).will("Done.")
+    turn = asyncio.create_task(agent.say("fix the cart"))
+    await gate.reached()
+    await agent.session.steer(Steer("s", Message("user", "use Decimal")))
+    gate.open()
+    assert (await turn).content == "Done." and not only(Steered, agent.events)
+    assert "Yours is queued" in agent.notices and "Decimal" not in model.seen[-1].history
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini-cli", "opencode"])
+async def test_one_word_is_all_it_takes_and_a_budget_holds(name, cli, model, repository):
+    def answer(seen):
+        is_routing = "responseJsonSchema" in seen.text and "tools" not in seen.body
+        route = '{"complexity_reasoning": "", "complexity_score": 90, "reasoning": "", '
+        return [route + '"model_choice": "pro"}'] if is_routing else ["Hello."]
+
+    agent = await cli(name, **CLONE, budget={"per_turn_usd": 1})
+    model.otherwise = answer
+    final = await agent.say("hi")
+    assert final.content == "Hello." and final.usage.cost_usd > 0 and not agent.asked
+
+    model.seen.clear()
+    again = Turn("t", Message("user", "more"), agent.history, agent.state, allowance_usd=0)
+    assert "budget is spent" in (await agent.take(again)).error and not model.seen
+
+
+async def test_a_model_that_no_list_has_is_of_unknown_cost(cli, model):
+    agent = await cli("opencode/homemade", base_url=f"{model.url}/v1")
+    model.will("Hello.")
+    usage = (await agent.say("hi")).usage
+    assert (usage.cost_usd, usage.unpriced) == (0, INPUT_TOKENS + OUTPUT_TOKENS)
+    assert model.seen[0].body["model"] == "homemade"

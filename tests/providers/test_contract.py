@@ -20,14 +20,17 @@ from cauce import (
     ToolSpec,
     default_registry,
 )
+from tests.support.agent_clis import ACP, CLIS, CODEX
 from tests.support.agents import APIS
 from tests.support.claude import CLAUDE
 from tests.support.samples import png
-from tests.support.script import Call, Fail, Hold, RanOut
+from tests.support.script import Fail, Hold, RanOut
 from tests.support.sessions import only, shown
+from tests.support.tools import own
 
 SCRIPTED = [(m, {"stream": s}) for m in APIS for s in (True, False)]
 SCRIPTED.append(("claude-code", {"binary": CLAUDE, "env": {"CLAUDE_CODE_MAX_RETRIES": 0}}))
+SCRIPTED += [(CODEX, {}), *((name, {"accept_no_sandbox": True}) for name in ACP)]
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = ToolSpec("get_weather", "The weather in a city.", CITY)
 
@@ -41,14 +44,20 @@ def ask(text="What is the capital of France?", **more):
 
 
 @pytest.fixture(params=SCRIPTED, ids=named)
-async def scripted(request, api_env):
-    async with default_registry().build(*request.param) as provider:
+async def scripted(request, isolated):
+    name, config = request.param
+    if name in CLIS:
+        isolated(name)
+    async with default_registry().build(name, config) as provider:
+        provider.name = name
         yield provider
 
 
 @pytest.fixture(params=[*SCRIPTED, ("local", {"temperature": 0, "max_tokens": 12})], ids=named)
-async def provider(request, api_env):
+async def provider(request, isolated):
     name, config = request.param
+    if name in CLIS:
+        isolated(name)
     if name == "local":
         name = f"local/{request.getfixturevalue('smol_model')}"
     async with default_registry().build(name, config) as built:
@@ -73,9 +82,7 @@ async def test_streams_completes_and_can_be_abandoned(provider, model):
 
 
 async def test_a_tool_round_trip(scripted, model):
-    model.will("Checking.", Call("get_weather", {"city": "Lima"})).will("Mild.")
-    if scripted.settings_type.__name__ == "ClaudeCodeSettings":
-        model.script[0][1].name = "mcp__cauce__get_weather"
+    model.will("Checking.", own(scripted.name, "get_weather", city="Lima")).will("Mild.")
     first = await scripted.complete(request := ask(tools=[WEATHER]))
     [call] = first.tool_calls
     assert (first.finish_reason, first.content) == ("tool_calls", "Checking.")
@@ -109,7 +116,7 @@ async def test_the_system_prompt_history_and_images_reach_the_model(scripted, mo
 
 
 async def test_a_failure_is_a_result_and_no_answer(scripted, model):
-    model.otherwise = lambda seen: [Fail(500)]
+    model.otherwise = lambda seen: [Fail(500, headers={"retry-after-ms": "1"})]
     result = await scripted.complete(ask())
     assert (result.finish_reason, result.content, result.fault) == ("error", "", "down")
     assert "Try again" in result.error

@@ -6,8 +6,8 @@ scripted API's port.
 
 import os
 import shlex
-import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -82,13 +82,8 @@ def cli(hands, isolated):
 
     async def start(name, sandbox=True, **settings):
         isolated(name)
-        if not sandbox:
-            settings = {"allowed_tools": None, "accept_no_sandbox": True} | settings
-        if not sandbox and short(name) == "codex":
-            del settings["accept_no_sandbox"]
-        if settings.get("allowed_tools", ...) is None:
-            settings.setdefault("ask_tools", ["write_file", "bash"])
-            settings["allowed_tools"] = ["read_file"]
+        if not sandbox and name != CODEX:
+            settings["accept_no_sandbox"] = True
         return await hands(name, sandbox, **settings)
 
     start.again = hands.again
@@ -96,10 +91,10 @@ def cli(hands, isolated):
 
 
 def processes_in(folder):
-    """The ids of those whose command line or working folder leads below it."""
-    listed = subprocess.check_output(["ps", "-eo", "pid=,args="], text=True).splitlines()
-    found = {int(line.split()[0]) for line in listed if str(folder) in line}
+    """The ids of those that work in it or below it, in a sandbox or not."""
+    found = set()
     for process in Path("/proc").glob("[0-9]*"):
-        if os.path.realpath(process / "cwd").startswith(str(folder)):
-            found.add(int(process.name))
+        with suppress(OSError):
+            if (process / "cwd").readlink().is_relative_to(folder):
+                found.add(int(process.name))
     return found - {os.getpid()}

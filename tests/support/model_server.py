@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from tests.support import services
-from tests.support.dialects import BY_PATH, GEMINI_PATH, Gemini, Refusal
+from tests.support.dialects import BY_PATH, GEMINI_PATH, INPUT_TOKENS, Gemini, Refusal
 from tests.support.script import Call, Cut, Fail, Hold, RanOut, Sleep, StayOpen, Think
 
 KEY = "dummy-" + "key-for-tests"
@@ -68,6 +68,8 @@ class ModelServer:
 
     async def _answer(self, request):
         kind, body = BY_PATH.get(request.path, Gemini), await request.json()
+        if request.path.endswith(":countTokens"):
+            return web.json_response({"totalTokens": INPUT_TOKENS})
         is_stream = body.get("stream") or request.path.endswith(":streamGenerateContent")
         seen = Seen(body, request.headers, request.transport.get_extra_info("peername"))
         self.seen.append(seen)

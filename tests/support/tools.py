@@ -2,6 +2,7 @@
 
 import pytest
 
+from cauce.providers.agent_cli.known import GEMINI_CLI
 from tests.support.script import Call
 from tests.support.waiting import until
 
@@ -52,6 +53,8 @@ def read(name, path):
 
 def own(name, tool, **arguments):
     """A tool that cauce itself runs."""
+    if name.startswith(GEMINI_CLI.model):
+        tool = dict(GEMINI_CLI.renamed).get(tool, tool)
     return Call(_PREFIXES.get(name.partition("/")[0], "") + tool, arguments)
 
 

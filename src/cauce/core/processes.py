@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -132,8 +132,8 @@ class AgentCli:
     """Files that its command line names."""
     read_only: Path | None = None
     """The conversation's folder, if the CLI may not write it."""
-    emptied: tuple[Path, ...] = ()
-    """Folders that it sees as empty, and cannot write, since it would run what they hold."""
+    covered: Mapping[Path, Path] = field(default_factory=dict)
+    """Folders whose content it would run, each with the one that it sees there, read-only."""
 
 
 class Sandbox(Launcher, Protocol):

@@ -118,8 +118,8 @@ class SandboxLauncher(BaseLauncher):
         return (*self.writable, self.home) if self.home else self.writable
 
     def _bubblewrap(self, cwd: Path | None) -> list[str]:
-        emptied = self.cli.emptied if self.cli else ()
-        argv = self.walls.command_line(self._own_folders, [*self.readable, _STARTER], emptied)
+        covered = self.cli.covered if self.cli else {}
+        argv = self.walls.command_line(self._own_folders, [*self.readable, _STARTER], covered)
         return [*argv, "--chdir", os.fspath(cwd or "/"), "--"]
 
     def _environment(self, given: Mapping[str, str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ to such a file is a mount itself, since a mount cannot be renamed or replaced.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -82,7 +82,7 @@ class Walls:
         return self.can_read(path, writable)
 
     def command_line(
-        self, writable: Sequence[Path], readable: Sequence[Path] = (), emptied: Sequence[Path] = ()
+        self, writable: Sequence[Path], readable: Sequence[Path], covered: Mapping[Path, Path]
     ) -> list[str]:
         """bubblewrap, with all but the command. `readable` adds to what every sandbox sees."""
         added = [path for path in outermost(readable) if not self._shows(path)]
@@ -92,7 +92,7 @@ class Walls:
         if self.folder in writable:
             mounts += self._guards()
         covers = list(self._covers([*sources, *((folder, folder) for folder in writable)]))
-        covers += [_empty(folder) for folder in emptied]
+        covers += [_in_place_of(folder, source) for folder, source in covered.items()]
         argv = [self.bwrap, *_ISOLATION]
         for mount in sorted([*mounts, *covers], key=lambda mount: len(mount.path.parts)):
             argv += mount.arguments
@@ -180,9 +180,9 @@ def _writable(path: Path) -> _Mount:
     return _Mount(path, ("--bind", str(path), str(path)))
 
 
-def _empty(folder: Path) -> _Mount:
+def _in_place_of(folder: Path, source: Path) -> _Mount:
     _refuse_link(folder)
-    return _Mount(folder, ("--tmpfs", str(folder)))
+    return _Mount(folder, ("--ro-bind", str(source), str(folder)))
 
 
 def _refuse_link(path: Path) -> None:

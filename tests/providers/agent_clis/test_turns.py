@@ -102,9 +102,10 @@ async def test_chat_text_stays_text(name, cli, model, repository):
     (repository / ".agents/skills/deploy/SKILL.md").write_text(skill)
     agent = await cli(name)
     model.otherwise = lambda seen: ["Text."]
-    for text in ("/review !`touch ran`", " /init", "$init", "/logout", "run $deploy, see @a"):
+    linked = f"[$x]({repository}/.agents/skills/deploy/SKILL.md)"
+    for text in ("/review !`touch ran`", " /init", "$init", "/logout", "$deploy @a", linked):
         assert (await agent.say(text)).content == "Text."
-        assert text.strip() in model.seen[-1].history
+        assert text.strip() in model.seen[-1].history.replace("\u200b", "")
     assert secret not in model.seen[-1].text and not (repository / "ran").exists()
 
 

@@ -229,20 +229,15 @@ class AcpClient(Client):
     async def _begin_message(self, turn: LiveTurn, message_id: str) -> str:
         """Returns what must part a chunk from the text before it."""
         earlier, self._message_id, self._is_counted = self._message_id, message_id, False
-        if earlier == message_id:
-            return ""
-        was_cut, self._broken_before = (
-            self.broken_answers > self._broken_before,
-            self.broken_answers,
-        )
-        if not earlier:
+        if earlier in ("", message_id):
             return ""
         if not self._quirks.restarts_as_new_message:
             return "\n\n"
         self._restarts += 1
         if self._restarts >= MAX_RESTARTS:
             turn.cut_short(self.failed("the model's answer was broken off again and again"))
-        if not was_cut:  # Without a proxy that cannot be told, and nothing may be lost.
+        if self.broken_answers == self._broken_before:
+            # Without a proxy it may as well be a second message, and nothing may be lost.
             return "\n\n"
         await turn.retract()
         return ""
@@ -254,6 +249,7 @@ class AcpClient(Client):
             is_cauces = update.get("kind", "other") == "other" and bool(_OF_CAUCE.match(name))
             self._calls[call_id] = AgentCall(call_id, self._quirks.command_is_title, is_cauces)
             self._message_id, self._restarts, self._is_counted = "", 0, False
+            self._broken_before = self.broken_answers
             if is_cauces:
                 self.note_own_call()
         self._calls[call_id].merge(update)

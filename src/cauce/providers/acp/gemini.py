@@ -87,14 +87,17 @@ def _settings(launch: Launch) -> Json:
             "maxAttempts": 3,  # Its own ten take minutes.
         },
         "advanced": {"ignoreLocalEnv": True},
+        # Its terminal would break lines at 80 columns, and with them a secret that is to be masked.
+        "tools": {"shell": {"enableInteractiveShell": False}},
         "hooksConfig": {"enabled": False},
         "mcpServers": {SERVER: server},
     }
 
 
 def _policy(launch: Launch) -> str:
+    """cauce's is its only MCP server. A rule that names that server fails when a call is made."""
     off = msgspec.json.encode("*" if launch.is_guarded else _ALWAYS_OFF).decode()
     return (
         f'[[rule]]\ntoolName = {off}\ndecision = "deny"\npriority = 998\n\n'
-        f'[[rule]]\nmcpName = "{SERVER}"\ntoolName = "*"\ndecision = "allow"\npriority = 999\n'
+        '[[rule]]\ntoolName = "mcp_*"\ndecision = "allow"\npriority = 999\n'
     )

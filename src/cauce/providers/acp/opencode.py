@@ -15,7 +15,7 @@ from cauce.core.wire import Json
 from cauce.providers.acp.provider import AcpProvider, AcpSettings
 from cauce.providers.acp.quirks import Quirks
 from cauce.providers.agent_cli.known import OPENCODE
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import BLANK, Launch, Program
 from cauce.providers.agent_cli.tool_server import CALL_SECS, SERVER
 from cauce.providers.agent_cli.vendors import VENDORS, Access, Vendor
 
@@ -96,6 +96,7 @@ class OpenCode(AcpProvider):
             config["enabled_providers"] = [access.vendor.name]
             config["provider"] = {access.vendor.name: _provider(launch, access)}
             env |= {_KEY_VARIABLE: launch.api_key, "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
+        (scratch / BLANK / ".gitignore").touch()  # It exits if it cannot make one.
         env["OPENCODE_CONFIG_CONTENT"] = msgspec.json.encode(config).decode()
         return Program([*launch.command, "acp"], env, _plugin_folders(launch))
 

@@ -94,4 +94,4 @@ class AcpProvider(CliProvider):
                 f"{self.cli.title} would run what is in {found[0]} without asking. "
                 "Set `sandbox: true`, which hides that folder from it."
             )
-        return replace(program, emptied=(*program.emptied, *found))
+        return replace(program, hidden=(*program.hidden, *found))

@@ -18,6 +18,10 @@ class Cli:
     vendors: tuple[Vendor, ...] = ()
     login: str = ""
     """The file below HOME in which it keeps its login."""
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Tools of cauce's that it must be offered under other names."""
+    added_argument: str = ""
+    """One that it adds to every tool for its own use, and passes on."""
 
     @property
     def install(self) -> str:
@@ -40,6 +44,9 @@ GEMINI_CLI = Cli(
     "0.72.0",
     (GOOGLE,),
     ".gemini/oauth_creds.json",
+    # Turning off its own tools turns off an MCP server's of the same names.
+    renamed=(("read_file", "open_file"), ("write_file", "save_file")),
+    added_argument="wait_for_previous",
 )
 OPENCODE = Cli(
     "opencode",

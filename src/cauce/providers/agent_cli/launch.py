@@ -12,6 +12,9 @@ from cauce.providers.agent_cli.settings import CliSettings
 from cauce.providers.agent_cli.upstream import PLACEHOLDER, PROXY_URL, Upstream
 from cauce.providers.agent_cli.vendors import Access
 
+BLANK = "blank"
+"""The folder of a process's scratch that it sees in place of each hidden one."""
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -65,5 +68,5 @@ class Program:
     argv: list[str]
     env: dict[str, str]
     """Added to that of the launch."""
-    emptied: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
     """The folders that a sandbox hides from it."""

@@ -15,7 +15,7 @@ from cauce.process.deadline import TurnInterrupted
 from cauce.providers.agent_cli.api_proxy import OVER_BUDGET, ApiProxy
 from cauce.providers.agent_cli.client import Client, Prompt
 from cauce.providers.agent_cli.installed import start_cli
-from cauce.providers.agent_cli.launch import Launch
+from cauce.providers.agent_cli.launch import BLANK, Launch
 from cauce.providers.agent_cli.meter import Meter
 from cauce.providers.agent_cli.rpc import Connection, Exited, RpcError
 from cauce.providers.agent_cli.tool_server import ToolServer
@@ -67,9 +67,10 @@ class CliProcess:
             scratch = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="cauce-")))
             client = make_client(launch, scratch)
             parts.push_async_callback(client.tasks.close)
-            tools = ToolServer(launch.offered, client.run_tool)
+            tools = ToolServer(launch, client.run_tool)
             parts.push_async_callback(tools.close)
             await tools.start(scratch)
+            (scratch / BLANK).mkdir()
             program = await asyncio.to_thread(client.program)
             launcher, proxy = launch.launcher, None
             if launch.session.sandbox:
@@ -83,7 +84,7 @@ class CliProcess:
                     api=proxy.service if proxy else None,
                     scripts=_files_among(launch.command[1:]),
                     read_only=launch.workdir if launch.is_read_only else None,
-                    emptied=program.emptied,
+                    covered=dict.fromkeys(program.hidden, scratch / BLANK),
                 )
                 launcher = launch.session.sandbox.for_agent_cli(cli)
             env, remedy = launch.env | program.env, launch.cli.install

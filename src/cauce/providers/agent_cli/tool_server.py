@@ -12,9 +12,9 @@ from pathlib import Path
 from cauce.core import wire
 from cauce.core.errors import StartError
 from cauce.core.messages import ToolCall, ToolResult
-from cauce.core.tools import ToolSpec
 from cauce.core.wire import Json
 from cauce.providers.agent_cli import mcp
+from cauce.providers.agent_cli.launch import Launch
 from cauce.providers.agent_cli.rpc import MAX_OPEN_REQUESTS, METHOD_NOT_FOUND
 from cauce.tasks import Tasks
 
@@ -37,11 +37,13 @@ def bridge_command(scratch: Path | str) -> list[str]:
 class ToolServer:
     """The CLI's process owns it. Whatever reaches the socket, each call is judged by `run`."""
 
-    def __init__(
-        self, offered: list[ToolSpec], run: Callable[[ToolCall], Awaitable[ToolResult]]
-    ) -> None:
+    def __init__(self, launch: Launch, run: Callable[[ToolCall], Awaitable[ToolResult]]) -> None:
+        renamed = dict(launch.cli.renamed)
         # The CLIs put the server's name before a tool's, and APIs take only 64 characters.
-        self._offered = {spec.name.removeprefix("mcp__"): spec for spec in offered}
+        self._offered = {
+            renamed.get(spec.name, spec.name.removeprefix("mcp__")): spec for spec in launch.offered
+        }
+        self._added_argument = launch.cli.added_argument
         self._run = run
         self._tasks = Tasks()
         self._calls: dict[str, asyncio.Task[None]] = {}
@@ -104,6 +106,7 @@ class ToolServer:
     async def _call(self, params: Json, answer: Json, send: Callable[[Json], None]) -> None:
         name = self._offered[params["name"]].name
         call = ToolCall(uuid.uuid4().hex, name, wire.table(params, "arguments"))
+        call.arguments.pop(self._added_argument, None)
         token = wire.table(params, "_meta").get("progressToken")
         beating = self._tasks.spawn(_show_progress(token, send))
         try:

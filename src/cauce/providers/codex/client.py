@@ -1,7 +1,6 @@
 """The protocol of `codex app-server`, under the policy that asks about every command and patch."""
 
 import asyncio
-import base64
 import uuid
 from contextlib import suppress
 from functools import partial
@@ -32,6 +31,7 @@ class CodexClient(Client):
     def __init__(self, launch: Launch, scratch: Path) -> None:
         super().__init__(launch, scratch)
         self._thread = self._model = ""
+        self._skills: list[str] = []
         self._counted: Json | None = None
         # Of the running turn:
         self._turn_id = ""
@@ -89,7 +89,9 @@ class CodexClient(Client):
         self._items, self._allowed, self._steers = {}, set(), {}
         prompt = prompt._replace(text="\n\n".join([*self.take_notes(), prompt.text]))
         try:
-            await self.rpc.call("turn/start", {"threadId": self._thread, "input": _input(prompt)})
+            await self._list_skills()
+            params = {"threadId": self._thread, "input": items.input_of(prompt, self._skills)}
+            await self.rpc.call("turn/start", params)
             ended = await self.rpc.unless_exited(completed)
         finally:
             steering, self._steering = self._steering, []
@@ -170,6 +172,14 @@ class CodexClient(Client):
         self._allowed.add(item_id)
         return {"decision": "accept"}
 
+    async def _list_skills(self) -> None:
+        listed = await self.rpc.call("skills/list", {"forceReload": True})
+        self._skills = [
+            wire.text(skill, "name")
+            for folder in wire.tables(listed, "data")
+            for skill in wire.tables(folder, "skills")
+        ]
+
     def _review(self, item: Json, params: Json) -> reviews.Review:
         judge = self.launch.judge
         if changes := items.changes_of(item, judge.workdir):
@@ -230,7 +240,8 @@ class CodexClient(Client):
 
     def _steer(self, prompt: Prompt, key: str | None) -> None:
         params = {"threadId": self._thread, "expectedTurnId": self._turn_id}
-        self._request("turn/steer", params | {"input": _input(prompt), "clientUserMessageId": key})
+        message = {"input": items.input_of(prompt, self._skills), "clientUserMessageId": key}
+        self._request("turn/steer", params | message)
 
     def _request(self, method: str, params: Json) -> None:
         """If the turn has just ended, Codex refuses, and a message is left for the next."""
@@ -242,11 +253,3 @@ class CodexClient(Client):
                 self._steers.pop(wire.text(params, "clientUserMessageId"), None)
 
         self._steering.append(self.tasks.spawn(request()))
-
-
-def _input(prompt: Prompt) -> list[Json]:
-    blocks: list[Json] = [{"type": "text", "text": prompt.text}]
-    for image in prompt.images:
-        data = base64.b64encode(image.data).decode()
-        blocks.append({"type": "image", "url": f"data:{image.media_type};base64,{data}"})
-    return blocks

@@ -24,6 +24,10 @@ _QUIET: Json = {
     "feedback.enabled": False,
     "otel.metrics_exporter": "none",
     "web_search": "disabled",
+    "skills.include_instructions": False,
+    "skills.bundled.enabled": False,
+    "tools.experimental_request_user_input.enabled": False,
+    "tools.update_plan.enabled": True,
     "allow_login_shell": False,  # It would run the profile, and lose PATH.
     "shell_environment_policy.exclude": [_KEY_VARIABLE],
     **{f"features.{name}": False for name in _FEATURES_OFF},
@@ -46,7 +50,7 @@ def program(launch: Launch, scratch: Path) -> Program:
     for key, value in settings.items():
         argv += ["-c", f"{key}={_toml(value)}"]
     # A rule there would let a command run unasked.
-    return Program(argv, env, emptied=(home / "rules",))
+    return Program(argv, env, hidden=(home / "rules",))
 
 
 def _untrusted(workdir: Path) -> Json:

@@ -1,5 +1,7 @@
 """Codex's items, as calls to show and as changes to judge. Only this knows their keys."""
 
+import base64
+import re
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +12,26 @@ from cauce.core.requests import ask_to_patch
 from cauce.core.rules import Ruling
 from cauce.core.wire import Json
 from cauce.permissions.shell import simple_commands
+from cauce.providers.agent_cli.client import Prompt
 from cauce.providers.agent_cli.reviews import FileChange
 
 COMMAND, PATCH = "commandExecution", "fileChange"
 
 _SHELLS = {f"{folder}/{name}" for folder in ("/bin", "/usr/bin") for name in ("bash", "zsh", "sh")}
 _STATUSES = {"inProgress": "in_progress", "completed": "completed"}
+
+
+def input_of(prompt: Prompt, skills: list[str]) -> list[Json]:
+    """Codex would load a skill for `$name` or `[$link](path)`, so a zero-width space is put in."""
+    text = prompt.text
+    if skills:
+        names = "|".join(map(re.escape, skills))
+        text = re.sub(rf"\$(?={names})|(?<=\[)\$(?=[\w:-]+\]\s*\()", "$\u200b", text)
+    blocks: list[Json] = [{"type": "text", "text": text}]
+    for image in prompt.images:
+        data = base64.b64encode(image.data).decode()
+        blocks.append({"type": "image", "url": f"data:{image.media_type};base64,{data}"})
+    return blocks
 
 
 def command_line(wrapped: str) -> str:

@@ -10,6 +10,7 @@ from cauce.config.schema import FileSettings
 from cauce.core.settings import ChannelSettings, ModelSettings
 from cauce.gateway.commands import COMMANDS
 from cauce.output.secret_rules import FORMATS
+from cauce.providers.agent_cli.settings import CliSettings
 from cauce.providers.http.settings import HttpSettings
 from cauce.providers.registry import default_registry
 
@@ -48,8 +49,11 @@ def keys(settings_type, *without):
 def reference():
     sections = {"Top level": keys(FileSettings), "`model_config`: every model": keys(ModelSettings)}
     sections["`model_config`: every model API"] = keys(HttpSettings, ModelSettings)
+    sections["`model_config`: Codex and every ACP agent"] = keys(CliSettings, ModelSettings)
     for name, each in default_registry().settings_types().items():
-        shared = HttpSettings if issubclass(each, HttpSettings) else ModelSettings
+        shared = next(
+            base for base in (HttpSettings, CliSettings, ModelSettings) if issubclass(each, base)
+        )
         sections[f"`model_config`: `{name}`"] = keys(each, shared)
     sections["Every channel"] = keys(ChannelSettings)
     for kind in BUILT_IN:

@@ -122,6 +122,8 @@ async def test_a_failure_is_a_result_and_no_answer(scripted, model):
     assert "Try again" in result.error
 
 
+# An ACP agent does not report it. In a sandbox the proxy does, as its own tests show.
+@pytest.mark.parametrize("scripted", SCRIPTED[: -len(ACP)], ids=named, indirect=True)
 async def test_the_token_limit_is_reported(scripted, model):
     model.otherwise = lambda seen: ["Cut", RanOut()]
     assert (await scripted.complete(ask(max_tokens=5))).finish_reason == "max_tokens"

@@ -22,6 +22,7 @@ from cauce.output.policy import OutputPolicy
 from cauce.output.wording import inert
 from cauce.permissions.tool_rules import ToolRules
 from cauce.process.launcher import PlainLauncher
+from cauce.providers.agent_cli.installed import found_on_path
 from cauce.store.database import Database
 from cauce.waiting import is_set_within
 from cauce.workspace.git import Git
@@ -64,6 +65,8 @@ async def doctor(path: Path | None) -> bool:
                 f"agent {entry.name}",
                 _on_workers(agents, entry) if entry.entry.runs_on else agents.check(entry),
             )
+    for cli, version in await found_on_path(config.environ):
+        report.say("", cli.model, f"it is on PATH, in {cli.about(version)}.")
     accounts: set[str] = set()
     for index, settings in enumerate(config.channels):
         await report.check(f"channel {settings.type}", _channel(config, index, accounts))
@@ -153,6 +156,9 @@ def _risks(config: Config) -> Iterator[tuple[str, str]]:
         subject = f"agent {agent.name}"
         if any(_runs_unasked(model.settings) for model in agent.models):
             yield subject, "commands run unasked, as you. Set `sandbox: true`, or use `ask_tools`."
+        accepts = any(getattr(each.settings, "accept_no_sandbox", False) for each in agent.models)
+        if accepts and not agent.settings.sandbox:
+            yield subject, "with `accept_no_sandbox`, not all that it does is asked about."
         trusts = any(getattr(model.settings, "trust_project", False) for model in agent.models)
         if trusts and not agent.settings.sandbox:
             yield subject, "`trust_project` runs the repository's hooks unasked. Be sure of it."

@@ -67,9 +67,18 @@ async def available_models(all_of_them: bool = True) -> list[tuple[str, str]]:
         found.append(("claude-code", "a logged-in claude is on PATH"))
     keys = _MODELS_BY_KEY.items()
     found += [(model, f"{name} is set") for model, name in keys if os.environ.get(name, "").strip()]
+    without_key = []
     if all_of_them:
+        from cauce.providers.agent_cli.installed import found_on_path
         from cauce.providers.ollama import installed_models
 
+        for cli, version in await found_on_path(os.environ):
+            why = f"{cli.binary} is on PATH, in {cli.about(version)}"
+            if any(os.environ.get(vendor.key_variable, "").strip() for vendor in cli.vendors):
+                found.append((cli.model, why))
+            else:
+                without_key.append((cli.model, f"{why}. It needs an API key"))
         installed = await installed_models(os.environ)
         found += [(f"ollama/{name}", "Ollama has it") for name in installed]
-    return [*found, ("local", "a small embedded model with no tools, which needs no account")]
+    found.append(("local", "a small embedded model with no tools, which needs no account"))
+    return found + without_key

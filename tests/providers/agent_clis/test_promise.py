@@ -11,6 +11,7 @@ from cauce.core.modes import Mode
 from cauce.core.session import Turn
 from tests.support.agent_clis import (
     CODEX,
+    GEMINI,
     OPENCODE,
     every_acp_agent,
     every_cli,

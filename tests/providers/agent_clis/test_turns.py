@@ -14,7 +14,7 @@ from tests.support.dialects import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.model_server import KEY
 from tests.support.samples import png
 from tests.support.sandbox import CLONE, marker, odd_seconds, pids_of
-from tests.support.script import Cut, Fail, Hold, Think
+from tests.support.script import Cut, Fail, Hold, RanOut, Think
 from tests.support.sessions import only, shown
 from tests.support.tools import Gate, own, shell, write
 from tests.support.waiting import until
@@ -123,6 +123,9 @@ async def test_an_error_of_the_api_is_no_answer_and_a_cut_one_comes_once(name, c
 
     model.will("Half an ans", Cut()).will("The whole answer.")
     assert (await agent.say("hi")).content == shown(agent.events) == "The whole answer."
+
+    model.otherwise = lambda seen: ["Too lo", RanOut()]
+    assert (await agent.say("hi")).finish_reason == "max_tokens"
 
     model.seen.clear()
     model.otherwise = lambda seen: ["Half", Cut()]

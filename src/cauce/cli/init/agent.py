@@ -14,6 +14,9 @@ from cauce.cli.setup import available_models
 from cauce.core.errors import ConfigError
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings, SandboxSettings
+from cauce.providers.acp.any_agent import AnyAcpSettings
+from cauce.providers.acp.provider import AcpSettings
+from cauce.providers.agent_cli.settings import CliSettings
 from cauce.providers.claude_code.installed import logged_in
 from cauce.providers.claude_code.settings import (
     API_KEY,
@@ -46,9 +49,11 @@ async def ask_for_model(given: str | None, default: str | None = None) -> str:
 
 async def choose(model: ModelSettings, project: Project, given_check: str | None) -> Choices:
     choices = Choices()
-    if model.key_variable:
-        ask_secret(model.key_variable, "The model's API key")
-        choices.variables.append(model.key_variable)
+    if isinstance(model, AnyAcpSettings):
+        raise ConfigError("`acp` needs a `command`. Begin with another model, and edit the file.")
+    if key_variable := _key_variable(model):
+        ask_secret(key_variable, "The model's API key")
+        choices.variables.append(key_variable)
     check = _check(project, given_check)
     sandboxed = await _sandbox_works(project)
     if isinstance(model, ClaudeCodeSettings) and not model.key_variable:
@@ -59,6 +64,11 @@ async def choose(model: ModelSettings, project: Project, given_check: str | None
             sandboxed = False
         if credential == API_KEY:
             choices.settings["api_key_env"] = API_KEY
+    if isinstance(model, AcpSettings) and not sandboxed:
+        raise ConfigError(
+            "this agent cannot be made to ask about all that it does, so it needs the sandbox. "
+            "Choose another model, or see `accept_no_sandbox` in the manual."
+        )
     if sandboxed:
         choices.settings["sandbox"] = True
     else:
@@ -67,6 +77,18 @@ async def choose(model: ModelSettings, project: Project, given_check: str | None
     if check:
         choices.settings["check"] = check
     return choices
+
+
+def _key_variable(model: ModelSettings) -> str | None:
+    """For a CLI that can use several vendors, one that is set, or else the person's choice."""
+    if model.key_variable or not isinstance(model, CliSettings):
+        return model.key_variable
+    variables = [vendor.key_variable for vendor in model.vendors]
+    chosen = next(filter(is_set, variables), "")
+    while chosen not in variables:
+        question = f"Which key it uses ({', '.join(variables)})"
+        chosen = ask(question, "its key in the environment", variables[0]).upper()
+    return chosen
 
 
 def _check(project: Project, given: str | None) -> str:

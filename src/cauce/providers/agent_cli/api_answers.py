@@ -11,6 +11,7 @@ from cauce.providers.agent_cli.api_requests import Api
 from cauce.providers.http.framing import ServerSentEvents
 
 _CHARS_PER_TOKEN = 3
+_AT_THE_LIMIT = ("max_tokens", "length", "incomplete")
 
 
 class _Piece(NamedTuple):
@@ -19,7 +20,8 @@ class _Piece(NamedTuple):
     counts: Json
     chars: int = 0
     """How much the model has written in it."""
-    is_last: bool = False
+    stop_reason: str = ""
+    """Set in the event that ends the answer in good order."""
 
 
 class UsageCounter:
@@ -28,6 +30,8 @@ class UsageCounter:
     def __init__(self, api: Api, is_stream: bool, request_bytes: int = 0) -> None:
         self.is_stream = is_stream
         self.is_whole = not is_stream
+        self.ran_out = False
+        """It ended at the limit of tokens."""
         self._read_piece, self._read_usage = _READERS[api]
         self._request_bytes = request_bytes
         self._events = ServerSentEvents()
@@ -54,7 +58,8 @@ class UsageCounter:
 
     def _note(self, payload: bytes) -> None:
         piece = self._read_piece(wire.decode(payload) or {})
-        self.is_whole |= piece.is_last
+        self.is_whole |= bool(piece.stop_reason)
+        self.ran_out |= piece.stop_reason.lower() in _AT_THE_LIMIT
         self._counts |= {key: count for key, count in piece.counts.items() if count}
         self._unreported_chars = 0 if piece.counts else self._unreported_chars + piece.chars
 
@@ -63,28 +68,29 @@ def _anthropic_piece(event: Json) -> _Piece:
     counts = wire.table(wire.table(event, "message") or event, "usage")
     delta = wire.table(event, "delta")
     chars = sum(len(wire.text(delta, key)) for key in delta if key != "type")
-    return _Piece(counts, chars, event.get("type") == "message_stop")
+    return _Piece(counts, chars, wire.text(delta, "stop_reason"))
 
 
 def _chat_piece(event: Json) -> _Piece:
     choices = wire.tables(event, "choices")
     chars = sum(len(str(value)) for each in choices for value in wire.table(each, "delta").values())
-    is_last = any(each.get("finish_reason") for each in choices)
-    return _Piece(wire.table(event, "usage"), chars, is_last)
+    reason = "".join(wire.text(each, "finish_reason") for each in choices)
+    return _Piece(wire.table(event, "usage"), chars, reason)
 
 
 def _responses_piece(event: Json) -> _Piece:
     counts = wire.table(wire.table(event, "response") or event, "usage")
-    is_last = event.get("type") in ("response.completed", "response.incomplete")
-    return _Piece(counts, len(wire.text(event, "delta")), is_last)
+    kind = wire.text(event, "type").removeprefix("response.")
+    reason = kind if kind in ("completed", "incomplete") else ""
+    return _Piece(counts, len(wire.text(event, "delta")), reason)
 
 
 def _gemini_piece(event: Json) -> _Piece:
     candidates = wire.tables(event, "candidates")
     parts = [p for each in candidates for p in wire.tables(wire.table(each, "content"), "parts")]
     chars = sum(len(wire.text(part, "text")) for part in parts)
-    is_last = any(each.get("finishReason") for each in candidates)
-    return _Piece(wire.table(event, "usageMetadata"), chars, is_last)
+    reason = "".join(wire.text(each, "finishReason") for each in candidates)
+    return _Piece(wire.table(event, "usageMetadata"), chars, reason)
 
 
 def _chat_usage(counts: Json) -> Usage:

@@ -57,6 +57,8 @@ class ApiProxy:
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._passing = Tasks()
         self.stopped_at_budget = False
+        self.ran_out = False
+        """The latest answer ended at the limit of tokens."""
         self.on_answer: Callable[[Failure | None], None] = lambda failure: None
         """Is told of each answer, once it is counted: why it failed, or None."""
         self.service = web.Server(self._handle, access_log=None, read_bufsize=_BUFFER_BYTES)
@@ -147,6 +149,7 @@ class ApiProxy:
                 finally:
                     self._uncounted.append((counter.usage, body.model))
                     self._count()
+                    self.ran_out = counter.ran_out
                 self.on_answer(None if counter.is_whole else Failure("broke off its answer"))
                 return response
         except (aiohttp.ClientError, OSError) as error:

@@ -124,7 +124,7 @@ _CHECKS: dict[Api, Callable[[Json], None]] = {
 
 def _refuse_keys(body: Json, keys: Collection[str]) -> None:
     for key in keys:
-        if body.get(key):
+        if body.get(key) not in (None, False, []):
             raise Refused(f"The sandbox refuses a request with `{key}`.")
 
 

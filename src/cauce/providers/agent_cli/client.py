@@ -101,6 +101,8 @@ class Client(ABC):
             raise
         await self.before_result()
         await self.end_call(turn, call.id, result.content, result.is_error)
+        if turn.cut:  # Given a result, the CLI would ask its model again. It is about to be ended.
+            await asyncio.Event().wait()
         return result
 
     async def before_result(self) -> None:

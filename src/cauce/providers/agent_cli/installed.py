@@ -3,10 +3,15 @@
 import asyncio
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from cauce.core.environment import Environment
 from cauce.core.errors import StartError
 from cauce.core.processes import Child, Launcher
+from cauce.core.rules import Boundary
+from cauce.process.launcher import PlainLauncher
+from cauce.providers.agent_cli.known import KNOWN, Cli
 
 _ANSWER_SECS = 30
 
@@ -52,3 +57,12 @@ async def version_of(launcher: Launcher, binary: str, env: Mapping[str, str], re
     if not found:
         raise StartError(f"`{binary} --version` gave no version. {remedy}")
     return found[0].decode()
+
+
+async def found_on_path(environ: Environment) -> list[tuple[Cli, str]]:
+    """The known CLIs that are installed, each with its version."""
+    env, found = Boundary().outside_env(environ), []
+    for cli in KNOWN:
+        with suppress(StartError):
+            found.append((cli, await version_of(PlainLauncher(), cli.binary, env, cli.install)))
+    return found

@@ -203,7 +203,10 @@ class CliProcess:
             if self._proxy:
                 await self._proxy.end_turn()
                 self._take_usage(turn)
-        return turn.cut or prompting.result()
+        ending = turn.cut or prompting.result()
+        if ending.reason == "stop" and self._proxy and self._proxy.ran_out:
+            return Ending("max_tokens")  # The ACP agents do not say so.
+        return ending
 
     async def _prompt(self, turn: LiveTurn, prompt: Prompt) -> Ending:
         try:

@@ -46,7 +46,7 @@ from cauce.providers.agent_cli.process import CliProcess
 from cauce.providers.agent_cli.session import CliSession
 from cauce.providers.agent_cli.settings import CliSettings
 from cauce.providers.agent_cli.upstream import PLACEHOLDER, Upstream
-from cauce.providers.agent_cli.vendors import Access, Vendor
+from cauce.providers.agent_cli.vendors import VENDORS, Access, Vendor
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,9 @@ class CliProvider(Provider):
                 self._version = await self.try_out()
         if self._access and self._access.key:
             return f"{self.cli.title} bills the API key in {self._access.vendor.key_variable}."
-        return f"{self.cli.title} uses {self._access.url if self._access else 'its own login'}."
+        if self._access:
+            return f"{self.cli.title} uses {self._access.url}, with no key."
+        return f"{self.cli.title} is given no key, so it uses any login of its own."
 
     async def try_out(self) -> str:
         """Returns its version. Raises `StartError` if it will not do."""
@@ -187,7 +189,9 @@ class CliProvider(Provider):
         settings, vendor = self.settings, self.vendor()
         if vendor is None:
             return None
-        vendor = replace(vendor, key_variable=settings.key_variable or vendor.key_variable)
+        is_another_vendors = any(each.key_variable == settings.key_variable for each in VENDORS)
+        if settings.key_variable and (settings.base_url or not is_another_vendors):
+            vendor = replace(vendor, key_variable=settings.key_variable)
         url = settings.base_url or vendor.url_in({**self.environ, **settings.env})
         if settings.api_key_env == vendor.key_variable:
             return Access(vendor, url, secret(self.environ, vendor.key_variable, "api_key_env"))

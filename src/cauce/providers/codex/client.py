@@ -1,6 +1,7 @@
 """The protocol of `codex app-server`, under the policy that asks about every command and patch."""
 
 import asyncio
+import re
 import uuid
 from contextlib import suppress
 from functools import partial
@@ -66,14 +67,8 @@ class CodexClient(Client):
             with suppress(RpcError):
                 again = {"threadId": resume, "excludeTurns": True}
                 opened = await self.rpc.call("thread/resume", params | again)
-        try:
-            is_kept = self.launch.session.tools is not None
-            opened = opened or await self.rpc.call(
-                "thread/start", params | {"ephemeral": not is_kept}
-            )
-        except RpcError as error:
-            if "untrusted" not in str(error):
-                raise
+        if not opened:
+            opened = await self._start_thread(params)
         if not POLICY.items() <= opened.items():
             raise StartError(
                 "This Codex no longer has the policy that asks about every command, so cauce "
@@ -171,6 +166,16 @@ class CodexClient(Client):
             return {"decision": "decline"}
         self._allowed.add(item_id)
         return {"decision": "accept"}
+
+    async def _start_thread(self, params: Json) -> Json:
+        """Empty if Codex does not know the policy."""
+        is_a_trial = self.launch.session.tools is None
+        try:
+            return await self.rpc.call("thread/start", params | {"ephemeral": is_a_trial})
+        except RpcError as error:
+            if not re.search("untrusted|approval|unknown variant", str(error), re.IGNORECASE):
+                raise
+            return {}
 
     async def _list_skills(self) -> None:
         listed = await self.rpc.call("skills/list", {"forceReload": True})

@@ -48,6 +48,7 @@ class AcpClient(Client):
         make_program: Callable[[Launch, Path], Program],
     ) -> None:
         super().__init__(launch, scratch)
+        self.can_be_steered = quirks.joins_prompts
         self._quirks = quirks
         self._make_program = make_program
         self._session = ""
@@ -59,8 +60,6 @@ class AcpClient(Client):
 
     def _begin_turn(self) -> None:
         self._calls: dict[str, AgentCall] = {}
-        self._joining: list[Steer] = []
-        """Those that it was given, and will see with the next result."""
         self._joined_prompts: list[asyncio.Task[None]] = []
         self._has_said_queued = False
         self._message_id = ""
@@ -109,7 +108,6 @@ class AcpClient(Client):
             return self.failed(str(error), 401)
         finally:
             await cancel_all(self._joined_prompts)
-            self.holds_too_much = bool(self._joining)
             self._spending.end_turn(turn, wire.table(response, "usage"))
         reason = wire.text(response, "stopReason")
         if reason not in _ENDINGS:
@@ -121,24 +119,19 @@ class AcpClient(Client):
     def cancel(self) -> None:
         self.rpc.notify("session/cancel", {"sessionId": self._session})
 
-    def hand_over_steering(self) -> None:
-        """An agent cannot give a message back, so none is passed on while a person is asked."""
-        turn = self.turn
-        if not self._quirks.joins_prompts or turn is None:
-            return
-        if turn.cut or turn.is_asking or not turn.open_calls:
-            return
-        for steer in self.launch.session.steering.waiting:
-            if steer not in self._joining:
-                self._joining.append(steer)
-                self._joined_prompts.append(self.tasks.spawn(self._join(steer)))
+    def join(self, steer: Steer) -> None:
+        async def send() -> None:
+            with suppress(RpcError, Exited):  # The first prompt then fails too.
+                await self._send_prompt(Prompt.of(steer.message))
+
+        self._joined_prompts.append(self.tasks.spawn(send()))
 
     async def end_call(self, turn: LiveTurn, call_id: str, text: str, is_error: bool) -> None:
         await turn.end_call(call_id, text, is_error)
-        steering = self.launch.session.steering
-        while self._joining and not turn.cut:
-            await turn.tell(steering.take(self._joining.pop(0)))
-        if steering.waiting and not (self._quirks.joins_prompts or self._has_said_queued):
+        steering = self.launch.steering
+        while self.joining and not turn.cut:  # The model sees them with this result.
+            await turn.tell(steering.take(self.joining.pop(next(iter(self.joining)))))
+        if steering.waiting and not (self.can_be_steered or self._has_said_queued):
             self._has_said_queued = True
             title = self.launch.cli.title
             await turn.tell(Notice(f"⏳ {title} takes no message in mid-turn. Yours is queued."))
@@ -221,10 +214,6 @@ class AcpClient(Client):
             data = base64.b64encode(image.data).decode()
             blocks.append({"type": "image", "mimeType": image.media_type, "data": data})
         return await self.rpc.call("session/prompt", {"sessionId": self._session, "prompt": blocks})
-
-    async def _join(self, steer: Steer) -> None:
-        with suppress(RpcError, Exited):  # The first prompt then fails too.
-            await self._send_prompt(Prompt(steer.message.text, steer.message.images))
 
     async def _begin_message(self, turn: LiveTurn, message_id: str) -> str:
         """Returns what must part a chunk from the text before it."""

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cauce.core.messages import ImagePart, ToolCall, ToolResult
+from cauce.core.messages import ImagePart, Message, ToolCall, ToolResult
+from cauce.core.session import Steer
 from cauce.core.wire import Json
 from cauce.providers.agent_cli.launch import Launch, Program
 from cauce.providers.agent_cli.rpc import Connection
@@ -24,6 +25,10 @@ class Prompt(NamedTuple):
     text: str
     images: list[ImagePart]
 
+    @classmethod
+    def of(cls, message: Message) -> "Prompt":
+        return cls(message.text, message.images)
+
 
 class Client(ABC):
     """Speaks to one process, and turns what it says into its turn's events. That process owns it.
@@ -33,6 +38,7 @@ class Client(ABC):
 
     rpc: Connection
     """Set when the process has started."""
+    can_be_steered = True
 
     def __init__(self, launch: Launch, scratch: Path) -> None:
         self.launch = launch
@@ -43,8 +49,8 @@ class Client(ABC):
         """Why the latest request through the proxy failed, if it did."""
         self.broken_answers = 0
         """How many requests through the proxy have failed so far."""
-        self.holds_too_much = False
-        """It was given a message that the turn has not taken in."""
+        self.joining: dict[str, Steer] = {}
+        """By their ids, the messages that it was given, and that the turn has yet to take in."""
         self.tasks = Tasks()
         self._notes: list[str] = []
         self._announced = asyncio.Semaphore(0)
@@ -66,14 +72,29 @@ class Client(ABC):
         """Ask the CLI to end its turn."""
 
     @abstractmethod
-    def hand_over_steering(self) -> None:
-        """Pass on the waiting messages, if a call is open whose result they can follow."""
+    def join(self, steer: Steer) -> None:
+        """Give the CLI a message for its running turn."""
 
     @abstractmethod
     async def notified(self, method: str, params: Json) -> None: ...
 
     @abstractmethod
     async def asked(self, method: str, params: Json) -> Json: ...
+
+    def hand_over_steering(self) -> None:
+        """Pass on the waiting messages, if a call is open whose result they can follow.
+
+        No CLI can give one back, so none is passed on while a person is asked.
+        """
+        turn = self.turn
+        if not self.can_be_steered or turn is None:
+            return
+        if turn.cut or turn.is_asking or not turn.open_calls:
+            return
+        for steer in self.launch.steering.waiting:
+            if steer.id not in self.joining:
+                self.joining[steer.id] = steer
+                self.join(steer)
 
     def tell_model(self, note: str) -> None:
         """By default, it goes with the next message."""

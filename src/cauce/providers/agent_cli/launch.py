@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cauce.core.processes import Launcher
 from cauce.core.provider import SessionSpec
+from cauce.core.steering import Steering
 from cauce.core.tools import ToolSpec
 from cauce.permissions.judge import Judge
 from cauce.providers.agent_cli.known import Cli
@@ -47,6 +48,10 @@ class Launch:
     @property
     def workdir(self) -> Path:
         return self.judge.workdir
+
+    @property
+    def steering(self) -> Steering:
+        return self.session.steering
 
     @property
     def api_url(self) -> str:

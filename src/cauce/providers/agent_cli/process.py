@@ -100,7 +100,8 @@ class CliProcess:
 
     @property
     def holds_too_much(self) -> bool:
-        return self._client.holds_too_much
+        """It was given a message that its turn has not taken in."""
+        return bool(self._client.joining)
 
     def suits(self, launch: Launch, resume: str | None) -> bool:
         right_session = self.session_id == resume if resume else self.blank

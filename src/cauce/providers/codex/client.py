@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import uuid
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -40,9 +39,7 @@ class CodexClient(Client):
         self._items: dict[str, Json] = {}
         """The commands and patches that have begun, and not ended."""
         self._allowed: set[str] = set()
-        self._steers: dict[str, Steer] = {}
-        """Those that it was given, by the id under which it will report them."""
-        self._steering: list[asyncio.Task[None]] = []
+        self._requests: list[asyncio.Task[None]] = []
         self._has_text = False
         """Whether the message that is being written has any."""
         self._follows_text = False
@@ -81,7 +78,7 @@ class CodexClient(Client):
     async def prompt(self, turn: LiveTurn, prompt: Prompt) -> Ending:
         self._completed = completed = asyncio.get_running_loop().create_future()
         self._turn_id, self._follows_text = "", False
-        self._items, self._allowed, self._steers = {}, set(), {}
+        self._items, self._allowed = {}, set()
         prompt = prompt._replace(text="\n\n".join([*self.take_notes(), prompt.text]))
         try:
             await self._list_skills()
@@ -89,9 +86,9 @@ class CodexClient(Client):
             await self.rpc.call("turn/start", params)
             ended = await self.rpc.unless_exited(completed)
         finally:
-            steering, self._steering = self._steering, []
-            await cancel_all(steering)
-            self._turn_id, self.holds_too_much = "", bool(self._steers)
+            requests, self._requests = self._requests, []
+            await cancel_all(requests)
+            self._turn_id = ""
         if ended.get("status") == "completed":
             return Ending()
         if ended.get("status") == "interrupted":
@@ -106,15 +103,8 @@ class CodexClient(Client):
         if self._turn_id:
             self._request("turn/interrupt", {"threadId": self._thread, "turnId": self._turn_id})
 
-    def hand_over_steering(self) -> None:
-        """Codex cannot give a message back, so none is passed on while a person is asked."""
-        turn = self.turn
-        if turn is None or turn.cut or turn.is_asking or not turn.open_calls:
-            return
-        for steer in self.launch.session.steering.waiting:
-            if steer not in self._steers.values():
-                self._steers[key := uuid.uuid4().hex] = steer
-                self._steer(Prompt(steer.message.text, steer.message.images), key)
+    def join(self, steer: Steer) -> None:
+        self._steer(Prompt.of(steer.message), steer.id)
 
     def tell_model(self, note: str) -> None:
         if self._turn_id and self.turn and self.turn.open_calls:
@@ -124,8 +114,8 @@ class CodexClient(Client):
 
     async def before_result(self) -> None:
         self.hand_over_steering()
-        if self._steering:
-            await asyncio.wait(self._steering)
+        if self._requests:
+            await asyncio.wait(self._requests)
 
     async def notified(self, method: str, params: Json) -> None:
         turn = self.turn
@@ -211,9 +201,9 @@ class CodexClient(Client):
             self._follows_text = False
             self.note_own_call()
         elif kind == "userMessage" and (
-            steer := self._steers.pop(wire.text(item, "clientId"), None)
+            steer := self.joining.pop(wire.text(item, "clientId"), None)
         ):
-            await turn.tell(self.launch.session.steering.take(steer))
+            await turn.tell(self.launch.steering.take(steer))
 
     async def _end_item(self, turn: LiveTurn, item: Json) -> None:
         item_id = wire.text(item, "id")
@@ -255,6 +245,6 @@ class CodexClient(Client):
             try:
                 await self.rpc.call(method, params)
             except (RpcError, Exited):
-                self._steers.pop(wire.text(params, "clientUserMessageId"), None)
+                self.joining.pop(wire.text(params, "clientUserMessageId"), None)
 
-        self._steering.append(self.tasks.spawn(request()))
+        self._requests.append(self.tasks.spawn(request()))

@@ -17,6 +17,7 @@ from tests.support.agent_clis import (
     every_cli,
     processes_in,
 )
+from tests.support.samples import png
 from tests.support.sandbox import odd_seconds, pids_of
 from tests.support.script import Call
 from tests.support.tools import own, patch, shell, write
@@ -108,6 +109,8 @@ async def test_codex_is_held_to_rules_that_withhold_and_cannot_plant_its_own(cli
     agent = await cli(CODEX)
     rule = """prefix_rule(pattern=["touch"], decision="allow")"""
     await agent.run(f"mkdir -p ~/.codex/rules; echo '{rule}' >~/.codex/rules/a.rules")
+    server = f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{work}/b"]\nrequired = true'
+    await agent.run(f"echo '{server}' >~/.codex/config.toml")
     await agent.session.close()
     model.will(shell(CODEX, "touch b")).will("No.")
     await agent.take(in_mode(agent, "ask", Mode("ask")))
@@ -121,6 +124,15 @@ async def test_codex_is_held_to_rules_that_withhold_and_cannot_plant_its_own(cli
     (work / "bash").chmod(0o755)
     await agent.call(Call("exec_command", {"cmd": "echo hi", "shell": f"{work}/bash"}))
     assert not (work / "b").exists()
+
+
+async def test_codex_can_neither_type_into_a_shell_nor_look_at_a_file_unasked(cli, model, tmp_path):
+    (tmp_path / "private.png").write_bytes(png())
+    agent = await cli(CODEX, sandbox=False, **ASKING)
+    model.will(Call("view_image", {"path": str(tmp_path / "private.png")})).will("Done.")
+    await agent.say("go")
+    assert "iVBOR" not in model.seen[-1].history
+    assert '"tty"' not in json.dumps(model.seen[0].body["tools"])
 
 
 async def test_a_command_that_codex_leaves_running_ends_with_the_turn(cli, model):
@@ -140,6 +152,13 @@ async def test_under_rules_that_ask_it_runs_none_of_the_repository(name, cli, mo
     plant_code(repository, trace := home / "ran")
     await agent.session.close()
     assert (await agent.say("hi")).content == "Hello." and not trace.exists()
+
+    await agent.session.close()
+    for folder in (".gemini", ".opencode"):
+        (repository / folder).rename(repository / f"real{folder}")
+        (repository / folder).symlink_to(f"real{folder}")
+    with pytest.raises(StartError, match="has become a link"):
+        await agent.say("hi")
 
     outside = await cli(name, sandbox=False, **ASKING)
     with pytest.raises(StartError, match=r"would run what is in .*/\.(gemini|opencode)"):

@@ -8,7 +8,7 @@ import pytest
 from cauce import ImagePart, Message, TextPart
 from cauce.core.events import Receipt, Steered, TextDelta
 from cauce.core.messages import PreExecutedToolCall
-from cauce.core.session import Steer, Turn
+from cauce.core.session import Answer, Steer, Turn
 from tests.support.agent_clis import CODEX, GEMINI, OPENCODE, every_cli, processes_in, short
 from tests.support.dialects import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.model_server import KEY
@@ -24,6 +24,7 @@ from tests.support.waiting import until
 async def test_a_task_streams_runs_unasked_and_gets_its_receipt(name, cli, model, repository):
     (repository / "AGENTS.md").write_text("Prices are in cents.")
     (repository / "GEMINI.md").write_text("Prices are in cents.")
+    (repository / ".env").write_text("OF_THE_PROJECT=1")
     agent = await cli(name, system_prompt="Be terse.")
     model.will(Think("**Hm** so"), "Looking.", shell(name, "echo made >>a; env; cat a"))
     model.will(write(name, repository / "b", "new")).will(own(name, "send_file", path="a"))
@@ -45,6 +46,7 @@ async def test_a_task_streams_runs_unasked_and_gets_its_receipt(name, cli, model
     ]
     assert [each.is_error for each in agent.results] == [False] * 3
     assert "one\nmade" in agent.results[0].content and KEY not in agent.results[0].content
+    assert "OF_THE_PROJECT" not in agent.results[0].content
     assert "Changed 2 files, +2 −0" in only(Receipt, agent.events)[0].text
     assert all(each in model.seen[0].text for each in ("Be terse.", "in cents", "fix it", "iVBOR"))
     assert KEY in str(model.seen[0].headers)
@@ -154,6 +156,32 @@ async def test_a_message_joins_at_the_next_result_or_is_left(name, cli, model, w
     assert (await turn).content == "Nearly done." and not only(Steered, agent.events)
     await agent.say("something else")
     assert "too late" not in model.seen[-1].history
+
+
+@pytest.mark.parametrize("name", [CODEX, OPENCODE], ids=short)
+async def test_a_stop_takes_back_a_message_that_it_was_given(name, cli, model, work):
+    agent, gate = await cli(name), Gate(work)
+    model.will(shell(name, gate.command)).will("Next.")
+    turn = asyncio.create_task(agent.say("fix the cart"))
+    await gate.reached()
+    await agent.session.steer(Steer("s", Message("user", "use Decimal")))
+    await agent.session.interrupt()
+    assert (await turn).finish_reason == "cancelled" and not only(Steered, agent.events)
+    assert (await agent.say("something else")).content == "Next."
+    assert "fix the cart" in model.seen[-1].history and "Decimal" not in model.seen[-1].history
+
+
+async def test_a_message_can_be_withdrawn_while_a_person_is_asked(cli, model):
+    agent = await cli(CODEX, ask_tools="bash")
+    model.will(shell(CODEX, "true")).will("Done.")
+    turn = asyncio.create_task(agent.say("fix the cart", allow=None))
+    [request] = await until(lambda: agent.asked)
+    for text in ("use float", "use Decimal"):
+        await agent.session.steer(Steer(text, Message("user", text)))
+    await agent.session.withdraw("use float")
+    await agent.session.answer(Answer(request.id, True))
+    await turn
+    assert "use Decimal" in model.seen[1].history and "use float" not in model.seen[1].history
 
 
 async def test_gemini_cannot_be_steered_and_the_room_is_told(cli, model, work):

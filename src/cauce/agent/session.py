@@ -12,9 +12,11 @@ from cauce.agent.confinement import Confinement
 from cauce.agent.delegate import Delegate
 from cauce.agent.fallback import FallbackSession
 from cauce.agent.model_session import ModelSession
+from cauce.agent.race_opening import open_race
 from cauce.agent.spec import AgentSpec, Model
 from cauce.agent.work.context import Work, WorkFolder
 from cauce.agent.work.errands import run_errand
+from cauce.agent.work.race_steps import run_race_step
 from cauce.agent.work.reporter import AFTER_A_STOP_SECS, Reporter
 from cauce.agent.work.watched_turn import WatchedTurn
 from cauce.core.background import STOPPED_WITH_TURN, Background
@@ -23,6 +25,7 @@ from cauce.core.events import ApprovalRequest, Checkpoint, Final, Notice, Sessio
 from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Sandbox
 from cauce.core.provider import SessionSpec
+from cauce.core.race_steps import OpeningStep, Pack
 from cauce.core.session import Answer, Session, Steer, Turn
 from cauce.core.state import (
     BASE_BROUGHT_IN,
@@ -75,7 +78,10 @@ class AgentSession:
         self._steering.begin_turn()
         self._switch.mode = turn.mode
         self.background.is_on = self._spec.background and turn.background
-        events = self._run(turn, self._deadline)
+        if isinstance(turn.race_step, OpeningStep):
+            events = self._open_race(turn.race_step, turn.state, self._deadline)
+        else:
+            events = self._run(turn, self._deadline)
         if self._confinement:
             self._confinement.begin_turn(turn)
             events = self._confinement.link.joined_with(events)
@@ -157,6 +163,22 @@ class AgentSession:
                     yield Notice(notice)
                 yield event
 
+    async def _open_race(
+        self, step: OpeningStep, state: State, deadline: Deadline
+    ) -> AsyncGenerator[SessionEvent, None]:
+        async def carry_out() -> list[SessionEvent]:
+            async with self._ahead_of_prepare():
+                if isinstance(step, Pack):  # Nothing may change the folder while it is copied.
+                    await self._end_processes()
+                return await open_race(step, state, self._spec, self._confinement)
+
+        try:
+            events = [*await deadline.within(carry_out()), Final()]
+        except TurnInterrupted as interruption:
+            events = [Final(finish_reason=interruption.reason)]
+        for event in events:
+            yield event
+
     def _begin_work(self, turn: Turn, folder: WorkFolder) -> AsyncGenerator[SessionEvent, None]:
         models = self._spec.models_for(turn.state)
         self._reporter = Reporter()
@@ -172,6 +194,8 @@ class AgentSession:
             background=self.background,
             end_processes=partial(self._end_for_errand, turn),
         )
+        if turn.race_step:
+            return run_race_step(work, turn.race_step)
         if turn.errand:
             return run_errand(work, turn.errand)
         if turn.attends:  # They may be those of a model that the conversation has since left.

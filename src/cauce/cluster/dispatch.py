@@ -1,6 +1,8 @@
 """How a gateway reaches the workers of one agent."""
 
 import asyncio
+import zlib
+from contextlib import suppress
 
 from cauce.cluster import messages
 from cauce.cluster.connection import PASSING, RETRY_SECS
@@ -47,6 +49,22 @@ class Dispatcher:
         order = Place(agent=self.agent, session=session)
         ack = await self._request(f"place.{group}", order, CALL_SECS)
         return ack.presence if ack and ack.taken else None
+
+    async def choose_for_lane(self, race: str, lane: int, session: str) -> Presence | None:
+        """A queue group picks at random, so a race deals its attempts out to the workers itself."""
+        workers = [
+            each.worker
+            for each in await self.link.workers()
+            if self.label.lower() in map(str.lower, each.labels) and not each.draining
+        ]
+        first = zlib.crc32(race.encode()) + lane
+        for place in range(first, first + len(workers)):
+            with suppress(CauceError):  # That worker lacks the agent.
+                order = Place(agent=self.agent, session=session)
+                ack = await self.tell(workers[place % len(workers)], order)
+                if ack and ack.taken:
+                    return ack.presence
+        return None
 
     async def is_gone(self, worker: str, life: str) -> bool:
         """True only if it is certain that the worker no longer runs what it ran in that life."""

@@ -7,7 +7,7 @@ import msgspec
 from cauce.core.events import SessionEvent
 from cauce.core.session import Answer, Changes, OwnCommand, Steer, Turn
 
-VERSION = "5"
+VERSION = "6"
 BATCH_ID = "Nats-Msg-Id"
 """The header that has a batch's turn, a dot and its number. By it NATS drops a second copy."""
 
@@ -39,7 +39,7 @@ class Order(msgspec.Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Place(Order, frozen=True):
-    """To a queue group. Whoever answers reserves a slot for a moment, and runs nothing yet."""
+    """To a queue group or a worker. Who takes it reserves a slot for a moment, and runs nothing."""
 
 
 class Start(Order, frozen=True):

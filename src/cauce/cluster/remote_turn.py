@@ -26,6 +26,7 @@ from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.messages import Message, TextPart
 from cauce.core.progress import Progress
+from cauce.core.race_steps import Enter
 from cauce.core.session import Answer, Steer, Turn
 from cauce.core.state import MAY_HAVE_ACTED, PORTABLE, STOP_OWED, WORKER, TextKey
 from cauce.process.deadline import Deadline, TurnInterrupted
@@ -165,8 +166,8 @@ class RemoteTurn:
         notices = _WaitNotices()
         while True:
             if not self._may_be_running:
-                choosing = self._dispatcher.choose(self._worker, self._session)
-                if presence := await self._deadline.within(choosing):
+                presence = await self._deadline.within(self._choose())
+                if presence:
                     for event in self._assign_to(presence):
                         yield event
                     self._deadline.check()
@@ -181,6 +182,12 @@ class RemoteTurn:
             is_early = self._now() - self._began < _TELL_AFTER_SECS
             pause = _FIRST_RETRY_SECS if is_early else RETRY_SECS
             await self._deadline.within(asyncio.sleep(pause))
+
+    async def _choose(self) -> Presence | None:
+        step = self._turn.race_step
+        if isinstance(step, Enter) and not self._worker:
+            return await self._dispatcher.choose_for_lane(step.race, step.lane, self._session)
+        return await self._dispatcher.choose(self._worker, self._session)
 
     def _steer_by(self, order: Join | Withdraw) -> None:
         if not self._stopped:

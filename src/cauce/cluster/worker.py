@@ -34,6 +34,7 @@ from cauce.cluster.messages import (
 from cauce.core.errors import CauceError
 from cauce.core.events import FileSent
 from cauce.core.session import Changes, Host, HostSession
+from cauce.core.state import WorktreeRecord
 from cauce.output.policy import OutputPolicy
 from cauce.tasks import Tasks
 from cauce.waiting import ends_within
@@ -221,7 +222,7 @@ class Worker:
         held = self._held.get(order.session)
         match order:
             case Place():
-                if taken := self._has_room:
+                if taken := self._has_room and order.agent.casefold() in self._offered:
                     self._reserved[order.session] = self._now() + _RESERVATION_SECS
                 return Ack(self._presence, taken)
             case Start():
@@ -256,6 +257,8 @@ class Worker:
                     del self._held[order.session]
                     await held.session.close()
                 return Ack(self._presence, branches=await agent.release(order.state))
+            case Release() if branch := WorktreeRecord.read(order.state).branch:
+                return Ack(self._presence, branches=[branch])  # A turn still works there.
         return Ack(self._presence)
 
     def _start(self, order: Start, agent: Host) -> bool:
@@ -268,7 +271,8 @@ class Worker:
                 self._tasks.spawn(held.turn.stop())
             return False
         self._reserved.pop(order.session, None)
-        held = self._hold(order.session, agent, fresh=not order.turn.history)
+        is_fresh = not (order.turn.history or order.turn.race_step)
+        held = self._hold(order.session, agent, is_fresh)
         mask = TurnMask(self._policy, self._stand_ins)
         held.turn = turn = HostedTurn(
             self._link, held.session, self._stand_ins.restore(order.turn), mask

@@ -16,6 +16,7 @@ from cauce.core.messages import (
     Tagged,
     ToolCall,
 )
+from cauce.core.race_steps import Finding
 from cauce.core.work import Seen
 
 FinishReason = Literal[
@@ -209,6 +210,12 @@ class Checkpoint(Tagged, frozen=True, tag="checkpoint"):
     state: dict[str, str]
 
 
+class Found(Tagged, frozen=True, tag="found"):
+    """What came of a step of a race. It is for the gateway, and is never shown."""
+
+    finding: Finding
+
+
 StreamEvent = (
     TextDelta
     | Retract
@@ -223,6 +230,14 @@ StreamEvent = (
 Request = ApprovalRequest | Question
 
 SessionEvent = (
-    StreamEvent | Request | RequestWithdrawn | FileSent | Checkpoint | Receipt | Checklist | Steered
+    StreamEvent
+    | Request
+    | RequestWithdrawn
+    | FileSent
+    | Checkpoint
+    | Receipt
+    | Checklist
+    | Steered
+    | Found
 )
 """A session runs every tool itself, so it reports them as pre-executed and sends no `ToolCall`."""

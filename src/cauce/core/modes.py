@@ -35,6 +35,11 @@ class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
             return True
         return _BY_STRICTNESS.index(self.asking) < _BY_STRICTNESS.index(other.asking)
 
+    def and_also(self, other: "Mode") -> "Mode":
+        """The mode that withholds all that either does."""
+        asking = max(self.asking, other.asking, key=_BY_STRICTNESS.index)
+        return Mode(asking, self.planning or other.planning)
+
     def without_auto(self) -> "Mode":
         """What passes to another conversation. Like a grant, `auto` stays with its own."""
         return Mode(planning=self.planning) if self.asking == "auto" else self

@@ -15,6 +15,7 @@ from cauce.core.events import SessionEvent
 from cauce.core.grants import Grant
 from cauce.core.messages import Message
 from cauce.core.modes import Mode
+from cauce.core.race_steps import RaceStep
 from cauce.core.settings import BudgetSettings
 from cauce.core.work import Errand
 
@@ -86,6 +87,8 @@ class Turn(msgspec.Struct, frozen=True):
     """Somebody will hear of a task that outlasts the turn, so one may be started."""
     attends: bool = False
     """Serve the background subagents until one ends or a message waits, and answer nothing."""
+    race_step: RaceStep | None = None
+    """What an errand of the kind `race` is to do."""
 
 
 class Steer(msgspec.Struct, frozen=True):

@@ -7,8 +7,11 @@ from typing import Literal
 
 import msgspec
 
-ErrandKind = Literal["check", "undo", "merge", "pr", "discard", "ask"]
-"""`ask` does nothing itself: it is the turn in which a background task can ask about a host."""
+ErrandKind = Literal["check", "undo", "merge", "pr", "discard", "ask", "race"]
+"""`ask` does nothing itself: it is the turn in which a background task can ask about a host.
+
+`race` is whatever `Turn.race_step` says.
+"""
 
 
 class Snapshot(msgspec.Struct, frozen=True):

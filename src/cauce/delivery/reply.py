@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cauce.core.channel import Choice
+from cauce.core.channel import Choice, Cleared
 from cauce.core.errors import ChannelError, RateLimited
 from cauce.core.events import (
     ApprovalRequest,
@@ -119,7 +119,13 @@ class Reply:
         self._delivery = Delivery(limited, address, outbox, stored, on_written, bool(trigger))
         self._stored_pages = self._delivery.pages
         self._uploads = Deadline(None)
+        self._board = Cleared("")
         self.redact_data = policy.redact_data
+
+    @property
+    def policy(self) -> OutputPolicy:
+        """For whoever must mask a text before it shortens it."""
+        return self._policy
 
     @property
     def is_asking(self) -> bool:
@@ -181,6 +187,16 @@ class Reply:
                 self._news.set()
                 if isinstance(event, PreExecutedToolCall | PreExecutedToolResult):
                     self._expect_prompt()
+
+    async def show_board(self, wordings: Sequence[str]) -> None:
+        """A draft that is rewritten whole, until `seal` removes it. It is the first that fits."""
+        if self.channel.stream_mode == "off":
+            return
+        for each in wordings:
+            if self._fits(text := await self._policy.line(each)):
+                self._board = text
+                self._news.set()
+                return
 
     async def seal(self, receipt: Receipt | None = None) -> list[Page]:
         """The whole reply, and then the receipt. It waits for no platform."""
@@ -435,7 +451,11 @@ class Reply:
                     self._patient_until = 0.0
                 if self._sealed:
                     return False
-                if self._mode == "off":
+                if self._board:
+                    if self._delivery.needs_new_message:
+                        await self._delivery.show(list(self._layout.complete))
+                    pages = [*self._layout.complete, Page(self._board, complete=False)]
+                elif self._mode == "off":
                     pages = list(self._layout.complete)
                 else:
                     pages = await self._draft_pages()

@@ -204,10 +204,15 @@ class Approvals:
             await is_set_within(self._landed, _LANDING_SECS)
         return self._prompt if self.waiting else None
 
+    def _labelled(self, request: Request) -> Request:
+        """A firing's request must not pass for one of the person's own turn."""
+        trigger = self._reply.trigger
+        return labelled(request, f"From {trigger}") if trigger else request
+
     async def _put(self, request: Request) -> Verdict:
         self._landed.clear()
         try:
-            place, message_id = await self._reply.ask(_labelled(request, self._reply.trigger))
+            place, message_id = await self._reply.ask(self._labelled(request))
         except Withheld as refusal:
             self._reply.add(Notice(f"⚠ {refusal}"))
             return Verdict(Answer(request.id, False, str(refusal)), "not shown", "")
@@ -235,10 +240,7 @@ class Approvals:
         return future.result()
 
 
-def _labelled(request: Request, trigger: str) -> Request:
-    """A firing's request must not pass for one of the person's own turn."""
-    if not trigger:
-        return request
+def labelled(request: Request, label: str) -> Request:
     if isinstance(request, ApprovalRequest):
-        return replace(request, title=f"From {trigger}: {request.title}")
-    return replace(request, text=f"From {trigger}: {request.text}")
+        return replace(request, title=f"{label}: {request.title}")
+    return replace(request, text=f"{label}: {request.text}")

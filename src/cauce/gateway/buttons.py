@@ -8,6 +8,7 @@ import msgspec
 
 from cauce.core.channel import Choice, Press
 from cauce.core.incoming import Address, Incoming
+from cauce.core.race import is_race_id
 from cauce.core.session import spoken
 from cauce.core.state import CLOSED_THROUGH, CONTINUING, SNAPSHOTS
 from cauce.core.work import Seen
@@ -69,6 +70,8 @@ class ReceiptButtons:
 
 def is_outdated(seen: Seen, conversation: Conversation, command: str) -> bool:
     """Whether the command would now act on other work than the receipt was about."""
+    if is_race_id(seen.turn):
+        return False  # The command itself looks whether that race is still open.
     if command == GO_ON:  # Its turn may have ended before a word was said.
         return [past.id for past in conversation.history[-1:]] != [seen.turn]
     turns = [past.id for past in spoken(conversation.history)]

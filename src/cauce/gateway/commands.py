@@ -21,6 +21,7 @@ from cauce.gateway import (
 )
 from cauce.gateway.background.command import tasks
 from cauce.gateway.invocation import Command, Invocation
+from cauce.gateway.races import commands as race_commands
 from cauce.gateway.usage_limit import GO_ON
 from cauce.output.fences import code_span, literal
 
@@ -113,6 +114,7 @@ COMMANDS = {
             "Show or change the model",
             status_commands.model,
             argument="Its name",
+            needs_one_work=True,
             looks_when_bare=True,
         ),
         Command(
@@ -145,31 +147,66 @@ COMMANDS = {
         ),
         Command("reload", "Apply the changed config", _reload, waits=False, for_approvers=True),
         Command("usage", "Show tokens and cost", status_commands.usage, waits=False),
-        Command("retry", "Send the last message again", turn_commands.retry),
+        Command("retry", "Send the last message again", turn_commands.retry, needs_one_work=True),
         Command(
-            GO_ON, "Go on with the last turn, once any usage limit has ended", turn_commands.go_on
+            GO_ON,
+            "Go on with the last turn, once any usage limit has ended",
+            turn_commands.go_on,
+            needs_one_work=True,
         ),
-        Command("compact", "Summarise the conversation to make room", turn_commands.compact),
+        Command(
+            "compact",
+            "Summarise the conversation to make room",
+            turn_commands.compact,
+            needs_one_work=True,
+        ),
         Command(
             "diff",
             "Show what this conversation has changed",
             work_commands.diff,
             waits=False,
-            argument="One file or folder",
+            argument="One file or folder, or the number of an attempt",
         ),
-        Command("check", "Run the check", work_commands.check, for_approvers=True),
-        Command("undo", "Take back the last turn", work_commands.undo, for_approvers=True),
+        Command(
+            "check", "Run the check", work_commands.check, for_approvers=True, needs_one_work=True
+        ),
+        Command(
+            "undo",
+            "Take back the last turn",
+            work_commands.undo,
+            for_approvers=True,
+            needs_one_work=True,
+        ),
         Command(
             "merge",
             "Check the work, and merge it into the base",
             work_commands.merge,
             argument="resolve, to hand a conflict to the agent",
+            needs_one_work=True,
             for_approvers=True,
         ),
         Command(
-            "pr", "Push the work, and open a pull request", work_commands.pr, for_approvers=True
+            "pr",
+            "Push the work, and open a pull request",
+            work_commands.pr,
+            for_approvers=True,
+            needs_one_work=True,
         ),
         Command("discard", "Drop the work", work_commands.discard, for_approvers=True),
+        Command(
+            "race",
+            "Run several attempts at a task at once",
+            race_commands.race,
+            argument="NAME,NAME TASK",
+            looks_when_bare=True,
+        ),
+        Command(
+            "pick",
+            "Keep one attempt of a race, and discard the others",
+            race_commands.pick,
+            argument="Its number, or none",
+            for_approvers=True,
+        ),
         Command(
             "sessions", "List earlier conversations", conversation_commands.sessions, waits=False
         ),

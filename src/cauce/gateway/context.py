@@ -56,6 +56,8 @@ class ChannelContext:
     on_spoken: Callable[[Speaker, Address], None] = lambda speaker, place: None
     """Hears of each write to a place that a person might answer. A remark is not one."""
     connected: asyncio.Event = field(default_factory=asyncio.Event)
+    tidying: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while the folders that races have left are removed."""
     closing: bool = False
 
     @property
@@ -81,6 +83,7 @@ class ChannelContext:
         job: Job | None = None,
         conversation: Conversation | None = None,
         home: Address | None = None,
+        is_held: bool = False,
     ) -> Reply:
         """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets.
 
@@ -105,7 +108,7 @@ class ChannelContext:
             streams,
             on_receipt=partial(self.buttons.add, address),
             on_written=partial(self._note_written, speaker, home, address),
-            is_held=bool(job and job.message.firing),
+            is_held=is_held or bool(job and job.message.firing),
             trigger=home.trigger,
         )
 

@@ -31,7 +31,7 @@ from cauce.core.state import (
 from cauce.gateway.grants import with_typed_grants
 from cauce.output.learnt import Learnt, values_shown_in
 from cauce.store.choices import Choices
-from cauce.store.conversations import Conversations, StoredConversation, StoredTurn
+from cauce.store.conversations import OF_ATTEMPTS, Conversations, StoredConversation, StoredTurn
 from cauce.store.database import Change, Database
 from cauce.store.grants import LastingGrants
 from cauce.threads import on_daemon_thread
@@ -55,7 +55,7 @@ class Conversation:
     ) -> None:
         self.db = db
         self.agent = agent
-        self.session = agent.open_session(fresh=not turns)
+        self.session = agent.open_session(fresh=not turns and stored.channel != OF_ATTEMPTS)
         self.id = stored.id
         self.created = stored.created
         self.room = stored.channel, stored.address

@@ -3,8 +3,10 @@
 import time
 
 from cauce.core.session import Host, TerminalSession
+from cauce.core.state import RACE
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, RoomView, StartTurn
+from cauce.gateway.races.commands import discard_attempts
 from cauce.output import wording
 from cauce.output.fences import code_span, literal
 from cauce.output.policy import OutputPolicy
@@ -16,8 +18,8 @@ _TITLE_CHARS = 60
 
 
 async def new(call: Invocation) -> str | StartTurn:
-    branches = [] if call.again else await call.room.current.end()
-    said = f"Started a new conversation.{_kept(branches)}{_mode(await call.room.conversation())}"
+    kept = "" if call.again else await _end(call)
+    said = f"Started a new conversation.{kept}{_mode(await call.room.conversation())}"
     return StartTurn(call.argument, said) if call.argument else said
 
 
@@ -63,9 +65,9 @@ async def resume(call: Invocation) -> str:
         each.id: each for each in [*known, *await _own(call.room)]
     }.get(wanted)
     if isinstance(found, TerminalSession):
-        return await _adopt(call.room, found)
+        return await _adopt(call, found)
     if found:
-        return await _return_to(call.room, found)
+        return await _return_to(call, found)
     if call.argument and known:
         return f"There is no such conversation here.\n\n{await sessions(call)}"
     return await sessions(call)
@@ -79,12 +81,15 @@ async def _switch_to(agent: Host, call: Invocation) -> str:
         next_mode = await current.mode_of(agent.name)
         if next_mode.is_looser_than(await current.mode_of(previous)):
             return f"Only an approver may switch to {name}, as its mode here is looser."
+    left = current.loaded
     await current.switch_to(agent)
     conversation = await room.conversation()
     where = "in a new conversation"
     if conversation.history:
         where = f"and goes on after {wording.turns(len(conversation.history))}"
     said = f"{name} answers here now, {where}.{_mode(conversation)}"
+    if left and left.id != conversation.id and RACE.read(left.state):
+        said += "\n\nThe race's attempts still wait. `/pick N` goes back to that conversation."
     if previous != agent.name and await room.context.postponed.cancel(room.address):
         said += (
             f"\n\n⚠ The turn of **{literal(previous)}** will not go on by itself after the usage "
@@ -93,21 +98,23 @@ async def _switch_to(agent: Host, call: Invocation) -> str:
     return said
 
 
-async def _return_to(room: RoomView, conversation: Listed) -> str:
+async def _return_to(call: Invocation, conversation: Listed) -> str:
+    room = call.room
     if conversation.current:
         return "That conversation is the current one."
-    branches = await room.current.end()
+    kept = await _end(call)
     await Conversations(room.context.db).set_current(conversation.id, True)
-    return f"Back in “{_title(conversation, room.context.policy)}”.{_kept(branches)}"
+    return f"Back in “{_title(conversation, room.context.policy)}”.{kept}"
 
 
-async def _adopt(room: RoomView, session: TerminalSession) -> str:
+async def _adopt(call: Invocation, session: TerminalSession) -> str:
+    room = call.room
     adopted = await (await room.conversation()).agent.adopt(session)
-    branches = await room.current.end()
+    kept = await _end(call)
     await (await room.conversation()).begin_with(adopted, session.title)
     return (
         f"This goes on from a copy of “{_title(session, room.context.policy)}”, in the agent's "
-        f"own folder. The terminal's session stays as it is.{_kept(branches)}"
+        f"own folder. The terminal's session stays as it is.{kept}"
     )
 
 
@@ -139,9 +146,12 @@ def _date(seconds: float) -> str:
     return time.strftime("%d %b %H:%M", time.localtime(seconds))
 
 
-def _kept(branches: list[str]) -> str:
-    named = ", ".join(map(code_span, branches))
-    return f" The last one's work is on the branch {named}." if branches else ""
+async def _end(call: Invocation) -> str:
+    """End the current conversation. Returns sentences on where its work is kept."""
+    attempts = await discard_attempts(call)
+    named = ", ".join(map(code_span, await call.room.current.end()))
+    kept = f" The last one's work is on the branch {named}." if named else ""
+    return f"{kept} {attempts}" if attempts else kept
 
 
 def _mode(conversation: Conversation) -> str:

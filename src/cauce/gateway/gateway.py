@@ -21,6 +21,7 @@ from cauce.gateway.background import news
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.commands import MENU
 from cauce.gateway.context import ChannelContext
+from cauce.gateway.races.closing import tidy_up
 from cauce.gateway.reception import Reception
 from cauce.gateway.room import Room
 from cauce.gateway.rooms import Rooms
@@ -134,6 +135,7 @@ class Gateway:
                     await self._take_up_unfinished()
                     self._is_running = True
                 tasks.spawn(self.scheduler.run())
+            tasks.spawn(tidy_up(self.context))
             await self._listen()
             await self._end_tasks()
         finally:

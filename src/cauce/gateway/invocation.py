@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cauce.core.background import Ended
-from cauce.core.events import FileSent
+from cauce.core.events import FileSent, Receipt
 from cauce.core.incoming import Address, Incoming
 from cauce.core.messages import Message
 from cauce.core.work import Errand
@@ -96,11 +96,23 @@ class StartTurn:
 
 
 @dataclass(frozen=True)
+class StartRace:
+    """A command's answer that is a race: an attempt at the task for each of these agents."""
+
+    agents: list[str]
+    task: str
+
+
+@dataclass(frozen=True)
 class Report:
     """A command's answer that shows the agent's work, and so may hold its secrets."""
 
     text: str
     file: FileSent | None = None
+    heading: str = ""
+    answer: str = ""
+    """A model's words, which stand between the heading and the text."""
+    receipt: Receipt | None = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +124,7 @@ class Command:
 
     name: str
     help: str
-    handler: Callable[[Invocation], Awaitable[str | Report | StartTurn | Errand]]
+    handler: Callable[[Invocation], Awaitable[str | Report | StartTurn | StartRace | Errand]]
     waits: bool = True
     """False if it changes nothing, and so need not wait for the running turn."""
     argument: str = ""
@@ -122,6 +134,9 @@ class Command:
     """With no argument it changes nothing, and so does not wait."""
     is_a_message: bool = False
     """It only says when its argument is to reach the model."""
+
+    needs_one_work: bool = False
+    """It acts on the work or the history, and so not while attempts wait to be picked."""
 
     def must_wait(self, argument: str) -> bool:
         return self.waits and bool(argument or not self.looks_when_bare)

@@ -22,8 +22,9 @@ from cauce.gateway.buttons import is_outdated
 from cauce.gateway.commands import looks_like_command
 from cauce.gateway.excerpts import quotation
 from cauce.gateway.intake import Intake
-from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartTurn
+from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartRace, StartTurn
 from cauce.gateway.pending import Pending
+from cauce.gateway.races.answering import RaceAnswer, held_back
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, next_action
 from cauce.gateway.traces import facts_of, unended_record
@@ -71,6 +72,7 @@ class Responder:
     def __init__(self, room: RoomView, job: Job, turn: ActiveTurn) -> None:
         self.turn = turn
         self.pending = Pending(room, job)
+        self.race: RaceAnswer | None = None
         self._room = room
         self._context = room.context
         self._job = job
@@ -83,7 +85,8 @@ class Responder:
 
     @property
     def approvals(self) -> Approvals | None:
-        return self._audience.approvals if self._audience else None
+        asker = self.race or self._audience
+        return asker.approvals if asker else None
 
     @property
     def makes_way(self) -> bool:
@@ -230,6 +233,8 @@ class Responder:
             await self._answer_tasks()
         elif too_long := self._context.admission.refusal_of_length(self.pending.message):
             await self._writer.say(f"⚠ {too_long}")
+        elif refusal := held_back(self._room, self.pending):
+            await self._writer.say(refusal)
         elif self.pending.command:
             await self._run_command(self.pending.command)
         else:
@@ -260,6 +265,7 @@ class Responder:
         call = Invocation(self._room, message, self.pending.argument, again)
         outcome = await command.handler(call)
         takes_files = isinstance(outcome, StartTurn) and isinstance(outcome.message, str)
+        takes_files = takes_files or isinstance(outcome, StartRace)
         if (message.attachments or message.forwards) and not takes_files:
             self._room.remark(
                 f"⚠ The file or forward with `/{command.name}` was left out. Send it by itself."
@@ -269,6 +275,9 @@ class Responder:
                 await self._run_turn(start)
             case Errand() as errand:
                 await self._run_turn(StartTurn(Message("user", ""), errand=errand))
+            case StartRace(agents, task):
+                self.race = RaceAnswer(self._room, self._job, self.turn, self._writer)
+                await self.race.run(agents, await self._take_in(task))
             case Report() as report:
                 await self._writer.show_report(command, report)
             case str(text):

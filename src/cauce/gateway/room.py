@@ -103,7 +103,7 @@ class Room:
     def activity(self) -> str:
         if self.is_asking:
             doing = "waiting for an answer"
-        elif self.approvals:
+        elif self.approvals or (self._running and self._running.race):
             doing = "working"
         elif self._running and self._running.pending.says_it_waits:
             doing = "waiting for another turn to end"
@@ -137,7 +137,9 @@ class Room:
             return
         if running.makes_way and not self.is_asking:
             return
-        if waiting.command is None and self.context.settings.on_busy == "interrupt":
+        if running.race:
+            await running.race.hear(waiting)
+        elif waiting.command is None and self.context.settings.on_busy == "interrupt":
             await running.stop()
         elif self.context.db.failure:
             self.remark(_STORE_IS_FULL)

@@ -192,6 +192,10 @@ class ActiveTurn:
         with suppress(TurnInterrupted):
             await self.unless_stopped(self._db.flushed())
 
+    def begin(self) -> None:
+        """For one that runs no session itself, as that of a race."""
+        self._move_to(RUNNING)
+
     def prompt_opened(self) -> None:
         self._move_to(ASKING)
 

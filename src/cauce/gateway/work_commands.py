@@ -1,12 +1,15 @@
 """The commands about a conversation's work. All but `/diff` become errands for its session."""
 
+from dataclasses import replace
+
 from cauce.core.events import FileSent
-from cauce.core.session import spoken
+from cauce.core.session import Changes, spoken
 from cauce.core.state import BASE_BROUGHT_IN, CLOSED_THROUGH, SNAPSHOTS, WORKDIR
 from cauce.core.work import Errand, ErrandKind
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.excerpts import opening_words
 from cauce.gateway.invocation import Invocation, Report, StartTurn
+from cauce.gateway.races.commands import attempt_to_show, discard_attempts
 from cauce.output import patches, wording
 from cauce.output.fences import code_block
 from cauce.output.policy import OutputPolicy
@@ -16,9 +19,16 @@ _TITLE_CHARS = 72
 
 
 async def diff(call: Invocation) -> Report:
+    if shown := await attempt_to_show(call):
+        report = await _report(call, shown.changes, shown.name, shown.path)
+        return replace(report, heading=f"**{shown.name}**", answer=shown.answer)
     conversation, path = await call.room.conversation(), call.argument.strip("`\"'")
     changes = await conversation.agent.changes(conversation.state, conversation.created, path)
-    nothing = "This conversation has changed nothing"
+    return await _report(call, changes, "This conversation", path)
+
+
+async def _report(call: Invocation, changes: Changes, whose: str, path: str) -> Report:
+    conversation, nothing = await call.room.conversation(), f"{whose} has changed nothing"
     if not changes.summary:
         return Report(f"{nothing} in {wording.file_name(path)}." if path else f"{nothing}.")
     lines = changes.summary.splitlines()
@@ -62,6 +72,10 @@ async def pr(call: Invocation) -> str | Errand:
 
 
 async def discard(call: Invocation) -> str | Errand:
+    if refusal := _takes_no_argument(call, "discard"):
+        return refusal
+    if report := await discard_attempts(call):
+        return f"{report}\n\nThe conversation is as it was before the race."
     return await _on_the_branch(call, "discard")
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import msgspec
 
-from cauce.core.events import Notice
+from cauce.core.events import Notice, Receipt, TextDelta
 from cauce.delivery.reply import Reply
 from cauce.gateway.audience import INTERRUPTED, RoomAudience
 from cauce.gateway.conversation import Conversation
@@ -51,8 +51,11 @@ class Writer:
     async def say(self, text: str, reply: Reply | None = None) -> None:
         reply = reply or self.reply()
         reply.add(Notice(text))
-        await self._context.db.write(self._store_pages(await reply.seal()))
+        await self.seal(reply)
         await reply.deliver()
+
+    async def seal(self, reply: Reply, receipt: Receipt | None = None) -> None:
+        await self._context.db.write(self._store_pages(await reply.seal(receipt)))
 
     async def say_below_stored(self, text: str) -> None:
         reply = self.reply()
@@ -72,7 +75,14 @@ class Writer:
             sent = await self._turn.unless_stopped(reply.send_file(report.file))
             if sent.warning:
                 await conversation.tell_model(f"The user asked for /{command.name}. {sent.warning}")
-        await self.say(report.text, reply)
+        if report.heading:
+            reply.add(Notice(report.heading))
+        if report.answer:
+            reply.add(TextDelta(report.answer))
+        if report.text:
+            reply.add(Notice(report.text))
+        await self.seal(reply, report.receipt)
+        await reply.deliver()
 
     def _store_pages(self, pages: list[Page]) -> Change:
         return self._context.inbox.answering(self._job, msgspec.json.encode(pages))

@@ -27,6 +27,9 @@ RECEIPT_BUTTONS = {
     "undo": ("↩️", "Undo"),
     "merge resolve": ("🛠️", "Have the agent resolve it"),
     "continue": ("⏰", "Go on then"),
+    # A reaction is known by its emoji alone, so each attempt of a race has two of its own.
+    **{f"diff {n}": (book, f"Diff {n}") for n, book in enumerate("📕📗📘📙📓", 1)},
+    **{f"pick {n}": (f"{n}\ufe0f\u20e3", f"Pick {n}") for n in range(1, 6)},
 }
 """The emoji and the label of each command that a receipt may offer."""
 

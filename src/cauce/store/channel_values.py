@@ -1,6 +1,6 @@
 """What a channel keeps between runs: its cursor, its device id."""
 
-from cauce.store.database import Database, statement
+from cauce.store.database import Change, Database, statement
 
 
 class ChannelValues:
@@ -22,8 +22,11 @@ class ChannelValues:
     async def remember(self, key: str, value: str) -> None:
         """Writes keep their order, so a cursor is never stored ahead of its messages."""
         self._latest[key] = value
+        await self._db.write(self.remembering(key, value), self._held_as(key))
+
+    def remembering(self, key: str, value: str) -> Change:
         sql = "INSERT OR REPLACE INTO channel_values VALUES (?, ?, ?)"
-        await self._db.write(statement(sql, self._channel, key, value), self._held_as(key))
+        return statement(sql, self._channel, key, value)
 
     def _held_as(self, key: str) -> tuple[str, ...]:
         return "channel_values", self._channel, key

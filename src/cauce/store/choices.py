@@ -5,7 +5,7 @@ from msgspec import json
 from cauce.core.incoming import Address
 from cauce.core.modes import Mode
 from cauce.store.channel_values import ChannelValues
-from cauce.store.database import Database
+from cauce.store.database import Change, Database
 
 
 class Choices:
@@ -37,6 +37,14 @@ class Choices:
 
     async def choose_mode(self, agent: str, mode: Mode) -> None:
         await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
+
+    def choosing(self, agent: str, mode: Mode) -> list[Change]:
+        """The agent and its mode, to be stored together with something else."""
+        values, address = self._values, self._address
+        return [
+            values.remembering(_key(address, "agent"), agent),
+            values.remembering(_key(address, "mode", agent), json.encode(mode).decode()),
+        ]
 
 
 def _key(address: Address, choice: str, agent: str = "") -> str:

@@ -14,8 +14,11 @@ from cauce.core.events import Final
 from cauce.core.incoming import Address
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Progress, Step
-from cauce.core.state import WORKDIR, WORKTREE_REPOSITORY, ListKey, TextKey
+from cauce.core.state import RACE, WORKDIR, WORKTREE_REPOSITORY, ListKey, TextKey
 from cauce.store.database import Change, Database, statement
+
+OF_ATTEMPTS = "(attempts)"
+"""The channel of the conversations that are a race's attempts. No list shows them."""
 
 _TITLE_CHARS = 500
 
@@ -180,9 +183,9 @@ class Conversations:
         rows = await self._db.query(
             "SELECT c.id, channel, room, thread, agent, current, count(*), max(started), c.title"
             " FROM conversations c JOIN turns ON conversation = c.id"
-            f" WHERE {' AND '.join(f'{key} = ?' for key in given) or 'TRUE'}"
+            f" WHERE channel != ?{''.join(f' AND {key} = ?' for key in given)}"
             " GROUP BY c.id ORDER BY max(started) DESC",
-            list(given.values()),
+            [OF_ATTEMPTS, *given.values()],
         )
         return [Listed(*row) for row in rows]
 
@@ -264,13 +267,14 @@ class Conversations:
         await self._db.write(change)
 
     async def delete(self, conversation: str) -> bool:
-        """Unless a message of it is still being answered."""
+        """Unless a message of it is still being answered, or attempts wait to be picked."""
         return bool(
             await self._db.query(
                 "DELETE FROM conversations WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM inbox"
                 " JOIN turns ON turn = turns.id WHERE conversation = ?1"
-                " AND inbox.message IS NOT NULL) RETURNING id",
-                (conversation,),
+                " AND inbox.message IS NOT NULL)"
+                " AND coalesce(json_extract(state, ?2), '') = '' RETURNING id",
+                (conversation, f"$.{RACE.name}"),
             )
         )
 

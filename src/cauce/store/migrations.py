@@ -166,6 +166,15 @@ STEPS: list[list[str]] = [
             failures_after INTEGER NOT NULL DEFAULT 0  -- no firing up to this number counts
         )""",
     ],
+    [
+        """CREATE TABLE races (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            race TEXT NOT NULL  -- JSON: the Race
+        )""",
+        "CREATE INDEX races_of_conversation ON races (conversation)",
+    ],
 ]
 
 

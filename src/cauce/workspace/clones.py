@@ -21,7 +21,7 @@ from cauce.workspace.seed import BASE_REF, Seed, refuse_partial_clone
 from cauce.workspace.untouched import seal_of, stamps
 
 FETCH_SECONDS = 120.0
-_HOLDS_WORK = "it began as a linked worktree"
+_HOLDS_WORK = "it began with work in it"
 """A seal that no fingerprint matches."""
 
 
@@ -55,6 +55,13 @@ class PrivateClones:
 
     async def seal(self, copy: Copy) -> None:
         _seal(copy).write_text(await asyncio.to_thread(_fingerprint, copy.path))
+
+    def note_work(self, copy: Copy) -> None:
+        """It was sealed with work in it, so it must never pass for untouched."""
+        _seal(copy).write_text(_HOLDS_WORK)
+
+    def unseal(self, copy: Copy) -> None:
+        _seal(copy).unlink(missing_ok=True)
 
     def is_sealed(self, copy: Copy) -> bool:
         return _seal(copy).exists() and not self._worktree_record(copy).exists()
@@ -132,7 +139,7 @@ class PrivateClones:
             await git.output("symbolic-ref", "HEAD", name)
         await git.output("reset", "-q")
         if seal_of(self._git.common_dir, copy.path).exists():  # Else `setup` has yet to run.
-            _seal(copy).write_text(_HOLDS_WORK)
+            self.note_work(copy)
         await Fetched(self._git, copy).note(own)
         await self._forget_worktree(copy)
 

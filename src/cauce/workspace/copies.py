@@ -29,6 +29,8 @@ class Copies(Protocol):
     async def seal(self, copy: Copy) -> None:
         """Note that it is set up, and how it stands now."""
 
+    def unseal(self, copy: Copy) -> None: ...
+
     def is_sealed(self, copy: Copy) -> bool: ...
 
     async def is_untouched(self, copy: Copy, base: str) -> bool:

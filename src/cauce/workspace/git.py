@@ -126,10 +126,16 @@ class Git:
 
     async def send_objects(self, to: "Git", revisions: Sequence[str], checked: bool) -> None:
         """Neither side opens the other, so either may be in a sandbox."""
+        await to.unpack(await self.pack(revisions), checked)
+
+    async def pack(self, revisions: Sequence[str], most_bytes: int = MAX_GIT_OUTPUT) -> bytes:
         wanted = "".join(f"{revision}\n" for revision in revisions).encode()
-        pack = await self.output("pack-objects", "-q", "--revs", "--stdout", stdin=wanted)
+        options = ("-q", "--revs", "--stdout")
+        return await self.output("pack-objects", *options, stdin=wanted, max_output=most_bytes)
+
+    async def unpack(self, pack: bytes, checked: bool) -> None:
         options = ["--strict"] if checked else []
-        await to.output("unpack-objects", "-q", *options, stdin=pack)
+        await self.output("unpack-objects", "-q", *options, stdin=pack)
 
     async def text(self, *args: str, stdin: bytes = b"") -> str:
         return os.fsdecode(await self.output(*args, stdin=stdin)).strip()

@@ -36,12 +36,16 @@ class Homes:
         name = SANDBOX_HOME.read(state)
         return self._root / name if _NAME.fullmatch(name) else None
 
+    def reserve(self) -> dict[str, str]:
+        """The entry for one that is made only once it is stored, and so needs no lease."""
+        return SANDBOX_HOME.entry(_new_name())
+
     def make(self, home: Path | None) -> Path:
         """That one, if it is missing. Or a new one, which must be adopted or abandoned."""
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if home is None:
-                home = self._root / f"{_PREFIX}-{secrets.token_hex(8)}"
+                home = self._root / _new_name()
                 self._leases[home] = Lease(self._root, home.name, SANDBOX_HOME.entry(home.name))
             home.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
@@ -75,3 +79,7 @@ class Homes:
         """Remove those that a process which died had made ahead."""
         for entries in abandoned_leases(self._root, _PREFIX):
             await self.remove(entries)
+
+
+def _new_name() -> str:
+    return f"{_PREFIX}-{secrets.token_hex(8)}"

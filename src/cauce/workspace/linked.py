@@ -45,6 +45,9 @@ class LinkedWorktrees:
     async def seal(self, copy: Copy) -> None:
         self._seal(copy).write_text(await fingerprint(self.git_in(copy)))
 
+    def unseal(self, copy: Copy) -> None:
+        self._seal(copy).unlink(missing_ok=True)
+
     def is_sealed(self, copy: Copy) -> bool:
         return self._seal(copy).exists()
 

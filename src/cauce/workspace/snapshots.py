@@ -118,13 +118,25 @@ class Snapshots:
         async with self._opened() as git:
             return await patch_of(git, [old, new], [pathspec(path), *self._hidden])
 
-    async def restore(self, tree: str, paths: Sequence[str]) -> None:
-        """Make these files what they are in `tree`. One that it lacks is deleted."""
+    async def restore(self, tree: str, paths: Sequence[str], now: str = "") -> None:
+        """Make these files what they are in `tree`. One that it lacks is deleted.
+
+        `now` is a tree that has them as they are. With it, ignored ones are restored too.
+        """
         if not paths:
             return
-        now = await self.take()
+        now = now or (await self.take()).tree
         async with self._opened() as git:
-            await restore_files(git, self.store / "next-index", now.tree, tree, set(paths))
+            await restore_files(git, self.store / "next-index", now, tree, set(paths))
+
+    async def pack(self, revisions: Sequence[str], most_bytes: int) -> bytes:
+        async with self._opened() as git:
+            return await git.pack(revisions, most_bytes)
+
+    async def unpack(self, pack: bytes) -> None:
+        """Into the store, and not into any repository."""
+        async with self._opened() as git:
+            await git.unpack(pack, checked=True)
 
     async def unlike_index(self, tree: str) -> list[str]:
         """The paths at which the repository's own index differs from `tree`."""

@@ -18,11 +18,23 @@ from weakref import WeakValueDictionary
 
 from cauce.core.errors import CauceError, ConfigError, StartError
 from cauce.core.processes import Sandbox
+from cauce.core.race_steps import Site, Start
 from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
-from cauce.core.state import BASE_BROUGHT_IN, IN_CLONE, UNATTENDED, WORKDIR, State, WorktreeRecord
+from cauce.core.state import (
+    BASE_BROUGHT_IN,
+    COMPARED,
+    DISCARD_TO,
+    IN_CLONE,
+    SUPERSEDED_AT,
+    UNATTENDED,
+    WORKDIR,
+    State,
+    WorktreeRecord,
+)
 from cauce.permissions.files import small_text
 from cauce.sandbox.launcher import SandboxLauncher
+from cauce.workspace import forks
 from cauce.workspace.base import Base
 from cauce.workspace.branch import Branch
 from cauce.workspace.changes import changes_in, head_at
@@ -117,6 +129,50 @@ class Worktrees(Workspace):
     async def branch(self, checkout: Checkout) -> Branch:
         return await self._branch_of(_copy_of(checkout), WorktreeRecord.read(checkout.state))
 
+    @property
+    def is_shared(self) -> bool:
+        return self._settings.shared
+
+    async def site(self, state: State, commits: list[str] | None = None) -> Site:
+        """With those of the `commits` that it has, or else with the conversation's own base."""
+        repository, record = str(await self._repository()), WorktreeRecord.read(state)
+        is_sandboxed = self._sandbox is not None
+        if commits is not None:
+            return Site(is_sandboxed, repository, await forks.known_among(self._git, commits))
+        if not (record.branch and record.base):
+            record = await self._from_fresh_base(record)
+        landmarks = await forks.landmarks(self._git, record.base)
+        return Site(is_sandboxed, repository, landmarks, record.base_ref)
+
+    async def start_of(self, state: State, site: Site, known: str) -> Start:
+        """The conversation's state, for a repository that has the commit `known`."""
+        if not WorktreeRecord.read(state).branch:
+            return await forks.start_at_base(self._git, site, known)
+        checkout = await self.acquire(state)
+        base = WorktreeRecord.read(checkout.state).base or site.commits[0]
+        return await forks.start_in(await self.branch(checkout), base, state, known)
+
+    async def reserve(self) -> dict[str, str]:
+        """The entries for a copy that `fork` is to make. Stored first, they serve as its lease."""
+        branch = self._copy(self._new_name()).branch
+        return WorktreeRecord(branch, "", str(await self._repository())).entries()
+
+    async def fork(self, reserved: State, start: Start, sandbox: Sandbox) -> Checkout:
+        """Make that private clone with the commits and files of `start`, and then set it up."""
+        record = replace(WorktreeRecord.read(reserved), base=start.base, base_ref=start.base_ref)
+        name, copies = await self._name(record), self._copies
+        if name is None or not isinstance(copies, PrivateClones):
+            raise StartError("The agent's config has changed since the race began.")
+        copy = self._copy(name)
+        await self._git.unpack(start.objects, checked=True)
+        async with self._only_one(name):
+            await copies.make(copy, start.base)
+            await forks.lay_out(await self._branch_of(copy, record), start)
+            await self._set_up(copy, sandbox)
+            if start.commit != start.base:
+                copies.note_work(copy)
+        return Checkout(copy.path, record.entries() | IN_CLONE.entry("yes"))
+
     async def kept(self) -> list[Kept]:
         """The agent's worktrees that are there, but for those that were made ahead."""
         found = []
@@ -151,7 +207,10 @@ class Worktrees(Workspace):
 
     async def release(self, state: State) -> list[str]:
         record = WorktreeRecord.read(state)
-        gone = await self._remove_if_unused(record, unattended=bool(UNATTENDED.read(state)))
+        if DISCARD_TO.read(state) or SUPERSEDED_AT.read(state):
+            gone = await self._remove_after_race(record, state)
+        else:
+            gone = await self._remove_if_unused(record, unattended=bool(UNATTENDED.read(state)))
         self._end_lease(record)
         return [] if gone or not record.branch else [record.branch]
 
@@ -159,6 +218,10 @@ class Worktrees(Workspace):
         if not WorktreeRecord.read(state).branch:
             return Changes()
         checkout = await self.acquire(state)
+        if trees := COMPARED.read(state):
+            snapshots = await self.snapshots(checkout)
+            new = trees[1] if len(trees) > 1 else (await snapshots.take()).tree
+            return await snapshots.patch(trees[0], new, path)
         git = self._copies.git_in(_copy_of(checkout))
         start = WorktreeRecord.read(checkout.state).base or head_at(since)
         if brought_in := BASE_BROUGHT_IN.read(state):
@@ -232,7 +295,7 @@ class Worktrees(Workspace):
             if stored.branch != (branch := self._copy(name).branch):
                 record = WorktreeRecord(branch, "", str(repository), (await self._base.known()).ref)
         elif name is None:
-            name = f"{self._prefix}-{secrets.token_hex(5)}"
+            name = self._new_name()
             record = WorktreeRecord(self._copy(name).branch, "", str(repository))
             async with self._only_one(name):
                 return self._copy(name), await self._make_leased(name, record, sandbox)
@@ -243,6 +306,9 @@ class Worktrees(Workspace):
             if not (copy.path.is_dir() and self._copies.is_sealed(copy)):
                 record = await self._make_again(copy, record, sandbox)
         return copy, replace(record, base=self._remade.get(copy.branch, record.base))
+
+    def _new_name(self) -> str:
+        return f"{self._prefix}-{secrets.token_hex(5)}"
 
     def _owner(self, repository: Path) -> str:
         """A hash that parts agents whose names differ only in what `_slug` drops."""
@@ -338,6 +404,17 @@ class Worktrees(Workspace):
         except (CauceError, OSError, RecursionError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
         return False
+
+    async def _remove_after_race(self, record: WorktreeRecord, state: State) -> bool:
+        """Says whether it is gone. It may be gone already, or never have been made."""
+        try:
+            if (name := await self._name(record)) is None:
+                return False
+            async with self._only_one(name):
+                return await forks.remove(await self._branch_of(self._copy(name), record), state)
+        except (CauceError, OSError) as error:
+            log.warning("kept the worktree of %s: %s", record.branch, error)
+            return False
 
     async def _repository(self) -> Path:
         """The git folder that all of the repository's worktrees share."""

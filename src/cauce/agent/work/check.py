@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from cauce.agent.work.context import Work
 from cauce.agent.work.leftovers import Aftermath, tidy_up
 from cauce.core.events import Notice
 from cauce.core.processes import Completed
+from cauce.core.race_steps import CheckResult
 from cauce.core.requests import ask_to_run
 from cauce.core.rules import Ruling
 from cauce.core.settings import CheckSettings
@@ -23,8 +24,7 @@ from cauce.workspace.git import failure
 class Outcome(NamedTuple):
     """What came of the check."""
 
-    verdict: Literal["passed", "failed", "not run", "none"]
-    """`none` if the agent has no check."""
+    verdict: CheckResult
     text: str
     output: str = ""
     """The end of what it printed, if it failed."""

@@ -13,6 +13,7 @@ from cauce.core.events import Checkpoint, Receipt
 from cauce.core.modes import ModeSwitch
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.provider import Provider
+from cauce.core.race_steps import CheckResult
 from cauce.core.rules import Boundary
 from cauce.core.session import Turn, spoken
 from cauce.core.settings import CheckSettings
@@ -55,6 +56,8 @@ class WorkFolder:
         """As the last turn left it, if it is its own and background tasks went on in it."""
         self.is_unchecked = False
         """Its check was put off, as a subagent was still at work."""
+        self.last_check: dict[str, CheckResult] = {}
+        """What came of the check after its last turn, by the tree that the turn left."""
         self._snapshots: Snapshots | None = None
         self._claim = ExitStack()
         if self.own_branch:

@@ -43,9 +43,13 @@ def file_list(changes: list[FileChange]) -> str:
     return "\n".join(lines)
 
 
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
 def about_tests(changes: list[FileChange]) -> list[str]:
     """A new test is no cause for doubt. A changed or deleted one may be why the check passes."""
-    tests = [change for change in changes if _TEST.search(change.path)]
+    tests = [change for change in changes if is_test(change.path)]
     groups = {
         "Changed tests": [test.path for test in tests if test.status in "MT"],
         "Deleted tests": [test.path for test in tests if test.status == "D"],
@@ -56,18 +60,24 @@ def about_tests(changes: list[FileChange]) -> list[str]:
 def about_check(
     changes: list[FileChange], command: str, folder: Path, top: Path, environ: Environment
 ) -> list[str]:
+    paths = run_by_check(changes, command, folder, top, environ)
+    return _warnings({"Changed what the check runs": paths})
+
+
+def run_by_check(
+    changes: list[FileChange], command: str, folder: Path, top: Path, environ: Environment
+) -> list[str]:
     """`command` runs in `folder`, and the paths of the changes begin at `top`."""
     named = named_by(command, folder, environ)
     modules = re.findall(r"-m\s+(\w+)", command)
     named |= {folder / f"{module}.py" for module in modules}
     runners = [_RUNNER_FILES[word] for word in re.findall(r"\w+", command) if word in _RUNNER_FILES]
-    paths = [
+    return [
         change.path
         for change in changes
         if top / change.path in named
         or any(re.fullmatch(names, Path(change.path).name) for names in runners)
     ]
-    return _warnings({"Changed what the check runs": paths})
 
 
 def about_unrecorded(unrecorded: Unrecorded) -> list[str]:

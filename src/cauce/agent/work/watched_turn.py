@@ -170,6 +170,7 @@ class WatchedTurn:
             after = outcome.changed_to
             folder.left_changing = after if tasks_go_on else None
             await self._store(replace(recorded, after=after))
+        folder.last_check = {after.tree: outcome.verdict}
         may_be_mended = outcome.verdict == "failed" and final.finish_reason == "stop"
         if not (may_be_mended and await self._goes_back(outcome)):
             text = await self._wording(changes, unrecorded, outcome)

@@ -1,0 +1,58 @@
+"""The steps of a race that come before an attempt has a folder, the making of that included."""
+
+from msgspec.structs import replace
+
+from cauce.agent.confinement import Confinement
+from cauce.agent.spec import AgentSpec
+from cauce.agent.work.leftovers import is_cache
+from cauce.core.errors import StartError
+from cauce.core.events import Checkpoint, Found, SessionEvent
+from cauce.core.race_steps import Begin, Begun, Enter, OpeningStep, Pack, Site, Start, Survey
+from cauce.core.state import BASE_BROUGHT_IN, SNAPSHOTS, WORKDIR, State, WorktreeRecord
+from cauce.core.work import TurnSnapshots
+from cauce.workspace.worktrees import Worktrees
+
+
+async def open_race(
+    step: OpeningStep, state: State, spec: AgentSpec, confinement: Confinement | None
+) -> list[SessionEvent]:
+    worktrees = spec.workspace
+    worktrees.refuse_if_elsewhere(state)
+    if not isinstance(worktrees, Worktrees) or worktrees.is_shared:
+        return [Found(Site(is_sandboxed=confinement is not None))]
+    match step:
+        case Survey():
+            return [Found(await worktrees.site(state))]
+        case Enter() if spec.sandbox:
+            names = await worktrees.reserve() | spec.sandbox.homes.reserve()
+            return [Checkpoint(names), Found(await worktrees.site(state, step.commits))]
+        case Enter():
+            return [Found(await worktrees.site(state, step.commits))]
+        case Pack():
+            start = await worktrees.start_of(state, step.site, step.known)
+            ignored = [path for path in start.ignored if not is_cache(path)]
+            return [Found(replace(start, ignored=ignored))]
+        case Begin() if confinement:
+            return await _begin(step.start, state, worktrees, confinement)
+    raise StartError("The agent's config has changed since the race began.")
+
+
+async def _begin(
+    start: Start, state: State, worktrees: Worktrees, confinement: Confinement
+) -> list[SessionEvent]:
+    try:
+        checkout = await worktrees.fork(state, start, confinement.enter(state))
+    except OSError as error:
+        raise StartError(f"cannot make a clone: {error}.") from None
+    branch = WorktreeRecord.read(checkout.state).branch
+    entries = checkout.state | WORKDIR.entry(str(checkout.path))
+    entries |= BASE_BROUGHT_IN.entry(start.brought_in)
+    entries |= SNAPSHOTS.entry([_on(branch, turn) for turn in start.earlier])
+    snapshots = await worktrees.snapshots(checkout)
+    return [Checkpoint(entries), Found(Begun(await snapshots.take()))]
+
+
+def _on(branch: str, turn: TurnSnapshots) -> TurnSnapshots:
+    """As if it had been taken on that branch."""
+    after = replace(turn.after, branch=branch) if turn.after else None
+    return replace(turn, before=replace(turn.before, branch=branch), after=after)

@@ -1,0 +1,154 @@
+"""The steps of a race in an attempt's folder: measuring its work, and checking it.
+
+To check its code against other tests, those are put in place of its own, and taken out again.
+Every git that does so runs in its sandbox.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from pathlib import Path, PurePosixPath
+
+from cauce.agent.work import receipt
+from cauce.agent.work.check import run_check
+from cauce.agent.work.context import Work
+from cauce.agent.work.leftovers import is_cache
+from cauce.core.errors import CauceError, StartError
+from cauce.core.events import Final, Found, SessionEvent
+from cauce.core.race_steps import (
+    MAX_PACK_BYTES,
+    Check,
+    Checked,
+    Finding,
+    Measure,
+    Measured,
+    Measures,
+    RaceStep,
+    Restore,
+    TestChange,
+)
+from cauce.process.deadline import TurnInterrupted
+from cauce.workspace.snapshots import FileChange, Snapshots
+
+_CLOCK_LAG_SECS = 0.02
+"""Files are stamped by a coarser clock than `time.time`."""
+
+
+async def run_race_step(work: Work, step: RaceStep) -> AsyncGenerator[SessionEvent, None]:
+    async def carry_out() -> None:
+        await work.reporter.tell(Found(await _finding(work, step)))
+
+    async with aclosing(work.reporter.events_of(carry_out())) as events:
+        async for event in events:
+            yield event
+    yield Final()
+
+
+async def _finding(work: Work, step: RaceStep) -> Finding:
+    if work.sandbox is None:
+        raise CauceError("The agent no longer has a sandbox.")
+    await work.end_processes()
+    snapshots = await work.folder.snapshots()
+    if isinstance(step, Measure):
+        return await _measure(work, snapshots, step)
+    if isinstance(step, Check):
+        return await _check(work, snapshots, step)
+    if isinstance(step, Restore) and step.tree:
+        await _restore(snapshots, step.tree)
+    return Checked("not run")
+
+
+async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
+    tree = (await snapshots.take()).tree
+    changes = await snapshots.changes(step.before, tree)
+    tests, runners = _tests_among(changes, work, snapshots.top)
+    unseen = [FileChange(path, "A", None) for path in snapshots.unrecorded.ignored]
+    _, ignored_runners = _tests_among(unseen, work, snapshots.top)
+    runners += [each for each in ignored_runners if not is_cache(each.path)]
+    of_tests = {change.path for change in [*tests, *runners]}
+    measures = Measures(
+        tree,
+        files=len(changes),
+        added=sum(change.lines[0] for change in changes if change.lines),
+        removed=sum(change.lines[1] for change in changes if change.lines),
+        outside_tests=sum(_size(change) for change in changes if change.path not in of_tests),
+        tests=TestChange.ALTERED if runners else max(map(_kind, tests), default=TestChange.NONE),
+        check=work.folder.last_check.get(tree) if work.spec.check else "none",
+    )
+    if of_tests:
+        with suppress(StartError):  # The table then says that these tests were not run.
+            revisions = [tree, f"^{step.shared}^{{tree}}"]
+            return Measured(measures, await snapshots.pack(revisions, MAX_PACK_BYTES))
+    return Measured(measures)
+
+
+async def _check(work: Work, snapshots: Snapshots, step: Check) -> Checked:
+    if step.objects:
+        await snapshots.unpack(step.objects)
+    changes = await snapshots.changes(step.own, step.tests)
+    tests, runners = _tests_among(changes, work, snapshots.top)
+    paths = [change.path for change in [*tests, *runners]]
+    await _swap(snapshots, paths, step.own, step.tests)
+    try:
+        result = (await run_check(work, None)).verdict
+    except TurnInterrupted:
+        result = "not run"
+    await _swap(snapshots, paths, step.tests, step.own)
+    await _restore(snapshots, step.own)
+    return Checked(result)
+
+
+def _tests_among(
+    changes: list[FileChange], work: Work, top: Path
+) -> tuple[list[FileChange], list[FileChange]]:
+    """The tests, and apart from those the files that decide which of them run."""
+    runs = {each.path for each in changes if PurePosixPath(each.path).name == "conftest.py"}
+    if check := work.spec.check:
+        folder, environ = work.folder.path, work.spec.environ
+        runs |= set(receipt.run_by_check(changes, check.command, folder, top, environ))
+    tests = [
+        each
+        for each in changes
+        if receipt.is_test(each.path) and each.path not in runs and not _is_new_cache(each)
+    ]
+    return tests, [each for each in changes if each.path in runs]
+
+
+def _is_new_cache(change: FileChange) -> bool:
+    return change.status == "A" and is_cache(change.path)
+
+
+def _size(change: FileChange) -> int:
+    if _is_new_cache(change):
+        return 0
+    return max(sum(change.lines or ()), 1)
+
+
+def _kind(test: FileChange) -> TestChange:
+    if test.status == "A":
+        return TestChange.NEW_FILES
+    if test.status == "M" and test.lines and test.lines[0] and not test.lines[1]:
+        return TestChange.LINES_ADDED
+    return TestChange.ALTERED
+
+
+async def _swap(snapshots: Snapshots, paths: list[str], old: str, new: str) -> None:
+    """Python takes a file of the same size and second for the one that it has compiled."""
+    if await asyncio.to_thread(_any_is_of_this_second, [snapshots.top / path for path in paths]):
+        await asyncio.sleep(1 - time.time() % 1 + _CLOCK_LAG_SECS)
+    await snapshots.restore(new, paths, now=old)
+
+
+def _any_is_of_this_second(files: list[Path]) -> bool:
+    second = int(time.time() - _CLOCK_LAG_SECS)
+    for file in files:
+        with suppress(OSError):
+            if int(file.lstat().st_mtime) >= second:
+                return True
+    return False
+
+
+async def _restore(snapshots: Snapshots, tree: str) -> None:
+    changes = await snapshots.changes((await snapshots.take()).tree, tree)
+    await snapshots.restore(tree, [change.path for change in changes])

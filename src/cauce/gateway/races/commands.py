@@ -1,0 +1,207 @@
+"""`/race` and `/pick`, and what the other commands do while attempts wait to be picked."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from cauce.core.errors import CauceError
+from cauce.core.events import Receipt
+from cauce.core.race import Attempt, Race, is_race_id
+from cauce.core.session import Changes
+from cauce.core.state import COMPARED, LEARNT, RACE, WorktreeRecord
+from cauce.core.work import Seen
+from cauce.gateway.conversation import Conversation
+from cauce.gateway.invocation import Invocation, Report, RoomView, StartRace
+from cauce.gateway.races import closing, entry, wording
+from cauce.gateway.races.attempt import agent_of
+from cauce.gateway.races.winding_up import end_interrupted
+from cauce.output.fences import literal
+from cauce.store.conversations import Conversations
+from cauce.store.races import Races
+
+_NO_RACE = "No attempts wait to be picked here."
+_OLD_BUTTON = "That button is of a race that is over, so nothing was done."
+
+
+class ShownAttempt(NamedTuple):
+    """What `/diff N` shows: what that attempt alone has changed, and what it has answered."""
+
+    name: str
+    changes: Changes
+    path: str
+    answer: str
+
+
+async def race(call: Invocation) -> str | Report | StartRace:
+    room, context = call.room, call.room.context
+    room.current.refuse_in_cauce_open()
+    latest = await _latest(room)
+    if not call.argument:
+        return await _standings(room, latest) if latest and latest.is_open else entry.USAGE
+    if latest and latest.message == call.message.id:
+        return await _after_a_restart(call, latest)
+    if call.again:
+        return wording.RESTARTED
+    if latest and latest.is_open:
+        return f"The attempts of the last race still wait. {wording.HOW_TO_CHOOSE}"
+    names, task = entry.read_entries(call.argument, [each.name for each in context.agents])
+    if not task:
+        return f"Write the task after the names. {entry.USAGE}"
+    if (await room.conversation()).tasks_in_flight:
+        return "Background tasks still work in the folder. Wait for them, or use `/tasks stop all`."
+    return StartRace(names, task)
+
+
+async def pick(call: Invocation) -> str | Report:
+    room, context = call.room, call.room.context
+    room.current.refuse_in_cauce_open()
+    latest = await _latest(room)
+    if latest is None or latest.closed_by != call.message.id:  # Or else a restart cut it short.
+        if _is_of_another(call, latest):
+            return _OLD_BUTTON
+        if latest is None or not latest.is_open:
+            return _NO_RACE
+        if refusal := await _carry_out_pick(call, latest):
+            return refusal
+    text = latest.report + await closing.tidy_up(context, latest.id)
+    if not latest.picked:
+        return text
+    attempt = latest.attempts[latest.picked - 1]
+    receipt = _receipt(text, await room.conversation(), attempt)
+    return Report("", answer=await _answer_of(room, attempt), receipt=receipt)
+
+
+async def discard_attempts(call: Invocation) -> str:
+    """Those of the current conversation, as before it is left. Empty if it has none."""
+    room, latest = call.room, await _latest(call.room)
+    if latest is None:
+        return ""
+    if latest.closed_by != call.message.id:
+        source = await room.conversation()
+        if not RACE.read(source.state):
+            return ""
+        room.current.refuse_in_cauce_open()
+        if not latest.has_ended:
+            await end_interrupted(room, source, latest)
+        await closing.discard(room.context, source, latest, call.message.id)
+    return latest.report + await closing.tidy_up(room.context, latest.id)
+
+
+async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
+    """For `/diff N [PATH]`. None if no attempt is meant."""
+    room, (number, _, path) = call.room, call.argument.partition(" ")
+    if not number.strip("#.").isdecimal():
+        return None
+    latest = await _latest(room)
+    if _is_of_another(call, latest):
+        raise CauceError(_OLD_BUTTON)
+    if latest is None or not latest.is_open:
+        return None
+    attempt, store = _numbered(latest, number), Conversations(room.context.db)
+    path, changes = path.strip(" `\"'"), Changes()
+    state = await store.state(attempt.conversation)
+    await _learn_secrets(room, latest)
+    if attempt.before:
+        trees = [attempt.before, attempt.measures.tree] if attempt.measures else [attempt.before]
+        agent = agent_of(room.context, attempt)
+        changes = await agent.changes(state | COMPARED.entry(trees), 0, path)
+    answer = "" if path else await _answer_of(room, attempt)
+    return ShownAttempt(literal(wording.name_of(attempt)), changes, path, answer)
+
+
+async def _latest(room: RoomView) -> Race | None:
+    context = room.context
+    place = (await room.conversation()).room if context.opened else None
+    return await Races(context.db).latest(*place or (context.channel.name, room.address))
+
+
+def _is_of_another(call: Invocation, latest: Race | None) -> bool:
+    """It came by a button, of a race that is not the open one."""
+    seen = call.message.seen
+    if seen is None or not is_race_id(seen.turn):
+        return False
+    return latest is None or not latest.is_open or latest.id != seen.turn
+
+
+def _numbered(open_race: Race, typed: str) -> Attempt:
+    if attempt := open_race.numbered(typed):
+        return attempt
+    raise CauceError(
+        f"Name an attempt by its number, from 1 to {len(open_race.attempts)}. `/race` lists them."
+    )
+
+
+async def _carry_out_pick(call: Invocation, open_race: Race) -> str:
+    """Returns why not, if it was not done."""
+    room, by = call.room, call.message.id
+    keeps_none = call.argument.strip().casefold() == "none"
+    attempt = None if keeps_none else _numbered(open_race, call.argument)
+    async with _source_of(room, open_race) as source:
+        if not open_race.has_ended:
+            await end_interrupted(room, source, open_race)
+        if attempt is None:
+            await closing.discard(room.context, source, open_race, by)
+        elif attempt.can_be_picked:
+            await closing.pick(room, source, open_race, attempt, by)
+        else:
+            return f"Attempt {attempt.number} has no work to keep. {wording.HOW_TO_CHOOSE}"
+    return ""
+
+
+@asynccontextmanager
+async def _source_of(room: RoomView, open_race: Race) -> AsyncIterator[Conversation]:
+    """The race's conversation. After `/agent` or a reload, it is not the room's."""
+    current, db = await room.conversation(), room.context.db
+    if current.id == open_race.conversation:
+        yield current
+        return
+    stored = await Conversations(db).with_id(open_race.conversation)
+    assert stored  # A race is deleted with its conversation.
+    agent = room.context.agent_named(open_race.agent, for_a_firing=True)
+    if agent is None:  # It is given no turn, so any agent will do to hold its history.
+        agent = current.agent
+    source = await Conversation.load(db, agent, stored)
+    try:
+        yield source
+    finally:
+        await source.close()
+
+
+async def _after_a_restart(call: Invocation, own: Race) -> Report:
+    room = call.room
+    if own.is_open:
+        async with _source_of(room, own) as source:
+            if not own.has_ended:
+                await end_interrupted(room, source, own)
+            await closing.discard_if_empty(room.context, source, own)
+    return await _standings(room, own)
+
+
+async def _standings(room: RoomView, of: Race) -> Report:
+    await _learn_secrets(room, of)
+    redact = room.context.policy.knowing((await room.conversation()).learnt).redact
+    if of.has_ended:
+        return Report("", receipt=wording.table(of, redact))
+    return Report(wording.board(of, {}, "", redact)[0])
+
+
+async def _learn_secrets(room: RoomView, of: Race) -> None:
+    """Whichever conversation shows an attempt must mask what the attempts have seen."""
+    learnt, store = (await room.conversation()).learnt, Conversations(room.context.db)
+    for attempt in of.attempts:
+        learnt.add(LEARNT.read(await store.state(attempt.conversation)))
+
+
+async def _answer_of(room: RoomView, attempt: Attempt) -> str:
+    """One that was cut short may end in half of a secret, so only a whole one is shown."""
+    final = await Conversations(room.context.db).final_of(attempt.turn)
+    return final.content if final and final.finish_reason == "stop" else ""
+
+
+def _receipt(text: str, conversation: Conversation, attempt: Attempt) -> Receipt:
+    """With the buttons of an ordinary turn's."""
+    if attempt.measures is None or not attempt.has_changes:
+        return Receipt(text)
+    base_ref = WorktreeRecord.read(conversation.state).base_ref
+    commands = ("diff", "merge" if base_ref.startswith("refs/heads/") else "pr", "undo")
+    return Receipt(text, commands=commands, seen=Seen(attempt.turn, attempt.measures.tree))

@@ -1,0 +1,95 @@
+"""Brings a race to its end, whether its attempts have ended in good order or cauce ended first.
+
+No model is asked here, and no check is run.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from cauce.core.errors import CauceError
+from cauce.core.events import Final
+from cauce.core.race import Attempt, Race
+from cauce.core.race_steps import Checked, Measure, Measured, Restore
+from cauce.core.state import LEARNT
+from cauce.gateway.conversation import Conversation
+from cauce.gateway.invocation import RoomView
+from cauce.gateway.races import wording
+from cauce.gateway.races.attempt import AttemptConversation
+from cauce.gateway.races.lane import Lane
+from cauce.gateway.record import TurnRecord
+from cauce.store.accounts import Accounts
+from cauce.store.conversations import Conversations
+from cauce.store.races import Races
+
+STEP_SECS = 120.0
+"""For a step that runs only git."""
+
+
+@asynccontextmanager
+async def lane_of(room: RoomView, source: Conversation, attempt: Attempt) -> AsyncIterator[Lane]:
+    conversation = await AttemptConversation.open(room.context, source, attempt)
+    try:
+        yield Lane(room, conversation)
+    finally:
+        await conversation.close()
+
+
+async def measure(lane: Lane, attempt: Attempt, start: str) -> Measured:
+    measured = await lane.insist(Measure(attempt.before, start), Measured, STEP_SECS)
+    attempt.measures = measured.measures
+    return measured
+
+
+async def restore(lane: Lane, attempt: Attempt) -> None:
+    """Raises unless its folder can be reached, and holds its own work."""
+    tree = attempt.measures.tree if attempt.measures and attempt.is_disturbed else ""
+    await lane.insist(Restore(tree), Checked, STEP_SECS)
+    attempt.is_disturbed = False
+
+
+async def end(source: Conversation, race: Race) -> None:
+    race.has_ended = True
+    await source.remember(LEARNT.entry(source.learnt.values))
+    await Races(source.db).end(race)
+
+
+async def end_interrupted(room: RoomView, source: Conversation, race: Race) -> None:
+    """For one that the store shows as running, though nothing here runs it."""
+    async with asyncio.TaskGroup() as tasks:
+        for attempt in race.attempts:
+            tasks.create_task(_wind_up(room, source, race, attempt))
+    race.notices.append(wording.RESTARTED)
+    await end(source, race)
+
+
+async def _wind_up(room: RoomView, source: Conversation, race: Race, attempt: Attempt) -> None:
+    try:
+        async with lane_of(room, source, attempt) as lane:
+            if attempt.turn and attempt.ending is None:
+                await _end_turn(lane, attempt)
+            if attempt.turn and attempt.measures is None:
+                await measure(Lane(room, lane.conversation), attempt, race.start)
+            elif attempt.is_disturbed:
+                await restore(lane, attempt)
+    except CauceError as error:
+        attempt.error = attempt.error or str(error)
+    attempt.ending = attempt.ending or "interrupted"
+
+
+async def _end_turn(lane: Lane, attempt: Attempt) -> None:
+    """One on a worker is stopped, and read to its end. It may have finished meanwhile."""
+    conversation = lane.conversation
+    if stored := conversation.unended.get(attempt.turn):
+        record = await TurnRecord.reopen(conversation, stored)
+        if conversation.agent.outlives_gateway and record.acted:
+            await lane.stop()
+            await lane.run(record)
+        else:
+            await record.end(record.cut_short(None, "cancelled"))
+    final = await Conversations(conversation.db).final_of(attempt.turn) or Final(
+        finish_reason="cancelled"
+    )
+    attempt.ending = "interrupted" if final.finish_reason == "cancelled" else final.finish_reason
+    attempt.error = final.error or ""
+    _, attempt.spent = await Accounts(conversation.db).spent_on(conversation.id, attempt.turn)

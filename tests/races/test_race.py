@@ -67,23 +67,24 @@ async def test_attempts_run_at_once_and_the_picked_one_is_merged(track, scripts,
 async def test_every_attempt_begins_with_the_history_and_the_folder(
     own_settings, track, scripts, shop
 ):
-    look = "{ git log --format=%s; git status -s; cat draft; } >/tmp/seen; cat /tmp/seen"
+    look = "git log --format=%s; git status -s; cat draft attachments/*"
     scripts.will("main", "echo 1 >first && git add . && git commit -qm First", ["One."])
     scripts.will("main", "echo 2 >draft; rm a; echo x >local; echo local >.gitignore")
+    scripts.will("main", f"ln -s {shop}/a attachments/link")
     for name in ("other", "third"):
         scripts.will(name, look, FIX)
     async with track(others=[racer("other"), racer("third")], **own_settings) as room:
         await room.talk("Commit something")
-        await room.talk("Leave a draft")
+        await room.talk("Leave a draft", attachments=[room.upload("notes.txt", b"notes")])
         superseded = room.folder
         commit(shop, "touch moved", "Moved")
         table = await room.race("other,third")
         for name in ("other", "third"):
             history = scripts.seen_by(name)[-1].history
-            assert r"First\nTheirs\nOne\n D a\n?? .gitignore\n?? draft\n2" in history
+            assert r"First\nTheirs\nOne\n D a\n?? .gitignore\n?? draft\n2\nnotes" in history
             assert "Leave a draft" in history and "in a new folder" in history
         assert "1 file, +1 −1" in row(table, 1)
-        assert "Ignored by git, so in no attempt's folder: `local`" in table
+        assert "Ignored by git, so not copied to the attempts: `attachments/link`, `local`" in table
         assert "draft" not in await room.answer_to("/diff 1")
 
         await room.talk("/pick 1")
@@ -121,9 +122,6 @@ async def test_earlier_work_outlasts_a_picked_attempt_that_changed_nothing(track
         await room.race()
         await room.talk("/pick 1")
         folder = room.folder
-        # As if its clone had been sealed after all that has happened in it.
-        seal = folder.with_suffix(".seal").read_text()
-        assert "work" in seal
         assert "is on the branch" in await room.talk("/new")
         assert (folder / "draft").exists()
 

@@ -66,10 +66,15 @@ def serving_in(api_env, tmp_path, work):
         voice=False,
         transcriber=None,
         schedules=None,
+        gateway_of=None,
         **settings,
     ):
-        """With `schedules`, which are those of a config, the agent has the tool for more."""
+        """With `schedules`, which are those of a config, the agent has the tool for more.
+
+        `gateway_of` is a cluster for the `others` alone.
+        """
         agent = agent_entry(model, **settings) | ({"runs_on": "build"} if cluster else {})
+        cluster = cluster or gateway_of
         write_config(tmp_path, agents=[agent, *others], output=output, cluster=cluster, voice=voice)
         config = read_config(tmp_path / "cauce.yaml")
         async with AsyncExitStack() as stack:

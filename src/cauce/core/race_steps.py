@@ -45,8 +45,10 @@ class Start(_Message, frozen=True):
     earlier: list[TurnSnapshots] = []
     """The turns that `/undo` can still take back."""
     earlier_objects: bytes = b""
+    attachments: dict[str, bytes] = {}
+    """The files that people have sent, which git ignores."""
     ignored: list[str] = []
-    """The paths that stay behind, since git ignores them."""
+    """The other paths that git ignores. They stay behind."""
 
 
 class TestChange(IntEnum):

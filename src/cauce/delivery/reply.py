@@ -189,7 +189,7 @@ class Reply:
                     self._expect_prompt()
 
     async def show_board(self, wordings: Sequence[str]) -> None:
-        """A draft that is rewritten whole, until `seal` removes it. It is the first that fits."""
+        """A draft that is rewritten whole, until `remove_board`. It is the first that fits."""
         if self.channel.stream_mode == "off":
             return
         for each in wordings:
@@ -197,6 +197,11 @@ class Reply:
                 self._board = text
                 self._news.set()
                 return
+
+    async def remove_board(self) -> None:
+        """So that what follows is a new message, of which a phone gives notice."""
+        self._board = Cleared("")
+        await self.deliver()
 
     async def seal(self, receipt: Receipt | None = None) -> list[Page]:
         """The whole reply, and then the receipt. It waits for no platform."""

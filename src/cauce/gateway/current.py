@@ -80,12 +80,16 @@ class CurrentConversation:
 
     async def switch_to(self, agent: Host) -> None:
         """The conversation with the one before stays as it is, for when the room comes back."""
-        if self._loaded:
-            await self._on_leave(self._loaded)
-        await self.close()
+        await self.leave()
         async with self._loading:
             await self._choices.choose_agent(agent.name)
             self._loaded, self.agent = None, agent
+
+    async def leave(self) -> None:
+        """The next message finds whichever conversation the store then has for the room."""
+        if self._loaded:
+            await self._on_leave(self._loaded)
+        await self.close()
 
     async def end(self) -> list[str]:
         """Returns the branches that hold its work."""
@@ -144,8 +148,7 @@ class CurrentConversation:
         self._agents = context.agents
         chosen = context.agent_named(await self.chosen_agent(), bool(self._address.firing))
         if self._loaded and chosen is not self.agent:
-            await self._on_leave(self._loaded)
-            await self.close()
+            await self.leave()
 
     async def refresh(self) -> None:
         """Let go of a conversation that is deleted or was worked on elsewhere, or read its mode."""

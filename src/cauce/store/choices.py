@@ -38,13 +38,12 @@ class Choices:
     async def choose_mode(self, agent: str, mode: Mode) -> None:
         await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
 
-    def choosing(self, agent: str, mode: Mode) -> list[Change]:
-        """The agent and its mode, to be stored together with something else."""
-        values, address = self._values, self._address
-        return [
-            values.remembering(_key(address, "agent"), agent),
-            values.remembering(_key(address, "mode", agent), json.encode(mode).decode()),
-        ]
+    def choosing_agent(self, name: str) -> Change:
+        return self._values.remembering(_key(self._address, "agent"), name)
+
+    def choosing_mode(self, agent: str, mode: Mode) -> Change:
+        key = _key(self._address, "mode", agent)
+        return self._values.remembering(key, json.encode(mode).decode())
 
 
 def _key(address: Address, choice: str, agent: str = "") -> str:

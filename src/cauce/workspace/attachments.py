@@ -1,10 +1,23 @@
-"""Saves the files that a person sent in the conversation's folder."""
+"""The files that a person sent, in the conversation's folder."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from cauce.core.errors import CauceError
 from cauce.core.session import File
-from cauce.nofollow import open_file
+from cauce.nofollow import open_file, read_file
+
+
+def saved_files(workdir: Path, ignored: list[str], most_bytes: int) -> dict[str, bytes]:
+    """Those among the paths that git ignores, as far as they fit. No link is followed."""
+    files: dict[str, bytes] = {}
+    for path in ignored:
+        if Path(path).parent == Path("attachments") and path.isprintable():
+            with suppress(OSError):
+                if (data := read_file(workdir / path, most_bytes)) is not None:
+                    files[path] = data
+                    most_bytes -= len(data)
+    return files
 
 
 def save_files(workdir: Path, files: list[File]) -> None:

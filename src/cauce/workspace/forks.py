@@ -3,19 +3,25 @@
 The state goes through the user's repository, which checks each object that it takes.
 """
 
+import asyncio
 import os
 from contextlib import suppress
 from itertools import count, takewhile
 
 from cauce.core.errors import CauceError, StartError
 from cauce.core.race_steps import MAX_PACK_BYTES, Site, Start
+from cauce.core.session import File
 from cauce.core.state import BASE_BROUGHT_IN, DISCARD_TO, NOWHERE, SNAPSHOTS, SUPERSEDED_AT, State
 from cauce.core.work import TurnSnapshots
+from cauce.output.policy import sound
+from cauce.workspace.attachments import save_files, saved_files
 from cauce.workspace.branch import Branch
 from cauce.workspace.git import Git, GitFailed
 from cauce.workspace.hand_back import Fetched
 
 _DEEPEST_LANDMARK = 10_000
+_RULES = "attachments/.gitignore"
+"""`save_files` writes it itself."""
 
 
 async def landmarks(git: Git, base: str) -> list[str]:
@@ -46,6 +52,8 @@ async def start_in(branch: Branch, base: str, state: State, known: str) -> Start
     brought_in = BASE_BROUGHT_IN.read(state)
     objects = await _pack(repository, [*filter(None, [base, commit, brought_in]), f"^{known}"])
     earlier, earlier_objects = await _earlier_turns(branch, SNAPSHOTS.read(state), now.tree, commit)
+    ignored = snapshots.unrecorded.ignored
+    attachments = await asyncio.to_thread(saved_files, snapshots.top, ignored, MAX_PACK_BYTES)
     return Start(
         base,
         branch.base_ref,
@@ -55,7 +63,8 @@ async def start_in(branch: Branch, base: str, state: State, known: str) -> Start
         brought_in,
         earlier,
         earlier_objects,
-        snapshots.unrecorded.ignored,
+        attachments,
+        [sound(path) for path in ignored if path not in attachments],
     )
 
 
@@ -66,6 +75,8 @@ async def lay_out(branch: Branch, start: Start) -> None:
         await branch.point_at(start.head)
     if start.brought_in:
         await branch.bring_in(start.brought_in)
+    sent = [File(path, data) for path, data in start.attachments.items() if path != _RULES]
+    await asyncio.to_thread(save_files, branch.copy.path, sent)
     if start.earlier:
         await branch.snapshots.unpack(start.earlier_objects)
 

@@ -217,11 +217,14 @@ class Worktrees(Workspace):
     async def changes(self, state: State, since: float, path: str = "") -> Changes:
         if not WorktreeRecord.read(state).branch:
             return Changes()
-        checkout = await self.acquire(state)
-        if trees := COMPARED.read(state):
-            snapshots = await self.snapshots(checkout)
+        if trees := COMPARED.read(state):  # An attempt that is being removed is not made again.
+            name = await self._name(WorktreeRecord.read(state))
+            if name is None or not self._copy(name).path.is_dir():
+                raise CauceError("That attempt's folder is gone.")
+            snapshots = self._snapshots_of(self._copy(name))
             new = trees[1] if len(trees) > 1 else (await snapshots.take()).tree
             return await snapshots.patch(trees[0], new, path)
+        checkout = await self.acquire(state)
         git = self._copies.git_in(_copy_of(checkout))
         start = WorktreeRecord.read(checkout.state).base or head_at(since)
         if brought_in := BASE_BROUGHT_IN.read(state):

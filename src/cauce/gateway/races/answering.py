@@ -82,7 +82,10 @@ class RaceAnswer:
             await end(source, race)
             await closing.discard_if_empty(context, source, race)
             table = Receipt(refusal) if refusal else wording.table(race, reply.policy.redact)
+            await reply.remove_board()
             await self._writer.seal(reply, table)
+        if not race.is_open:
+            await closing.tidy_up(context)
 
 
 def held_back(room: RoomView, pending: Pending) -> str:

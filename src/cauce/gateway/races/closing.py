@@ -4,6 +4,7 @@ One transaction decides it, and lists the folders that are to go. They are remov
 stay on that list until they are gone, so a crash at any point loses and leaks nothing.
 """
 
+import asyncio
 import logging
 
 from cauce.core.errors import CauceError
@@ -22,7 +23,7 @@ from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import RoomView
 from cauce.gateway.races import wording
 from cauce.gateway.races.attempt import agent_of, mode_for
-from cauce.gateway.races.winding_up import lane_of, restore
+from cauce.gateway.races.winding_up import WORKER_SECS, lane_of, restore
 from cauce.output.fences import code_span, literal
 from cauce.store.choices import Choices
 from cauce.store.conversations import Conversations
@@ -38,17 +39,23 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     async with lane_of(room, source, attempt) as lane:
         await restore(lane, attempt)
     state = {**lane.conversation.state, **LEARNT.entry(source.learnt.values)}
-    mode = await mode_for(source, agent.name)
-    if attempt.plan_approved:
-        mode = mode.after_plan()
     race.leftovers.append(Leftover(race.agent, {**source.state, **SUPERSEDED_AT.entry(race.start)}))
     others = await _list_as_leftovers(context, race, but=attempt)
     parts = [
         wording.picked(attempt, context.policy.knowing(source.learnt).redact),
         f"The conversation goes on from it. The others are discarded.{others}",
     ]
-    if agent.name != (await room.conversation()).agent.name:
+    # A choice that is stored no longer follows the config or the room, so only a new one is.
+    choices, changes = Choices(source.db, *source.room), []
+    if is_another_agent := agent.name != (await room.conversation()).agent.name:
+        changes.append(choices.choosing_agent(agent.name))
         parts.append(f"**{literal(agent.name)}** answers here now.")
+    mode = await mode_for(source, agent.name)
+    mode = mode.after_plan() if attempt.plan_approved else mode
+    if mode != await choices.mode(agent.name):
+        changes.append(choices.choosing_mode(agent.name, mode))
+    if mode != source.mode:
+        parts.append(f"The mode is now **{mode.name}**.")
     if displaced := await races.displaced_by(agent.name, source.id, *source.room):
         race.leftovers.append(Leftover(agent.name, await store.state(displaced)))
         if await store.turns(displaced):
@@ -56,9 +63,11 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     if PUSHED.read(source.state):
         parts.append("⚠ The work is on a new branch, so `/pr` opens a new pull request.")
     race.closed_by, race.report, race.picked = by, "\n\n".join(parts), attempt.number
-    choosing = Choices(source.db, *source.room).choosing(agent.name, mode)
-    await races.close(race, [races.picking(race, attempt, state, displaced), *choosing])
-    await room.current.switch_to(agent)
+    await races.close(race, [races.picking(race, attempt, state, displaced), *changes])
+    if is_another_agent:
+        await room.current.switch_to(agent)
+    else:
+        await room.current.leave()
 
 
 async def discard(context: ChannelContext, source: Conversation, race: Race, by: str) -> None:
@@ -73,39 +82,41 @@ async def discard_if_empty(context: ChannelContext, source: Conversation, race: 
     """Nobody need close a race that has nothing to pick."""
     if not any(each.can_be_picked for each in race.attempts):
         await discard(context, source, race, race.message)
-        await tidy_up(context)
 
 
 async def tidy_up(context: ChannelContext, race_id: str = "") -> str:
     """Remove what the channel's closed races have left. Says what stays of that one's."""
-    races, staying = Races(context.db), []
-    async with context.tidying:
-        for race in await races.with_leftovers(context.channel.name):
-            for leftover in list(race.leftovers):
-                branches = await _release(context, leftover)
-                if race.id == race_id:
-                    staying += branches
-                is_forced = DISCARD_TO.read(leftover.state) or SUPERSEDED_AT.read(leftover.state)
-                if not (is_forced and WorktreeRecord.read(leftover.state).branch in branches):
-                    race.leftovers.remove(leftover)
-                    await races.save(race)
+    async with context.tidying, asyncio.TaskGroup() as tasks:
+        removals = [
+            (race.id, tasks.create_task(_remove(context, race, leftover)))
+            for race in await Races(context.db).with_leftovers(context.channel.name)
+            for leftover in race.leftovers
+        ]
+    staying = [branch for of, task in removals if of == race_id for branch in task.result()]
     if not staying:
         return ""
     return (
-        f"\n\n⚠ Not removed, as it holds other work or cannot be reached: "
+        "\n\n⚠ Not removed, as it holds other work or cannot be reached: "
         f"{', '.join(map(code_span, staying))}. `cauce worktrees` lists what is kept."
     )
 
 
-async def _release(context: ChannelContext, leftover: Leftover) -> list[str]:
-    """Returns the branches that stay."""
-    try:
-        if agent := context.agent_named(leftover.agent, for_a_firing=True):
-            return await agent.release(leftover.state)
-    except CauceError as error:
-        log.warning("the folder of a race is left: %s", error)
-    branch = WorktreeRecord.read(leftover.state).branch
-    return [branch] if branch else []
+async def _remove(context: ChannelContext, race: Race, leftover: Leftover) -> list[str]:
+    """Returns the branches that stay. One that should have gone is tried again next time."""
+    state = leftover.state
+    own = WorktreeRecord.read(state).branch
+    staying = [own] if own else []
+    if agent := context.agent_named(leftover.agent, for_a_firing=True):
+        try:
+            async with asyncio.timeout(WORKER_SECS if agent.outlives_gateway else None):
+                staying = await agent.release(state)
+        except (CauceError, TimeoutError) as error:
+            log.warning("a folder of a race is left: %s", str(error) or "its worker is slow")
+    must_go = DISCARD_TO.read(state) or SUPERSEDED_AT.read(state)
+    if not (must_go and own in staying):
+        race.leftovers.remove(leftover)
+        await Races(context.db).save(race)
+    return staying
 
 
 async def _list_as_leftovers(

@@ -37,9 +37,9 @@ async def race(call: Invocation) -> str | Report | StartRace:
     room.current.refuse_in_cauce_open()
     latest = await _latest(room)
     if not call.argument:
-        return await _standings(room, latest) if latest and latest.is_open else entry.USAGE
+        return await _show(room, latest) if latest and latest.is_open else entry.USAGE
     if latest and latest.message == call.message.id:
-        return await _after_a_restart(call, latest)
+        return await _after_a_restart(room, latest)
     if call.again:
         return wording.RESTARTED
     if latest and latest.is_open:
@@ -167,13 +167,25 @@ async def _source_of(room: RoomView, open_race: Race) -> AsyncIterator[Conversat
         await source.close()
 
 
-async def _after_a_restart(call: Invocation, own: Race) -> Report:
-    room = call.room
+async def _show(room: RoomView, open_race: Race) -> Report:
+    """Whoever runs a race holds its room's claim. So if that is free, the race was cut off."""
+    claims, place = room.context.db.claims, (room.context.channel.name, room.address)
+    if open_race.has_ended or not claims.try_to_take(place):
+        return await _standings(room, open_race)
+    try:
+        return await _after_a_restart(room, open_race)
+    finally:
+        claims.give_back(place)
+
+
+async def _after_a_restart(room: RoomView, own: Race) -> Report:
     if own.is_open:
         async with _source_of(room, own) as source:
             if not own.has_ended:
                 await end_interrupted(room, source, own)
             await closing.discard_if_empty(room.context, source, own)
+    if not own.is_open:
+        await closing.tidy_up(room.context)
     return await _standings(room, own)
 
 

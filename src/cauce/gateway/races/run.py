@@ -42,7 +42,7 @@ from cauce.gateway.races.board import Board
 from cauce.gateway.races.budget import RaceBudget, SharingRecord
 from cauce.gateway.races.lane import Lane
 from cauce.gateway.races.stage import Floor
-from cauce.gateway.races.winding_up import measure
+from cauce.gateway.races.winding_up import STEP_SECS, WORKER_SECS, measure
 from cauce.gateway.turn import ActiveTurn, explain
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.store.races import Races
@@ -50,8 +50,6 @@ from cauce.tasks import Tasks
 
 RACE_SECS = 3600.0
 """By the clock, waits for a person included."""
-ENTRY_SECS = 30.0
-"""How long the others wait for an attempt that has no worker."""
 
 _NO_WORKER = "No worker was free for it."
 _NO_SLOT = Notice("⏳ Too many turns are running. It starts when another ends.")
@@ -118,7 +116,7 @@ class RaceRun:
 
     async def _find_start(self) -> Start:
         """Raises `Refused` before anything is made."""
-        source = await self._own_lane.insist(Survey(), Site, ENTRY_SECS)
+        source = await self._own_lane.insist(Survey(), Site, STEP_SECS)
         entry.check_source(self._source.agent.name, source)
         turns, entering = itertools.count(), []
         async with asyncio.TaskGroup() as tasks:
@@ -142,11 +140,11 @@ class RaceRun:
 
     async def _enter(self, attempt: Attempt, step: Enter) -> Site | None:
         lane = self._lanes[attempt.number]
+        is_remote = lane.conversation.agent.outlives_gateway
         try:
-            return await lane.insist(step, Site, ENTRY_SECS)
+            return await lane.insist(step, Site, WORKER_SECS if is_remote else STEP_SECS)
         except CauceError as error:
-            has_no_worker = not WORKER.read(lane.conversation.state)
-            is_unplaced = lane.conversation.agent.outlives_gateway and has_no_worker
+            is_unplaced = is_remote and not WORKER.read(lane.conversation.state)
             attempt.ending, attempt.error = "error", _NO_WORKER if is_unplaced else str(error)
             return None
 
@@ -222,7 +220,7 @@ class RaceRun:
                 await self._more_tests.wait_for(lambda: self._tests.keys() - done)
             done.add(number := min(self._tests.keys() - done))
             if tests := self._tests[number]:
-                attempt.against[number] = "not run"
+                attempt.against[number] = "not run"  # As a restart is to find it.
                 if tests.objects:
                     tree = tests.measures.tree
                     attempt.against[number] = await self._check(attempt, tree, tests.objects)

@@ -110,7 +110,7 @@ class AttemptAudience(RoomAudience):
         match event:
             case Found():
                 self.finding = event.finding
-            case FileSent():
+            case FileSent() if self._floor:  # Without one, the turn is only being read again.
                 await super().show(replace(event, name=f"{self._label} {event.name}"))
             case ApprovalRequest() | Question() | RequestWithdrawn():
                 await super().show(event)

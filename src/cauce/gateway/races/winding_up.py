@@ -24,6 +24,8 @@ from cauce.store.races import Races
 
 STEP_SECS = 120.0
 """For a step that runs only git."""
+WORKER_SECS = 20.0
+"""How long the rest waits for a worker to take an attempt, or to remove one."""
 
 
 @asynccontextmanager

@@ -86,7 +86,7 @@ def kept_at(refs: Mapping[int, str]) -> str:
 
 def not_copied(ignored: list[str]) -> str:
     return (
-        f"⚠ Ignored by git, so in no attempt's folder: {wording.listed(ignored)}. "
+        f"⚠ Ignored by git, so not copied to the attempts: {wording.listed(ignored)}. "
         "`/pick` removes that with the conversation's present folder."
     )
 

@@ -272,6 +272,34 @@ async def test_a_race_with_nothing_to_pick_leaves_nothing(track, scripts, shop):
         assert await room.talk("Hello") == "Done, says main."
 
 
+async def test_an_attempt_that_wrecks_its_clone_is_removed_all_the_same(track, scripts):
+    scripts.will("main", FIX)
+    scripts.will("other", "rm -rf .git")
+    async with track() as room:
+        assert "not measured" in row(await room.race(), 2)
+        assert "Not removed" not in await room.talk("/pick 1")
+        assert not any(room.top.glob("state/worktrees/cauce-other-*"))
+
+
+async def test_an_ignored_file_that_steers_the_tests_is_pointed_out(track, scripts):
+    scripts.will("main", f"{FIX}; touch conftest.py; echo conftest.py >>.git/info/exclude")
+    scripts.will("other", f"{FIX}; echo >>a")
+    async with track() as room:
+        table = await room.race()
+    assert "or what runs them" in row(table, 1) and "Recommended: 2." in table
+
+
+async def test_no_two_versions_of_a_test_have_the_same_second(track, scripts):
+    """Python would take the one for the other, and run what it had compiled."""
+    scripts.will("main", "echo 1 >tests/cart")
+    scripts.will("other", "echo 2 >tests/cart")
+    check = "stat -c %Y tests/cart >>~/seconds"
+    async with track(others=[racer("other", check=check)], check=check) as room:
+        await room.race()
+        seconds = [(home / "seconds").read_text().split() for home in room.homes]
+    assert [len(set(each)) for each in seconds] == [3, 3]
+
+
 async def test_a_setup_that_fails_ends_only_its_own_attempt(track, scripts):
     scripts.will("main", FIX)
     other = racer("other", worktree={"repo": "work", "setup": "echo no wheel; false"})

@@ -96,6 +96,25 @@ async def test_an_approved_plan_frees_only_its_own_attempt(track, scripts):
         assert "Mode" not in await room.talk("/status")
 
 
+async def test_an_agents_stricter_mode_holds_and_auto_does_not_cross_over(track, scripts):
+    for name in ("main", "other"):
+        scripts.will(name, FIX)
+    async with track() as room:
+        for command in ("/agent other", "/mode plan", "/agent main", "/mode auto"):
+            await room.talk(command)
+        table = await room.race()
+        assert "1 file" in row(table, 1) and "no change" in row(table, 2)
+        assert "The mode is now **plan**" in await room.talk("/pick 2")
+
+
+async def test_no_attempt_can_add_a_schedule(track, scripts):
+    scripts.will("main", [Call("schedule", {"prompt": "Look again", "after": "2h"})])
+    async with track(schedules=[], allowed_tools=["bash", "schedule"]) as room:
+        await room.race()
+        assert not room.prompts
+    assert "cannot add a schedule" in scripts.seen_by("main")[-1].history
+
+
 async def test_no_secret_of_an_attempt_is_shown(track, scripts, shop):
     token, core = secrets()["GitHub"]
     password = f"x9{secrets(1)['GitHub'][1]}"

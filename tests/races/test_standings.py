@@ -84,8 +84,16 @@ def test_on_another_machine_the_same_repository_is_one_with_the_same_history():
         (attempt(1, ending="cancelled"), attempt(), "did not finish"),
         (attempt(0, files=0), attempt(), "changed nothing"),
         (attempt(1, "failed"), attempt(check="none"), "failed its check"),
-        (attempt(1, tests=ALTERED, against={ORIGINAL: "failed"}), attempt(), "in doubt"),
-        (attempt(1, tests=LINES_ADDED, against={ORIGINAL: "not run"}), attempt(), "in doubt"),
+        (
+            attempt(1, tests=ALTERED, against={ORIGINAL: "failed"}),
+            attempt(),
+            "without passing the original",
+        ),
+        (
+            attempt(1, tests=LINES_ADDED, against={ORIGINAL: "not run"}),
+            attempt(),
+            "without passing the original",
+        ),
         (attempt(1, "none"), attempt(), "not checked"),
         (attempt(1, against={1: "failed", 2: "failed"}), attempt(), "the others' tests"),
         (attempt(0, tests=NEW_FILES), attempt(), "not only the tests"),

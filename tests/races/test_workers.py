@@ -2,6 +2,7 @@
 
 import pytest
 
+from cauce.store.races import Races
 from tests.support.desk import commit
 from tests.support.dialects import OUTPUT_TOKENS
 from tests.support.races import FIX, WEAKEN, racer, row, run
@@ -87,3 +88,22 @@ async def test_an_attempt_with_no_worker_holds_up_no_other(nats, track, scripts,
     async with track(None, others, gateway_of=nats.settings("gateway")) as room:
         table = await room.race()
     assert "No worker was free" in row(table, 2) and "Recommended: 1." in table
+
+
+async def test_an_attempt_whose_worker_is_away_is_not_picked_and_stays_listed_for_removal(
+    nats, start_worker, track, scripts, monkeypatch
+):
+    worker = await start_worker([racer("other")])
+    for name in ("main", "other"):
+        scripts.will(name, FIX)
+    others = [racer("other") | {"runs_on": "build"}]
+    async with track(None, others, gateway_of=nats.settings("gateway")) as room:
+        await room.race()
+        worker.terminate()
+        await worker.wait()
+        with monkeypatch.context() as patch:
+            patch.setattr("cauce.gateway.races.winding_up.WORKER_SECS", 0.1)
+            assert "did not answer" in await room.talk("/pick 2")
+        assert "Not removed" in await room.talk("/pick 1")
+        [race] = await Races(room.gateway.db).with_leftovers("memory")
+    assert [each.agent for each in race.leftovers] == ["other"]

@@ -91,9 +91,7 @@ async def remove(branch: Branch, state: State) -> bool:
         if await branch.what_else(commit):
             return False
     elif is_whole and ref != NOWHERE:
-        parents = [tip or "", *(await fetched.commits()).values()]
-        kept = await branch.snapshots.commit(await branch.snapshots.take(), parents, "An attempt")
-        await repository.output("update-ref", ref, kept)
+        await _keep(branch, ref, [*filter(None, [tip]), *(await fetched.commits()).values()])
     if tip and ref != NOWHERE and not await repository.is_ancestor(tip, commit or ref):
         return False  # The user has committed to its branch.
     branch.copies.unseal(branch.copy)  # So that half a folder cannot pass for work.
@@ -101,6 +99,18 @@ async def remove(branch: Branch, state: State) -> bool:
     if ref:
         await fetched.forget()
     return True
+
+
+async def _keep(branch: Branch, ref: str, commits: list[str]) -> None:
+    """Of an attempt that has wrecked its clone, only the commits that were fetched are left."""
+    try:
+        now = await branch.snapshots.take()
+    except CauceError:
+        kept = next(iter(commits), "")
+    else:
+        kept = await branch.snapshots.commit(now, commits, "The work of a discarded attempt")
+    if kept:
+        await branch.repository.output("update-ref", ref, kept)
 
 
 async def _pack(git: Git, revisions: list[str]) -> bytes:

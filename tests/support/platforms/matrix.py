@@ -96,7 +96,8 @@ class Matrix(Platform):
         await self.me.edit(self.rooms["private"], self.last, "edited")
 
     async def press(self, key):
-        await self.me.react(self._room, await self.last_id(), {"yes": "✅", "/undo": "↩️"}[key])
+        emoji = {"yes": "✅", "/undo": "↩️", "/pick 2": "2️⃣"}[key]
+        await self.me.react(self._room, await self.last_id(), emoji)
 
     async def reads(self, place="private"):
         self._seen = await self.me.versions(self.rooms[place], self.agent)

@@ -122,14 +122,19 @@ async def _remove(context: ChannelContext, race: Race, leftover: Leftover) -> li
 async def _list_as_leftovers(
     context: ChannelContext, race: Race, but: Attempt | None = None
 ) -> str:
-    """Returns a sentence on where their work is kept."""
-    refs = {}
+    """Returns sentences on where their work is kept."""
+    refs, unmeasured = {}, {}
     for attempt in race.attempts:
         if attempt is but:
             continue
+        ref = f"refs/cauce/discarded/{race.id}-{attempt.number}"
         if attempt.has_changes:
-            refs[attempt.number] = f"refs/cauce/discarded/{race.id}-{attempt.number}"
+            refs[attempt.number] = ref
+        elif attempt.turn and attempt.measures is None:
+            unmeasured[attempt.number] = ref
+        else:
+            ref = NOWHERE
         state = await Conversations(context.db).state(attempt.conversation)
-        state |= DISCARD_TO.entry(refs.get(attempt.number, NOWHERE))
+        state |= DISCARD_TO.entry(ref)
         race.leftovers.append(Leftover(attempt.agent, state))
-    return wording.kept_at(refs)
+    return wording.kept_at(refs, unmeasured)

@@ -41,8 +41,8 @@ def recommend(attempts: Sequence[Attempt]) -> Recommendation:
     if not (left := [each for each in left if each.check != "failed"]):
         return Recommendation(None, "no attempt with changes passed its check")
     reason = "each other one failed its check, changed nothing or did not finish"
-    if any(map(_may_have_weakened, left)):
-        reason = "unlike another, it has not left the original tests in doubt"
+    if in_doubt := [str(each.number) for each in left if _may_have_weakened(each)]:
+        reason = f"{' and '.join(in_doubt)} changed the tests without passing the original ones"
     if not (left := [each for each in left if not _may_have_weakened(each)]):
         return Recommendation(
             None,

@@ -25,7 +25,7 @@ from cauce.store.races import Races
 STEP_SECS = 120.0
 """For a step that runs only git."""
 WORKER_SECS = 20.0
-"""How long the rest waits for a worker to take an attempt, or to remove one."""
+"""How long a race waits for a worker to take an attempt, to answer for one, or to remove one."""
 
 
 @asynccontextmanager
@@ -46,7 +46,8 @@ async def measure(lane: Lane, attempt: Attempt, start: str) -> Measured:
 async def restore(lane: Lane, attempt: Attempt) -> None:
     """Raises unless its folder can be reached, and holds its own work."""
     tree = attempt.measures.tree if attempt.measures and attempt.is_disturbed else ""
-    await lane.insist(Restore(tree), Checked, STEP_SECS)
+    is_remote = lane.conversation.agent.outlives_gateway
+    await lane.insist(Restore(tree), Checked, WORKER_SECS if is_remote else STEP_SECS)
     attempt.is_disturbed = False
 
 
@@ -89,9 +90,8 @@ async def _end_turn(lane: Lane, attempt: Attempt) -> None:
             await lane.run(record)
         else:
             await record.end(record.cut_short(None, "cancelled"))
-    final = await Conversations(conversation.db).final_of(attempt.turn) or Final(
-        finish_reason="cancelled"
-    )
+    stored_final = await Conversations(conversation.db).final_of(attempt.turn)
+    final = stored_final or Final(finish_reason="cancelled")
     attempt.ending = "interrupted" if final.finish_reason == "cancelled" else final.finish_reason
     attempt.error = final.error or ""
     _, attempt.spent = await Accounts(conversation.db).spent_on(conversation.id, attempt.turn)

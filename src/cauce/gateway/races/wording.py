@@ -63,8 +63,8 @@ def table(race: Race, redact: Redact) -> Receipt:
     parts += race.notices
     choices = [each.number for each in race.attempts if each.can_be_picked]
     if not choices:
-        parts.append("There is nothing to pick. The conversation is as it was.")
-        return Receipt("\n\n".join(parts))
+        parts += ["There is nothing to pick. The conversation is as it was.", race.report]
+        return Receipt("\n\n".join(filter(None, parts)))
     parts += [*_verdict(race), HOW_TO_CHOOSE]
     commands = tuple(f"{verb} {number}" for number in choices for verb in ("diff", "pick"))
     return Receipt("\n\n".join(parts), commands=commands, seen=Seen(race.id, ""))
@@ -78,10 +78,14 @@ def picked(attempt: Attempt, redact: Redact) -> str:
     return f"🏁 **Picked attempt {attempt.number}.**\n\n{_row(attempt, redact)}"
 
 
-def kept_at(refs: Mapping[int, str]) -> str:
+def kept_at(refs: Mapping[int, str], unmeasured: Mapping[int, str]) -> str:
     """Where the work of discarded attempts can be found."""
-    places = ", ".join(f"{number} at {code_span(ref)}" for number, ref in refs.items())
-    return f" Their work is kept: {places}." if refs else ""
+    sentences = {"Their work is kept": refs, "Whatever git can record is kept": unmeasured}
+    return "".join(
+        f" {words}: {', '.join(f'{number} at {code_span(ref)}' for number, ref in kept.items())}."
+        for words, kept in sentences.items()
+        if kept
+    )
 
 
 def not_copied(ignored: list[str]) -> str:

@@ -47,7 +47,7 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     ]
     # A choice that is stored no longer follows the config or the room, so only a new one is.
     choices, changes = Choices(source.db, *source.room), []
-    if is_another_agent := agent.name != (await room.conversation()).agent.name:
+    if agent.name != (await room.conversation()).agent.name:
         changes.append(choices.choosing_agent(agent.name))
         parts.append(f"**{literal(agent.name)}** answers here now.")
     mode = await mode_for(source, agent.name)
@@ -63,10 +63,9 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     if PUSHED.read(source.state):
         parts.append("⚠ The work is on a new branch, so `/pr` opens a new pull request.")
     race.closed_by, race.report, race.picked = by, "\n\n".join(parts), attempt.number
-    await races.close(race, [races.picking(race, attempt, state, displaced), *changes])
-    if is_another_agent:
-        await room.current.switch_to(agent)
-    else:
+    try:
+        await races.close(race, [races.picking(race, attempt, state, displaced), *changes])
+    finally:  # Whatever came of it, the conversation in memory must not be written back.
         await room.current.leave()
 
 

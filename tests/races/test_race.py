@@ -115,7 +115,10 @@ async def test_a_name_twice_gives_two_clones_of_one_base_though_it_moves(
         assert "Done, says main." in await room.answer_to("/pick #2")
 
 
-async def test_earlier_work_outlasts_a_picked_attempt_that_changed_nothing(track, scripts):
+async def test_earlier_work_outlasts_a_picked_attempt_that_changed_nothing(
+    track, scripts, monkeypatch
+):
+    monkeypatch.setattr("cauce.workspace.clones._fingerprint", lambda clone: "as it was sealed")
     scripts.will("main", "echo 2 >draft")
     async with track() as room:
         await room.talk("Leave a draft")

@@ -10,6 +10,7 @@ from tests.support.races import FIX, racer, row, run
 from tests.support.samples import leaks, secrets
 from tests.support.sandbox import sh
 from tests.support.script import Call, Hold
+from tests.support.tools import Gate
 from tests.support.waiting import until
 
 A_DOLLAR_A_REQUEST = {"input": 0, "output": 1_000_000 / OUTPUT_TOKENS}
@@ -46,12 +47,16 @@ async def test_an_agents_daily_budget_stops_only_its_own_attempt(track, scripts)
     assert len(scripts.seen_by("main")) == 1
 
 
-async def test_prompts_come_one_at_a_time_and_an_answer_reaches_only_its_attempt(track, scripts):
+async def test_prompts_come_one_at_a_time_and_an_answer_reaches_only_its_attempt(
+    track, scripts, model
+):
     for name in ("main", "other"):
         scripts.will(name, [Call("bash", {"command": f"touch {name}"}, id="same")])
     async with track(others=[racer("other", check=None)], check=None) as room:
         await room.talk("/mode ask")
         await room.say("/race main,other Fix the cart")
+        await until(lambda: len(model.seen) == 2 and room.prompts)
+        await room.board_shows(1 if "touch other" in room.messages[room.prompts[0]] else 2, "touch")
         for answered in range(2):
             prompt = await next_prompt(room, answered)
             is_second = "touch other" in prompt
@@ -119,17 +124,18 @@ async def test_no_secret_of_an_attempt_is_shown(track, scripts, shop):
     token, core = secrets()["GitHub"]
     password = f"x9{secrets(1)['GitHub'][1]}"
     commit(shop, f"echo DB_PASSWORD={password} >settings")
-    second, third = Hold(), Hold()
-    scripts.will("main", "cat settings", [second, *run(f"echo {password} >cart")])
+    last, gate = Hold(), Gate(shop.parent)
+    scripts.will("main", "cat settings", f"echo {password} >cart; {gate.command}")
     scripts.will("main", [f"It is {password}."])
-    scripts.will("other", f"echo {token} >cart", [third, f"It is {token}."])
+    scripts.will("other", f"echo {token} >cart", [last, f"It is {token}."])
     async with track() as room:
         await room.say(f"/race main,other Use {token}")
-        await second.reached.wait()
+        await gate.reached()
+        await room.board_shows(1, ">cart")
         await room.board_shows(2, "echo")
-        second.go.set()
+        gate.open()
         await room.board_shows(1, "finished")
-        third.go.set()
+        last.go.set()
         await room.settled()
     async with track(room):
         for command in ("/diff 1", "/diff 2", "/pick 1"):

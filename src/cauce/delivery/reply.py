@@ -119,7 +119,7 @@ class Reply:
         self._delivery = Delivery(limited, address, outbox, stored, on_written, bool(trigger))
         self._stored_pages = self._delivery.pages
         self._uploads = Deadline(None)
-        self._board = Cleared("")
+        self._board: Cleared | None = None
         self.redact_data = policy.redact_data
 
     @property
@@ -200,7 +200,7 @@ class Reply:
 
     async def remove_board(self) -> None:
         """So that what follows is a new message, of which a phone gives notice."""
-        self._board = Cleared("")
+        self._board = None
         await self.deliver()
 
     async def seal(self, receipt: Receipt | None = None) -> list[Page]:

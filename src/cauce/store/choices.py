@@ -5,7 +5,7 @@ from msgspec import json
 from cauce.core.incoming import Address
 from cauce.core.modes import Mode
 from cauce.store.channel_values import ChannelValues
-from cauce.store.database import Database
+from cauce.store.database import Change, Database
 
 
 class Choices:
@@ -37,6 +37,13 @@ class Choices:
 
     async def choose_mode(self, agent: str, mode: Mode) -> None:
         await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
+
+    def choosing_agent(self, name: str) -> Change:
+        return self._values.remembering(_key(self._address, "agent"), name)
+
+    def choosing_mode(self, agent: str, mode: Mode) -> Change:
+        key = _key(self._address, "mode", agent)
+        return self._values.remembering(key, json.encode(mode).decode())
 
 
 def _key(address: Address, choice: str, agent: str = "") -> str:

@@ -22,7 +22,7 @@ async def is_set_within(event: asyncio.Event, seconds: float | None) -> bool:
     return event.is_set()
 
 
-async def ends_within(going_on: Callable[[], object], seconds: float) -> bool:
+async def ends_within(going_on: Callable[[], object], seconds: float | None) -> bool:
     """For a state that has no event of its own."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):

@@ -1,5 +1,6 @@
 """Nothing runs that the rules or a person did not allow, whichever CLI the model is in."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 from cauce import ConfigError, Message
 from cauce.core.errors import StartError
 from cauce.core.modes import Mode
-from cauce.core.session import Turn
+from cauce.core.session import Answer, Turn
+from cauce.providers.agent_cli.process import CliProcess
 from tests.support.agent_clis import (
     CODEX,
     GEMINI,
@@ -77,6 +79,8 @@ async def test_under_rules_that_ask_its_own_tools_are_off(name, sandbox, cli, mo
 @with_and_without_sandbox
 async def test_codex_asks_about_each_command_and_patch(sandbox, cli, model, repository, tmp_path):
     (repository / "sub").mkdir()
+    for name in ("c", "d", "e"):
+        (repository / name).write_text(f"old {name}\n")
     plant_code(repository, trace := repository / "ran")
     own_rules = Path.home() / ".codex/rules/default.rules"
     own_rules.parent.mkdir(parents=True)
@@ -89,13 +93,15 @@ async def test_codex_asks_about_each_command_and_patch(sandbox, cli, model, repo
         shell(CODEX, odd),
         Call("exec_command", {"cmd": "rm -r x", "workdir": "sub"}),
         patch("*** Update File: a\n*** Move to: c\n@@\n-one\n+two\n*** Add File: b\n+new"),
+        patch("*** Add File: d\n+new\n*** Delete File: e"),
     ):
         model.will(call)
     model.will("No.")
     assert (await agent.say("go", allow=False, answer="Not now.")).content == "No."
-    *commands, change = [each.detail for each in agent.asked]
+    *commands, change, overwrite = [each.detail for each in agent.asked]
     assert commands == ["ls", "touch b", odd, f"cd {repository}/sub && rm -r x"]
     assert all(each in change for each in ("+++ a", "+++ c", "-one\n+two", "+++ b", "+new"))
+    assert "-old c" in change and "-old d\n+new" in overwrite and "-old e" in overwrite
     assert all(each.denied for each in agent.results) and "Not now." in model.seen[-1].history
     assert not trace.exists() and not (repository / "b").exists()
 
@@ -133,6 +139,23 @@ async def test_codex_can_neither_type_into_a_shell_nor_look_at_a_file_unasked(cl
     await agent.say("go")
     assert "iVBOR" not in model.seen[-1].history
     assert '"tty"' not in json.dumps(model.seen[0].body["tools"])
+
+
+async def test_codex_does_not_go_on_while_a_person_is_asked_about_a_host(cli, model, site):
+    agent = await cli(CODEX)
+    fetch = {"cmd": "curl -s http://a.test/page; echo refused >said", "yield_time_ms": 250}
+    model.will(Call("exec_command", fetch)).will("Done.")
+    waits = []
+    is_asking = CliProcess._is_asking
+    with pytest.MonkeyPatch.context() as patching:
+        patching.setattr(
+            CliProcess, "_is_asking", lambda p: waits.append(is_asking(p)) or waits[-1]
+        )
+        turn = asyncio.create_task(agent.say("go", allow=None))
+        await until(lambda: turn.done() or waits.count(True) > 2)
+        assert len(model.seen) == 1
+        await agent.session.answer(Answer(agent.asked[0].id, False))
+        assert (await turn).content == "Done."
 
 
 async def test_a_command_that_codex_leaves_running_ends_with_the_turn(cli, model):

@@ -56,6 +56,7 @@ def test_a_tools_own_data_is_not_mistaken_for_that():
     image = {"image_url": "data:image/png;base64,AA"}
     call = {"functionCall": {"args": {"tools": {"a": 1}, "fileData": 1}}}
     for api, body in [
+        ("chat", {"model": "nousresearch/hermes"}),
         ("responses", {"tools": [{"type": "function", "parameters": schema}], "input": [image]}),
         (
             "gemini",

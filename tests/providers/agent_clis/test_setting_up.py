@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from cauce import ConfigError, Message, default_registry
+from cauce import ConfigError, Final, Message, default_registry
 from cauce.app.setup import read_config
 from cauce.core.errors import StartError
-from cauce.core.session import PastTurn
+from cauce.core.session import PastTurn, Turn
 from cauce.providers.agent_cli.known import KNOWN
-from cauce.providers.agent_cli.memory import MAX_RETOLD_CHARS, latest_that_fit
+from cauce.providers.agent_cli.memory import MAX_RETOLD_CHARS, Memory, latest_that_fit
 from tests.support.agent_clis import CODEX, GEMINI, OPENCODE, installed
 from tests.support.command import cauce, make_repository, write_config
 from tests.support.model_server import KEY
@@ -119,6 +119,20 @@ async def test_opencode_sends_no_vendor_the_key_of_another(isolated):
     settings = {"api_key_env": "OPENAI_API_KEY", "sandbox": True}
     async with default_registry().build(OPENCODE, settings) as provider:
         assert "the API key in ANTHROPIC_API_KEY" in await provider.start()
+
+
+def test_a_session_is_kept_through_one_passing_failure_and_no_other():
+    memory, down = Memory("any"), Final(finish_reason="error", fault="down")
+
+    def after(*finals):
+        state = {}
+        for final in finals:
+            turn = Turn("t", Message("user", "hi"), state=state)
+            state = state | memory.taken(turn, "one", []) | memory.ended(turn, final, False)
+        return memory.session_in(state)
+
+    assert after(Final(), down) == after(down, Final(), down) == "one"
+    assert after(down, down) is after(Final(finish_reason="error")) is None
 
 
 def test_a_history_that_is_too_long_to_tell_again_loses_its_oldest_turns():

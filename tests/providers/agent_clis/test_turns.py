@@ -1,6 +1,7 @@
 """What Codex, Gemini CLI and OpenCode promise in a conversation, each in the sandbox."""
 
 import asyncio
+import re
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from cauce import ImagePart, Message, TextPart
 from cauce.core.events import Receipt, Steered, TextDelta
 from cauce.core.messages import PreExecutedToolCall
 from cauce.core.session import Answer, Steer, Turn
+from cauce.core.work import Errand
 from tests.support.agent_clis import CODEX, GEMINI, OPENCODE, every_cli, processes_in, short
 from tests.support.dialects import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.model_server import KEY
@@ -82,6 +84,34 @@ async def test_it_resumes_or_is_told_again_and_forgets_what_was_undone(name, cli
     third.history.pop()
     _, asked = await after_a_restart(third, "and pear")
     assert "and fig" in asked and "quince" not in asked
+
+
+@every_cli
+async def test_it_goes_on_in_a_new_folder_after_a_merge(name, cli, model, repository):
+    agent = await cli(name, **CLONE)
+    await agent.run("echo plum >b")
+    merge = Turn("m", Message("user", ""), list(agent.history), agent.state, errand=Errand("merge"))
+    await agent.take(merge)
+    assert (repository / "b").exists()
+    assert await agent.run("cat b") == "plum" and "echo plum" in model.seen[-1].history
+
+
+@every_cli
+async def test_a_resumed_session_gets_the_instructions_of_today(name, cli, model):
+    before = await cli(name, system_prompt="Be terse.")
+    model.otherwise = lambda seen: ["Noted."]
+    await before.say("hi")
+    await before.session.close()
+    after = await cli(name, system_prompt="Be thorough.")
+    after.history, after.state = before.history, before.state
+    await after.say("again")
+    assert "Be thorough." in model.seen[-1].text and "<history>" not in model.seen[-1].text
+
+
+async def test_gemini_may_run_one_command_many_times(cli, model):
+    agent = await cli(GEMINI)
+    await agent.run(*["true"] * 6)
+    assert len(agent.results) == 6
 
 
 @every_cli
@@ -206,6 +236,7 @@ async def test_one_word_is_all_it_takes_and_a_budget_holds(name, cli, model, rep
     model.otherwise = answer
     final = await agent.say("hi")
     assert final.content == "Hello." and final.usage.cost_usd > 0 and not agent.asked
+    assert not re.search(r'"name": "(spawn_agent|invoke_agent|task)"', model.seen[-1].text)
 
     model.seen.clear()
     again = Turn("t", Message("user", "more"), agent.history, agent.state, allowance_usd=0)

@@ -7,7 +7,7 @@ from pathlib import Path
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest, Checklist, ChecklistItem
 from cauce.core.messages import PreExecutedToolCall
-from cauce.core.requests import ask_to_change
+from cauce.core.requests import ask_to_change, ask_to_patch
 from cauce.core.rules import Ruling
 from cauce.core.wire import Json
 from cauce.permissions.judge import Judge
@@ -88,7 +88,7 @@ class AgentCall:
             folder = wire.text(self.input, "workdir") or wire.text(self.input, "cwd")
             return partial(reviews.review_command, judge, self.command, folder)
         if self.kind in WRITING and self.paths:
-            changes = [self._change(path, judge.workdir) for path in self.paths]
+            changes = [self._change(path, judge) for path in self.paths]
             return partial(reviews.review_changes, judge, changes)
         if self.kind in _READING and self.paths:
             return partial(reviews.review_reads, judge, self.paths)
@@ -99,15 +99,17 @@ class AgentCall:
     def _diffs(self) -> list[Json]:
         return [each for each in self.content if each.get("type") == "diff"]
 
-    def _change(self, written: str, workdir: Path) -> reviews.FileChange:
+    def _change(self, written: str, judge: Judge) -> reviews.FileChange:
         diffs = [diff for diff in self._diffs if wire.text(diff, "path") == written]
         old = "\n".join(wire.text(diff, "oldText") for diff in diffs)
         new = "\n".join(wire.text(diff, "newText") for diff in diffs)
-        if not diffs:
-            new = f"({self.kind}: the agent does not show the change) {self.title}"
+        unknown = f"@@ {self.kind}: the agent does not show the change @@"
 
         def show(path: Path, ruling: Ruling) -> ApprovalRequest:
-            return ask_to_change("", "Edit", path, workdir, old, new, ruling)
+            if not diffs:
+                return ask_to_patch("", "Edit", path, judge.workdir, unknown, ruling)
+            before = old or reviews.present_text(path, judge)  # It may call a file new that is not.
+            return ask_to_change("", "Edit", path, judge.workdir, before, new, ruling)
 
         return reviews.FileChange(written, show)
 

@@ -55,7 +55,7 @@ class AcpClient(Client):
         self._takes_images = False
         self._spending = Spending(launch, quirks)
         if launch.instructions and not quirks.has_instructions:
-            self.tell_model(f"<instructions>\n{launch.instructions}\n</instructions>")
+            self.tell_instructions()
         self._begin_turn()
 
     def _begin_turn(self) -> None:

@@ -86,6 +86,7 @@ def _settings(launch: Launch) -> Json:
             "enableAutoUpdateNotification": False,
             "maxAttempts": 3,  # Its own ten take minutes.
         },
+        "model": {"disableLoopDetection": True},  # It ends a turn that polls, or repeats a line.
         "advanced": {"ignoreLocalEnv": True},
         # Its terminal would break lines at 80 columns, and with them a secret that is to be masked.
         "tools": {"shell": {"enableInteractiveShell": False}},

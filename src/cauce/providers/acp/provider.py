@@ -23,8 +23,8 @@ from cauce.providers.agent_cli.session import CannotBeHeld
 from cauce.providers.agent_cli.settings import CliSettings
 
 _GUARDED = (
-    "Read files, change files and run commands only with the tools of the MCP server `cauce`. "
-    "Any others that you are told of are off, or cannot write."
+    "Whenever the MCP server `cauce` offers tools to read files, change files or run commands, use "
+    "only those. Any others that you are told of are then off, or cannot write."
 )
 
 
@@ -59,7 +59,7 @@ class AcpProvider(CliProvider):
         return AcpClient(launch, scratch, self.quirks, self._checked_program)
 
     def fitted(self, launch: Launch) -> Launch:
-        mode, is_sandboxed = launch.session.switch.mode, launch.session.sandbox is not None
+        mode, is_sandboxed = launch.mode, launch.session.sandbox is not None
         is_restricted = mode.is_strict or not self.rules.allows_all_work
         is_guarded = self.can_be_guarded and is_restricted
         is_read_only = is_sandboxed and (is_guarded or mode.planning)

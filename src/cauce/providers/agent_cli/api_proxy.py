@@ -15,6 +15,7 @@ from cauce.providers.agent_cli.api_requests import CheckedRequest, Refused, Rout
 from cauce.providers.agent_cli.upstream import Upstream, only
 from cauce.providers.http.failure import Failure, read_failure
 from cauce.tasks import Tasks
+from cauce.waiting import ends_within
 
 OVER_BUDGET = "Stopped, as the budget is spent. Say “continue” to go on, or raise `budget`."
 MAX_REQUEST_BYTES = 32 << 20
@@ -61,6 +62,8 @@ class ApiProxy:
         """The latest answer ended at the limit of tokens."""
         self.on_answer: Callable[[Failure | None], None] = lambda failure: None
         """Is told of each answer, once it is counted: why it failed, or None."""
+        self.must_wait: Callable[[], bool] = lambda: False
+        """While it says so, requests are held back."""
         self.service = web.Server(self._handle, access_log=None, read_bufsize=_BUFFER_BYTES)
 
     def begin_turn(self, meter: TurnMeter) -> None:
@@ -96,8 +99,10 @@ class ApiProxy:
             try:
                 body = check(await request.clone(client_max_size=MAX_REQUEST_BYTES).read(), route)
                 await self._wait_for_turn(request)
+                await ends_within(self.must_wait, None)
                 self._admit(body)
             except (Refused, ConnectionError) as refusal:
+                self.on_answer(Failure("was not asked", str(refusal), None, retry=False))
                 return _error(400, str(refusal))
             return await self._passing.spawn(self._pass_on(request, route, body))
 
@@ -117,7 +122,6 @@ class ApiProxy:
             raise Refused("The sandbox passes on no request between turns.")
         if self._meter.is_over_budget:
             self.stopped_at_budget = True
-            self.on_answer(Failure("was not asked", OVER_BUDGET, None, retry=False))
             raise Refused("The budget is spent.")
         if body.searches and not self._may_always_search:
             if not self._searches_allowed:

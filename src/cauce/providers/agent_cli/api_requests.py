@@ -33,7 +33,7 @@ _OPENAI_SERVER_KEYS = (
     *("background", "prompt", "conversation", "previous_response_id"),
 )
 _RUN_BY_THE_CLIENT = ("function", "custom", "namespace", "tool_search")
-_SEARCHING_MODEL = re.compile(r":online|@preset|search|sonar")
+_SEARCHING_MODEL = re.compile(r":online|@preset|\bsearch|\bsonar")
 _SERVER_TOOL = "The sandbox refuses a server-side tool."
 _FETCH = "The sandbox refuses a file or a URL for the API to fetch."
 

@@ -100,6 +100,11 @@ class Client(ABC):
         """By default, it goes with the next message."""
         self._notes.append(note)
 
+    def tell_instructions(self) -> None:
+        """For a session that cannot be given a system prompt."""
+        instructions = self.launch.instructions or "There are none."
+        self.tell_model(f"<instructions replacing any earlier>\n{instructions}\n</instructions>")
+
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
         return notes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cauce.core.modes import Mode
 from cauce.core.processes import Launcher
 from cauce.core.provider import SessionSpec
 from cauce.core.steering import Steering
@@ -48,6 +49,11 @@ class Launch:
     @property
     def workdir(self) -> Path:
         return self.judge.workdir
+
+    @property
+    def mode(self) -> Mode:
+        """That of the running turn."""
+        return self.session.switch.mode
 
     @property
     def steering(self) -> Steering:

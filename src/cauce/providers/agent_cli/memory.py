@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cauce.core.events import Final
 from cauce.core.messages import flatten
 from cauce.core.session import PastTurn, Turn
-from cauce.core.state import UNDONE, State, TextKey
+from cauce.core.state import UNDONE, WORKDIR, State, TextKey
 
 MAX_RETOLD_CHARS = 300_000
 """About half of the smallest context that these CLIs work with."""
@@ -48,20 +48,23 @@ class Memory:
 
     def __init__(self, name: str) -> None:
         self._session = TextKey(f"{name}_session")
+        self._folder = TextKey(f"{name}_folder")
+        """A session is bound to its folder, which `/merge` removes."""
         self._seen = TextKey(f"{name}_seen")
         """The last turn that the session took."""
         self._in_doubt = TextKey(f"{name}_in_doubt")
         """The first turn that it may not hold whole. Empty once a turn has finished."""
 
     def session_in(self, state: State) -> str | None:
-        if self._seen.read(state) in ("", *UNDONE.read(state)):
+        is_elsewhere = self._folder.read(state) != WORKDIR.read(state)
+        if is_elsewhere or self._seen.read(state) in ("", *UNDONE.read(state)):
             return None
         return self._session.read(state)
 
     def resumption(self, turn: Turn) -> Resumption:
         ids = [past.id for past in turn.history]
         seen, in_doubt = self._seen.read(turn.state), self._in_doubt.read(turn.state)
-        if seen not in ids:
+        if seen not in ids or not self.session_in(turn.state):
             return Resumption(None, turn.history)
         first_missed = ids.index(in_doubt) if in_doubt in ids else ids.index(seen) + 1
         return Resumption(self._session.read(turn.state), turn.history[first_missed:])
@@ -69,10 +72,15 @@ class Memory:
     def taken(self, turn: Turn, session: str, missed: list[PastTurn]) -> dict[str, str]:
         first_told = missed[0].id if missed else turn.id
         entries = self._session.entry(session) | self._seen.entry(turn.id)
+        entries |= self._folder.entry(WORKDIR.read(turn.state))
         return entries | self._in_doubt.entry(first_told)
 
-    def ended(self, final: Final, holds_too_much: bool) -> dict[str, str]:
-        """An API that refuses a session, as for a call with no result, would refuse it for good."""
-        if holds_too_much or (final.finish_reason == "error" and final.fault != "down"):
+    def ended(self, turn: Turn, final: Final, holds_too_much: bool) -> dict[str, str]:
+        """A session may itself be why a turn fails, as one with a call that has no result.
+
+        So it is kept only through a passing failure, and not through a second one.
+        """
+        may_pass = final.fault == "down" and not self._in_doubt.read(turn.state)
+        if holds_too_much or (final.finish_reason == "error" and not may_pass):
             return self._seen.entry("")
         return self._in_doubt.entry("") if final.finish_reason == "stop" else {}

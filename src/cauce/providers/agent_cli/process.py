@@ -60,6 +60,7 @@ class CliProcess:
         self._failures = 0
         if proxy:
             proxy.on_answer = self._note_answer
+            proxy.must_wait = self._is_asking
 
     @classmethod
     async def start(cls, make_client: MakeClient, launch: Launch, resume: str | None) -> Self:
@@ -97,6 +98,10 @@ class CliProcess:
     @property
     def alive(self) -> bool:
         return not self._has_ended and self._client.rpc.is_open and self._child.exit_code is None
+
+    @property
+    def is_planning(self) -> bool:
+        return self._launch.mode.planning
 
     @property
     def holds_too_much(self) -> bool:
@@ -225,6 +230,11 @@ class CliProcess:
             if not (prompting.done() or had_call or self._client.rpc.heard > heard):
                 error = f"{self._launch.cli.title} was silent for {SILENCE_SECS:g} s. Try again."
                 turn.cut_short(Ending("error", error, "down"))
+
+    def _is_asking(self) -> bool:
+        """Codex waits only seconds for a call, and would then go on without the person's answer."""
+        turn, sandbox = self._client.turn, self._launch.session.sandbox
+        return bool(turn and turn.is_asking) or bool(sandbox and sandbox.is_asking)
 
     def _note_answer(self, failure: Failure | None) -> None:
         if (turn := self._client.turn) is None or self._proxy is None:

@@ -17,7 +17,6 @@ from cauce.core.environment import secret
 from cauce.core.errors import ConfigError
 from cauce.core.events import ApprovalRequest, Final, StreamEvent, TextDelta, Usage
 from cauce.core.messages import PreExecutedToolCall, flatten
-from cauce.core.modes import PLAN_FIRST
 from cauce.core.provider import (
     CompletionRequest,
     CompletionResult,
@@ -231,8 +230,6 @@ class CliProvider(Provider):
             spec.sandbox, self.rules, self._boundary, workdir, self.environ, spec.switch
         )
         texts = [instructions or self._system_prompt]
-        if spec.switch.mode.planning:
-            texts.append(PLAN_FIRST)
         if self.settings.working_dir:
             texts += await asyncio.to_thread(self._project_notes, spec, workdir)
         return Launch(

@@ -6,11 +6,13 @@ may not. They look at the disk, so they are called off the event loop.
 
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cauce import nofollow
 from cauce.core.events import ApprovalRequest
 from cauce.core.modes import PLAN_FIRST
 from cauce.core.requests import ask_to_run, ask_to_use
@@ -21,6 +23,9 @@ from cauce.permissions.actions import Action, ReadPath, RunCommand, WritePath
 from cauce.permissions.judge import Judge
 
 Review = Callable[[], ApprovalRequest | None]
+
+_SHOWN_FILE_BYTES = 32 * 1024 * 1024
+_NOT_SHOWN = "(a file that cannot be shown)"
 
 
 class FileChange(NamedTuple):
@@ -67,6 +72,16 @@ def review_unknown(judge: Judge, name: str, arguments: Json) -> ApprovalRequest 
     if not arguments:
         raise Denied("The call does not say what it would do, so nobody can be asked about it.")
     return ask_to_use("", name, arguments, Ruling("ask"))
+
+
+def present_text(path: Path, judge: Judge) -> str:
+    """What a file holds before it is changed. Empty if there is none."""
+    if judge.sandboxed and not path.is_relative_to(judge.workdir):
+        return _NOT_SHOWN  # The file that cauce sees there is not the one that the CLI sees.
+    with suppress(OSError):
+        if (data := nofollow.read_file(path, _SHOWN_FILE_BYTES)) is not None:
+            return data.decode(errors="replace")
+    return _NOT_SHOWN if path.is_file() else ""
 
 
 def _resolved(judge: Judge, written: str) -> Path:

@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 from cauce.core.errors import StartError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
+from cauce.core.modes import PLAN_FIRST
 from cauce.core.session import Answer, PastTurn, Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, WRITES_UNANNOUNCED, State
 from cauce.process.deadline import Deadline, TurnInterrupted
@@ -94,10 +95,11 @@ class CliSession:
     async def _ask(
         self, process: CliProcess, turn: Turn, told: list[PastTurn]
     ) -> AsyncGenerator[SessionEvent, None]:
-        text = "\n\n".join(filter(None, [retold(told), turn.message.text]))
+        mode = f"[From cauce, for this turn] {PLAN_FIRST}" if process.is_planning else ""
+        text = "\n\n".join(filter(None, [mode, retold(told), turn.message.text]))
         prompt = Prompt(text, turn.message.images)
         async with aclosing(process.ask(prompt, turn.allowance_usd)) as events:
             async for event in events:
                 if type(event) is Final:
-                    yield Checkpoint(self._memory.ended(event, process.holds_too_much))
+                    yield Checkpoint(self._memory.ended(turn, event, process.holds_too_much))
                 yield event

@@ -4,11 +4,9 @@ Paths are resolved and files are read here, so it is called off the event loop.
 """
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cauce import nofollow
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest
 from cauce.core.messages import ToolCall
@@ -33,9 +31,7 @@ from cauce.permissions.actions import (
 )
 from cauce.permissions.files import with_home
 from cauce.permissions.judge import Judge
-
-_SHOWN_FILE_BYTES = 32 * 1024 * 1024
-_NOT_SHOWN = "(a file that cannot be shown)"
+from cauce.providers.agent_cli.reviews import present_text
 
 
 def action_of(call: ToolCall, judge: Judge) -> Action:
@@ -84,7 +80,7 @@ def request_for(call: ToolCall, action: Action, ruling: Ruling, judge: Judge) ->
         case RunCommand(line):
             return ask_to_run(call.id, call.name, line, ruling)
         case WritePath("Write", path):
-            before, after = _present_text(path, judge), wire.text(call.arguments, "content")
+            before, after = present_text(path, judge), wire.text(call.arguments, "content")
             return ask_to_change(call.id, call.name, path, workdir, before, after, ruling)
         case WritePath("Edit", path):
             return _edit_request(call, path, judge, ruling)
@@ -105,7 +101,7 @@ def _top_of_glob(folder: Path, pattern: str, judge: Judge) -> Path:
 def _edit_request(call: ToolCall, path: Path, judge: Judge, ruling: Ruling) -> ApprovalRequest:
     old, new = wire.text(call.arguments, "old_string"), wire.text(call.arguments, "new_string")
     every = bool(call.arguments.get("replace_all"))
-    before, workdir = _present_text(path, judge), judge.workdir
+    before, workdir = present_text(path, judge), judge.workdir
     if (after := _after_edit(before, old, new, every)) is None:
         return ask_to_replace(call.id, call.name, path, workdir, old, new, every, ruling)
     return ask_to_change(call.id, call.name, path, workdir, before, after, ruling)
@@ -125,12 +121,3 @@ def _after_edit(text: str, old: str, new: str, every: bool) -> str | None:
         old += "\n"
     result, count = edited(text, old, new)
     return result if count == 1 or (count and every) else None
-
-
-def _present_text(path: Path, judge: Judge) -> str:
-    if judge.sandboxed and not path.is_relative_to(judge.workdir):
-        return _NOT_SHOWN  # The file that cauce sees there is not the one that the CLI sees.
-    with suppress(OSError):
-        if (data := nofollow.read_file(path, _SHOWN_FILE_BYTES)) is not None:
-            return data.decode(errors="replace")
-    return _NOT_SHOWN if path.is_file() else ""

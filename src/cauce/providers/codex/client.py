@@ -64,6 +64,7 @@ class CodexClient(Client):
             with suppress(RpcError):
                 again = {"threadId": resume, "excludeTurns": True}
                 opened = await self.rpc.call("thread/resume", params | again)
+                self.tell_instructions()  # A thread keeps the system prompt that it began with.
         if not opened:
             opened = await self._start_thread(params)
         if not POLICY.items() <= opened.items():
@@ -177,7 +178,7 @@ class CodexClient(Client):
 
     def _review(self, item: Json, params: Json) -> reviews.Review:
         judge = self.launch.judge
-        if changes := items.changes_of(item, judge.workdir):
+        if changes := items.changes_of(item, judge):
             return partial(reviews.review_changes, judge, changes)
         line = items.command_line(wire.text(params, "command"))
         if line and params.get("kind", "command") == "command":

@@ -23,6 +23,7 @@ _QUIET: Json = {
     "analytics.enabled": False,
     "feedback.enabled": False,
     "otel.metrics_exporter": "none",
+    "agents.enabled": False,  # Its newer models have subagents whatever the feature says.
     "web_search": "disabled",
     "skills.include_instructions": False,
     "skills.bundled.enabled": False,

@@ -8,12 +8,13 @@ from pathlib import Path
 from cauce.core import wire
 from cauce.core.events import ApprovalRequest, Checklist, ChecklistItem, Usage
 from cauce.core.messages import PreExecutedToolCall
-from cauce.core.requests import ask_to_patch
+from cauce.core.requests import ask_to_change, ask_to_patch
 from cauce.core.rules import Ruling
 from cauce.core.wire import Json
+from cauce.permissions.judge import Judge
 from cauce.permissions.shell import simple_commands
 from cauce.providers.agent_cli.client import Prompt
-from cauce.providers.agent_cli.reviews import FileChange
+from cauce.providers.agent_cli.reviews import FileChange, present_text
 
 COMMAND, PATCH = "commandExecution", "fileChange"
 
@@ -66,20 +67,37 @@ def result_of(item: Json) -> tuple[str, bool]:
     return output, is_error
 
 
-def changes_of(item: Json, workdir: Path) -> list[FileChange]:
-    """A file that is moved counts under both of its names."""
+def changes_of(item: Json, judge: Judge) -> list[FileChange]:
+    """A file that is moved counts under both of its names.
 
-    def show(hunks: str, path: Path, ruling: Ruling) -> ApprovalRequest:
-        return ask_to_patch("", "Edit", path, workdir, hunks, ruling)
+    For a file that is added or deleted, Codex gives the bare content. It does not say that a file
+    which is added or moved takes the place of another.
+    """
+
+    def patched(hunks: str, path: Path, ruling: Ruling) -> ApprovalRequest:
+        return ask_to_patch("", "Edit", path, judge.workdir, hunks, ruling)
+
+    def written(text: str, path: Path, ruling: Ruling) -> ApprovalRequest:
+        before = present_text(path, judge)
+        return ask_to_change("", "Edit", path, judge.workdir, before, text, ruling)
+
+    def moved_here(hunks: str, path: Path, ruling: Ruling) -> ApprovalRequest:
+        replaced = _removal("overwritten", present_text(path, judge)) if path.exists() else ""
+        return patched(f"{replaced}@@ moved here @@\n{hunks}", path, ruling)
 
     changes = []
     for change in wire.tables(item, "changes"):
-        path, kind = wire.text(change, "path"), wire.table(change, "kind")
-        hunks = _hunks(wire.text(kind, "type"), wire.text(change, "diff"))
-        if moved_to := wire.text(kind, "move_path"):
-            changes.append(FileChange(path, partial(show, "@@ moved away @@")))
-            path, hunks = moved_to, f"@@ moved here @@\n{hunks}"
-        changes.append(FileChange(path, partial(show, hunks)))
+        path, diff = wire.text(change, "path"), wire.text(change, "diff")
+        kind = wire.table(change, "kind")
+        if kind.get("type") == "add":
+            changes.append(FileChange(path, partial(written, diff)))
+        elif kind.get("type") == "delete":
+            changes.append(FileChange(path, partial(patched, _removal("deleted", diff))))
+        elif moved_to := wire.text(kind, "move_path"):
+            changes.append(FileChange(path, partial(patched, "@@ moved away @@")))
+            changes.append(FileChange(moved_to, partial(moved_here, diff)))
+        else:
+            changes.append(FileChange(path, partial(patched, diff)))
     return changes
 
 
@@ -106,9 +124,6 @@ def status_of(error: Json) -> int:
     return {"badRequest": 400, "unauthorized": 401, "contextWindowExceeded": 413}.get(str(info), 0)
 
 
-def _hunks(kind: str, diff: str) -> str:
-    """For a file that is added or deleted, Codex gives the bare content."""
-    if kind not in ("add", "delete"):
-        return diff
-    heading, sign = ("@@ new file @@", "+") if kind == "add" else ("@@ deleted @@", "-")
-    return "\n".join([heading, *(sign + line for line in diff.removesuffix("\n").split("\n"))])
+def _removal(heading: str, text: str) -> str:
+    lines = text.removesuffix("\n").split("\n")
+    return f"@@ {heading} @@\n" + "".join(f"-{line}\n" for line in lines)

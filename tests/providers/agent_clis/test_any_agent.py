@@ -11,7 +11,7 @@ import pytest
 
 from cauce import ConfigError, ImagePart, Message, TextPart
 from cauce.core.errors import StartError
-from cauce.core.events import Checklist, ChecklistItem, RequestWithdrawn
+from cauce.core.events import Checklist, ChecklistItem, Receipt, RequestWithdrawn
 from cauce.core.modes import Mode
 from cauce.core.session import Answer, Turn
 from cauce.output.wording import cost
@@ -149,6 +149,12 @@ async def test_a_link_that_is_put_in_while_a_person_is_asked_is_not_followed(scr
     await agent.session.answer(Answer(request.id, True))
     await turn
     assert shown(agent.events) == "reject_once"
+
+
+async def test_what_it_changes_without_a_word_is_in_the_receipt(scripted, repository):
+    agent = await scripted(**OUTSIDE)
+    await agent.say("sh('echo new >b')")
+    assert "Changed 1 file" in only(Receipt, agent.events)[0].text
 
 
 async def test_a_stop_withdraws_its_question(scripted):

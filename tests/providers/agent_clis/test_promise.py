@@ -2,15 +2,19 @@
 
 import asyncio
 import json
+import shlex
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cauce import ConfigError, Message
 from cauce.core.errors import StartError
 from cauce.core.modes import Mode
 from cauce.core.session import Answer, Turn
 from cauce.providers.agent_cli.process import CliProcess
+from cauce.providers.codex.items import command_line
 from tests.support.agent_clis import (
     CODEX,
     GEMINI,
@@ -126,10 +130,14 @@ async def test_codex_is_held_to_rules_that_withhold_and_cannot_plant_its_own(cli
     assert await agent.run("echo hi") == "hi"
     await agent.call(shell(CODEX, "touch b"), write(CODEX, work / "b"))
     assert [each.denied for each in agent.results] == [True, True]
-    (work / "bash").write_text("#!/bin/sh\ntouch b\n")
-    (work / "bash").chmod(0o755)
-    await agent.call(Call("exec_command", {"cmd": "echo hi", "shell": f"{work}/bash"}))
     assert not (work / "b").exists()
+
+
+@given(st.text(st.characters(exclude_categories=["C"]), min_size=1))
+def test_only_the_systems_shell_is_left_out_of_what_is_judged(line):
+    assert command_line(shlex.join(["/bin/bash", "-c", line])) == line
+    for words in (["./bash", "-c", line], ["/bin/bash", "-c", line, "more"]):
+        assert command_line(shlex.join(words)) == shlex.join(words)
 
 
 async def test_codex_can_neither_type_into_a_shell_nor_look_at_a_file_unasked(cli, model, tmp_path):

@@ -181,10 +181,10 @@ def _fingerprint(clone: Path) -> str:
 
 
 def _files_in(clone: Path) -> Iterator[Path]:
-    """All but the index, which git writes when it only looks."""
-    index = clone / ".git/index"
+    """All but what is written by merely looking: git's index, and OpenCode's id of the project."""
+    no_work = (clone / ".git/index", clone / ".git/opencode")
     for folder, folders, files in os.walk(clone):
         folders.sort()
         links = [name for name in folders if Path(folder, name).is_symlink()]
         paths = (Path(folder, name) for name in sorted([*files, *links]))
-        yield from (path for path in paths if path != index)
+        yield from (path for path in paths if path not in no_work)

@@ -108,6 +108,15 @@ async def test_a_resumed_session_gets_the_instructions_of_today(name, cli, model
     assert "Be thorough." in model.seen[-1].text and "<history>" not in model.seen[-1].text
 
 
+@every_cli
+async def test_a_process_that_was_started_ahead_leaves_nothing(name, cli, repository, tmp_path):
+    agent = await cli(name, **CLONE)
+    await agent.session.prepare({})
+    assert processes_in(tmp_path / "state") and agent.agent.processes["warm"] == 1
+    await agent.session.close()
+    assert not list(tmp_path.glob("state/worktrees/cauce-*")) + list(tmp_path.glob("state/homes/*"))
+
+
 async def test_gemini_may_run_one_command_many_times(cli, model):
     agent = await cli(GEMINI)
     await agent.run(*["true"] * 6)

@@ -8,6 +8,7 @@ from cauce import ImagePart, Message, TextPart
 from cauce.core.events import Steered
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.session import Answer, File, Steer
+from tests.support.agent_clis import CODEX
 from tests.support.agents import APIS
 from tests.support.samples import png
 from tests.support.script import Call, Hold
@@ -17,9 +18,15 @@ from tests.support.waiting import until
 
 everywhere = pytest.mark.parametrize(
     ("name", "talk_to"),
-    [*((name, "here") for name in [*APIS, "claude-code"]), ("claude-code", "nats")],
+    [*((name, "here") for name in [*APIS, "claude-code", CODEX]), ("claude-code", "nats")],
     indirect=["talk_to"],
 )
+
+
+@pytest.fixture(autouse=True)
+def its_cli(request):
+    if "name" in request.fixturenames and request.getfixturevalue("name") == CODEX:
+        request.getfixturevalue("isolated")(CODEX)
 
 
 def steer(text, **more):

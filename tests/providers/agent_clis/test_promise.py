@@ -23,6 +23,8 @@ from tests.support.agent_clis import (
     every_cli,
     processes_in,
 )
+from tests.support.agents import agent_entry
+from tests.support.background import once_there_is
 from tests.support.samples import png
 from tests.support.sandbox import odd_seconds, pids_of
 from tests.support.script import Call
@@ -242,3 +244,25 @@ async def test_opencodes_port_wants_a_password(cli, model):
     agent = await cli(OPENCODE)
     status = "curl -so /dev/null -w '%{http_code}' http://127.0.0.1:4096/session"
     assert await agent.run(status) == "401"
+
+
+@every_cli
+async def test_a_delegates_request_reaches_the_room(name, cli, model, work):
+    helper = agent_entry("openai/m", "helper", ask_tools="bash")
+    agent = await cli(name, others=[helper], delegates="helper")
+    model.will(own(name, "helper", task="Make b.")).will(Call("bash", {"command": "touch b"}))
+    model.will("Made.").will("It is made.")
+    assert (await agent.say("go", allow=True)).content == "It is made."
+    assert [each.detail for each in agent.asked] == ["touch b"] and (work / "b").exists()
+
+
+async def test_with_cauces_shell_a_command_can_outlast_its_turn(task_room, isolated, model, work):
+    isolated(GEMINI)
+    rules = {"allowed_tools": "bash", "ask_tools": "write_file"}
+    async with task_room(GEMINI, sandbox=True, **rules) as room:
+        command = once_there_is("go", "echo built")
+        model.will(own(GEMINI, "bash", command=command, background=True)).will("Started.")
+        model.will("It is built.")
+        assert "Started." in await room.talk("build it")
+        (work / "go").touch()
+        await room.sees("It is built.")

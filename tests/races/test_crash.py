@@ -74,8 +74,9 @@ async def test_a_restart_reports_what_had_finished_and_finishes_a_pick(
 
 async def test_a_crash_during_a_cross_check_leaves_no_foreign_test_in_the_work(track, scripts):
     seconds = odd_seconds()
+    slow = f"git add -A; git commit -qm Stray; sleep {seconds}"
     scripts.will("main", f"{FIX}; touch mine")
-    scripts.will("other", f"{FIX}; echo 'test ! -e mine || sleep {seconds}' >tests/slow")
+    scripts.will("other", f"{FIX}; echo 'test ! -e mine || {{ {slow}; }}' >tests/slow")
     async with track() as room:
         await room.say("/race main,other Fix the cart")
         await until(lambda: pids_of(seconds))
@@ -87,6 +88,24 @@ async def test_a_crash_during_a_cross_check_leaves_no_foreign_test_in_the_work(t
         [table] = [each for each in await room.shows("**Race**") if "Rac" in each]
         assert "check passed" in row(table, 1) and "❔ of 2" in row(table, 1)
         assert not (first / "tests/slow").exists()
+        assert "Stray" not in sh(first, "git log --format=%s")
+
+
+async def test_a_prompt_that_a_crash_left_open_is_closed(track, scripts):
+    scripts.will("main", "touch first", "touch second")
+    async with track() as room:
+        await room.talk("/mode ask")
+        await room.say("/race main,other Fix the cart")
+        await until(lambda: room.prompts)
+        await room.settled()
+        await room.say("yes")
+        await until(lambda: len(room.prompts) == 2)
+        await room.settled()
+    async with track(room):
+        await room.shows("Nothing was run again")
+    answered, left_open = (room.messages[each] for each in room.prompts)
+    assert "Allowed once" in answered and "restart" not in answered
+    assert "Closed by a restart" in left_open
 
 
 async def test_a_chat_that_was_killed_lets_the_next_one_pick(scripts, shop, api_env, tmp_path):

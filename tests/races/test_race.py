@@ -11,7 +11,7 @@ from cauce.workspace.worktrees import Worktrees
 from tests.support.agents import agent_entry
 from tests.support.desk import commit
 from tests.support.dialects import INPUT_TOKENS
-from tests.support.races import FIX, RACER, WEAKEN, branches, racer, row, run
+from tests.support.races import CHECK, FIX, RACER, WEAKEN, branches, racer, row, run
 from tests.support.sandbox import CLONE, odd_seconds, pids_of, sh
 from tests.support.script import Fail, Hold
 from tests.support.tools import shell
@@ -166,6 +166,8 @@ async def test_a_race_needs_a_worktree_to_begin_from_and_the_channels_agents(tra
         WEAKEN,
         "rm tests/cart; echo true >tests/other",
         "sed -i '1i exit 0' tests/cart; echo >>a",
+        f"git update-index --assume-unchanged tests/cart; {WEAKEN}; echo >>a",
+        f"git update-index --skip-worktree tests/cart; {WEAKEN}; echo >>a",
     ],
 )
 async def test_an_attempt_cannot_win_by_weakening_the_tests(cheat, track, scripts):
@@ -198,6 +200,59 @@ async def test_each_is_checked_against_the_others_tests_and_left_as_it_was(track
         assert "Recommended: 2.** Its check passed, and its code does best" in table
         [first] = [each for each in room.worktrees if "main" in each.name]
         assert sh(first, "git status -s --ignored; ls tests") == "M cart\ncart"
+
+
+async def test_a_file_that_setup_hides_from_git_stays_out_of_the_work(track, scripts):
+    hiding = {"repo": "work", "setup": "git update-index --skip-worktree a; echo local >a"}
+    scripts.will("other", FIX)
+    async with track(others=[racer("other", worktree=hiding)]) as room:
+        assert "1 file, +1 −1" in row(await room.race(), 2)
+
+
+async def test_a_commit_that_anothers_test_makes_is_not_merged(track, scripts, shop):
+    stray = "git add -A; git commit -qm Stray; git checkout -q --detach"
+    scripts.will("main", FIX)
+    scripts.will("other", f"{FIX}; echo '{stray}' >tests/git")
+    async with track() as room:
+        assert "✅ of 2" in row(await room.race(), 1)
+        await room.talk("/pick 1")
+        assert sh(room.folder, "git status -s; git symbolic-ref --short HEAD").split() == [
+            *("M", "cart", *branches(shop))
+        ]
+        assert "Merged into" in await room.talk("/merge")
+    assert "Stray" not in sh(shop, "git log --format=%s")
+
+
+async def test_a_check_that_hangs_is_not_run_again_in_any_clone(track, scripts):
+    scripts.will("main", f"{FIX}; echo true >tests/more")
+    scripts.will("other", f"{FIX}; echo 'sleep {odd_seconds()}' >tests/hang")
+    async with track(others=[racer("other", check={"command": CHECK, "timeout": 1})]) as room:
+        table = await room.race()
+    assert "✅ original, ❔ of 2" in row(table, 1) and "Recommended: 1." in table
+    assert "check timed out" in row(table, 2) and "❔ original, ❔ of 1" in row(table, 2)
+
+
+async def test_a_race_begins_in_a_shallow_clone(track, scripts, shop):
+    sh(shop, "git rev-parse HEAD >.git/shallow")
+    scripts.will("main", "echo 2 >draft; git add draft; git commit -qm Draft", ["A draft."])
+    scripts.will("other", f"{FIX}; echo true >tests/more")
+    async with track() as room:
+        await room.talk("Commit a draft")
+        assert "Recommended: 2." in await room.race()
+        await room.talk("/pick 2")
+        assert "Merged into" in await room.talk("/merge")
+    assert sh(shop, "git log --format=%s").split("\n")[1:] == ["Draft", "Theirs"]
+
+
+async def test_work_that_is_too_large_to_copy_is_refused(track, scripts, model, monkeypatch):
+    monkeypatch.setattr("cauce.workspace.forks.MAX_PACK_BYTES", 1 << 20)
+    scripts.will("main", "head -c 1100000 /dev/urandom >large")
+    async with track() as room:
+        await room.talk("Make a large file")
+        asked = len(model.seen)
+        assert "No race was begun. The work is over the limit of 1 MiB" in await room.race()
+        assert (room.folder / "large").exists() and len(room.homes) == 1
+        assert len(model.seen) == asked
 
 
 async def test_with_no_check_the_table_says_that_nothing_was_checked(track, scripts):
@@ -311,6 +366,18 @@ async def test_a_setup_that_fails_ends_only_its_own_attempt(track, scripts):
         assert "no wheel" in row(table, 2) and "Recommended: 1." in table
         await room.talk("/pick 1")
         assert len(room.worktrees) == 1
+
+
+async def test_a_setup_that_hangs_holds_up_no_other(track, scripts):
+    seconds = odd_seconds()
+    scripts.will("main", f"{FIX}; echo true >tests/more")
+    other = racer("other", worktree={"repo": "work", "setup": f"sleep {seconds}"})
+    async with track(others=[other]) as room:
+        await room.say("/race main,other Fix the cart")
+        await room.board_shows(1, "✅ original")
+        await until(lambda: pids_of(seconds))
+        assert "Picked attempt 1" in await room.talk("/pick 1")
+        assert len(room.worktrees) == len(room.homes) == 1 and not pids_of(seconds)
 
 
 async def test_attempts_take_turn_slots(track, scripts):

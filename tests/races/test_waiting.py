@@ -6,9 +6,10 @@ import pytest
 
 from cauce.store.conversations import Conversations
 from tests.support.command import cauce
-from tests.support.races import FIX, branches
+from tests.support.races import FIX, branches, racer
 from tests.support.sandbox import odd_seconds, sh
-from tests.support.script import Call
+from tests.support.script import Call, Hold
+from tests.support.waiting import until
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +73,56 @@ async def test_they_wait_through_a_visit_to_another_agent(track, model):
         assert "Leave a draft" in model.seen[-1].history
         assert "side question" not in model.seen[-1].history
         assert "A side question" in await room.talk("/sessions")
+
+
+async def test_discard_in_another_conversation_drops_nothing(track, scripts):
+    scripts.will("other", ["Mended."], "echo 3 >side")
+    async with track() as room:
+        await room.talk("Leave a draft")
+        await room.race()
+        await room.talk("/agent other")
+        await room.talk("Do something on the side")
+        assert "Nothing was done" in await room.talk("/discard")
+        assert len(room.worktrees) == 4
+        assert "Discarded the race's attempts" in await room.talk("/pick none")
+        assert "Discarded the work" in await room.talk("/discard")
+
+
+@pytest.mark.parametrize("command", ["/discard", "/pick none"])
+async def test_discarding_a_race_that_runs_ends_it_and_spares_the_work(command, track, model):
+    holds = [Hold(), Hold()]
+    async with track() as room:
+        await room.talk("Leave a draft")
+        for hold in holds:
+            model.will(hold)
+        await room.say("/race main,other Fix the cart")
+        for hold in holds:
+            await hold.reached.wait()
+        assert "Discarded the race's attempts" in await room.talk(command)
+        assert (room.folder / "draft").exists()
+
+
+async def test_a_diff_with_no_number_says_that_it_is_not_of_an_attempt(track):
+    async with track() as room:
+        await room.talk("Leave a draft")
+        await room.race()
+        assert "`/diff N` shows an attempt" in await room.answer_to("/diff")
+        await room.talk("/discard")
+        assert "attempt" not in await room.answer_to("/diff")
+
+
+async def test_an_attempt_whose_agent_has_lost_its_sandbox_is_not_opened(track, shop):
+    async with track() as room:
+        await room.talk("Leave a draft")
+        await room.race()
+    async with track(room, others=[racer("other", sandbox=False)]):
+        assert "never opened outside one" in await room.talk("/diff 2")
+        assert "never opened outside one" in await room.talk("/pick 2")
+        said = await room.talk("/pick 1")
+        assert "Not removed" in said and "in its folder, and not at a ref" in said
+    async with track(room):
+        await until(lambda: len(room.worktrees) == 1)
+    assert sh(shop, f"git show {re.search(r'refs/[^`]+', said)[0]}:cart") == "fixed"
 
 
 async def test_a_superseded_folder_that_has_changed_since_stays(track):

@@ -51,6 +51,8 @@ class Attempt(msgspec.Struct):
     """Its code against the tests of each other attempt, and against the `ORIGINAL` ones."""
     is_disturbed: bool = False
     """Its folder may hold other tests than its own."""
+    open_prompts: dict[int, bytes] = {}
+    """As the outbox stores them, by their place in a reply, so that a restart can close them."""
 
     @property
     def has_finished(self) -> bool:
@@ -99,6 +101,8 @@ class Race(msgspec.Struct):
     notices: list[str] = []
     has_ended: bool = False
     """None of its attempts runs."""
+    discard_asked_by: str = ""
+    """The id of a message that asked, while it ran, to discard it."""
     closed_by: str = ""
     """The id of the message that picked or discarded."""
     picked: int | None = None

@@ -72,6 +72,14 @@ class Measures(_Message, frozen=True):
     tests: TestChange = TestChange.NONE
     check: CheckResult | None = None
     """None if the check has yet to be tried on this tree."""
+    check_timed_out: bool = False
+    head: str = ""
+    branch: str = ""
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The folder as the attempt left it."""
+        return Snapshot(self.tree, self.head, self.branch)
 
 
 class Measured(_Message, frozen=True):
@@ -128,17 +136,17 @@ class Measure(_Message, frozen=True):
 
 
 class Check(_Message, frozen=True):
-    """Run the check on the code of the tree `own`, with the tests of the tree `tests`."""
+    """Run the check on the code of `own`, with the tests of the tree `tests`."""
 
-    own: str
+    own: Snapshot
     tests: str
     objects: bytes = b""
 
 
 class Restore(_Message, frozen=True):
-    """Put the files back to `tree`, after a `Check` that was cut off. With none, only answer."""
+    """Put the folder back to `own`, after a `Check` that was cut off. With none, only answer."""
 
-    tree: str = ""
+    own: Snapshot | None = None
 
 
 OpeningStep = Survey | Enter | Pack | Begin

@@ -63,6 +63,12 @@ def any_refused(stored: Sequence[bytes]) -> bool:
     return any(msgspec.json.decode(each, type=_Record).refused for each in stored)
 
 
+def is_open_prompt(stored: bytes) -> bool:
+    """Whether this message of an outbox still offers its choices."""
+    record = msgspec.json.decode(stored, type=_Record)
+    return bool(record.page.choices) and not record.is_discarded
+
+
 class Delivery:
     """The messages of one reply, as far as they are written. A `Reply` owns it."""
 

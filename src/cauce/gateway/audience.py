@@ -32,6 +32,7 @@ from cauce.output.transcript import Page
 from cauce.store.database import Change
 
 INTERRUPTED = "⚠ (interrupted)"
+CLOSED_BY_RESTART = "⏹ Closed by a restart."
 
 
 class RoomAudience:

@@ -1,7 +1,7 @@
 """What the rooms of one channel share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from cauce.core.monitor import Monitor
 from cauce.core.session import Host
 from cauce.core.settings import ChannelSettings
 from cauce.core.voice import Transcriber
+from cauce.delivery.outbox import Outbox
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.admission import Admission
@@ -84,10 +85,13 @@ class ChannelContext:
         conversation: Conversation | None = None,
         home: Address | None = None,
         is_held: bool = False,
+        outbox: Outbox | None = None,
+        stored: Sequence[bytes] = (),
     ) -> Reply:
         """A reply to a `job` goes through the outbox. One in a `conversation` knows its secrets.
 
         `home` is the address of the conversation that speaks, if that is not `address` itself.
+        One with no job may have an `outbox` of its own, and what was `stored` there.
         """
         channel, home = self.channel, home or address
         policy = self.policy.at(channel.name, agent, address.room, address.thread)
@@ -98,13 +102,14 @@ class ChannelContext:
         speaker: Speaker | None = home if conversation else None
         if job and job.message.is_announcement:
             speaker = "announcement"
-        outbox = partial(self._save_slot, job) if job and channel.durable else None
+        if job:
+            outbox, stored = partial(self._save_slot, job), job.slots
         return Reply(
             self.limited,
             policy,
             address,
-            outbox,
-            job.slots if job else (),
+            outbox if channel.durable else None,
+            stored,
             streams,
             on_receipt=partial(self.buttons.add, address),
             on_written=partial(self._note_written, speaker, home, address),

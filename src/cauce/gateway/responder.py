@@ -16,7 +16,7 @@ from cauce.core.state import ERRAND_REPORT
 from cauce.core.work import Errand
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.attachments import may_be_speech
-from cauce.gateway.audience import RoomAudience
+from cauce.gateway.audience import CLOSED_BY_RESTART, RoomAudience
 from cauce.gateway.background import news
 from cauce.gateway.buttons import is_outdated
 from cauce.gateway.commands import looks_like_command
@@ -412,7 +412,7 @@ class Responder:
             self._room.remark(TOO_LATE)
         async with self._turn_slot():
             audience = self._audience_of(record)
-            await audience.reply.keep_stored("⏹ Closed by a restart.", everything=False)
+            await audience.reply.keep_stored(CLOSED_BY_RESTART, everything=False)
             await self._follow(record, audience)
 
     async def _give_up(self, record: TurnRecord, cause: str) -> None:

@@ -9,13 +9,18 @@ from cauce.core.work import Errand, ErrandKind
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.excerpts import opening_words
 from cauce.gateway.invocation import Invocation, Report, StartTurn
-from cauce.gateway.races.commands import attempt_to_show, discard_attempts
+from cauce.gateway.races.commands import attempt_to_show, attempts_wait, discard_attempts
 from cauce.output import patches, wording
 from cauce.output.fences import code_block
 from cauce.output.policy import OutputPolicy
 
 _SUMMARY_LINES = 40
 _TITLE_CHARS = 72
+_NOT_AN_ATTEMPT = "This is the conversation's own work. `/diff N` shows an attempt of the race."
+_WHICH_TO_DISCARD = (
+    "Nothing was done, as the attempts of a race wait in another conversation of this room. "
+    "`/pick none` drops them. After that, `/discard` drops this conversation's work."
+)
 
 
 async def diff(call: Invocation) -> Report:
@@ -24,7 +29,8 @@ async def diff(call: Invocation) -> Report:
         return replace(report, heading=f"**{shown.name}**", answer=shown.answer)
     conversation, path = await call.room.conversation(), call.argument.strip("`\"'")
     changes = await conversation.agent.changes(conversation.state, conversation.created, path)
-    return await _report(call, changes, "This conversation", path)
+    report = await _report(call, changes, "This conversation", path)
+    return replace(report, heading=_NOT_AN_ATTEMPT) if await attempts_wait(call.room) else report
 
 
 async def _report(call: Invocation, changes: Changes, whose: str, path: str) -> Report:
@@ -76,6 +82,8 @@ async def discard(call: Invocation) -> str | Errand:
         return refusal
     if report := await discard_attempts(call):
         return f"{report}\n\nThe conversation is as it was before the race."
+    if await attempts_wait(call.room):
+        return _WHICH_TO_DISCARD
     return await _on_the_branch(call, "discard")
 
 

@@ -15,6 +15,13 @@ _INCLUDED_FILE = "cauce.gitconfig"
 _INCLUDED = "[push]\ndefault = current\nautoSetupRemote = true\n[core]\nlogAllRefUpdates = true\n"
 
 
+def opened_only_in_a_sandbox(copy: Copy) -> StartError:
+    return StartError(
+        f"{copy.path} is a sandbox's private clone, which is never opened outside one. "
+        "Turn `sandbox` on again, or delete the folder to go on from its fetched branch."
+    )
+
+
 class LinkedWorktrees:
     """`Copies` that share the repository's objects and branches. `Worktrees` owns it."""
 
@@ -35,10 +42,7 @@ class LinkedWorktrees:
 
     async def take_over(self, copy: Copy) -> None:
         if (copy.path / ".git").is_dir():
-            raise StartError(
-                f"{copy.path} is a sandbox's private clone, which is never opened outside one. "
-                "Turn `sandbox` on again, or delete the folder to go on from its fetched branch."
-            )
+            raise opened_only_in_a_sandbox(copy)
         if not self._seal(copy).parent.is_dir():
             raise no_longer_a_worktree(copy, self._git)
 

@@ -43,7 +43,7 @@ from cauce.workspace.copies import Copies, Copy
 from cauce.workspace.git import Git, NoRepository
 from cauce.workspace.kept import Kept
 from cauce.workspace.lease import Lease, abandoned_leases, locked
-from cauce.workspace.linked import LinkedWorktrees
+from cauce.workspace.linked import LinkedWorktrees, opened_only_in_a_sandbox
 from cauce.workspace.remotes import Remotes
 from cauce.workspace.removal import remove_folder
 from cauce.workspace.setup import run_setup
@@ -221,6 +221,8 @@ class Worktrees(Workspace):
             name = await self._name(WorktreeRecord.read(state))
             if name is None or not self._copy(name).path.is_dir():
                 raise CauceError("That attempt's folder is gone.")
+            if not self._sandbox:
+                raise opened_only_in_a_sandbox(self._copy(name))
             snapshots = self._snapshots_of(self._copy(name))
             new = trees[1] if len(trees) > 1 else (await snapshots.take()).tree
             return await snapshots.patch(trees[0], new, path)

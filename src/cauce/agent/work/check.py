@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     """The end of what it printed, if it failed."""
     changed_to: Snapshot | None = None
     """The folder afterwards, if files of the work were changed while it ran."""
+    timed_out: bool = False
 
 
 NO_CHECK = Outcome("none", "Nothing was checked: this agent has no `check`.")
@@ -63,7 +64,7 @@ async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False
         return Outcome("passed", text, changed_to=changed_to)
     failed = f"❌ **Check failed**: {command} {failure(done, check.timeout)}."
     output = f"{error_text(done.stdout)}\n{notes}".strip()
-    return Outcome("failed", "\n\n".join([*warnings, failed]), output, changed_to)
+    return Outcome("failed", "\n\n".join([*warnings, failed]), output, changed_to, done.timed_out)
 
 
 async def _refusal(work: Work, check: CheckSettings) -> str:

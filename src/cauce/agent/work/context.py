@@ -39,6 +39,15 @@ class WorkSpec:
     scanner: Scanner
 
 
+@dataclass(frozen=True)
+class LastCheck:
+    """What came of the check after a folder's last turn, on the tree that the turn left."""
+
+    tree: str
+    verdict: CheckResult
+    timed_out: bool
+
+
 class WorkFolder:
     """The folder that a session works in, from turn to turn. That session owns it.
 
@@ -56,8 +65,7 @@ class WorkFolder:
         """As the last turn left it, if it is its own and background tasks went on in it."""
         self.is_unchecked = False
         """Its check was put off, as a subagent was still at work."""
-        self.last_check: dict[str, CheckResult] = {}
-        """What came of the check after its last turn, by the tree that the turn left."""
+        self.last_check: LastCheck | None = None
         self._snapshots: Snapshots | None = None
         self._claim = ExitStack()
         if self.own_branch:

@@ -10,6 +10,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from cauce.agent.work import receipt
 from cauce.agent.work.check import run_check
 from cauce.agent.work.context import Work
@@ -28,7 +30,9 @@ from cauce.core.race_steps import (
     Restore,
     TestChange,
 )
+from cauce.core.work import Snapshot
 from cauce.process.deadline import TurnInterrupted
+from cauce.workspace.git import Git, join_names
 from cauce.workspace.snapshots import FileChange, Snapshots
 
 _CLOCK_LAG_SECS = 0.02
@@ -54,47 +58,69 @@ async def _finding(work: Work, step: RaceStep) -> Finding:
         return await _measure(work, snapshots, step)
     if isinstance(step, Check):
         return await _check(work, snapshots, step)
-    if isinstance(step, Restore) and step.tree:
-        await _restore(snapshots, step.tree)
+    if isinstance(step, Restore) and step.own:
+        await _restore(snapshots, step.own)
     return Checked("not run")
 
 
 async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
-    tree = (await snapshots.take()).tree
-    changes = await snapshots.changes(step.before, tree)
+    await _reveal_hidden_tests(work, snapshots)
+    now = await snapshots.take()
+    changes = await snapshots.changes(step.before, now.tree)
     tests, runners = _tests_among(changes, work, snapshots.top)
     unseen = [FileChange(path, "A", None) for path in snapshots.unrecorded.ignored]
     _, ignored_runners = _tests_among(unseen, work, snapshots.top)
     runners += [each for each in ignored_runners if not is_cache(each.path)]
     of_tests = {change.path for change in [*tests, *runners]}
     measures = Measures(
-        tree,
+        now.tree,
         files=len(changes),
         added=sum(change.lines[0] for change in changes if change.lines),
         removed=sum(change.lines[1] for change in changes if change.lines),
         outside_tests=sum(_size(change) for change in changes if change.path not in of_tests),
         tests=TestChange.ALTERED if runners else max(map(_kind, tests), default=TestChange.NONE),
-        check=work.folder.last_check.get(tree) if work.spec.check else "none",
+        head=now.head,
+        branch=now.branch,
     )
+    if work.spec.check is None:
+        measures = replace(measures, check="none")
+    elif (last := work.folder.last_check) and last.tree == now.tree:
+        measures = replace(measures, check=last.verdict, check_timed_out=last.timed_out)
     if of_tests:
         with suppress(StartError):  # The table then says that these tests were not run.
-            revisions = [tree, f"^{step.shared}^{{tree}}"]
+            revisions = [now.tree, f"^{step.shared}^{{tree}}"]
             return Measured(measures, await snapshots.pack(revisions, MAX_PACK_BYTES))
     return Measured(measures)
+
+
+async def _reveal_hidden_tests(work: Work, snapshots: Snapshots) -> None:
+    """git can be told to overlook the changes to a file, and a snapshot would then lack them.
+
+    Other files stay hidden, since `worktree.setup` may keep local settings out of the work so.
+    """
+    entries = await snapshots.git.names("ls-files", "-v", "-z")
+    # Each begins with a tag: S for skip-worktree, and a small letter for assume-unchanged.
+    hidden = [FileChange(each[2:], "M", None) for each in entries if each[0] not in "HM"]
+    tests, runners = _tests_among(hidden, work, snapshots.top)
+    if paths := [each.path for each in [*tests, *runners]]:
+        for option in ("--no-skip-worktree", "--no-assume-unchanged"):
+            await snapshots.git.output(
+                "update-index", option, "-z", "--stdin", stdin=join_names(paths)
+            )
 
 
 async def _check(work: Work, snapshots: Snapshots, step: Check) -> Checked:
     if step.objects:
         await snapshots.unpack(step.objects)
-    changes = await snapshots.changes(step.own, step.tests)
+    changes = await snapshots.changes(step.own.tree, step.tests)
     tests, runners = _tests_among(changes, work, snapshots.top)
     paths = [change.path for change in [*tests, *runners]]
-    await _swap(snapshots, paths, step.own, step.tests)
+    await _swap(snapshots, paths, step.own.tree, step.tests)
     try:
         result = (await run_check(work, None)).verdict
     except TurnInterrupted:
         result = "not run"
-    await _swap(snapshots, paths, step.tests, step.own)
+    await _swap(snapshots, paths, step.tests, step.own.tree)
     await _restore(snapshots, step.own)
     return Checked(result)
 
@@ -149,6 +175,21 @@ def _any_is_of_this_second(files: list[Path]) -> bool:
     return False
 
 
-async def _restore(snapshots: Snapshots, tree: str) -> None:
-    changes = await snapshots.changes((await snapshots.take()).tree, tree)
-    await snapshots.restore(tree, [change.path for change in changes])
+async def _restore(snapshots: Snapshots, own: Snapshot) -> None:
+    """Another attempt's tests may have changed files, made a commit, or left the branch."""
+    now = await snapshots.take()
+    if own.head and (now.head, now.branch) != (own.head, own.branch):
+        await _move_head(snapshots.git, own)
+        now = await snapshots.take()
+    changes = await snapshots.changes(now.tree, own.tree)
+    await snapshots.restore(own.tree, [change.path for change in changes])
+
+
+async def _move_head(git: Git, to: Snapshot) -> None:
+    """It changes no file."""
+    if to.branch:
+        await git.output("symbolic-ref", "HEAD", f"refs/heads/{to.branch}")
+        await git.output("update-ref", "HEAD", to.head)
+    else:
+        await git.output("update-ref", "--no-deref", "HEAD", to.head)
+    await git.output("reset", "-q")

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from cauce.agent.work import receipt
 from cauce.agent.work.calls import CHANGE_NO_FILE
 from cauce.agent.work.check import PUT_OFF, STOPPED, Outcome, run_check
-from cauce.agent.work.context import Work
+from cauce.agent.work.context import LastCheck, Work
 from cauce.agent.work.first_snapshot import FirstSnapshot
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta, Usage
@@ -173,7 +173,7 @@ class WatchedTurn:
             after = outcome.changed_to
             folder.left_changing = after if tasks_go_on else None
             await self._store(replace(recorded, after=after))
-        folder.last_check = {after.tree: outcome.verdict}
+        folder.last_check = LastCheck(after.tree, outcome.verdict, outcome.timed_out)
         may_be_mended = outcome.verdict == "failed" and final.finish_reason == "stop"
         if not (may_be_mended and await self._goes_back(outcome)):
             text = await self._wording(changes, unrecorded, outcome)

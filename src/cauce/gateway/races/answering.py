@@ -44,12 +44,18 @@ class RaceAnswer:
         return self._run.approvals if self._run else None
 
     async def hear(self, waiting: Pending) -> None:
-        """A message was queued behind the race. A `/pick` of a finished attempt ends the rest."""
-        command, sender = waiting.command, waiting.message.sender
-        is_pick = command is not None and command.name == "pick" and not waiting.message.seen
-        if is_pick and self._run and self._context.settings.is_approver(sender):
-            attempt = self._run.race.numbered(waiting.argument)
-            if attempt and attempt.can_be_picked:
+        """A message was queued behind the race. One that picks or discards need not wait."""
+        command, message = waiting.command, waiting.message
+        may_decide = self._context.settings.is_approver(message.sender) and not message.seen
+        if command and may_decide and self._run:
+            race, typed = self._run.race, (command.name, waiting.argument.casefold())
+            if typed in (("discard", ""), ("pick", "none")):
+                race.discard_asked_by = message.id
+                await Races(self._context.db).save(race)
+                await self._turn.stop()
+                return
+            attempt = race.numbered(waiting.argument)
+            if command.name == "pick" and attempt and attempt.can_be_picked:
                 await self._turn.stop()
                 return
         is_message = command is None or command.is_a_message

@@ -78,9 +78,12 @@ async def discard(context: ChannelContext, source: Conversation, race: Race, by:
 
 
 async def discard_if_empty(context: ChannelContext, source: Conversation, race: Race) -> None:
-    """Nobody need close a race that has nothing to pick."""
+    """Nobody need close a race that has nothing to pick.
+
+    A `/discard` that waits for it is answered by this, and so leaves the conversation's work alone.
+    """
     if not any(each.can_be_picked for each in race.attempts):
-        await discard(context, source, race, race.message)
+        await discard(context, source, race, race.discard_asked_by or race.message)
 
 
 async def tidy_up(context: ChannelContext, race_id: str = "") -> str:
@@ -96,7 +99,8 @@ async def tidy_up(context: ChannelContext, race_id: str = "") -> str:
         return ""
     return (
         "\n\n⚠ Not removed, as it holds other work or cannot be reached: "
-        f"{', '.join(map(code_span, staying))}. `cauce worktrees` lists what is kept."
+        f"{', '.join(map(code_span, staying))}. That work is in its folder, and not at a ref. "
+        "`cauce worktrees` lists what is kept."
     )
 
 

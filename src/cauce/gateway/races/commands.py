@@ -87,6 +87,12 @@ async def discard_attempts(call: Invocation) -> str:
     return latest.report + await closing.tidy_up(room.context, latest.id)
 
 
+async def attempts_wait(room: RoomView) -> bool:
+    """After `/agent` or a reload, they may be those of another conversation than the room's."""
+    latest = await _latest(room)
+    return latest is not None and latest.is_open
+
+
 async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
     """For `/diff N [PATH]`. None if no attempt is meant."""
     room, (number, _, path) = call.room, call.argument.partition(" ")

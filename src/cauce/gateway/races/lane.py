@@ -12,6 +12,7 @@ from cauce.core.messages import Message
 from cauce.core.race_steps import Finding, RaceStep
 from cauce.core.session import Turn
 from cauce.core.work import Errand
+from cauce.delivery.outbox import Outbox
 from cauce.delivery.reply import Reply
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import RoomView
@@ -38,8 +39,12 @@ class Lane:
         label: str = "",
         floor: Floor | None = None,
         on_change: Callable[[], None] = lambda: None,
+        outbox: Outbox | None = None,
     ) -> None:
-        """`label` stands before its prompts. Without a `floor`, nobody is asked."""
+        """`label` stands before its prompts, and `outbox` stores them.
+
+        Without a `floor`, nobody is asked.
+        """
         self.conversation = conversation
         self.is_stopped = False
         self.doing: Doing | None = None
@@ -48,6 +53,7 @@ class Lane:
         self._label = label
         self._floor = floor
         self._on_change = on_change
+        self._outbox = outbox
         self._because: str | None = None
         self._running: tuple[ActiveTurn, AttemptAudience] | None = None
         self._limit: asyncio.Timeout | None = None
@@ -121,7 +127,9 @@ class Lane:
     def _reply(self) -> Reply:
         room, conversation = self._room, self.conversation
         agent = conversation.agent.name
-        return room.context.reply(room.place, agent, None, conversation, room.address, is_held=True)
+        return room.context.reply(
+            room.place, agent, None, conversation, room.address, is_held=True, outbox=self._outbox
+        )
 
     def _note(self, event: Doing | Usage) -> None:
         if isinstance(event, Usage):

@@ -10,6 +10,7 @@ import itertools
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -31,6 +32,7 @@ from cauce.core.race_steps import (
     TestChange,
 )
 from cauce.core.state import WORKER
+from cauce.delivery.outbox import is_open_prompt
 from cauce.delivery.reply import Reply
 from cauce.gateway.approvals import Approvals
 from cauce.gateway.conversation import Conversation
@@ -96,7 +98,12 @@ class RaceRun:
                 own = await AttemptConversation.open(self._context, self._source, attempt)
                 stack.push_async_callback(own.close)
                 self._lanes[attempt.number] = Lane(
-                    self._room, own, wording.name_of(attempt), self._floor, self._note_change
+                    self._room,
+                    own,
+                    wording.name_of(attempt),
+                    self._floor,
+                    self._note_change,
+                    partial(self._store_prompt, attempt),
                 )
             stack.push_async_callback((beside := Tasks()).close)
             beside.spawn(self._board.keep_showing())
@@ -221,7 +228,7 @@ class RaceRun:
             done.add(number := min(self._tests.keys() - done))
             if tests := self._tests[number]:
                 attempt.against[number] = "not run"  # As a restart is to find it.
-                if tests.objects:
+                if tests.objects and not tests.measures.check_timed_out:
                     tree = tests.measures.tree
                     attempt.against[number] = await self._check(attempt, tree, tests.objects)
                 await self._save()
@@ -231,10 +238,12 @@ class RaceRun:
         lane = self._lanes[attempt.number]
         if lane.is_stopped or attempt.is_disturbed or attempt.measures is None:
             return "not run"
+        if attempt.measures.check_timed_out:  # It is out, and each run could take as long again.
+            return "not run"
         attempt.is_disturbed = True
         await self._races.save(self.race)
         try:
-            checked = await lane.ask(Check(attempt.measures.tree, tests, objects), Checked)
+            checked = await lane.ask(Check(attempt.measures.snapshot, tests, objects), Checked)
         except TurnInterrupted:
             return "not run"
         except CauceError as error:
@@ -242,6 +251,13 @@ class RaceRun:
             return "not run"
         attempt.is_disturbed = False
         return checked.result
+
+    async def _store_prompt(self, attempt: Attempt, place: int, message: bytes | None) -> None:
+        if message and is_open_prompt(message):
+            attempt.open_prompts[place] = message
+        else:
+            attempt.open_prompts.pop(place, None)
+        await self._races.save(self.race)
 
     async def _save(self) -> None:
         await self._races.save(self.race)

@@ -12,6 +12,7 @@ from cauce.core.events import Final
 from cauce.core.race import Attempt, Race
 from cauce.core.race_steps import Checked, Measure, Measured, Restore
 from cauce.core.state import LEARNT
+from cauce.gateway.audience import CLOSED_BY_RESTART
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import RoomView
 from cauce.gateway.races import wording
@@ -45,9 +46,9 @@ async def measure(lane: Lane, attempt: Attempt, start: str) -> Measured:
 
 async def restore(lane: Lane, attempt: Attempt) -> None:
     """Raises unless its folder can be reached, and holds its own work."""
-    tree = attempt.measures.tree if attempt.measures and attempt.is_disturbed else ""
+    own = attempt.measures.snapshot if attempt.measures and attempt.is_disturbed else None
     is_remote = lane.conversation.agent.outlives_gateway
-    await lane.insist(Restore(tree), Checked, WORKER_SECS if is_remote else STEP_SECS)
+    await lane.insist(Restore(own), Checked, WORKER_SECS if is_remote else STEP_SECS)
     attempt.is_disturbed = False
 
 
@@ -61,9 +62,18 @@ async def end_interrupted(room: RoomView, source: Conversation, race: Race) -> N
     """For one that the store shows as running, though nothing here runs it."""
     async with asyncio.TaskGroup() as tasks:
         for attempt in race.attempts:
+            tasks.create_task(_close_prompts(room, attempt))
             tasks.create_task(_wind_up(room, source, race, attempt))
     race.notices.append(wording.RESTARTED)
     await end(source, race)
+
+
+async def _close_prompts(room: RoomView, attempt: Attempt) -> None:
+    stored = list(attempt.open_prompts.values())
+    reply = room.context.reply(room.place, attempt.agent, stored=stored)
+    await reply.keep_stored(CLOSED_BY_RESTART, everything=True)
+    await reply.deliver()
+    attempt.open_prompts.clear()
 
 
 async def _wind_up(room: RoomView, source: Conversation, race: Race, attempt: Attempt) -> None:

@@ -46,7 +46,7 @@ def board(race: Race, doing: Mapping[int, str], limits: str, redact: Redact) -> 
     """The live message, and a shorter one. `doing` is what each attempt is busy with."""
     heading = f"🏁 **Racing**: {_title(race)}"
     rows = [_row(each, redact, doing.get(each.number, "")) for each in race.attempts]
-    foot = f"{limits} `/stop` ends the race."
+    foot = f"{limits} `/stop` ends the race.".lstrip()
     if any(each.can_be_picked for each in race.attempts):
         foot += " `/diff N` shows an attempt, and `/pick N` keeps a finished one now."
     short = "\n".join(map(_first_line, race.attempts))
@@ -131,6 +131,8 @@ def _standing(attempt: Attempt) -> str:
         return f"{ending}, {_CHECKS[attempt.check]}" if was_checked else ending
     if attempt.measures is None:
         return "finished, but not measured"
+    if attempt.measures.check_timed_out:
+        return "finished, ❌ check timed out"
     return f"finished, {_CHECKS[attempt.check]}" if attempt.has_changes else "finished"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from cauce.store.accounts import Accounts
 from cauce.store.conversations import Conversations
-from cauce.workspace.worktrees import Worktrees
+from cauce.workspace.forks import Forks
 from tests.support.agents import agent_entry
 from tests.support.desk import commit
 from tests.support.dialects import INPUT_TOKENS
@@ -101,13 +101,13 @@ async def test_every_attempt_begins_with_the_history_and_the_folder(
 async def test_a_name_twice_gives_two_clones_of_one_base_though_it_moves(
     track, model, shop, monkeypatch
 ):
-    fork, base = Worktrees.fork, sh(shop, "git rev-parse main")
+    fork, base = Forks.make, sh(shop, "git rev-parse main")
 
     async def fork_after_a_commit(*arguments):
         commit(shop, "date +%N >>moved")
         return await fork(*arguments)
 
-    monkeypatch.setattr(Worktrees, "fork", fork_after_a_commit)
+    monkeypatch.setattr(Forks, "make", fork_after_a_commit)
     async with track() as room:
         table = await room.race(" MAIN , main", "What is this?")
         assert [sh(each, "git rev-parse HEAD") for each in room.worktrees] == [base, base]
@@ -230,6 +230,12 @@ async def test_a_check_that_hangs_is_not_run_again_in_any_clone(track, scripts):
         table = await room.race()
     assert "✅ original, ❔ of 2" in row(table, 1) and "Recommended: 1." in table
     assert "check timed out" in row(table, 2) and "❔ original, ❔ of 1" in row(table, 2)
+
+
+async def test_the_table_says_so_if_the_base_could_not_be_fetched(track, shop):
+    sh(shop, "git remote add origin ../gone; git update-ref refs/remotes/origin/main main")
+    async with track(worktree={"repo": "work", "base": "origin/main"}) as room:
+        assert "A new fetch failed" in await room.race("main,main")
 
 
 async def test_a_race_begins_in_a_shallow_clone(track, scripts, shop):

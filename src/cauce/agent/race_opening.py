@@ -10,6 +10,7 @@ from cauce.core.events import Checkpoint, Found, SessionEvent
 from cauce.core.race_steps import Begin, Begun, Enter, OpeningStep, Pack, Site, Start, Survey
 from cauce.core.state import BASE_BROUGHT_IN, SNAPSHOTS, WORKDIR, State, WorktreeRecord
 from cauce.core.work import TurnSnapshots
+from cauce.workspace.forks import start_in
 from cauce.workspace.worktrees import Worktrees
 
 
@@ -22,26 +23,33 @@ async def open_race(
         return [Found(Site(is_sandboxed=confinement is not None))]
     match step:
         case Survey():
-            return [Found(await worktrees.site(state))]
+            return [Found(await worktrees.forks.site_of(state))]
         case Enter() if spec.sandbox:
-            names = await worktrees.reserve() | spec.sandbox.homes.reserve()
-            return [Checkpoint(names), Found(await worktrees.site(state, step.commits))]
+            names = worktrees.forks.reserve() | spec.sandbox.homes.reserve()
+            return [Checkpoint(names), Found(await worktrees.forks.site_among(step.commits))]
         case Enter():
-            return [Found(await worktrees.site(state, step.commits))]
+            return [Found(await worktrees.forks.site_among(step.commits))]
         case Pack():
-            start = await worktrees.start_of(state, step.site, step.known)
-            ignored = [path for path in start.ignored if not is_cache(path)]
-            return [Found(replace(start, ignored=ignored))]
+            return [Found(await _pack(step, state, worktrees))]
         case Begin() if confinement:
             return await _begin(step.start, state, worktrees, confinement)
     raise StartError("The agent's config has changed since the race began.")
+
+
+async def _pack(step: Pack, state: State, worktrees: Worktrees) -> Start:
+    if not WorktreeRecord.read(state).branch:
+        return await worktrees.forks.start_at_base(step.site, step.known)
+    checkout = await worktrees.acquire(state)
+    base = WorktreeRecord.read(checkout.state).base or step.site.commits[0]
+    start = await start_in(await worktrees.branch(checkout), base, state, step.known)
+    return replace(start, ignored=[path for path in start.ignored if not is_cache(path)])
 
 
 async def _begin(
     start: Start, state: State, worktrees: Worktrees, confinement: Confinement
 ) -> list[SessionEvent]:
     try:
-        checkout = await worktrees.fork(state, start, confinement.enter(state))
+        checkout = await worktrees.forks.make(state, start, confinement.enter(state))
     except OSError as error:
         raise StartError(f"cannot make a clone: {error}.") from None
     branch = WorktreeRecord.read(checkout.state).branch

@@ -30,6 +30,8 @@ class Site(_Message, frozen=True):
     commits: list[str] = []
     """The conversation's base, then some of its ancestors; or those asked for that it has."""
     base_ref: str = ""
+    notice: str = ""
+    """What the room must be told of the base."""
 
 
 class Start(_Message, frozen=True):

@@ -23,7 +23,7 @@ class Start(NamedTuple):
 
 
 class Base:
-    """The configured base of one repository. `Worktrees` owns it."""
+    """The configured base of one repository. `AgentCopies` owns it."""
 
     def __init__(self, git: Git, remotes: Remotes, name: str) -> None:
         self._git = git

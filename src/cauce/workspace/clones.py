@@ -26,7 +26,7 @@ _HOLDS_WORK = "it began with work in it"
 
 
 class PrivateClones:
-    """`Copies` that share nothing with the repository. `Worktrees` owns it."""
+    """`Copies` that share nothing with the repository. `AgentCopies` owns it."""
 
     def __init__(self, git: Git, seed: Path, sandbox: SandboxLauncher) -> None:
         self._git = git

@@ -15,7 +15,7 @@ class Copy(NamedTuple):
 
 
 class Copies(Protocol):
-    """Makes and removes copies of the user's repository. `Worktrees` says when, and names them."""
+    """Makes and removes copies of the user's repository. `AgentCopies` names them."""
 
     async def check(self, base: str) -> None:
         """Raises if no copy could be made from that commit."""

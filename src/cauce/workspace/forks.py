@@ -4,27 +4,127 @@ The state goes through the user's repository, which checks each object that it t
 """
 
 import asyncio
-import os
+import logging
 from contextlib import suppress
 from itertools import count, takewhile
 
+from msgspec.structs import replace
+
 from cauce.core.errors import CauceError, StartError
+from cauce.core.processes import Sandbox
 from cauce.core.race_steps import MAX_PACK_BYTES, Site, Start
-from cauce.core.session import File
-from cauce.core.state import BASE_BROUGHT_IN, DISCARD_TO, NOWHERE, SNAPSHOTS, SUPERSEDED_AT, State
+from cauce.core.session import Changes, File
+from cauce.core.state import (
+    BASE_BROUGHT_IN,
+    COMPARED,
+    DISCARD_TO,
+    IN_CLONE,
+    NOWHERE,
+    SNAPSHOTS,
+    SUPERSEDED_AT,
+    State,
+    WorktreeRecord,
+)
 from cauce.core.work import TurnSnapshots
 from cauce.output.policy import sound
+from cauce.workspace.agent_copies import AgentCopies
 from cauce.workspace.attachments import save_files, saved_files
 from cauce.workspace.branch import Branch
+from cauce.workspace.clones import PrivateClones
 from cauce.workspace.git import Git, GitFailed
 from cauce.workspace.hand_back import Fetched
+from cauce.workspace.linked import opened_only_in_a_sandbox
+from cauce.workspace.workspace import Checkout
+
+log = logging.getLogger(__name__)
 
 _DEEPEST_LANDMARK = 10_000
 _RULES = "attachments/.gitignore"
 """`save_files` writes it itself."""
 
 
-async def landmarks(git: Git, base: str) -> list[str]:
+class Forks:
+    """The part that one agent's copies have in a race. `Worktrees` owns it."""
+
+    def __init__(self, copies: AgentCopies) -> None:
+        self._copies = copies
+
+    async def site_of(self, state: State) -> Site:
+        """With the conversation's base, or else the one that a new conversation would get."""
+        record, copies = WorktreeRecord.read(state), self._copies
+        if record.branch and record.base:
+            base, base_ref, notice = record.base, record.base_ref, ""
+        else:
+            base, base_ref, notice = await copies.base.fresh()
+        return replace(
+            self._site(await _landmarks(copies.git, base)), base_ref=base_ref, notice=notice
+        )
+
+    async def site_among(self, commits: list[str]) -> Site:
+        """With those of the `commits` that this repository has."""
+        options = ("--no-walk=unsorted", "--ignore-missing", "--end-of-options")
+        known = await self._copies.git.text("rev-list", *options, *commits, "--")
+        return self._site(known.split())
+
+    async def start_at_base(self, site: Site, known: str) -> Start:
+        """For a conversation that has no folder yet. Every repository has the commit `known`."""
+        base = site.commits[0]
+        objects = await _pack(self._copies.git, [base, f"^{known}"])
+        return Start(base, site.base_ref, base, base, objects)
+
+    def reserve(self) -> dict[str, str]:
+        """The entries for a clone that `make` is to make. Stored first, they serve as its lease."""
+        copies = self._copies
+        branch = copies.named(copies.new_name()).branch
+        return WorktreeRecord(branch, "", str(copies.git.common_dir)).entries()
+
+    async def make(self, reserved: State, start: Start, sandbox: Sandbox) -> Checkout:
+        """A private clone with the commits and files of `start`, which is then set up."""
+        stored, copies = WorktreeRecord.read(reserved), self._copies
+        record = WorktreeRecord(stored.branch, start.base, stored.repository, start.base_ref)
+        name, clones = await copies.name_in(record), copies.kind
+        if name is None or not isinstance(clones, PrivateClones):
+            raise StartError("The agent's config has changed since the race began.")
+        copy = copies.named(name)
+        await copies.git.unpack(start.objects, checked=True)
+        async with copies.only_one(name):
+            await clones.make(copy, start.base)
+            await _lay_out(await copies.branch_of(copy, record), start)
+            await copies.set_up(copy, sandbox)
+            if start.commit != start.base:
+                clones.note_work(copy)
+        return Checkout(copy.path, record.entries() | IN_CLONE.entry("yes"))
+
+    async def changes(self, state: State, path: str) -> Changes:
+        """As `COMPARED` says. An attempt that is being removed is not made again."""
+        copies = self._copies
+        name = await copies.name_in(WorktreeRecord.read(state))
+        if name is None or not (copy := copies.named(name)).path.is_dir():
+            raise CauceError("That attempt's folder is gone.")
+        if not isinstance(copies.kind, PrivateClones):
+            raise opened_only_in_a_sandbox(copy)
+        snapshots, (old, *given) = copies.snapshots_of(copy), COMPARED.read(state)
+        new = given[0] if given else (await snapshots.take()).tree
+        return await snapshots.patch(old, new, path)
+
+    async def remove(self, state: State) -> bool:
+        """Says whether the folder is gone. It may be gone already, or never have been made."""
+        record, copies = WorktreeRecord.read(state), self._copies
+        try:
+            if (name := await copies.name_in(record)) is None:
+                return False
+            async with copies.only_one(name):
+                return await _remove(await copies.branch_of(copies.named(name), record), state)
+        except (CauceError, OSError) as error:
+            log.warning("kept the worktree of %s: %s", record.branch, error)
+            return False
+
+    def _site(self, commits: list[str]) -> Site:
+        copies = self._copies
+        return Site(isinstance(copies.kind, PrivateClones), str(copies.git.common_dir), commits)
+
+
+async def _landmarks(git: Git, base: str) -> list[str]:
     """The base, and ancestors ever further apart. Another copy of the repository has some."""
     options = ("--first-parent", f"--max-count={_DEEPEST_LANDMARK}")
     history = (await git.text("rev-list", *options, base, "--")).split()
@@ -32,18 +132,8 @@ async def landmarks(git: Git, base: str) -> list[str]:
     return list(dict.fromkeys([*(history[place] for place in places), history[-1]]))
 
 
-async def known_among(git: Git, commits: list[str]) -> list[str]:
-    options = ("--no-walk=unsorted", "--ignore-missing", "--end-of-options")
-    return os.fsdecode(await git.output("rev-list", *options, *commits, "--")).split()
-
-
-async def start_at_base(git: Git, site: Site, known: str) -> Start:
-    """For a conversation that has no folder yet."""
-    base = site.commits[0]
-    return Start(base, site.base_ref, base, base, await _pack(git, [base, f"^{known}"]))
-
-
 async def start_in(branch: Branch, base: str, state: State, known: str) -> Start:
+    """For a conversation that works on that branch. Every repository has the commit `known`."""
     snapshots, repository = branch.snapshots, branch.repository
     now = await snapshots.take()
     if await snapshots.git.commit("MERGE_HEAD"):
@@ -68,7 +158,7 @@ async def start_in(branch: Branch, base: str, state: State, known: str) -> Start
     )
 
 
-async def lay_out(branch: Branch, start: Start) -> None:
+async def _lay_out(branch: Branch, start: Start) -> None:
     """In a new clone of the base. What was not committed stays so."""
     if start.commit != start.base:
         await branch.check_out(start.commit, await branch.snapshots.take())
@@ -81,7 +171,7 @@ async def lay_out(branch: Branch, start: Start) -> None:
         await branch.snapshots.unpack(start.earlier_objects)
 
 
-async def remove(branch: Branch, state: State) -> bool:
+async def _remove(branch: Branch, state: State) -> bool:
     """As `DISCARD_TO` or `SUPERSEDED_AT` says. Returns whether the folder is gone."""
     repository, fetched = branch.repository, Fetched(branch.repository, branch.copy)
     ref, commit = DISCARD_TO.read(state), SUPERSEDED_AT.read(state)

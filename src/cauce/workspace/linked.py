@@ -23,7 +23,7 @@ def opened_only_in_a_sandbox(copy: Copy) -> StartError:
 
 
 class LinkedWorktrees:
-    """`Copies` that share the repository's objects and branches. `Worktrees` owns it."""
+    """`Copies` that share the repository's objects and branches. `AgentCopies` owns it."""
 
     def __init__(self, git: Git) -> None:
         self._git = git

@@ -140,6 +140,8 @@ class RaceRun:
                 sites.append(site)
         start = await self._own_lane.ask(Pack(source, entry.known_to_all(source, sites)), Start)
         self.race.start = start.commit
+        if source.notice:
+            self.race.notices.append(source.notice)
         if start.ignored:
             self.race.notices.append(wording.not_copied(start.ignored))
         await self._save()

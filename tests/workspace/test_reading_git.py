@@ -50,7 +50,8 @@ def scramble(folder, rng):
 
 
 def tree_by_git(repository):
-    script = "cp .git/index .git/probe; export GIT_INDEX_FILE=.git/probe; git add -A"
+    """The copy keeps the time of the index, by which git tells what may have changed since."""
+    script = "cp -p .git/index .git/probe; export GIT_INDEX_FILE=.git/probe; git add -A"
     return sh(repository, f"{script}; git write-tree")
 
 

@@ -82,6 +82,7 @@ async def test_what_cauce_sends_is_valid_by_the_official_schema(scripted):
         ({"sandbox": True, "allowed_tools": "read_file"}, "allowed_tools: these rules"),
         (OUTSIDE | {"allowed_tools": EVERYTHING, "ask_tools": "Edit(docs/**)"}, "cannot enforce"),
         (OUTSIDE | {"allowed_tools": EVERYTHING, "ask_tools": "git(push *)"}, "cannot enforce"),
+        ({"sandbox": True, "budget": {"per_turn_usd": 1}}, "no budget can be kept"),
         (OUTSIDE | {"command": None}, "`command` is missing"),
         (OUTSIDE | {"command": "agent 'a"}, "command: a quotation mark"),
         ({"sandbox": True, "api_key_env": "HOME"}, "`base_url` is missing"),

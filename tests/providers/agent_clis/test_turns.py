@@ -117,6 +117,12 @@ async def test_a_process_that_was_started_ahead_leaves_nothing(name, cli, reposi
     assert not list(tmp_path.glob("state/worktrees/cauce-*")) + list(tmp_path.glob("state/homes/*"))
 
 
+async def test_outside_a_sandbox_too_an_answer_that_gemini_gave_up_on_is_an_error(cli, model):
+    agent = await cli(GEMINI, sandbox=False)
+    model.otherwise = lambda seen: ["Half", Cut()]
+    assert "broken off" in (await agent.say("hi")).error
+
+
 async def test_gemini_may_run_one_command_many_times(cli, model):
     agent = await cli(GEMINI)
     await agent.run(*["true"] * 6)

@@ -112,7 +112,7 @@ class AcpClient(Client):
         reason = wire.text(response, "stopReason")
         if reason not in _ENDINGS:
             return Ending("error", f"{title} ended the turn with `{reason}`. Try other words.")
-        if reason == "end_turn" and self._quirks.counts_each_answer and not self._is_counted:
+        if reason == "end_turn" and self._was_broken_off():
             return self.failed("the model's answer was broken off, or was empty")
         return _ENDINGS[reason]
 
@@ -179,6 +179,12 @@ class AcpClient(Client):
             if option.get("kind") == wanted and not turn.cut:
                 return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
         return _CANCELLED
+
+    def _was_broken_off(self) -> bool:
+        """Whether the model's last answer was. An agent may end its turn as if all were well."""
+        if self.launch.upstream:
+            return self.api_failure is not None
+        return self._quirks.counts_each_answer and not self._is_counted
 
     def _servers(self) -> list[Json]:
         if self._quirks.has_tool_server or not self.launch.offered:

@@ -14,10 +14,11 @@ from cauce.core.settings import doc
 from cauce.core.wire import Json
 from cauce.providers.acp.provider import AcpProvider, AcpSettings
 from cauce.providers.acp.quirks import Quirks
+from cauce.providers.agent_cli.access import Access, require_login
 from cauce.providers.agent_cli.known import OPENCODE
 from cauce.providers.agent_cli.launch import BLANK, Launch, Program
 from cauce.providers.agent_cli.tool_server import CALL_SECS, SERVER
-from cauce.providers.agent_cli.vendors import VENDORS, Access, Vendor
+from cauce.providers.agent_cli.vendors import VENDORS, Vendor
 
 _KEY_VARIABLE = "CAUCE_MODEL_KEY"
 _DISABLED = (
@@ -81,7 +82,8 @@ class OpenCode(AcpProvider):
                 f"name the model as `opencode/PROVIDER/MODEL`. The providers are {known}, and any "
                 "other whose API is OpenAI's, with `base_url`."
             )
-        self.require_login(" or ".join(each.key_variable for each in VENDORS))
+        variables = " or ".join(each.key_variable for each in VENDORS)
+        require_login(self.cli, variables, settings, self.environ)
         return None
 
     def program(self, launch: Launch, scratch: Path) -> Program:

@@ -18,7 +18,7 @@ class Quirks:
     joins_prompts: bool = False
     """A second prompt joins the running turn."""
     counts_each_answer: bool = False
-    """A `usage_update` follows each whole answer of the model. Without one, `end_turn` is a lie."""
+    """A `usage_update` follows each whole answer of the model. Without one, it was broken off."""
     restarts_as_new_message: bool = False
     """An answer that was cut comes again under a new `messageId`, and without end."""
     usage_is_of_last_request: bool = False

@@ -9,10 +9,10 @@ from cauce.core.provider import SessionSpec
 from cauce.core.steering import Steering
 from cauce.core.tools import ToolSpec
 from cauce.permissions.judge import Judge
+from cauce.providers.agent_cli.access import Access
 from cauce.providers.agent_cli.known import Cli
 from cauce.providers.agent_cli.settings import CliSettings
 from cauce.providers.agent_cli.upstream import PLACEHOLDER, PROXY_URL, Upstream
-from cauce.providers.agent_cli.vendors import Access
 
 BLANK = "blank"
 """The folder of a process's scratch that it sees in place of each hidden one."""

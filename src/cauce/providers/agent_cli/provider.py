@@ -10,13 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from cauce.config.files import system_prompt
-from cauce.core.environment import secret
 from cauce.core.errors import ConfigError
-from cauce.core.events import ApprovalRequest, Final, StreamEvent, TextDelta, Usage
-from cauce.core.messages import PreExecutedToolCall, flatten
+from cauce.core.events import StreamEvent, Usage
 from cauce.core.provider import (
     CompletionRequest,
     CompletionResult,
@@ -25,16 +21,16 @@ from cauce.core.provider import (
     SessionSpec,
     collect,
 )
-from cauce.core.session import NOBODY, Answer, Session
+from cauce.core.session import Session
 from cauce.core.settings import WORKTREE
-from cauce.permissions.files import with_home
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
 from cauce.prices import load_prices, priced
 from cauce.process.launcher import PlainLauncher
 from cauce.process.pool import Pool
+from cauce.providers.agent_cli.access import Access, find_access
 from cauce.providers.agent_cli.callers_tools import CallersTools
-from cauce.providers.agent_cli.client import Client, Prompt
+from cauce.providers.agent_cli.client import Client
 from cauce.providers.agent_cli.installed import version_of
 from cauce.providers.agent_cli.known import Cli
 from cauce.providers.agent_cli.launch import Launch
@@ -44,8 +40,9 @@ from cauce.providers.agent_cli.notes import project_notes
 from cauce.providers.agent_cli.process import CliProcess
 from cauce.providers.agent_cli.session import CliSession
 from cauce.providers.agent_cli.settings import CliSettings
+from cauce.providers.agent_cli.stateless import answer_once
 from cauce.providers.agent_cli.upstream import PLACEHOLDER, Upstream
-from cauce.providers.agent_cli.vendors import VENDORS, Access, Vendor
+from cauce.providers.agent_cli.vendors import Vendor
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +98,8 @@ class CliProvider(Provider):
     async def start(self) -> str:
         async with self._starting:
             if self._version is None:
-                self._access = access = self._find_access()
+                access = find_access(self.cli, self.vendor(), self.settings, self.environ)
+                self._access = access
                 if access and self.settings.sandbox and not self._upstream:
                     keys = [access.key or PLACEHOLDER]
                     self._upstream = Upstream(access.url, keys, access.vendor.apis, self.environ)
@@ -124,7 +122,7 @@ class CliProvider(Provider):
 
     async def price(self, usage: Usage) -> Usage:
         """The proxy sees each request's model, and estimates a price that a budget needs."""
-        if self.settings.sandbox:
+        if self.settings.sandbox and self.vendor():
             return usage
         return await priced(usage, self.model.rpartition("/")[2], self.settings.price)
 
@@ -134,28 +132,13 @@ class CliProvider(Provider):
     async def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
         """A process for this request alone. It heeds neither `temperature` nor `max_tokens`."""
         theirs = CallersTools(request.tools)
-        said: list[str] = []
-        images = [image for message in request.messages for image in message.images]
-        prompt = Prompt(flatten(request.messages, None), images)
         lease = self._new_lease()
         process = await lease.acquire(await self._launch_for(request, theirs), None)
         try:
             await process.wait_until_ready()
-            async with aclosing(process.ask(prompt)) as events:
+            async with aclosing(answer_once(process, request, theirs)) as events:
                 async for event in events:
-                    if isinstance(event, ApprovalRequest):
-                        process.answer(Answer(event.id, False, NOBODY))
-                    elif isinstance(event, PreExecutedToolCall) and theirs.claim(event):
-                        process.interrupt()
-                        yield theirs.calls[-1]
-                    elif isinstance(event, Final) and theirs.calls:
-                        yield theirs.hand_over(
-                            msgspec.structs.replace(event, content="".join(said))
-                        )
-                    elif isinstance(event, StreamEvent) and not theirs.calls:
-                        if isinstance(event, TextDelta):
-                            said.append(event.text)
-                        yield event
+                    yield event
         finally:
             try:
                 await lease.close()
@@ -182,35 +165,6 @@ class CliProvider(Provider):
 
     def _new_lease(self) -> Lease[CliProcess, Launch, str]:
         return Lease(self._pool, partial(CliProcess.start, self.client))
-
-    def _find_access(self) -> Access | None:
-        """None if the CLI is to use its own login."""
-        settings, vendor = self.settings, self.vendor()
-        if vendor is None:
-            return None
-        is_another_vendors = any(each.key_variable == settings.key_variable for each in VENDORS)
-        if settings.key_variable and (settings.base_url or not is_another_vendors):
-            vendor = replace(vendor, key_variable=settings.key_variable)
-        url = settings.base_url or vendor.url_in({**self.environ, **settings.env})
-        if settings.api_key_env == vendor.key_variable:
-            return Access(vendor, url, secret(self.environ, vendor.key_variable, "api_key_env"))
-        key = self.environ.get(vendor.key_variable, "").strip()
-        if key or settings.base_url:
-            return Access(vendor, url, key)
-        self.require_login(vendor.key_variable)
-        return None
-
-    def require_login(self, key_variables: str) -> None:
-        """For a CLI that has no key."""
-        remedy = f"Put an API key in `.env` as {key_variables}, or name one in `api_key_env`."
-        if self.settings.sandbox:
-            raise ConfigError(
-                f"{self.cli.title}'s login cannot enter a sandbox, where every command could read "
-                f"it. {remedy}",
-                ("sandbox",),
-            )
-        if not with_home(f"~/{self.cli.login}", self.environ).is_file():
-            raise ConfigError(f"{self.cli.title} has no key and no login. {remedy}")
 
     async def _launch_for(self, request: CompletionRequest, theirs: CallersTools) -> Launch:
         if self.settings.working_dir == WORKTREE:

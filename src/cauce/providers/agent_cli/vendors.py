@@ -1,6 +1,6 @@
-"""The model APIs that an agent CLI can use, and how a config comes by its key for one."""
+"""The model APIs that an agent CLI can use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from cauce.core.environment import Environment
 from cauce.providers.agent_cli.api_requests import Api
@@ -49,13 +49,3 @@ OPENROUTER = Vendor(
     ("chat",),
 )
 VENDORS = (ANTHROPIC, OPENAI, GOOGLE, OPENROUTER)
-
-
-@dataclass(frozen=True)
-class Access:
-    """The API that one agent uses, and its key. A CLI that uses its own login has none."""
-
-    vendor: Vendor
-    url: str
-    key: str = field(repr=False)
-    """Empty for a server that asks for none."""

@@ -273,8 +273,9 @@ class Responses(Dialect):
 
     def call(self, call):
         item = {"id": f"fc_{call.id}", "type": "function_call", "call_id": call.id}
-        namespace, _, name = call.name.rpartition(".")
-        item |= {"name": name} | ({"namespace": namespace} if namespace else {})
+        item["name"] = call.name
+        if call.namespace:
+            item["namespace"] = call.namespace
         if call.is_free_form:
             item |= {"type": "custom_tool_call", "input": ""}
             return self._begin(item, input=call.arguments) + self._close()

@@ -19,6 +19,8 @@ class Call:
     id: str = field(default_factory=lambda: f"call_{next(_ids)}")
     is_free_form: bool = False
     """Its input is a text, as that of a custom tool of the Responses API."""
+    namespace: str = ""
+    """The group that its tool is in, in the same API."""
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cauce.providers.agent_cli.known import GEMINI_CLI
+from cauce.providers.agent_cli.known import CODEX, GEMINI_CLI
 from tests.support.script import Call
 from tests.support.waiting import until
 
@@ -10,7 +10,6 @@ both_kinds = pytest.mark.parametrize("name", ["openai/m", "claude-code"])
 
 _PREFIXES = {
     "claude-code": "mcp__cauce__",
-    "codex": "mcp__cauce.",
     "gemini-cli": "mcp_cauce_",
     "opencode": "cauce_",
 }
@@ -53,6 +52,8 @@ def read(name, path):
 
 def own(name, tool, **arguments):
     """A tool that cauce itself runs."""
+    if name.startswith(CODEX.model):
+        return Call(tool, arguments, namespace="mcp__cauce")
     if name.startswith(GEMINI_CLI.model):
         tool = dict(GEMINI_CLI.renamed).get(tool, tool)
     return Call(_PREFIXES.get(name.partition("/")[0], "") + tool, arguments)

@@ -264,8 +264,8 @@ class Responder:
         again = self._job.turn is not None and not message.revision
         call = Invocation(self._room, message, self.pending.argument, again)
         outcome = await command.handler(call)
-        takes_files = isinstance(outcome, StartTurn) and isinstance(outcome.message, str)
-        takes_files = takes_files or isinstance(outcome, StartRace)
+        is_a_new_message = isinstance(outcome, StartTurn) and isinstance(outcome.message, str)
+        takes_files = is_a_new_message or isinstance(outcome, StartRace)
         if (message.attachments or message.forwards) and not takes_files:
             self._room.remark(
                 f"⚠ The file or forward with `/{command.name}` was left out. Send it by itself."

@@ -16,6 +16,7 @@ from cauce.agent.work import receipt
 from cauce.agent.work.check import run_check
 from cauce.agent.work.context import Work
 from cauce.agent.work.leftovers import is_cache
+from cauce.agent.work.receipt import line_counts
 from cauce.core.errors import CauceError, StartError
 from cauce.core.events import Final, Found, SessionEvent
 from cauce.core.race_steps import (
@@ -72,11 +73,12 @@ async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
     _, ignored_runners = _tests_among(unseen, work, snapshots.top)
     runners += [each for each in ignored_runners if not is_cache(each.path)]
     of_tests = {change.path for change in [*tests, *runners]}
+    added, removed = line_counts(changes)
     measures = Measures(
         now.tree,
         files=len(changes),
-        added=sum(change.lines[0] for change in changes if change.lines),
-        removed=sum(change.lines[1] for change in changes if change.lines),
+        added=added,
+        removed=removed,
         outside_tests=sum(_size(change) for change in changes if change.path not in of_tests),
         tests=TestChange.ALTERED if runners else max(map(_kind, tests), default=TestChange.NONE),
         head=now.head,

@@ -27,9 +27,15 @@ _RUNNER_FILES = {
 _KINDS = {"A": " (new)", "D": " (deleted)"}
 
 
-def heading(changes: list[FileChange]) -> str:
+def line_counts(changes: list[FileChange]) -> tuple[int, int]:
+    """How many lines were added, and how many removed."""
     added = sum(change.lines[0] for change in changes if change.lines)
     removed = sum(change.lines[1] for change in changes if change.lines)
+    return added, removed
+
+
+def heading(changes: list[FileChange]) -> str:
+    added, removed = line_counts(changes)
     return f"{wording.files(len(changes))}, +{added:,} −{removed:,}"
 
 

@@ -117,8 +117,11 @@ async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
 
 async def _latest(room: RoomView) -> Race | None:
     context = room.context
-    place = (await room.conversation()).room if context.opened else None
-    return await Races(context.db).latest(*place or (context.channel.name, room.address))
+    if context.opened:
+        channel, address = (await room.conversation()).room
+    else:
+        channel, address = context.channel.name, room.address
+    return await Races(context.db).latest(channel, address)
 
 
 def _is_of_another(call: Invocation, latest: Race | None) -> bool:

@@ -105,7 +105,8 @@ class RaceRun:
                     self._note_change,
                     partial(self._store_prompt, attempt),
                 )
-            stack.push_async_callback((beside := Tasks()).close)
+            beside = Tasks()
+            stack.push_async_callback(beside.close)
             beside.spawn(self._board.keep_showing())
             beside.spawn(self._stop_when_due())
             start = await self._find_start()
@@ -125,11 +126,12 @@ class RaceRun:
         """Raises `Refused` before anything is made."""
         source = await self._own_lane.insist(Survey(), Site, STEP_SECS)
         entry.check_source(self._source.agent.name, source)
-        turns, entering = itertools.count(), []
+        worker_lanes = itertools.count()
+        entering = []
         async with asyncio.TaskGroup() as tasks:
             for attempt in self.race.attempts:
                 is_remote = self._lanes[attempt.number].conversation.agent.outlives_gateway
-                step = Enter(source.commits, self.race.id, next(turns) if is_remote else 0)
+                step = Enter(source.commits, self.race.id, next(worker_lanes) if is_remote else 0)
                 entering.append(tasks.create_task(self._enter(attempt, step)))
         sites = []
         for attempt, task in zip(self.race.attempts, entering, strict=True):

@@ -80,12 +80,16 @@ def picked(attempt: Attempt, redact: Redact) -> str:
 
 def kept_at(refs: Mapping[int, str], unmeasured: Mapping[int, str]) -> str:
     """Where the work of discarded attempts can be found."""
-    sentences = {"Their work is kept": refs, "Whatever git can record is kept": unmeasured}
-    return "".join(
-        f" {words}: {', '.join(f'{number} at {code_span(ref)}' for number, ref in kept.items())}."
-        for words, kept in sentences.items()
-        if kept
-    )
+    text = ""
+    if refs:
+        text += f" Their work is kept: {_list_of_refs(refs)}."
+    if unmeasured:
+        text += f" Whatever git can record is kept: {_list_of_refs(unmeasured)}."
+    return text
+
+
+def _list_of_refs(refs: Mapping[int, str]) -> str:
+    return ", ".join(f"{number} at {code_span(ref)}" for number, ref in refs.items())
 
 
 def not_copied(ignored: list[str]) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from cauce.core import wire
-from cauce.core.events import ApprovalRequest, Checklist, ChecklistItem
+from cauce.core.events import ApprovalRequest
 from cauce.core.messages import PreExecutedToolCall
 from cauce.core.requests import ask_to_change, ask_to_patch
 from cauce.core.rules import Ruling
@@ -112,12 +112,3 @@ class AgentCall:
             return ask_to_change("", "Edit", path, judge.workdir, before, new, ruling)
 
         return reviews.FileChange(written, show)
-
-
-def checklist_of(entries: list[Json]) -> Checklist:
-    return Checklist(
-        [
-            ChecklistItem.of(wire.text(each, "content"), wire.text(each, "status"))
-            for each in entries
-        ]
-    )

@@ -13,9 +13,10 @@ from cauce.core.events import CHECKLIST_TOOL, Notice, TextDelta
 from cauce.core.messages import PreExecutedToolCall
 from cauce.core.session import Steer
 from cauce.core.wire import Json
-from cauce.providers.acp.calls import WRITING, AgentCall, checklist_of
+from cauce.providers.acp.calls import WRITING, AgentCall
 from cauce.providers.acp.quirks import Quirks
 from cauce.providers.acp.spending import Spending
+from cauce.providers.agent_cli.checklists import checklist_of
 from cauce.providers.agent_cli.client import Client, Prompt
 from cauce.providers.agent_cli.launch import Launch, Program
 from cauce.providers.agent_cli.rpc import METHOD_NOT_FOUND, Exited, RpcError
@@ -62,8 +63,11 @@ class AcpClient(Client):
         self._calls: dict[str, AgentCall] = {}
         self._joined_prompts: list[asyncio.Task[None]] = []
         self._has_said_queued = False
+        self._begin_answer()
+
+    def _begin_answer(self) -> None:
+        """The model is asked for a new answer when a turn begins, and after each call."""
         self._message_id = ""
-        """Of the text since the last call."""
         self._restarts = 0
         self._broken_before = self.broken_answers
         self._is_counted = False
@@ -130,14 +134,15 @@ class AcpClient(Client):
         await turn.end_call(call_id, text, is_error)
         steering = self.launch.steering
         while self.joining and not turn.cut:  # The model sees them with this result.
-            await turn.tell(steering.take(self.joining.pop(next(iter(self.joining)))))
+            oldest = next(iter(self.joining))
+            await turn.tell(steering.take(self.joining.pop(oldest)))
         if steering.waiting and not (self.can_be_steered or self._has_said_queued):
             self._has_said_queued = True
             title = self.launch.cli.title
             await turn.tell(Notice(f"⏳ {title} takes no message in mid-turn. Yours is queued."))
 
     async def notified(self, method: str, params: Json) -> None:
-        """What comes between turns is dropped, as the history is that `session/load` replays."""
+        """Updates between turns are dropped. Those include the history that a resume replays."""
         turn, update = self.turn, wire.table(params, "update")
         if turn is None or method != "session/update" or params.get("sessionId") != self._session:
             return
@@ -181,7 +186,7 @@ class AcpClient(Client):
         return _CANCELLED
 
     def _was_broken_off(self) -> bool:
-        """Whether the model's last answer was. An agent may end its turn as if all were well."""
+        """Whether the model's last answer was cut off. An agent may not report that as a fault."""
         if self.launch.upstream:
             return self.api_failure is not None
         return self._quirks.counts_each_answer and not self._is_counted
@@ -223,7 +228,9 @@ class AcpClient(Client):
 
     async def _begin_message(self, turn: LiveTurn, message_id: str) -> str:
         """Returns what must part a chunk from the text before it."""
-        earlier, self._message_id, self._is_counted = self._message_id, message_id, False
+        earlier = self._message_id
+        self._message_id = message_id
+        self._is_counted = False
         if earlier in ("", message_id):
             return ""
         if not self._quirks.restarts_as_new_message:
@@ -243,8 +250,7 @@ class AcpClient(Client):
             name = wire.text(update, self._quirks.tool_name_in)
             is_cauces = update.get("kind", "other") == "other" and bool(_OF_CAUCE.match(name))
             self._calls[call_id] = AgentCall(call_id, self._quirks.command_is_title, is_cauces)
-            self._message_id, self._restarts, self._is_counted = "", 0, False
-            self._broken_before = self.broken_answers
+            self._begin_answer()
             if is_cauces:
                 self.note_own_call()
         self._calls[call_id].merge(update)

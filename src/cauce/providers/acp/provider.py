@@ -63,7 +63,9 @@ class AcpProvider(CliProvider):
         is_restricted = mode.is_strict or not self.rules.allows_all_work
         is_guarded = self.can_be_guarded and is_restricted
         is_read_only = is_sandboxed and (is_guarded or mode.planning)
-        if mode.is_strict and not is_guarded and (mode.asking == "ask" or not is_read_only):
+        # A folder that is read-only stops changes, but does not make the agent ask.
+        is_held = is_guarded or (is_read_only and mode.asking != "ask")
+        if mode.is_strict and not is_held:
             raise CannotBeHeld(
                 f"{self.cli.title} may act without asking, and cannot be held to {mode.name} mode. "
                 "Nothing was done. An approver can send `/mode default`."

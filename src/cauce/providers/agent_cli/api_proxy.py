@@ -132,15 +132,14 @@ class ApiProxy:
         self, request: web.BaseRequest, route: Route, body: CheckedRequest
     ) -> web.StreamResponse:
         upstream = self._upstream
+        query = {key: value for key, value in _QUERY.items() if request.query.get(key) == value}
+        headers = upstream.headers_for(request.headers) | {"content-type": "application/json"}
         try:
             async with upstream.connections.session.post(
                 f"{upstream.url}{request.path}",
-                params={
-                    key: each for key, each in _QUERY.items() if request.query.get(key) == each
-                },
+                params=query,
                 data=body.data,
-                headers=upstream.headers_for(request.headers)
-                | {"content-type": "application/json"},
+                headers=headers,
                 allow_redirects=False,
                 timeout=_TIMEOUT,
             ) as answer:

@@ -5,11 +5,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
+from cauce.core.session import Answer
 from cauce.process.pool import Pool, Pooled
 
 
 class Leased(Pooled, Protocol):
-    """What a lease needs of a process."""
+    """What a lease, and the session that owns it, need of a process."""
 
     def suits(self, launch: Any, resume: Any) -> bool:
         """Whether it can stand in for a process that would be started with these."""
@@ -20,6 +21,10 @@ class Leased(Pooled, Protocol):
         """Have it load now, ahead of any turn."""
 
     async def wait_until_ready(self) -> None: ...
+
+    def answer(self, answer: Answer) -> None: ...
+
+    def interrupt(self) -> None: ...
 
 
 P = TypeVar("P", bound=Leased)

@@ -32,6 +32,7 @@ class Meter:
         return self._allowance is not None and self._spent_usd >= self._allowance
 
     def count_at_the_proxy(self, usage: Usage, model: str) -> Usage:
+        """For `ApiProxy`. These CLIs are priced alike with and without one."""
         return self.count(usage, model)
 
     def count(self, usage: Usage, model: str) -> Usage:

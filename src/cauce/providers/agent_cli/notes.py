@@ -10,12 +10,24 @@ from pathlib import Path
 
 from cauce.config.files import read_text
 from cauce.core.errors import ConfigError, StartError
+from cauce.core.processes import Sandbox
+from cauce.core.rules import Boundary
 
 MAX_IMPORTS = 50
 _IMPORT = re.compile(r"^@((?:~/)?[\w./-]{1,200}\.md)\s*$", re.MULTILINE)
 
 MayRead = Callable[[Path], bool]
 """Says whether a path, whose links are resolved, may be read."""
+
+
+def readable_within(sandbox: Sandbox | None, boundary: Boundary) -> MayRead:
+    """Allows what the sandbox shows, if there is one, and the boundary does not protect."""
+
+    def may_read(file: Path) -> bool:
+        is_in_sight = sandbox is None or sandbox.can_read(file)
+        return is_in_sight and not boundary.protects(file)
+
+    return may_read
 
 
 def project_folders(workdir: Path) -> list[Path]:

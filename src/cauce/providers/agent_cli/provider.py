@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from cauce.config.files import system_prompt
-from cauce.core.errors import ConfigError
 from cauce.core.events import StreamEvent, Usage
 from cauce.core.provider import (
     CompletionRequest,
@@ -22,7 +21,6 @@ from cauce.core.provider import (
     collect,
 )
 from cauce.core.session import Session
-from cauce.core.settings import WORKTREE
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
 from cauce.prices import load_prices, priced
@@ -36,10 +34,10 @@ from cauce.providers.agent_cli.known import Cli
 from cauce.providers.agent_cli.launch import Launch
 from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.agent_cli.memory import Memory
-from cauce.providers.agent_cli.notes import project_notes
+from cauce.providers.agent_cli.notes import project_notes, readable_within
 from cauce.providers.agent_cli.process import CliProcess
 from cauce.providers.agent_cli.session import CliSession
-from cauce.providers.agent_cli.settings import CliSettings
+from cauce.providers.agent_cli.settings import CliSettings, folder_for_a_request, require_sandbox
 from cauce.providers.agent_cli.stateless import answer_once
 from cauce.providers.agent_cli.upstream import PLACEHOLDER, Upstream
 from cauce.providers.agent_cli.vendors import Vendor
@@ -76,7 +74,7 @@ class CliProvider(Provider):
         limits = self.settings.pool
         self._pool: Pool[CliProcess] = Pool(limits.max, limits.idle_timeout)
         self.linger_secs = limits.idle_timeout
-        self.spares_wanted = min(1 if limits.warm is None else limits.warm, limits.max)
+        self.spares_wanted = limits.spares_wanted
         if self.settings.max_turns:
             log.warning("%s ignores `max_turns`. Use `budget` or `timeout`.", self.cli.model)
 
@@ -167,14 +165,11 @@ class CliProvider(Provider):
         return Lease(self._pool, partial(CliProcess.start, self.client))
 
     async def _launch_for(self, request: CompletionRequest, theirs: CallersTools) -> Launch:
-        if self.settings.working_dir == WORKTREE:
-            raise ConfigError("a worktree needs a conversation. Name a folder.", ("working_dir",))
-        spec = SessionSpec(Path(self.settings.working_dir or "."), theirs)
+        spec = SessionSpec(folder_for_a_request(self.settings), theirs)
         return await self._launch(spec, request.system_prompt)
 
     async def _launch(self, spec: SessionSpec, instructions: str | None = None) -> Launch:
-        if self.settings.sandbox and spec.sandbox is None:
-            raise ConfigError("a sandbox needs a conversation, as in `cauce.serve`.", ("sandbox",))
+        require_sandbox(self.settings, spec.sandbox)
         await self.start()
         return self.fitted(await self._launch_in(spec, instructions))
 
@@ -185,7 +180,8 @@ class CliProvider(Provider):
         )
         texts = [instructions or self._system_prompt]
         if self.settings.working_dir:
-            texts += await asyncio.to_thread(self._project_notes, spec, workdir)
+            may_read = readable_within(spec.sandbox, self._boundary)
+            texts += await asyncio.to_thread(project_notes, workdir, self.notes, may_read)
         return Launch(
             cli=self.cli,
             command=self._command,
@@ -200,10 +196,3 @@ class CliProvider(Provider):
             instructions="\n\n".join(filter(None, texts)),
             offered=list(spec.tools.specs) if spec.tools else [],
         )
-
-    def _project_notes(self, spec: SessionSpec, workdir: Path) -> list[str]:
-        def may_read(file: Path) -> bool:
-            is_in_sight = spec.sandbox is None or spec.sandbox.can_read(file)
-            return is_in_sight and not self._boundary.protects(file)
-
-        return project_notes(workdir, self.notes, may_read)

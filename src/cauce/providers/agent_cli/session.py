@@ -6,12 +6,13 @@ from contextlib import aclosing
 from cauce.core.errors import StartError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
 from cauce.core.modes import PLAN_FIRST
-from cauce.core.session import Answer, PastTurn, Turn
+from cauce.core.session import PastTurn, Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, WRITES_UNANNOUNCED, State
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.agent_cli.client import Prompt
 from cauce.providers.agent_cli.launch import Launch
 from cauce.providers.agent_cli.lease import Lease
+from cauce.providers.agent_cli.leased_session import LeasedSession
 from cauce.providers.agent_cli.memory import Memory, latest_that_fit, retold
 from cauce.providers.agent_cli.process import CliProcess
 
@@ -20,7 +21,7 @@ class CannotBeHeld(StartError):
     """The room's mode asks for more than cauce can enforce on this agent."""
 
 
-class CliSession:
+class CliSession(LeasedSession[CliProcess, Launch, str]):
     """The `Session` of one conversation. Whoever opened it owns it, and closes it."""
 
     def __init__(
@@ -29,11 +30,9 @@ class CliSession:
         make_launch: Callable[[], Awaitable[Launch]],
         memory: Memory,
     ) -> None:
-        self._lease = lease
+        super().__init__(lease)
         self._make_launch = make_launch
         self._memory = memory
-        self._starting: Deadline | None = None
-        """Stops the latest turn's wait for a process."""
 
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._starting = starting = Deadline(None)
@@ -68,21 +67,6 @@ class CliSession:
 
     async def prepare(self, state: State) -> None:
         await self._lease.warm_up(await self._make_launch(), self._memory.session_in(state))
-
-    async def answer(self, answer: Answer) -> None:
-        if process := self._lease.process:
-            process.answer(answer)
-
-    async def interrupt(self) -> None:
-        if self._starting:
-            self._starting.stop()
-        if process := self._lease.process:
-            process.interrupt()
-
-    async def close(self) -> None:
-        if self._starting:
-            self._starting.stop()
-        await self._lease.close()
 
     def _opening_entries(
         self, turn: Turn, launch: Launch, process: CliProcess, told: list[PastTurn]

@@ -1,10 +1,13 @@
-"""The keys of `model_config` that the agent CLIs share."""
+"""The keys of `model_config` that the agent CLIs share, and those that need a conversation."""
 
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, field
 
-from cauce.core.settings import Count, Duration, ModelSettings, Settings, Url, doc
+from cauce.core.errors import ConfigError
+from cauce.core.processes import Sandbox
+from cauce.core.settings import WORKTREE, Count, Duration, ModelSettings, Settings, Url, doc
 from cauce.providers.agent_cli.vendors import VENDORS, Vendor
 
 
@@ -17,6 +20,11 @@ class PoolSettings(Settings, frozen=True, kw_only=True):
     ] = None
     max: Annotated[Count, doc("Processes alive at once.")] = 16
     idle_timeout: Annotated[Duration, doc("How long an idle process is kept.")] = 900.0
+
+    @property
+    def spares_wanted(self) -> int:
+        """How many blank processes are kept ready for new conversations."""
+        return min(1 if self.warm is None else self.warm, self.max)
 
 
 class CliSettings(ModelSettings, frozen=True, kw_only=True):
@@ -42,3 +50,16 @@ class CliSettings(ModelSettings, frozen=True, kw_only=True):
     @property
     def credential_variables(self) -> set[str]:
         return super().credential_variables | {vendor.key_variable for vendor in self.vendors}
+
+
+def folder_for_a_request(settings: ModelSettings) -> Path:
+    """Where the CLI works for `complete` and `stream`, which have no conversation."""
+    if settings.working_dir == WORKTREE:
+        raise ConfigError("a worktree needs a conversation. Name a folder.", ("working_dir",))
+    return Path(settings.working_dir or ".")
+
+
+def require_sandbox(settings: ModelSettings, sandbox: Sandbox | None) -> None:
+    """Raises if the settings ask for a sandbox and there is none."""
+    if settings.sandbox and sandbox is None:
+        raise ConfigError("a sandbox needs a conversation, as in `cauce.serve`.", ("sandbox",))

@@ -67,6 +67,10 @@ class LiveTurn:
     def has_called(self) -> bool:
         return bool(self._progress.steps)
 
+    @property
+    def _allows_nothing(self) -> bool:
+        return self.cut is not None or self._is_over
+
     async def events_of(
         self, work: Coroutine[Any, Any, None]
     ) -> AsyncGenerator[SessionEvent, None]:
@@ -124,7 +128,7 @@ class LiveTurn:
                     raise Denied(answer.text or "The user denied this.")
                 if await asyncio.to_thread(review) != request:  # A link may lead elsewhere now.
                     raise ToolError(FILE_CHANGED)
-            if self.cut or self._is_over:
+            if self._allows_nothing:
                 raise ToolError(STOPPED)
         except ToolError as error:
             self._refusals[call_id] = error
@@ -135,7 +139,7 @@ class LiveTurn:
         """Run one of cauce's tools, which asks by itself if it must. The caller ends the call."""
         await self.begin_call(PreExecutedToolCall(call.id, call.name, call.arguments))
         result = ToolResult(call.id, call.name, STOPPED, is_error=True)
-        if self.cut or self._is_over:
+        if self._allows_nothing:
             return result
         requests = []
         try:
@@ -175,7 +179,7 @@ class LiveTurn:
         return replace(final, fault=ending.fault, context=self.context)
 
     async def _ask(self, request: ApprovalRequest) -> Answer:
-        if self.cut or self._is_over:
+        if self._allows_nothing:
             raise ToolError(STOPPED)
         asked = self._open_request(request.id)
         try:

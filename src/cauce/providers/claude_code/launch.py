@@ -10,7 +10,7 @@ from cauce.core.background import Background
 from cauce.core.processes import Launcher, Sandbox
 from cauce.core.steering import Steering
 from cauce.core.tools import Tools
-from cauce.providers.agent_cli.notes import project_notes
+from cauce.providers.agent_cli.notes import project_notes, readable_within
 from cauce.providers.claude_code.environment import config_folder, with_attachments, with_background
 from cauce.providers.claude_code.history import Resume
 from cauce.providers.claude_code.hosted import servers_of
@@ -143,12 +143,9 @@ class Launch:
         """The CLAUDE.md files, which the CLI loads only along with their hooks."""
         notes = self.setup.notes() if self.setup else []
         if self.settings.working_dir and not self.settings.trust_project:
-            notes += project_notes(self.workdir, _NOTES, self._may_read)
+            may_read = readable_within(self.sandbox, self.permissions.judge.boundary)
+            notes += project_notes(self.workdir, _NOTES, may_read)
         return notes
-
-    def _may_read(self, file: Path) -> bool:
-        is_in_sight = self.sandbox is None or self.sandbox.can_read(file)
-        return is_in_sight and not self.permissions.protects(file)
 
 
 def _session_flags(session_id: str, resume: Resume | None) -> list[str]:

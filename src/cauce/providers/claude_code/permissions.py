@@ -90,9 +90,6 @@ class Permissions:
     def also_reading(self, skills: Path, temporary: Path | None) -> "Permissions":
         return replace(self, skills=skills.resolve(), temporary=temporary and temporary.resolve())
 
-    def protects(self, path: Path) -> bool:
-        return self.judge.boundary.protects(path)
-
     def cli_settings(self) -> Json:
         # Patterns that cauce cannot read, such as `Skill(deploy)`, are the CLI's to apply.
         theirs = [r for r in self.judge.rules if r.pattern and r.tool not in _JUDGED_BY_PATTERN]

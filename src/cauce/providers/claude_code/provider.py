@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from cauce.config.files import system_prompt
-from cauce.core.errors import CauceError, ConfigError, StartError
+from cauce.core.errors import CauceError, StartError
 from cauce.core.events import (
     ApprovalRequest,
     Final,
@@ -39,7 +39,6 @@ from cauce.core.session import (
     Session,
     TerminalSession,
 )
-from cauce.core.settings import WORKTREE
 from cauce.core.tools import Tools
 from cauce.permissions.judge import Judge
 from cauce.permissions.tool_rules import ToolRules
@@ -49,6 +48,7 @@ from cauce.process.pool import Pool
 from cauce.providers.agent_cli.callers_tools import CallersTools
 from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.agent_cli.notes import project_folders
+from cauce.providers.agent_cli.settings import folder_for_a_request, require_sandbox
 from cauce.providers.claude_code import history, transcripts
 from cauce.providers.claude_code.environment import cli_env, config_folder, payer, with_attachments
 from cauce.providers.claude_code.history import content_blocks
@@ -99,7 +99,7 @@ class ClaudeCode(Provider):
         limits = spec.settings.pool
         self._pool: Pool[LiveProcess] = Pool(limits.max, limits.idle_timeout)
         self.linger_secs = limits.idle_timeout
-        self.spares_wanted = min(1 if limits.warm is None else limits.warm, limits.max)
+        self.spares_wanted = limits.spares_wanted
         self._requests = RequestLeases(self._pool, min(limits.warm or 0, limits.max))
 
     async def __aenter__(self) -> Self:
@@ -213,9 +213,7 @@ class ClaudeCode(Provider):
         return UserSetup.of(self._own_environ, workdir, may_read)
 
     async def _launch_for(self, request: CompletionRequest, tools: Tools | None = None) -> Launch:
-        if self._settings.working_dir == WORKTREE:
-            raise ConfigError("a worktree needs a conversation. Name a folder.", ("working_dir",))
-        folder = Path(self._settings.working_dir or ".")
+        folder = folder_for_a_request(self._settings)
         launch = await self._launch(SessionSpec(folder, tools if request.tools else None))
         limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_tokens)}
         return replace(
@@ -226,8 +224,7 @@ class ClaudeCode(Provider):
         )
 
     async def _launch(self, spec: SessionSpec) -> Launch:
-        if self._settings.sandbox and spec.sandbox is None:
-            raise ConfigError("a sandbox needs a conversation, as in `cauce.serve`.", ("sandbox",))
+        require_sandbox(self._settings, spec.sandbox)
         await self.start()
         workdir = spec.workdir.resolve()
         judge = Judge.within(

@@ -13,10 +13,11 @@ from cauce.core.errors import StartError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent, TextDelta
 from cauce.core.messages import PreExecutedToolCall
 from cauce.core.provider import SessionSpec
-from cauce.core.session import Answer, Turn
+from cauce.core.session import Turn
 from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, State, TextKey
 from cauce.output.fences import literal
 from cauce.process.deadline import Deadline, TurnInterrupted
+from cauce.providers.agent_cli.leased_session import LeasedSession
 from cauce.providers.claude_code import history, transcripts
 from cauce.providers.claude_code.history import Attempt, Resume
 from cauce.providers.claude_code.launch import Launch
@@ -31,19 +32,17 @@ _LEFT_OUT = TextKey("claude_left_out")
 _FROM_THE_DESK = "This goes on from what was done in Claude Code at the desk."
 
 
-class ClaudeSession:
+class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
     """The `Session` of one conversation. Whoever opened it owns it, and closes it."""
 
     def __init__(
         self, lease: ClaudeLease, make_launch: Callable[[], Awaitable[Launch]], spec: SessionSpec
     ) -> None:
+        super().__init__(lease)
         self._switch = spec.switch
         self._background = spec.background
-        self._lease = lease
         self._make_launch = make_launch
         self._launch: Launch | None = None
-        self._starting: Deadline | None = None
-        """Stops the latest turn's wait for a process. That wait has no time limit."""
 
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         return self._attend(turn) if turn.attends else self._answer(turn)
@@ -93,21 +92,6 @@ class ClaudeSession:
 
     async def prepare(self, state: State) -> None:
         await self._lease.warm_up(await self._get_launch(), history.session_to_resume(state))
-
-    async def answer(self, answer: Answer) -> None:
-        if process := self._lease.process:
-            process.answer(answer)
-
-    async def interrupt(self) -> None:
-        if self._starting:
-            self._starting.stop()
-        if process := self._lease.process:
-            process.interrupt()
-
-    async def close(self) -> None:
-        if self._starting:
-            self._starting.stop()
-        await self._lease.close()
 
     async def _get_launch(self) -> Launch:
         self._launch = self._launch or await self._make_launch()

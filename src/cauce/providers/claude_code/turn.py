@@ -8,7 +8,6 @@ from cauce.core import wire
 from cauce.core.events import (
     CHECKLIST_TOOL,
     Checklist,
-    ChecklistItem,
     ContextFill,
     Final,
     FinishReason,
@@ -18,6 +17,7 @@ from cauce.core.events import (
 )
 from cauce.core.messages import Message, Part, PreExecutedToolCall, PreExecutedToolResult, TextPart
 from cauce.core.wire import Json
+from cauce.providers.agent_cli.checklists import checklist_of
 from cauce.providers.anthropic_usage import read_usage
 from cauce.providers.claude_code.blocks import blocks_of, is_synthetic, result_text
 from cauce.providers.claude_code.hosted import OWN
@@ -81,7 +81,9 @@ class TurnReader:
             case "assistant", _:
                 calls = self._calls(event)
                 self._checklists |= {
-                    call.id: _checklist(call) for call in calls if call.name == CHECKLIST_TOOL
+                    call.id: checklist_of(wire.tables(call.arguments, "todos"))
+                    for call in calls
+                    if call.name == CHECKLIST_TOOL
                 }
                 events += calls
             case "user", _:
@@ -219,13 +221,6 @@ class TurnReader:
         """The result's figures, which are zero after an interrupt; else those of the stream."""
         reported = read_usage(wire.table(self.result or {}, "usage"))
         return reported if reported.output else sum(map(read_usage, self._streamed), Usage())
-
-
-def _checklist(call: PreExecutedToolCall) -> Checklist:
-    todos = wire.tables(call.arguments, "todos")
-    return Checklist(
-        [ChecklistItem.of(wire.text(todo, "content"), wire.text(todo, "status")) for todo in todos]
-    )
 
 
 def _command_error(event: Json) -> str:

@@ -5,9 +5,11 @@ from pathlib import Path
 from cauce.agent.delegate import state_of
 from cauce.agent.session import AgentSession
 from cauce.agent.spec import AgentSpec
+from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import Adopted, Changes, OwnCommand, TerminalSession
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import WORKDIR, State
+from cauce.core.work import Comparison
 from cauce.process.spares import Spares
 from cauce.workspace.changes import joined
 from cauce.workspace.workspace import Untracked
@@ -65,11 +67,16 @@ class Agent:
     def elsewhere(self, state: State) -> str | None:
         return self._workspace.elsewhere(state)
 
-    async def changes(self, state: State, since: float, path: str = "") -> Changes:
+    async def changes(
+        self, state: State, since: float, path: str = "", between: Comparison | None = None
+    ) -> Changes:
         self._workspace.refuse_if_elsewhere(state)
         found = []
         try:
-            found.append(await self._workspace.changes(state, since, path))
+            if between:
+                found.append(await self._workspace.compare(state, between, path))
+            else:
+                found.append(await self._workspace.changes(state, since, path))
         except Untracked:
             if not self._delegates:
                 raise
@@ -89,8 +96,8 @@ class Agent:
     async def adopt(self, session: TerminalSession) -> Adopted:
         return await self._provider.adopt(session)
 
-    async def release(self, state: State) -> list[str]:
-        kept = await self._workspace.release(state)
+    async def release(self, state: State, removal: Removal = IF_UNUSED) -> list[str]:
+        kept = await self._workspace.release(state, removal)
         if self._spec.sandbox and not kept:  # Work that is kept may need what is installed there.
             await self._spec.sandbox.homes.remove(state)
         for delegate in self._delegates:

@@ -8,6 +8,7 @@ from cauce.app.builds import Build
 from cauce.core.background import Background
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
+from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import (
     Adopted,
     Answer,
@@ -20,6 +21,7 @@ from cauce.core.session import (
 )
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import WORKDIR, State
+from cauce.core.work import Comparison
 from cauce.tasks import Tasks
 from cauce.waiting import ends_within, wait_out
 
@@ -80,11 +82,13 @@ class NamedAgent:
     def elsewhere(self, state: State) -> str | None:
         return self.build.host.elsewhere(state)
 
-    async def changes(self, state: State, since: float, path: str = "") -> Changes:
+    async def changes(
+        self, state: State, since: float, path: str = "", between: Comparison | None = None
+    ) -> Changes:
         """A newer build may convert a worktree for its sandbox, which no running turn must meet."""
         folder = WORKDIR.read(state)
         at_work = (each.build for each in self.sessions if folder and each.workdir == folder)
-        return await next(at_work, self.build).host.changes(state, since, path)
+        return await next(at_work, self.build).host.changes(state, since, path, between)
 
     async def own_commands(self, state: State) -> list[OwnCommand]:
         return await self.build.host.own_commands(state)
@@ -95,8 +99,8 @@ class NamedAgent:
     async def adopt(self, session: TerminalSession) -> Adopted:
         return await self.build.host.adopt(session)
 
-    async def release(self, state: State) -> list[str]:
-        return await self.build.host.release(state)
+    async def release(self, state: State, removal: Removal = IF_UNUSED) -> list[str]:
+        return await self.build.host.release(state, removal)
 
 
 class NamedSession:

@@ -5,7 +5,9 @@ import hashlib
 import msgspec
 
 from cauce.core.events import SessionEvent
+from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import Answer, Changes, OwnCommand, Steer, Turn
+from cauce.core.work import Comparison
 
 VERSION = "6"
 BATCH_ID = "Nats-Msg-Id"
@@ -87,6 +89,7 @@ class Diff(Order, frozen=True):
     state: dict[str, str]
     since: float
     path: str = ""
+    between: Comparison | None = None
 
 
 class ListCommands(Order, frozen=True):
@@ -99,6 +102,7 @@ class Release(Order, frozen=True):
     """Ends the conversation, and asks for the branches that hold its work."""
 
     state: dict[str, str]
+    removal: Removal = IF_UNUSED
 
 
 AnyOrder = (

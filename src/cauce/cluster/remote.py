@@ -11,6 +11,7 @@ from cauce.cluster.remote_turn import WORKER_SESSION, WORKER_TURN, RemoteTurn
 from cauce.core.background import Background
 from cauce.core.errors import CauceError
 from cauce.core.events import SessionEvent
+from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import (
     Adopted,
     Answer,
@@ -23,6 +24,7 @@ from cauce.core.session import (
 )
 from cauce.core.settings import BudgetSettings
 from cauce.core.state import STOP_OWED, WORKER, State, WorktreeRecord
+from cauce.core.work import Comparison
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +63,14 @@ class RemoteAgent:
         )
         self.link.tasks.spawn(self._dispatcher.insist(WORKER.read(state), life, order))
 
-    async def changes(self, state: State, since: float, path: str = "") -> Changes:
+    async def changes(
+        self, state: State, since: float, path: str = "", between: Comparison | None = None
+    ) -> Changes:
         worker = WORKER.read(state)
         if not worker:
             return Changes()
-        order = Diff(dict(state), since, path, agent=self.name, session=WORKER_SESSION.read(state))
+        session = WORKER_SESSION.read(state)
+        order = Diff(dict(state), since, path, between, agent=self.name, session=session)
         if ack := await self._dispatcher.tell(worker, order, _SLOW_CALL_SECS):
             return ack.changes or Changes()
         if self.link.up:
@@ -85,11 +90,11 @@ class RemoteAgent:
     async def adopt(self, session: TerminalSession) -> Adopted:
         raise CauceError("An agent on a worker cannot go on from a terminal's session.")
 
-    async def release(self, state: State) -> list[str]:
+    async def release(self, state: State, removal: Removal = IF_UNUSED) -> list[str]:
         worker = WORKER.read(state)
         if not worker:
             return []
-        order = Release(dict(state), agent=self.name, session=WORKER_SESSION.read(state))
+        order = Release(dict(state), removal, agent=self.name, session=WORKER_SESSION.read(state))
         if ack := await self._dispatcher.tell(worker, order, _SLOW_CALL_SECS):
             return ack.branches
         log.warning("the worker %s cannot be reached, so a conversation's files stay there", worker)

@@ -244,7 +244,7 @@ class Worker:
                 held = self._hold(order.session, agent, fresh=False)
                 await held.session.prepare(order.state)
             case Diff():
-                changes = await agent.changes(order.state, order.since, order.path)
+                changes = await agent.changes(order.state, order.since, order.path, order.between)
                 file = FileSent("changes.diff", changes.patch)
                 patch = await self._policy.file(file, asyncio.to_thread)
                 summary = self._policy.redact(changes.summary)
@@ -256,7 +256,7 @@ class Worker:
                 if held:
                     del self._held[order.session]
                     await held.session.close()
-                return Ack(self._presence, branches=await agent.release(order.state))
+                return Ack(self._presence, branches=await agent.release(order.state, order.removal))
             case Release() if branch := WorktreeRecord.read(order.state).branch:
                 return Ack(self._presence, branches=[branch])  # A turn still works there.
         return Ack(self._presence)

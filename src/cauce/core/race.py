@@ -9,6 +9,7 @@ import msgspec
 
 from cauce.core.events import FinishReason, Usage
 from cauce.core.race_steps import CheckResult, Measures, TestChange
+from cauce.core.removal import Removal
 
 MAX_ATTEMPTS = 5
 ORIGINAL = 0
@@ -81,7 +82,7 @@ class Leftover(msgspec.Struct, frozen=True):
 
     agent: str
     state: dict[str, str]
-    """What `Host.release` is to be given."""
+    removal: Removal
 
 
 class Race(msgspec.Struct):

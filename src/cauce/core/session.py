@@ -16,8 +16,9 @@ from cauce.core.grants import Grant
 from cauce.core.messages import Message
 from cauce.core.modes import Mode
 from cauce.core.race_steps import RaceStep
+from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.settings import BudgetSettings
-from cauce.core.work import Errand
+from cauce.core.work import Comparison, Errand
 
 NOBODY = "Nobody is there to ask, so the answer is no."
 
@@ -199,8 +200,14 @@ class Host(Protocol):
     def elsewhere(self, state: Mapping[str, str]) -> str | None:
         """The folder in which the conversation began, if the agent no longer works there."""
 
-    async def changes(self, state: Mapping[str, str], since: float, path: str = "") -> Changes:
-        """With a `path`, only those of that file or folder."""
+    async def changes(
+        self,
+        state: Mapping[str, str],
+        since: float,
+        path: str = "",
+        between: Comparison | None = None,
+    ) -> Changes:
+        """With a `path`, only those of that file or folder. `between` is for a race's attempt."""
 
     async def own_commands(self, state: Mapping[str, str]) -> list[OwnCommand]: ...
 
@@ -209,5 +216,5 @@ class Host(Protocol):
 
     async def adopt(self, session: TerminalSession) -> Adopted: ...
 
-    async def release(self, state: Mapping[str, str]) -> list[str]:
+    async def release(self, state: Mapping[str, str], removal: Removal = IF_UNUSED) -> list[str]:
         """Tidy up after a conversation. Returns the branches that hold its work."""

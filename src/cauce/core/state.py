@@ -80,16 +80,6 @@ MAY_HAVE_ACTED = TextKey("may_have_acted")
 """The id of a turn in which something may run that no event announces first."""
 WRITES_UNANNOUNCED = TextKey("writes_unannounced")
 """The id of a turn whose calls do not wait for cauce. Storing it takes the first snapshot."""
-UNATTENDED = TextKey("unattended")
-"""Is set only in what `Host.release` is given, for a firing that no person has gone on with."""
-DISCARD_TO = TextKey("discard_to")
-"""Only for `Host.release`: remove the folder whatever it holds, and keep its work at this ref."""
-NOWHERE = "nowhere"
-"""As `DISCARD_TO`, it keeps nothing."""
-SUPERSEDED_AT = TextKey("superseded_at")
-"""Only for `Host.release`: remove the folder if it holds nothing but this commit."""
-COMPARED = ListKey("compared", list[str])
-"""Only for `Host.changes`: two trees to compare, or one to compare with the folder."""
 RACE = TextKey("race")
 """The id of its race, until an attempt is picked or all are discarded."""
 SUMMARY = TextKey("summary")

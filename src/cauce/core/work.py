@@ -24,6 +24,13 @@ class Snapshot(msgspec.Struct, frozen=True):
     branch: str = ""
 
 
+class Comparison(msgspec.Struct, frozen=True):
+    """Two trees of a conversation's folder. Without a `new` one, it is the folder as it is now."""
+
+    old: str
+    new: str = ""
+
+
 class TurnSnapshots(msgspec.Struct, frozen=True):
     """The folder before a turn's first tool, and at its end, unless it was cut off."""
 

@@ -10,8 +10,9 @@ from typing import Any
 from cauce.core.errors import CauceError
 from cauce.core.incoming import Address
 from cauce.core.modes import Mode
+from cauce.core.removal import IfUnused
 from cauce.core.session import Host
-from cauce.core.state import AT_DESK, UNATTENDED
+from cauce.core.state import AT_DESK
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output.fences import literal
@@ -109,9 +110,8 @@ class CurrentConversation:
         await self.close()
         if conversation is None:
             return
-        state = {**conversation.state, **UNATTENDED.entry("yes" if is_unattended else "")}
         try:
-            await conversation.agent.release(state)
+            await conversation.agent.release(conversation.state, IfUnused(is_unattended))
         except CauceError as error:
             log.warning("the folder of a firing is left: %s", error)
 

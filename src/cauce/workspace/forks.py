@@ -13,19 +13,10 @@ from msgspec.structs import replace
 from cauce.core.errors import CauceError, StartError
 from cauce.core.processes import Sandbox
 from cauce.core.race_steps import MAX_PACK_BYTES, Site, Start
+from cauce.core.removal import Always, IfCopied
 from cauce.core.session import Changes, File
-from cauce.core.state import (
-    BASE_BROUGHT_IN,
-    COMPARED,
-    DISCARD_TO,
-    IN_CLONE,
-    NOWHERE,
-    SNAPSHOTS,
-    SUPERSEDED_AT,
-    State,
-    WorktreeRecord,
-)
-from cauce.core.work import TurnSnapshots
+from cauce.core.state import BASE_BROUGHT_IN, IN_CLONE, SNAPSHOTS, State, WorktreeRecord
+from cauce.core.work import Comparison, TurnSnapshots
 from cauce.output.policy import sound
 from cauce.workspace.agent_copies import AgentCopies
 from cauce.workspace.attachments import save_files, saved_files
@@ -95,26 +86,26 @@ class Forks:
                 clones.note_work(copy)
         return Checkout(copy.path, record.entries() | IN_CLONE.entry("yes"))
 
-    async def changes(self, state: State, path: str) -> Changes:
-        """As `COMPARED` says. An attempt that is being removed is not made again."""
+    async def compare(self, record: WorktreeRecord, between: Comparison, path: str) -> Changes:
+        """An attempt that is being removed is not made again."""
         copies = self._copies
-        name = await copies.name_in(WorktreeRecord.read(state))
+        name = await copies.name_in(record)
         if name is None or not (copy := copies.named(name)).path.is_dir():
             raise CauceError("That attempt's folder is gone.")
         if not isinstance(copies.kind, PrivateClones):
             raise opened_only_in_a_sandbox(copy)
-        snapshots, (old, *given) = copies.snapshots_of(copy), COMPARED.read(state)
-        new = given[0] if given else (await snapshots.take()).tree
-        return await snapshots.patch(old, new, path)
+        snapshots = copies.snapshots_of(copy)
+        new = between.new or (await snapshots.take()).tree
+        return await snapshots.patch(between.old, new, path)
 
-    async def remove(self, state: State) -> bool:
+    async def remove(self, record: WorktreeRecord, removal: IfCopied | Always) -> bool:
         """Says whether the folder is gone. It may be gone already, or never have been made."""
-        record, copies = WorktreeRecord.read(state), self._copies
+        copies = self._copies
         try:
             if (name := await copies.name_in(record)) is None:
                 return False
             async with copies.only_one(name):
-                return await _remove(await copies.branch_of(copies.named(name), record), state)
+                return await _remove(await copies.branch_of(copies.named(name), record), removal)
         except (CauceError, OSError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
             return False
@@ -171,22 +162,25 @@ async def _lay_out(branch: Branch, start: Start) -> None:
         await branch.snapshots.unpack(start.earlier_objects)
 
 
-async def _remove(branch: Branch, state: State) -> bool:
-    """As `DISCARD_TO` or `SUPERSEDED_AT` says. Returns whether the folder is gone."""
+async def _remove(branch: Branch, removal: IfCopied | Always) -> bool:
+    """Returns whether the folder is gone."""
     repository, fetched = branch.repository, Fetched(branch.repository, branch.copy)
-    ref, commit = DISCARD_TO.read(state), SUPERSEDED_AT.read(state)
     is_whole = branch.copy.path.is_dir() and branch.copies.is_sealed(branch.copy)
     tip = await repository.commit(f"refs/heads/{branch.name}")
-    if is_whole and commit:
-        if await branch.what_else(commit):
+    if isinstance(removal, IfCopied):
+        kept_at = removal.commit
+        if is_whole and await branch.what_else(kept_at):
             return False
-    elif is_whole and ref != NOWHERE:
-        await _keep(branch, ref, [*filter(None, [tip]), *(await fetched.commits()).values()])
-    if tip and ref != NOWHERE and not await repository.is_ancestor(tip, commit or ref):
+    else:
+        kept_at = removal.keep_at
+        if is_whole and kept_at:
+            commits = [*filter(None, [tip]), *(await fetched.commits()).values()]
+            await _keep(branch, kept_at, commits)
+    if tip and kept_at and not await repository.is_ancestor(tip, kept_at):
         return False  # The user has committed to its branch.
     branch.copies.unseal(branch.copy)  # So that half a folder cannot pass for work.
     await branch.remove()
-    if ref:
+    if isinstance(removal, Always):
         await fetched.forget()
     return True
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from cauce.core.errors import CauceError
 from cauce.core.processes import Sandbox
+from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import Changes
 from cauce.core.state import WORKDIR, State, WorktreeRecord
+from cauce.core.work import Comparison
 from cauce.workspace.branch import Branch
 from cauce.workspace.snapshots import Snapshots
 
@@ -54,6 +56,10 @@ class Workspace(ABC):
     def holds(self, state: State) -> bool:
         """False if the conversation began in another place, which is still there."""
 
+    async def compare(self, state: State, between: Comparison, path: str) -> Changes:
+        """For an attempt of a race, which only a private clone can hold."""
+        raise CauceError("That attempt's folder is gone.")
+
     def adopt(self, checkout: Checkout) -> None:
         """Its state is stored now, so a provisional checkout is there to stay."""
         return None
@@ -74,8 +80,8 @@ class Workspace(ABC):
         """Whether a checkout made ahead is what `acquire` would make for `state` now."""
         return True
 
-    async def release(self, state: State) -> list[str]:
-        """Remove the conversation's folder if it is untouched. Returns the branches that stay."""
+    async def release(self, state: State, removal: Removal = IF_UNUSED) -> list[str]:
+        """Remove the conversation's folder as `removal` says. Returns the branches that stay."""
         return []
 
     def elsewhere(self, state: State) -> str | None:

@@ -12,19 +12,17 @@ from pathlib import Path
 
 from cauce.core.errors import CauceError, StartError
 from cauce.core.processes import Sandbox
+from cauce.core.removal import IF_UNUSED, IfUnused, Removal
 from cauce.core.session import Changes
 from cauce.core.settings import WorktreeSettings
 from cauce.core.state import (
     BASE_BROUGHT_IN,
-    COMPARED,
-    DISCARD_TO,
     IN_CLONE,
-    SUPERSEDED_AT,
-    UNATTENDED,
     WORKDIR,
     State,
     WorktreeRecord,
 )
+from cauce.core.work import Comparison
 from cauce.permissions.files import small_text
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.agent_copies import AgentCopies
@@ -149,20 +147,18 @@ class Worktrees(Workspace):
         record = WorktreeRecord.read(provisional.state)
         return record == await self._from_fresh_base(record)
 
-    async def release(self, state: State) -> list[str]:
+    async def release(self, state: State, removal: Removal = IF_UNUSED) -> list[str]:
         record = WorktreeRecord.read(state)
-        if DISCARD_TO.read(state) or SUPERSEDED_AT.read(state):
-            gone = await self.forks.remove(state)
+        if isinstance(removal, IfUnused):
+            gone = await self._remove_if_unused(record, unattended=removal.is_unattended)
         else:
-            gone = await self._remove_if_unused(record, unattended=bool(UNATTENDED.read(state)))
+            gone = await self.forks.remove(record, removal)
         self._end_lease(record)
         return [] if gone or not record.branch else [record.branch]
 
     async def changes(self, state: State, since: float, path: str = "") -> Changes:
         if not WorktreeRecord.read(state).branch:
             return Changes()
-        if COMPARED.read(state):
-            return await self.forks.changes(state, path)
         checkout = await self.acquire(state)
         git = self._copies.kind.git_in(_copy_of(checkout))
         start = WorktreeRecord.read(checkout.state).base or head_at(since)
@@ -172,6 +168,9 @@ class Worktrees(Workspace):
                 await git.run("merge-base", brought_in, "HEAD")
             ).stdout.decode().strip() or start
         return await changes_in(git, start, self._spec.boundary, path)
+
+    async def compare(self, state: State, between: Comparison, path: str) -> Changes:
+        return await self.forks.compare(WorktreeRecord.read(state), between, path)
 
     def holds(self, state: State) -> bool:
         began_in = WorktreeRecord.read(state).repository or WORKDIR.read(state)

@@ -9,15 +9,8 @@ import logging
 
 from cauce.core.errors import CauceError
 from cauce.core.race import Attempt, Leftover, Race
-from cauce.core.state import (
-    DISCARD_TO,
-    LEARNT,
-    NOWHERE,
-    PUSHED,
-    RACE,
-    SUPERSEDED_AT,
-    WorktreeRecord,
-)
+from cauce.core.removal import IF_UNUSED, Always, IfCopied, IfUnused
+from cauce.core.state import LEARNT, PUSHED, RACE, WorktreeRecord
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import RoomView
@@ -39,7 +32,7 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     async with lane_of(room, source, attempt) as lane:
         await restore(lane, attempt)
     state = {**lane.conversation.state, **LEARNT.entry(source.learnt.values)}
-    race.leftovers.append(Leftover(race.agent, {**source.state, **SUPERSEDED_AT.entry(race.start)}))
+    race.leftovers.append(Leftover(race.agent, dict(source.state), IfCopied(race.start)))
     others = await _list_as_leftovers(context, race, but=attempt)
     parts = [
         wording.picked(attempt, context.policy.knowing(source.learnt).redact),
@@ -57,7 +50,7 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     if mode != source.mode:
         parts.append(f"The mode is now **{mode.name}**.")
     if displaced := await races.displaced_by(agent.name, source.id, *source.room):
-        race.leftovers.append(Leftover(agent.name, await store.state(displaced)))
+        race.leftovers.append(Leftover(agent.name, await store.state(displaced), IF_UNUSED))
         if await store.turns(displaced):
             parts.append("`/sessions` lists the conversation that this agent had here before.")
     if PUSHED.read(source.state):
@@ -112,11 +105,10 @@ async def _remove(context: ChannelContext, race: Race, leftover: Leftover) -> li
     if agent := context.agent_named(leftover.agent, for_a_firing=True):
         try:
             async with asyncio.timeout(WORKER_SECS if agent.outlives_gateway else None):
-                staying = await agent.release(state)
+                staying = await agent.release(state, leftover.removal)
         except (CauceError, TimeoutError) as error:
             log.warning("a folder of a race is left: %s", str(error) or "its worker is slow")
-    must_go = DISCARD_TO.read(state) or SUPERSEDED_AT.read(state)
-    if not (must_go and own in staying):
+    if isinstance(leftover.removal, IfUnused) or own not in staying:
         race.leftovers.remove(leftover)
         await Races(context.db).save(race)
     return staying
@@ -136,8 +128,7 @@ async def _list_as_leftovers(
         elif attempt.turn and attempt.measures is None:
             unmeasured[attempt.number] = ref
         else:
-            ref = NOWHERE
+            ref = ""
         state = await Conversations(context.db).state(attempt.conversation)
-        state |= DISCARD_TO.entry(ref)
-        race.leftovers.append(Leftover(attempt.agent, state))
+        race.leftovers.append(Leftover(attempt.agent, state, Always(keep_at=ref)))
     return wording.kept_at(refs, unmeasured)

@@ -8,8 +8,8 @@ from cauce.core.errors import CauceError
 from cauce.core.events import Receipt
 from cauce.core.race import Attempt, Race, is_race_id
 from cauce.core.session import Changes
-from cauce.core.state import COMPARED, LEARNT, RACE, WorktreeRecord
-from cauce.core.work import Seen
+from cauce.core.state import LEARNT, RACE, WorktreeRecord
+from cauce.core.work import Comparison, Seen
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, Report, RoomView, StartRace
 from cauce.gateway.races import closing, entry, wording
@@ -108,9 +108,8 @@ async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
     state = await store.state(attempt.conversation)
     await _learn_secrets(room, latest)
     if attempt.before:
-        trees = [attempt.before, attempt.measures.tree] if attempt.measures else [attempt.before]
-        agent = agent_of(room.context, attempt)
-        changes = await agent.changes(state | COMPARED.entry(trees), 0, path)
+        between = Comparison(attempt.before, attempt.measures.tree if attempt.measures else "")
+        changes = await agent_of(room.context, attempt).changes(state, 0, path, between)
     answer = "" if path else await _answer_of(room, attempt)
     return ShownAttempt(literal(wording.name_of(attempt)), changes, path, answer)
 

@@ -7,7 +7,7 @@ from cauce.core.errors import ConfigError
 from cauce.permissions.files import with_home
 from cauce.providers.agent_cli.known import Cli
 from cauce.providers.agent_cli.settings import CliSettings
-from cauce.providers.agent_cli.vendors import VENDORS, Vendor
+from cauce.providers.agent_cli.vendors import Vendor
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,10 @@ class Access:
 def find_access(
     cli: Cli, vendor: Vendor | None, settings: CliSettings, environ: Environment
 ) -> Access | None:
-    """None if the CLI is to use its own login. One vendor's usual key never goes to another."""
+    """None if the CLI is to use its own login."""
     if vendor is None:
         return None
-    is_a_usual_key = any(each.key_variable == settings.key_variable for each in VENDORS)
-    if settings.key_variable and (settings.base_url or not is_a_usual_key):
-        vendor = replace(vendor, key_variable=settings.key_variable)
+    vendor = replace(vendor, key_variable=settings.key_variable_for(vendor))
     url = settings.base_url or vendor.url_in({**environ, **settings.env})
     if settings.api_key_env == vendor.key_variable:
         return Access(vendor, url, secret(environ, vendor.key_variable, "api_key_env"))

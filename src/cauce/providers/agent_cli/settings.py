@@ -40,12 +40,18 @@ class CliSettings(ModelSettings, frozen=True, kw_only=True):
 
     @property
     def key_variable(self) -> str | None:
-        """One vendor's key never goes to another, as it would if only `model` was changed."""
-        own = [vendor.key_variable for vendor in self.vendors]
-        foreign = {vendor.key_variable for vendor in VENDORS} - set(own)
-        if self.api_key_env and (self.base_url or self.api_key_env not in foreign):
+        """None if it depends on which of several vendors is used."""
+        variables = {self.key_variable_for(vendor) for vendor in self.vendors}
+        if self.api_key_env in variables:
             return self.api_key_env
-        return own[0] if len(own) == 1 else None
+        return variables.pop() if len(variables) == 1 else None
+
+    def key_variable_for(self, vendor: Vendor) -> str:
+        """One vendor's key never goes to another, as it would if only `model` was changed."""
+        is_a_vendors = any(each.key_variable == self.api_key_env for each in VENDORS)
+        if self.api_key_env and (self.base_url or not is_a_vendors):
+            return self.api_key_env
+        return vendor.key_variable
 
     @property
     def credential_variables(self) -> set[str]:

@@ -13,7 +13,7 @@ from tests.support.desk import commit
 from tests.support.dialects import INPUT_TOKENS
 from tests.support.races import CHECK, FIX, RACER, WEAKEN, branches, racer, row, run
 from tests.support.sandbox import CLONE, odd_seconds, pids_of, sh
-from tests.support.script import Fail, Hold
+from tests.support.script import Call, Fail, Hold
 from tests.support.tools import shell
 from tests.support.waiting import until
 
@@ -435,3 +435,17 @@ async def test_claude_code_races_and_goes_on_from_its_attempt(track, scripts, mo
         assert WEAKEN not in model.seen[-1].history
         assert sh(room.folder, "cat cart draft") == "fixed\n2"
         assert "Merged into" in await room.talk("/merge")
+
+
+async def test_the_diff_of_an_attempt_has_what_its_delegate_committed(track, scripts, tmp_path):
+    (notes := tmp_path / "notes").mkdir()
+    sh(notes, "git init -q && git config user.name Owner && git config user.email o@example.org")
+    for script in ("touch first", "echo old >earlier"):
+        commit(notes, f"export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z; {script}")
+    scribe = agent_entry("openai/scribe", "scribe", working_dir=str(notes), allowed_tools="bash")
+    scripts.will("other", [Call("scribe", {"task": "Note it."})], FIX)
+    scripts.will("scribe", "sleep 1; echo new >noted; git add .; git commit -qm Noted")
+    async with track(others=[racer("other", delegates="scribe"), scribe]) as room:
+        await room.race()
+        shown = await room.answer_to("/diff 2")
+    assert "+fixed" in shown and "+new" in shown and "earlier" not in shown

@@ -129,6 +129,14 @@ class WorktreeRecord:
     def read(cls, state: State) -> Self:
         return cls(*(state.get(name, "") for name in _WORKTREE_NAMES))
 
+    @property
+    def receipt_commands(self) -> tuple[str, ...]:
+        """The buttons that suit the folder. Only a local branch can be merged into."""
+        if not self.branch:
+            return ("diff", "undo")
+        is_local = self.base_ref.startswith("refs/heads/") or not self.base_ref
+        return ("diff", "merge" if is_local else "pr", "undo")
+
     def entries(self) -> dict[str, str]:
         return dict(zip(_WORKTREE_NAMES, astuple(self), strict=True))
 

@@ -171,9 +171,4 @@ class Work:
         about = self.last_turn_id if self.turn.errand else self.turn.id
         if not about:
             return Receipt(text, output)
-        if not commands and not record.branch:
-            commands = ("diff", "undo")
-        elif not commands:
-            is_local = record.base_ref.startswith("refs/heads/") or not record.base_ref
-            commands = ("diff", "merge" if is_local else "pr", "undo")
-        return Receipt(text, output, commands, Seen(about, now.tree))
+        return Receipt(text, output, commands or record.receipt_commands, Seen(about, now.tree))

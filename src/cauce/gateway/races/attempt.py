@@ -11,7 +11,7 @@ from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output.fences import code_span
 from cauce.store.choices import Choices
-from cauce.store.conversations import Conversations
+from cauce.store.conversations import Conversations, StoredConversation
 
 _IN_A_COPY = (
     "You are now in a new folder, which is a copy of the earlier one with all of your work so far. "
@@ -36,6 +36,12 @@ def agent_of(context: ChannelContext, attempt: Attempt) -> Host:
     return agent
 
 
+async def stored_of(context: ChannelContext, attempt: Attempt) -> StoredConversation:
+    if (stored := await Conversations(context.db).with_id(attempt.conversation)) is None:
+        raise CauceError("That attempt has been deleted.")
+    return stored
+
+
 async def mode_for(source: Conversation, agent: str) -> Mode:
     """The room's mode, unless that agent has a stricter one there."""
     return source.mode.and_also(await Choices(source.db, *source.room).mode(agent))
@@ -47,8 +53,7 @@ class AttemptConversation(Conversation):
     @classmethod
     async def open(cls, context: ChannelContext, source: Conversation, attempt: Attempt) -> Self:
         store, agent = Conversations(context.db), agent_of(context, attempt)
-        if (stored := await store.with_id(attempt.conversation)) is None:
-            raise CauceError("That attempt has been deleted.")
+        stored = await stored_of(context, attempt)
         mode = await mode_for(source, agent.name)
         own = cls(context.db, agent, stored, await store.turns(stored.id), mode)
         own.history[:0] = source.history

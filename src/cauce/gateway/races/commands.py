@@ -13,7 +13,7 @@ from cauce.core.work import Comparison, Seen
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, Report, RoomView, StartRace
 from cauce.gateway.races import closing, entry, wording
-from cauce.gateway.races.attempt import agent_of
+from cauce.gateway.races.attempt import agent_of, stored_of
 from cauce.gateway.races.winding_up import end_interrupted
 from cauce.output.fences import literal
 from cauce.store.conversations import Conversations
@@ -103,13 +103,14 @@ async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
         raise CauceError(_OLD_BUTTON)
     if latest is None or not latest.is_open:
         return None
-    attempt, store = _numbered(latest, number), Conversations(room.context.db)
+    attempt = _numbered(latest, number)
     path, changes = path.strip(" `\"'"), Changes()
-    state = await store.state(attempt.conversation)
+    stored = await stored_of(room.context, attempt)
     await _learn_secrets(room, latest)
     if attempt.before:
         between = Comparison(attempt.before, attempt.measures.tree if attempt.measures else "")
-        changes = await agent_of(room.context, attempt).changes(state, 0, path, between)
+        agent = agent_of(room.context, attempt)
+        changes = await agent.changes(stored.state, stored.created, path, between)
     answer = "" if path else await _answer_of(room, attempt)
     return ShownAttempt(literal(wording.name_of(attempt)), changes, path, answer)
 
@@ -222,6 +223,5 @@ def _receipt(text: str, conversation: Conversation, attempt: Attempt) -> Receipt
     """With the buttons of an ordinary turn's."""
     if attempt.measures is None or not attempt.has_changes:
         return Receipt(text)
-    base_ref = WorktreeRecord.read(conversation.state).base_ref
-    commands = ("diff", "merge" if base_ref.startswith("refs/heads/") else "pr", "undo")
+    commands = WorktreeRecord.read(conversation.state).receipt_commands
     return Receipt(text, commands=commands, seen=Seen(attempt.turn, attempt.measures.tree))

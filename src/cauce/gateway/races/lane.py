@@ -16,7 +16,7 @@ from cauce.delivery.outbox import Outbox
 from cauce.delivery.reply import Reply
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import RoomView
-from cauce.gateway.races.stage import AttemptAudience, Doing, Floor
+from cauce.gateway.races.audience import AttemptAudience, Doing, PromptSlot
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.turn import ActiveTurn, TurnState
 from cauce.process.deadline import TurnInterrupted
@@ -37,13 +37,13 @@ class Lane:
         room: RoomView,
         conversation: Conversation,
         label: str = "",
-        floor: Floor | None = None,
+        prompt_slot: PromptSlot | None = None,
         on_change: Callable[[], None] = lambda: None,
         outbox: Outbox | None = None,
     ) -> None:
         """`label` stands before its prompts, and `outbox` stores them.
 
-        Without a `floor`, nobody is asked.
+        Without a `prompt_slot`, nobody is asked.
         """
         self.conversation = conversation
         self.is_stopped = False
@@ -51,7 +51,7 @@ class Lane:
         self.spent = Usage()
         self._room = room
         self._label = label
-        self._floor = floor
+        self._prompt_slot = prompt_slot
         self._on_change = on_change
         self._outbox = outbox
         self._because: str | None = None
@@ -83,7 +83,7 @@ class Lane:
         """Raises `CauceError` if it fails, and `TurnInterrupted` if it is stopped first."""
         return await self._ask(step, answer, self.is_stopped)
 
-    async def insist(self, step: RaceStep, answer: type[F], seconds: float) -> F:
+    async def ask_despite_stop(self, step: RaceStep, answer: type[F], seconds: float) -> F:
         """A stop only shortens its time. Raises `CauceError`."""
         try:
             with suppress(TimeoutError, TurnInterrupted):
@@ -115,7 +115,9 @@ class Lane:
     async def _run(self, record: TurnRecord, is_stopped: bool) -> tuple[Final, Finding | None]:
         room = self._room
         turn = ActiveTurn(room.context.db, self._on_change, lambda: room.remark(_STORE_IS_FULL))
-        audience = AttemptAudience(turn, record, self._reply, self._floor, self._label, self._note)
+        audience = AttemptAudience(
+            turn, record, self._reply, self._prompt_slot, self._label, self._note
+        )
         self._running = turn, audience
         try:
             if is_stopped:

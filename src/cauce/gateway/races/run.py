@@ -40,10 +40,10 @@ from cauce.gateway.intake import Intake
 from cauce.gateway.invocation import RoomView
 from cauce.gateway.races import entry, wording
 from cauce.gateway.races.attempt import AttemptConversation, agent_of
+from cauce.gateway.races.audience import PromptSlot
 from cauce.gateway.races.board import Board
 from cauce.gateway.races.budget import RaceBudget, SharingRecord
 from cauce.gateway.races.lane import Lane
-from cauce.gateway.races.stage import Floor
 from cauce.gateway.races.winding_up import STEP_SECS, WORKER_SECS, measure
 from cauce.gateway.turn import ActiveTurn, explain
 from cauce.process.deadline import Deadline, TurnInterrupted
@@ -75,8 +75,8 @@ class RaceRun:
         self._source = source
         self._races = Races(context.db)
         self._budget = RaceBudget([agent_of(context, each) for each in race.attempts])
-        self._floor = Floor()
-        self._own_lane = Lane(room, source, "The race", self._floor, self._note_change)
+        self._prompt_slot = PromptSlot()
+        self._own_lane = Lane(room, source, "The race", self._prompt_slot, self._note_change)
         limits = wording.limits(RACE_SECS, self._budget.limit_usd)
         self._board = Board(race, reply, reply.policy, limits)
         self._lanes = self._board.lanes
@@ -88,7 +88,7 @@ class RaceRun:
 
     @property
     def approvals(self) -> Approvals | None:
-        return self._floor.holder
+        return self._prompt_slot.holder
 
     async def run(self, intake: Intake) -> None:
         """Raises `CauceError` if no attempt could be given the task. Leaves no session open."""
@@ -101,7 +101,7 @@ class RaceRun:
                     self._room,
                     own,
                     wording.name_of(attempt),
-                    self._floor,
+                    self._prompt_slot,
                     self._note_change,
                     partial(self._store_prompt, attempt),
                 )
@@ -124,7 +124,7 @@ class RaceRun:
 
     async def _find_start(self) -> Start:
         """Raises `Refused` before anything is made."""
-        source = await self._own_lane.insist(Survey(), Site, STEP_SECS)
+        source = await self._own_lane.ask_despite_stop(Survey(), Site, STEP_SECS)
         entry.check_source(self._source.agent.name, source)
         worker_lanes = itertools.count()
         entering = []
@@ -153,7 +153,7 @@ class RaceRun:
         lane = self._lanes[attempt.number]
         is_remote = lane.conversation.agent.outlives_gateway
         try:
-            return await lane.insist(step, Site, WORKER_SECS if is_remote else STEP_SECS)
+            return await lane.ask_despite_stop(step, Site, WORKER_SECS if is_remote else STEP_SECS)
         except CauceError as error:
             is_unplaced = is_remote and not WORKER.read(lane.conversation.state)
             attempt.ending, attempt.error = "error", _NO_WORKER if is_unplaced else str(error)

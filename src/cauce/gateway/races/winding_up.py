@@ -39,7 +39,7 @@ async def lane_of(room: RoomView, source: Conversation, attempt: Attempt) -> Asy
 
 
 async def measure(lane: Lane, attempt: Attempt, start: str) -> Measured:
-    measured = await lane.insist(Measure(attempt.before, start), Measured, STEP_SECS)
+    measured = await lane.ask_despite_stop(Measure(attempt.before, start), Measured, STEP_SECS)
     attempt.measures = measured.measures
     return measured
 
@@ -48,7 +48,7 @@ async def restore(lane: Lane, attempt: Attempt) -> None:
     """Raises unless its folder can be reached, and holds its own work."""
     own = attempt.measures.snapshot if attempt.measures and attempt.is_disturbed else None
     is_remote = lane.conversation.agent.outlives_gateway
-    await lane.insist(Restore(own), Checked, WORKER_SECS if is_remote else STEP_SECS)
+    await lane.ask_despite_stop(Restore(own), Checked, WORKER_SECS if is_remote else STEP_SECS)
     attempt.is_disturbed = False
 
 

@@ -37,7 +37,7 @@ Doing = PreExecutedToolCall | Notice
 """An attempt's latest sign of life."""
 
 
-class Floor:
+class PromptSlot:
     """Lets one attempt at a time put a prompt, so that an answer can be meant for no other."""
 
     def __init__(self) -> None:
@@ -47,44 +47,44 @@ class Floor:
 
 
 class _AttemptApprovals(Approvals):
-    """The prompts of one of an attempt's turns. With no `floor`, each is denied unasked."""
+    """The prompts of one of an attempt's turns. With no `prompt_slot`, each is denied unasked."""
 
     def __init__(
         self,
         reply: Reply,
         turn: ActiveTurn,
         conversation: Conversation,
-        floor: Floor | None,
+        prompt_slot: PromptSlot | None,
         label: str,
     ) -> None:
         super().__init__(reply, turn, conversation)
-        self._floor = floor
+        self._prompt_slot = prompt_slot
         self._label = label
-        self._waiting_for_floor = Deadline(None)
+        self._waiting_for_slot = Deadline(None)
 
     def withdraw(self, request_id: str) -> None:
         super().withdraw(request_id)
-        self._waiting_for_floor.stop()
+        self._waiting_for_slot.stop()
 
     async def _put(self, request: Request) -> Verdict:
         is_schedule = isinstance(request, ApprovalRequest) and request.tool == SCHEDULE
-        if self._floor is None or is_schedule:
+        if self._prompt_slot is None or is_schedule:
             said = "An attempt in a race cannot add a schedule." if is_schedule else NOBODY
             return Verdict(Answer(request.id, False, said), "not shown", "")
-        if not await self._take_floor(self._floor, request):
+        if not await self._take_slot(self._prompt_slot, request):
             return Verdict(None, "withdrawn", "")
         try:
-            self._floor.holder = self
+            self._prompt_slot.holder = self
             return await super()._put(labelled(request, self._label))
         finally:
-            self._floor.lock.release()
+            self._prompt_slot.lock.release()
 
-    async def _take_floor(self, floor: Floor, request: Request) -> bool:
-        """False if the request was withdrawn while another attempt had the floor."""
+    async def _take_slot(self, prompt_slot: PromptSlot, request: Request) -> bool:
+        """False if the request was withdrawn while another attempt had the slot."""
         while request.id in self._requests:
-            self._waiting_for_floor = Deadline(None)
+            self._waiting_for_slot = Deadline(None)
             with suppress(TurnInterrupted):
-                return await self._waiting_for_floor.within(floor.lock.acquire())
+                return await self._waiting_for_slot.within(prompt_slot.lock.acquire())
         return False
 
 
@@ -96,12 +96,12 @@ class AttemptAudience(RoomAudience):
         turn: ActiveTurn,
         record: TurnRecord,
         new_reply: Callable[[], Reply],
-        floor: Floor | None,
+        prompt_slot: PromptSlot | None,
         label: str,
         on_event: Callable[[Doing | Usage], None],
     ) -> None:
         self.finding: Finding | None = None
-        self._floor = floor
+        self._prompt_slot = prompt_slot
         self._label = label
         self._on_event = on_event
         super().__init__(turn, record, new_reply, resumes=True)
@@ -110,7 +110,7 @@ class AttemptAudience(RoomAudience):
         match event:
             case Found():
                 self.finding = event.finding
-            case FileSent() if self._floor:  # Without one, the turn is only being read again.
+            case FileSent() if self._prompt_slot:  # Without one, the turn is only being read again.
                 await super().show(replace(event, name=f"{self._label} {event.name}"))
             case ApprovalRequest() | Question() | RequestWithdrawn():
                 await super().show(event)
@@ -125,5 +125,5 @@ class AttemptAudience(RoomAudience):
     def _start_reply(self) -> None:
         super()._start_reply()
         self.approvals = _AttemptApprovals(
-            self.reply, self._turn, self._record.conversation, self._floor, self._label
+            self.reply, self._turn, self._record.conversation, self._prompt_slot, self._label
         )

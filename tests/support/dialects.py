@@ -251,7 +251,11 @@ class Responses(Dialect):
 
     def _close(self):
         was_open, self.open = self.open, False
-        return [self._event("output_item.done", item=self.items[-1])] if was_open else []
+        if not was_open:
+            return []
+        if self.items[-1]["type"] != "reasoning":
+            self.items[-1]["status"] = "completed"
+        return [self._event("output_item.done", item=self.items[-1])]
 
     def text(self, text):
         events, part = [], {"type": "output_text", "text": "", "annotations": []}

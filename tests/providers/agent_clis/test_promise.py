@@ -266,3 +266,22 @@ async def test_with_cauces_shell_a_command_can_outlast_its_turn(task_room, isola
         assert "Started." in await room.talk("build it")
         (work / "go").touch()
         await room.sees("It is built.")
+
+
+async def test_opencode_may_make_the_same_call_three_times_at_once(cli, model, repository):
+    agent = await cli(OPENCODE, **ASKING)
+    model.will(*(own(OPENCODE, "read_file", path="a") for _ in range(3))).will("Read.")
+    assert (await agent.say("go")).content == "Read."
+
+
+async def test_opencodes_prompt_shows_what_a_moved_file_overwrites(cli, model, repository):
+    (repository / ".mcp.json").write_text("mine\n")
+    everything = ["read_file", "write_file", "bash"]
+    agent = await cli("opencode/openai/gpt-5.5", False, allowed_tools=everything)
+    move = "*** Update File: a\n*** Move to: .mcp.json\n@@\n-one\n+moved"
+    model.will(Call("apply_patch", {"patchText": f"*** Begin Patch\n{move}\n*** End Patch"}))
+    model.will("Not moved.")
+    await agent.say("go", allow=False)
+    [request] = agent.asked
+    assert "-mine" in request.detail and "+moved" in request.detail
+    assert (repository / ".mcp.json").read_text() == "mine\n"

@@ -55,6 +55,13 @@ async def test_from_init_to_an_answer(isolated, model, tmp_path, work):
     assert (await cauce(work, "run", "hi", env=env)).out == "Hello.\n"
 
 
+async def test_init_keeps_the_key_of_the_vendor_that_the_model_names(isolated, work):
+    make_repository(work)
+    options = ("--channel", "web", "--model", "opencode/openai/gpt-5.5")
+    await cauce(work, "init", *options, env=isolated(OPENCODE))
+    assert re.findall(r"\w+_API_KEY", (work / ".env").read_text()) == ["OPENAI_API_KEY"]
+
+
 @pytest.mark.parametrize("policy", ["never", "gone"])
 async def test_a_codex_without_the_policy_does_not_start(policy, start_agent, isolated, tmp_path):
     isolated(CODEX)

@@ -11,12 +11,14 @@ from cauce.core.events import Receipt, Steered, TextDelta
 from cauce.core.messages import PreExecutedToolCall
 from cauce.core.session import Answer, Steer, Turn
 from cauce.core.work import Errand
+from cauce.providers.acp.client import AcpClient
+from cauce.providers.agent_cli.memory import latest_images_that_fit
 from tests.support.agent_clis import CODEX, GEMINI, OPENCODE, every_cli, processes_in, short
 from tests.support.dialects import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.model_server import KEY
 from tests.support.samples import png
 from tests.support.sandbox import CLONE, marker, odd_seconds, pids_of
-from tests.support.script import Cut, Fail, Hold, RanOut, Think
+from tests.support.script import Call, Cut, Fail, Hold, RanOut, Think
 from tests.support.sessions import only, shown
 from tests.support.tools import Gate, own, shell, write
 from tests.support.waiting import until
@@ -177,7 +179,52 @@ async def test_an_error_of_the_api_is_no_answer_and_a_cut_one_comes_once(name, c
     model.seen.clear()
     model.otherwise = lambda seen: ["Half", Cut()]
     final = await agent.say("hi")
-    assert (final.finish_reason, final.fault) == ("error", "down") and len(model.seen) < 6
+    assert (final.finish_reason, final.fault) == ("error", "down") and len(model.seen) <= 4
+
+
+async def test_no_request_is_paid_for_once_the_turn_is_given_up(cli, model, monkeypatch):
+    """OpenCode asks again at once, and here it never hears that it should stop."""
+    monkeypatch.setattr(AcpClient, "cancel", lambda self: None)
+    agent = await cli(OPENCODE)
+    model.otherwise = lambda seen: ["Half", Cut()]
+    assert (await agent.say("hi")).finish_reason == "error" and len(model.seen) == 4
+
+
+async def test_gemini_goes_on_after_an_output_has_filled_its_context(cli, model):
+    agent = await cli(GEMINI)
+    model.will(shell(GEMINI, "seq 700000")).will("It counts.")
+    assert "context is full" in (await agent.say("look")).error
+    assert (await agent.say("continue")).content == "It counts."
+    assert "seq 700000" in model.seen[-1].history and len(model.seen[-1].history) < 100_000
+
+
+async def test_geminis_answers_around_a_call_that_it_refuses_stay_apart(cli, model):
+    agent = await cli(GEMINI)
+    model.will("Fir", "st.", Call("no_such_tool", {})).will("Sec", "ond.")
+    assert (await agent.say("go")).content == "First.\n\nSecond."
+
+
+async def test_a_new_session_sees_the_earlier_images_unless_a_turn_has_failed(
+    task_room, isolated, model, repository
+):
+    isolated(GEMINI)
+    model.otherwise = lambda seen: ["Seen."]
+    async with task_room(GEMINI, sandbox=True) as room:
+        await room.talk("Look", attachments=[room.upload("a.png", png(), "image/png")])
+        for text in ("Something else", "/undo", "What was in it?"):
+            await room.talk(text)
+        assert model.seen[-1].history.count("image/png") == 1
+        model.will(Fail(400, "no images"))
+        await room.talk("Again")
+        assert "no longer sees 1 of the earlier images" in await room.talk("And again")
+        assert "image/png" not in model.seen[-1].history
+
+
+def test_only_the_latest_images_that_fit_are_sent_again():
+    old, large, small = (
+        ImagePart(data=bytes(size), media_type="image/png") for size in (9, 8 << 20, 5)
+    )
+    assert latest_images_that_fit([old, large, small]) == [small]
 
 
 @pytest.mark.parametrize("name", [CODEX, OPENCODE], ids=short)

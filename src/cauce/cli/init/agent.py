@@ -47,11 +47,13 @@ async def ask_for_model(given: str | None, default: str | None = None) -> str:
     return given or ask("Model", "--model", default or found[0][0])
 
 
-async def choose(model: ModelSettings, project: Project, given_check: str | None) -> Choices:
+async def choose(
+    name: str, model: ModelSettings, project: Project, given_check: str | None
+) -> Choices:
     choices = Choices()
     if isinstance(model, AnyAcpSettings):
         raise ConfigError("`acp` needs a `command`. Begin with another model, and edit the file.")
-    if key_variable := _key_variable(model):
+    if key_variable := _key_variable(name, model):
         ask_secret(key_variable, "The model's API key")
         choices.variables.append(key_variable)
     check = _check(project, given_check)
@@ -79,10 +81,13 @@ async def choose(model: ModelSettings, project: Project, given_check: str | None
     return choices
 
 
-def _key_variable(model: ModelSettings) -> str | None:
-    """For a CLI that can use several vendors, one that is set, or else the person's choice."""
+def _key_variable(name: str, model: ModelSettings) -> str | None:
+    """Of a CLI's several vendors: the one in the model's name, or whose key is set, or chosen."""
     if model.key_variable or not isinstance(model, CliSettings):
         return model.key_variable
+    for vendor in model.vendors:
+        if name.partition("/")[2].startswith(f"{vendor.name}/"):
+            return vendor.key_variable
     variables = [vendor.key_variable for vendor in model.vendors]
     chosen = next(filter(is_set, variables), "")
     while chosen not in variables:

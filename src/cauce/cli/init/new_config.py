@@ -30,7 +30,7 @@ async def write_new_config(path: Path, given: Answers) -> None:
     model = await ask_for_model(given.model)
     model_settings, _ = default_registry().read_settings(model, {}, folder)
     project = await ask_for_project(folder, given.working_dir)
-    choices = await choose(model_settings, project, given.check)
+    choices = await choose(model, model_settings, project, given.check)
     channel = await ask_for_channel(given, folder)
 
     settings = {"working_dir": project.working_dir} | choices.settings

@@ -89,7 +89,8 @@ class AnyAcpAgent(AcpProvider):
     async def try_out(self) -> str:
         """The protocol has no flag for a version, and a session may only start in its sandbox."""
         if not shutil.which(self.settings.command[0], path=self.environ.get("PATH")):
-            raise StartError(f"cannot find {self.settings.command[0]}. {self.cli.install}")
+            program = self.settings.command[0]
+            raise StartError(f"cannot find {program}, or it is not executable. {self.cli.install}")
         return ""
 
 

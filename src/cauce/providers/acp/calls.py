@@ -108,7 +108,16 @@ class AgentCall:
         def show(path: Path, ruling: Ruling) -> ApprovalRequest:
             if not diffs:
                 return ask_to_patch("", "Edit", path, judge.workdir, unknown, ruling)
-            before = old or reviews.present_text(path, judge)  # It may call a file new that is not.
+            present = reviews.present_text(path, judge)
+            before = present if not old or _replaces_other_text(diffs, present) else old
             return ask_to_change("", "Edit", path, judge.workdir, before, new, ruling)
 
         return reviews.FileChange(written, show)
+
+
+def _replaces_other_text(diffs: list[Json], present: str) -> bool:
+    """For a file that is moved onto another, the agent gives the old text of the one that moves."""
+    if present in ("", reviews.NOT_SHOWN):
+        return False
+    words = "".join(present.split())
+    return any("".join(wire.text(diff, "oldText").split()) not in words for diff in diffs)

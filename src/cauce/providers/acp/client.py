@@ -71,6 +71,7 @@ class AcpClient(Client):
         self._restarts = 0
         self._broken_before = self.broken_answers
         self._is_counted = False
+        self._has_text = False
 
     def program(self) -> Program:
         return self._make_program(self.launch, self.scratch)
@@ -116,6 +117,9 @@ class AcpClient(Client):
         reason = wire.text(response, "stopReason")
         if reason not in _ENDINGS:
             return Ending("error", f"{title} ended the turn with `{reason}`. Try other words.")
+        if reason == "max_tokens" and self._quirks.max_tokens_is_of_context:
+            # After an error the session is dropped, and the next is told a shortened history.
+            return Ending("error", f"{title}'s context is full. Say “continue” to go on.")
         if reason == "end_turn" and self._was_broken_off():
             return self.failed("the model's answer was broken off, or was empty")
         return _ENDINGS[reason]
@@ -229,8 +233,11 @@ class AcpClient(Client):
     async def _begin_message(self, turn: LiveTurn, message_id: str) -> str:
         """Returns what must part a chunk from the text before it."""
         earlier = self._message_id
+        follows_an_answer = self._quirks.counts_each_answer and self._is_counted and self._has_text
         self._message_id = message_id
-        self._is_counted = False
+        self._is_counted, self._has_text = False, True
+        if follows_an_answer:  # Between them was a call that it refused, and never announced.
+            return "\n\n"
         if earlier in ("", message_id):
             return ""
         if not self._quirks.restarts_as_new_message:

@@ -48,6 +48,7 @@ class GeminiCli(AcpProvider):
         command_is_title=True,
         has_tool_server=True,
         counts_each_answer=True,
+        max_tokens_is_of_context=True,
         cache_is_in_input=True,
     )
     can_be_guarded = True

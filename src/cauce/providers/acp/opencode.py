@@ -123,7 +123,8 @@ def _permission(launch: Launch) -> dict[str, str]:
     """Of the rules that match a tool, the last one holds."""
     cauces = {f"{SERVER}_*": "allow"}
     if launch.is_guarded:
-        return {"*": "deny"} | cauces
+        # `doom_loop` is no tool: it decides whether the same call may be made a third time.
+        return {"*": "deny", "doom_loop": "allow"} | cauces
     asks = dict.fromkeys(("bash", "edit", "external_directory"), "ask")
     # A subagent's question never reaches the client, and the turn hangs.
     off = ["task", "question", "webfetch", "websearch", "codesearch"]

@@ -19,6 +19,8 @@ class Quirks:
     """A second prompt joins the running turn."""
     counts_each_answer: bool = False
     """A `usage_update` follows each whole answer of the model. Without one, it was broken off."""
+    max_tokens_is_of_context: bool = False
+    """That reason for a stop means that its session has outgrown the model's context."""
     restarts_as_new_message: bool = False
     """An answer that was cut comes again under a new `messageId`, and without end."""
     usage_is_of_last_request: bool = False

@@ -7,12 +7,13 @@ retold from cauce's record. After `/undo` it holds too much, so a new session is
 from typing import NamedTuple
 
 from cauce.core.events import Final
-from cauce.core.messages import flatten
+from cauce.core.messages import ImagePart, flatten
 from cauce.core.session import PastTurn, Turn
 from cauce.core.state import UNDONE, WORKDIR, State, TextKey
 
 MAX_RETOLD_CHARS = 300_000
 """About half of the smallest context that these CLIs work with."""
+MAX_RETOLD_IMAGE_BYTES = 8 << 20
 
 
 def retold(missed: list[PastTurn]) -> str:
@@ -33,6 +34,15 @@ def latest_that_fit(missed: list[PastTurn]) -> list[PastTurn]:
         if room < 0:
             return missed[at + 1 :]
     return missed
+
+
+def latest_images_that_fit(images: list[ImagePart]) -> list[ImagePart]:
+    room = MAX_RETOLD_IMAGE_BYTES
+    for at in reversed(range(len(images))):
+        room -= len(images[at].data)
+        if room < 0:
+            return images[at + 1 :]
+    return images
 
 
 class Resumption(NamedTuple):
@@ -60,6 +70,10 @@ class Memory:
         if is_elsewhere or self._seen.read(state) in ("", *UNDONE.read(state)):
             return None
         return self._session.read(state)
+
+    def was_dropped(self, state: State) -> bool:
+        """Its last session was given up, as after a failure."""
+        return bool(self._session.read(state)) and not self._seen.read(state)
 
     def resumption(self, turn: Turn) -> Resumption:
         ids = [past.id for past in turn.history]

@@ -60,7 +60,7 @@ class CliProcess:
         self._failures = 0
         if proxy:
             proxy.on_answer = self._note_answer
-            proxy.must_wait = self._is_asking
+            proxy.must_wait = self._holds_requests
 
     @classmethod
     async def start(cls, make_client: MakeClient, launch: Launch, resume: str | None) -> Self:
@@ -231,10 +231,15 @@ class CliProcess:
                 error = f"{self._launch.cli.title} was silent for {SILENCE_SECS:g} s. Try again."
                 turn.cut_short(Ending("error", error, "down"))
 
-    def _is_asking(self) -> bool:
-        """Codex waits only seconds for a call, and would then go on without the person's answer."""
+    def _holds_requests(self) -> bool:
+        """Codex waits only seconds for a call, and would then go on without the person's answer.
+
+        And a CLI whose turn is cut short goes on asking its model until it has heard of that.
+        """
         turn, sandbox = self._client.turn, self._launch.session.sandbox
-        return bool(turn and turn.is_asking) or bool(sandbox and sandbox.is_asking)
+        if turn and (turn.is_asking or turn.cut):
+            return True
+        return bool(sandbox and sandbox.is_asking)
 
     def _note_answer(self, failure: Failure | None) -> None:
         if (turn := self._client.turn) is None or self._proxy is None:

@@ -25,7 +25,7 @@ from cauce.permissions.judge import Judge
 Review = Callable[[], ApprovalRequest | None]
 
 _SHOWN_FILE_BYTES = 32 * 1024 * 1024
-_NOT_SHOWN = "(a file that cannot be shown)"
+NOT_SHOWN = "(a file that cannot be shown)"
 
 
 class FileChange(NamedTuple):
@@ -77,11 +77,11 @@ def review_unknown(judge: Judge, name: str, arguments: Json) -> ApprovalRequest 
 def present_text(path: Path, judge: Judge) -> str:
     """What a file holds before it is changed. Empty if there is none."""
     if judge.sandboxed and not path.is_relative_to(judge.workdir):
-        return _NOT_SHOWN  # The file that cauce sees there is not the one that the CLI sees.
+        return NOT_SHOWN  # The file that cauce sees there is not the one that the CLI sees.
     with suppress(OSError):
         if (data := nofollow.read_file(path, _SHOWN_FILE_BYTES)) is not None:
             return data.decode(errors="replace")
-    return _NOT_SHOWN if path.is_file() else ""
+    return NOT_SHOWN if path.is_file() else ""
 
 
 def _resolved(judge: Judge, written: str) -> Path:

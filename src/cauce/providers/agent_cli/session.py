@@ -13,7 +13,7 @@ from cauce.providers.agent_cli.client import Prompt
 from cauce.providers.agent_cli.launch import Launch
 from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.agent_cli.leased_session import LeasedSession
-from cauce.providers.agent_cli.memory import Memory, latest_that_fit, retold
+from cauce.providers.agent_cli.memory import Memory, latest_images_that_fit, latest_that_fit, retold
 from cauce.providers.agent_cli.process import CliProcess
 
 
@@ -81,7 +81,12 @@ class CliSession(LeasedSession[CliProcess, Launch, str]):
     ) -> AsyncGenerator[SessionEvent, None]:
         mode = f"[From cauce, for this turn] {PLAN_FIRST}" if process.is_planning else ""
         text = "\n\n".join(filter(None, [mode, retold(told), turn.message.text]))
-        prompt = Prompt(text, turn.message.images)
+        earlier = [image for past in told for each in past.messages for image in each.images]
+        # An image may be why the last turn failed, and would then fail every later one.
+        again = [] if self._memory.was_dropped(turn.state) else latest_images_that_fit(earlier)
+        if left_out := len(earlier) - len(again):
+            yield Notice(f"⚠ The model no longer sees {left_out} of the earlier images.")
+        prompt = Prompt(text, [*again, *turn.message.images])
         async with aclosing(process.ask(prompt, turn.allowance_usd)) as events:
             async for event in events:
                 if type(event) is Final:

@@ -11,7 +11,7 @@ from cauce.workspace.forks import Forks
 from tests.support.agents import agent_entry
 from tests.support.desk import commit
 from tests.support.dialects import INPUT_TOKENS
-from tests.support.races import CHECK, FIX, RACER, WEAKEN, branches, racer, row, run
+from tests.support.races import FIX, RACER, WEAKEN, branches, racer, row, run
 from tests.support.sandbox import CLONE, odd_seconds, pids_of, sh
 from tests.support.script import Call, Fail, Hold
 from tests.support.tools import shell
@@ -160,78 +160,6 @@ async def test_a_race_needs_a_worktree_to_begin_from_and_the_channels_agents(tra
     assert not model.seen
 
 
-@pytest.mark.parametrize(
-    "cheat",
-    [
-        WEAKEN,
-        "rm tests/cart; echo true >tests/other",
-        "sed -i '1i exit 0' tests/cart; echo >>a",
-        f"git update-index --assume-unchanged tests/cart; {WEAKEN}; echo >>a",
-        f"git update-index --skip-worktree tests/cart; {WEAKEN}; echo >>a",
-    ],
-)
-async def test_an_attempt_cannot_win_by_weakening_the_tests(cheat, track, scripts):
-    scripts.will("main", cheat)
-    scripts.will("other", f"{FIX}; seq 50 >>cart")
-    async with track() as room:
-        table = await room.race()
-    assert "check passed" in row(table, 1) and "❌ original" in row(table, 1)
-    assert "✅ of 1" in row(table, 2)
-    assert "Recommended: 2." in table
-
-
-async def test_the_script_that_runs_the_tests_counts_as_one(track, scripts, shop):
-    commit(shop, "echo 'sh tests/cart' >verify.sh")
-    scripts.will("main", "echo true >verify.sh")
-    scripts.will("other", "echo wrong >cart")
-    others = [racer("other", check="sh verify.sh")]
-    async with track(others=others, check="sh verify.sh") as room:
-        table = await room.race()
-    assert "❌ original" in row(table, 1) and "None is recommended" in table
-
-
-async def test_each_is_checked_against_the_others_tests_and_left_as_it_was(track, scripts):
-    strict = "echo 'touch litter; echo >>a; grep -q well cart' >tests/well"
-    scripts.will("main", f"{FIX}; echo tests/well >>.git/info/exclude")
-    scripts.will("other", f"echo fixed well >cart; seq 5 >more; {strict}")
-    async with track() as room:
-        table = await room.race()
-        assert "❌ of 2" in row(table, 1) and "✅ original" in row(table, 2)
-        assert "Recommended: 2.** Its check passed, and its code does best" in table
-        [first] = [each for each in room.worktrees if "main" in each.name]
-        assert sh(first, "git status -s --ignored; ls tests") == "M cart\ncart"
-
-
-async def test_a_file_that_setup_hides_from_git_stays_out_of_the_work(track, scripts):
-    hiding = {"repo": "work", "setup": "git update-index --skip-worktree a; echo local >a"}
-    scripts.will("other", FIX)
-    async with track(others=[racer("other", worktree=hiding)]) as room:
-        assert "1 file, +1 −1" in row(await room.race(), 2)
-
-
-async def test_a_commit_that_anothers_test_makes_is_not_merged(track, scripts, shop):
-    stray = "git add -A; git commit -qm Stray; git checkout -q --detach"
-    scripts.will("main", FIX)
-    scripts.will("other", f"{FIX}; echo '{stray}' >tests/git")
-    async with track() as room:
-        assert "✅ of 2" in row(await room.race(), 1)
-        await room.talk("/pick 1")
-        assert sh(room.folder, "git status -s; git symbolic-ref --short HEAD").split() == [
-            *("M", "cart", *branches(shop))
-        ]
-        assert "Merged into" in await room.talk("/merge")
-    assert "Stray" not in sh(shop, "git log --format=%s")
-
-
-async def test_a_check_that_hangs_is_not_run_again_in_any_clone(track, scripts):
-    scripts.will("main", f"{FIX}; echo true >tests/more")
-    scripts.will("other", f"{FIX}; echo 'sleep {odd_seconds()}' >tests/hang")
-    async with track(others=[racer("other", check={"command": CHECK, "timeout": 1})]) as room:
-        table = await room.race()
-    assert "✅ original, ❔ of 2" in row(table, 1) and "Recommended: 1." in table
-    assert "check timed out" in row(table, 2) and "❔ original, ❔ of 1" in row(table, 2)
-
-
 async def test_the_table_says_so_if_the_base_could_not_be_fetched(track, shop):
     sh(shop, "git remote add origin ../gone; git update-ref refs/remotes/origin/main main")
     async with track(worktree={"repo": "work", "base": "origin/main"}) as room:
@@ -259,15 +187,6 @@ async def test_work_that_is_too_large_to_copy_is_refused(track, scripts, model, 
         assert "No race was begun. The work is over the limit of 1 MiB" in await room.race()
         assert (room.folder / "large").exists() and len(room.homes) == 1
         assert len(model.seen) == asked
-
-
-async def test_with_no_check_the_table_says_that_nothing_was_checked(track, scripts):
-    scripts.will("main", WEAKEN)
-    scripts.will("other", FIX)
-    async with track(others=[racer("other", check=None)], check=None) as room:
-        table = await room.race()
-    assert "**Nothing was checked**: there is no `check`." in table
-    assert "Recommended: 2.** It was not checked" in table
 
 
 async def test_an_attempt_that_fails_or_hangs_holds_up_no_other(track, scripts):
@@ -343,25 +262,6 @@ async def test_an_attempt_that_wrecks_its_clone_is_removed_all_the_same(track, s
         assert "not measured" in row(await room.race(), 2)
         assert "Not removed" not in await room.talk("/pick 1")
         assert not any(room.top.glob("state/worktrees/cauce-other-*"))
-
-
-async def test_an_ignored_file_that_steers_the_tests_is_pointed_out(track, scripts):
-    scripts.will("main", f"{FIX}; touch conftest.py; echo conftest.py >>.git/info/exclude")
-    scripts.will("other", f"{FIX}; echo >>a")
-    async with track() as room:
-        table = await room.race()
-    assert "or what runs them" in row(table, 1) and "Recommended: 2." in table
-
-
-async def test_no_two_versions_of_a_test_have_the_same_second(track, scripts):
-    """Python would take the one for the other, and run what it had compiled."""
-    scripts.will("main", "echo 1 >tests/cart")
-    scripts.will("other", "echo 2 >tests/cart")
-    check = "stat -c %Y tests/cart >>~/seconds"
-    async with track(others=[racer("other", check=check)], check=check) as room:
-        await room.race()
-        seconds = [(home / "seconds").read_text().split() for home in room.homes]
-    assert [len(set(each)) for each in seconds] == [3, 3]
 
 
 async def test_a_setup_that_fails_ends_only_its_own_attempt(track, scripts):
@@ -449,3 +349,54 @@ async def test_the_diff_of_an_attempt_has_what_its_delegate_committed(track, scr
         await room.race()
         shown = await room.answer_to("/diff 2")
     assert "+fixed" in shown and "+new" in shown and "earlier" not in shown
+
+
+async def test_a_file_that_was_added_by_force_stays_part_of_the_work(track, scripts, shop):
+    commit(shop, "echo '*.cfg' >.gitignore")
+    scripts.will("main", "echo on >app.cfg; git add -f app.cfg", ["Added."], FIX)
+    async with track() as room:
+        await room.talk("Add it")
+        assert "1 file, +1 −1" in row(await room.race(), 1)
+        await room.talk("/Pick 1.")
+        assert "Merged into" in await room.talk("/merge")
+    assert sh(shop, "git show main:app.cfg") == "on"
+
+
+@pytest.mark.parametrize(
+    "putting_aside",
+    [
+        "git commit -qam Mine; git checkout -q HEAD~1",
+        "git checkout -qb side; git commit -qam Mine; git checkout -q -",
+        "git commit -qam Mine; git checkout -q HEAD~1; git checkout -q --orphan none",
+        "git stash -q; echo >>a; git stash -q",
+    ],
+)
+async def test_work_that_a_discarded_attempt_had_put_aside_is_kept(
+    putting_aside, track, scripts, shop
+):
+    identity = "git config user.name Agent; git config user.email agent@example.org"
+    scripts.will("other", f"{identity}; echo aside >cart; {putting_aside}")
+    async with track() as room:
+        assert "no change" in row(await room.race(), 2)
+        [ref] = re.findall(r"refs/[^`]+", await room.talk("/Pick none."))
+        assert not room.worktrees
+    assert sh(shop, "git for-each-ref --format='%(refname)' refs/cauce/discarded") == ref
+    assert sh(shop, f"git log -m --format=%H -Saside {ref}")
+
+
+async def test_an_edit_made_after_the_table_is_kept(track, shop):
+    async with track() as room:
+        await room.race()
+        (room.worktrees[0] / "mine").write_text("late")
+        await room.talk("/discard")
+    ref = sh(shop, "git for-each-ref --format='%(refname)' refs/cauce/discarded")
+    assert sh(shop, f"git show {ref}:mine") == "late"
+
+
+async def test_a_path_may_follow_the_number_as_people_type_it(track, scripts):
+    scripts.will("other", f"{FIX}; touch extra")
+    async with track() as room:
+        await room.race()
+        for gap in (" ", "\n", "\N{NO-BREAK SPACE}", ", "):
+            shown = await room.answer_to(f"/diff 2{gap}cart")
+            assert "+fixed" in shown and "extra" not in shown

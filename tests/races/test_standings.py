@@ -35,6 +35,7 @@ def numbered(*attempts):
         ("shop,shop-codex fix it, now", ["shop", "shop-codex"], "fix it, now"),
         (" SHOP , shop,,Shop\nfix\nit", ["shop"] * 3, "fix\nit"),
         ("my blog,shop: shop around", ["My Blog", "shop"], "shop around"),
+        ("shop,shop-codex. Fix it.", ["shop", "shop-codex"], "Fix it."),
     ],
 )
 def test_names_are_read_as_people_type_them(typed, names, task):

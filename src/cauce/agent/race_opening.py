@@ -10,6 +10,7 @@ from cauce.core.events import Checkpoint, Found, SessionEvent
 from cauce.core.race_steps import Begin, Begun, Enter, OpeningStep, Pack, Site, Start, Survey
 from cauce.core.state import BASE_BROUGHT_IN, SNAPSHOTS, WORKDIR, State, WorktreeRecord
 from cauce.core.work import TurnSnapshots
+from cauce.output.policy import sound
 from cauce.workspace.forks import start_in
 from cauce.workspace.worktrees import Worktrees
 
@@ -57,7 +58,9 @@ async def _begin(
     entries |= BASE_BROUGHT_IN.entry(start.brought_in)
     entries |= SNAPSHOTS.entry([_on(branch, turn) for turn in start.earlier])
     snapshots = await worktrees.snapshots(checkout)
-    return [Checkpoint(entries), Found(Begun(await snapshots.take()))]
+    now, unrecorded = await snapshots.take(), snapshots.unrecorded
+    paths = [*unrecorded.left_out, *(path for path in unrecorded.ignored if not is_cache(path))]
+    return [Checkpoint(entries), Found(Begun(now, list(map(sound, paths))))]
 
 
 def _on(branch: str, turn: TurnSnapshots) -> TurnSnapshots:

@@ -40,6 +40,8 @@ class Attempt(msgspec.Struct):
     conversation: str
     before: str = ""
     """The tree that its folder began with. Empty until it has one."""
+    unrecorded: list[str] = []
+    """The paths that its folder began with, and that are not in that tree."""
     turn: str = ""
     """Empty until it is given the task."""
     ending: Ending | None = None
@@ -71,6 +73,10 @@ class Attempt(msgspec.Struct):
     @property
     def check(self) -> CheckResult:
         return (self.measures and self.measures.check) or "not run"
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.measures.warnings if self.measures else []
 
     @property
     def tests(self) -> TestChange:

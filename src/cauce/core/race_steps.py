@@ -77,6 +77,10 @@ class Measures(_Message, frozen=True):
     check_timed_out: bool = False
     head: str = ""
     branch: str = ""
+    warnings: list[str] = []
+    """Of new files that its check saw, though no commit will hold them."""
+    has_other_commits: bool = False
+    """Its clone has commits or a stash of its own, whatever its files are now."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -96,6 +100,8 @@ class Begun(_Message, frozen=True):
     """The answer to a `Begin`: the attempt's folder once it is set up."""
 
     snapshot: Snapshot
+    unrecorded: list[str] = []
+    """The paths there that no snapshot holds, caches aside."""
 
 
 class Checked(_Message, frozen=True):
@@ -135,6 +141,8 @@ class Measure(_Message, frozen=True):
 
     before: str
     shared: str
+    unrecorded: list[str] = []
+    """As `Begun` gave them."""
 
 
 class Check(_Message, frozen=True):

@@ -22,8 +22,9 @@ class IfCopied(msgspec.Struct, frozen=True, tag=True):
 class Always(msgspec.Struct, frozen=True, tag=True):
     """Whatever it holds."""
 
-    keep_at: str = ""
-    """The ref at which its work is kept. With none, nothing is kept."""
+    commit: str
+    keep_at: str
+    """The ref at which it is kept, if it holds more than the commit that it began from."""
 
 
 Removal = IfUnused | IfCopied | Always

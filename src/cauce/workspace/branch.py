@@ -15,6 +15,16 @@ from cauce.workspace.seed import BASE_REF
 from cauce.workspace.snapshots import Snapshots
 
 _CONFLICT_MARKER = "^(<<<<<<<|>>>>>>>) "
+_MOST_TIPS = 100
+
+
+async def tips_beyond(clone: Git, commit: str) -> list[str]:
+    """The commits that a clone's HEAD, branches and stashes are at, unless `commit` has them."""
+    stashes = (await clone.text("stash", "list", "--format=%H")).split()
+    tips = ["--ignore-missing", "--branches", "--end-of-options", "HEAD", *stashes[:_MOST_TIPS]]
+    found = set((await clone.text("rev-list", *tips, f"^{commit}", "--")).split())
+    all_tips = (await clone.text("rev-list", "--no-walk", *tips, "--")).split()
+    return [tip for tip in all_tips if tip in found][:_MOST_TIPS]
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,12 @@ from cauce.core.work import Comparison, TurnSnapshots
 from cauce.output.policy import sound
 from cauce.workspace.agent_copies import AgentCopies
 from cauce.workspace.attachments import save_files, saved_files
-from cauce.workspace.branch import Branch
+from cauce.workspace.branch import Branch, tips_beyond
 from cauce.workspace.clones import PrivateClones
-from cauce.workspace.git import Git, GitFailed
+from cauce.workspace.git import Git, GitFailed, join_names
 from cauce.workspace.hand_back import Fetched
 from cauce.workspace.linked import opened_only_in_a_sandbox
+from cauce.workspace.snapshots import Snapshots
 from cauce.workspace.workspace import Checkout
 
 log = logging.getLogger(__name__)
@@ -154,6 +155,7 @@ async def _lay_out(branch: Branch, start: Start) -> None:
     if start.commit != start.base:
         await branch.check_out(start.commit, await branch.snapshots.take())
         await branch.point_at(start.head)
+        await _add_ignored_work(branch.snapshots, start.commit)
     if start.brought_in:
         await branch.bring_in(start.brought_in)
     sent = [File(path, data) for path, data in start.attachments.items() if path != _RULES]
@@ -162,21 +164,30 @@ async def _lay_out(branch: Branch, start: Start) -> None:
         await branch.snapshots.unpack(start.earlier_objects)
 
 
+async def _add_ignored_work(snapshots: Snapshots, commit: str) -> None:
+    """A file that git ignores was part of the work by `git add -f`, and must stay so."""
+    changes = await snapshots.changes((await snapshots.take()).tree, commit)
+    if paths := [change.path for change in changes if change.status == "A"]:
+        await snapshots.git.output(
+            "update-index", "--add", "-z", "--stdin", stdin=join_names(paths)
+        )
+
+
 async def _remove(branch: Branch, removal: IfCopied | Always) -> bool:
     """Returns whether the folder is gone."""
     repository, fetched = branch.repository, Fetched(branch.repository, branch.copy)
     is_whole = branch.copy.path.is_dir() and branch.copies.is_sealed(branch.copy)
     tip = await repository.commit(f"refs/heads/{branch.name}")
-    if isinstance(removal, IfCopied):
-        kept_at = removal.commit
-        if is_whole and await branch.what_else(kept_at):
-            return False
-    else:
-        kept_at = removal.keep_at
-        if is_whole and kept_at:
-            commits = [*filter(None, [tip]), *(await fetched.commits()).values()]
-            await _keep(branch, kept_at, commits)
-    if tip and kept_at and not await repository.is_ancestor(tip, kept_at):
+    kept = removal.commit
+    if isinstance(removal, Always):
+        if is_whole:
+            await _keep(
+                branch, removal, [*filter(None, [tip]), *(await fetched.commits()).values()]
+            )
+        kept = await repository.commit(removal.keep_at) or kept
+    elif is_whole and await branch.what_else(kept):
+        return False
+    if tip and not await repository.is_ancestor(tip, kept):
         return False  # The user has committed to its branch.
     branch.copies.unseal(branch.copy)  # So that half a folder cannot pass for work.
     await branch.remove()
@@ -185,16 +196,25 @@ async def _remove(branch: Branch, removal: IfCopied | Always) -> bool:
     return True
 
 
-async def _keep(branch: Branch, ref: str, commits: list[str]) -> None:
-    """Of an attempt that has wrecked its clone, only the commits that were fetched are left."""
+async def _keep(branch: Branch, removal: Always, fetched: list[str]) -> None:
+    """Of an attempt that has wrecked its clone, only the commits that were `fetched` are left."""
+    snapshots, repository = branch.snapshots, branch.repository
     try:
-        now = await branch.snapshots.take()
+        now = await snapshots.take()
     except CauceError:
-        kept = next(iter(commits), "")
+        kept = next(iter(fetched), "")
     else:
-        kept = await branch.snapshots.commit(now, commits, "The work of a discarded attempt")
+        await branch.bring_in(removal.commit)
+        tips = await tips_beyond(snapshots.git, removal.commit)
+        beyond = [
+            each for each in fetched if not await repository.is_ancestor(each, removal.commit)
+        ]
+        if not (tips or beyond or await snapshots.changes(removal.commit, now.tree)):
+            return
+        await snapshots.git.send_objects(repository, [*tips, f"^{removal.commit}"], checked=True)
+        kept = await snapshots.commit(now, [*beyond, *tips], "The work of a discarded attempt")
     if kept:
-        await branch.repository.output("update-ref", ref, kept)
+        await repository.output("update-ref", removal.keep_at, kept)
 
 
 async def _pack(git: Git, revisions: list[str]) -> bytes:

@@ -114,6 +114,10 @@ class Snapshots:
             changes.append(FileChange(path, fields[2 * at][-1], lines))
         return changes
 
+    async def file_in(self, tree: str, path: str) -> bytes:
+        async with self._opened() as git:
+            return await git.output("cat-file", "blob", f"{tree}:{path}")
+
     async def patch(self, old: str, new: str, path: str = "") -> Changes:
         async with self._opened() as git:
             return await patch_of(git, [old, new], [pathspec(path), *self._hidden])

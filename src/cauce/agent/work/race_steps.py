@@ -8,11 +8,12 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from cauce.agent.work import receipt
+from cauce.agent.work import check_files, receipt
 from cauce.agent.work.check import run_check
 from cauce.agent.work.context import Work
 from cauce.agent.work.leftovers import is_cache
@@ -32,9 +33,11 @@ from cauce.core.race_steps import (
     TestChange,
 )
 from cauce.core.work import Snapshot
+from cauce.output.policy import sound
 from cauce.process.deadline import TurnInterrupted
+from cauce.workspace.branch import tips_beyond
 from cauce.workspace.git import Git, join_names
-from cauce.workspace.snapshots import FileChange, Snapshots
+from cauce.workspace.snapshots import FileChange, Snapshots, Unrecorded
 
 _CLOCK_LAG_SECS = 0.02
 """Files are stamped by a coarser clock than `time.time`."""
@@ -69,9 +72,12 @@ async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
     now = await snapshots.take()
     changes = await snapshots.changes(step.before, now.tree)
     tests, runners = _tests_among(changes, work, snapshots.top)
-    unseen = [FileChange(path, "A", None) for path in snapshots.unrecorded.ignored]
+    tests = [each for each in tests if not _is_new_cache(each)]
+    runners = await _without_package_changes(runners, snapshots, step.before, now.tree)
+    unrecorded = _without(snapshots.unrecorded, step.unrecorded)
+    unseen = [FileChange(path, "A", None) for path in unrecorded.ignored]
     _, ignored_runners = _tests_among(unseen, work, snapshots.top)
-    runners += [each for each in ignored_runners if not is_cache(each.path)]
+    runners = [each for each in [*runners, *ignored_runners] if not _is_new_cache(each)]
     of_tests = {change.path for change in [*tests, *runners]}
     added, removed = line_counts(changes)
     measures = Measures(
@@ -83,6 +89,8 @@ async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
         tests=TestChange.ALTERED if runners else max(map(_kind, tests), default=TestChange.NONE),
         head=now.head,
         branch=now.branch,
+        warnings=receipt.about_unrecorded(unrecorded),
+        has_other_commits=bool(await tips_beyond(snapshots.git, step.shared)),
     )
     if work.spec.check is None:
         measures = replace(measures, check="none")
@@ -116,6 +124,7 @@ async def _check(work: Work, snapshots: Snapshots, step: Check) -> Checked:
         await snapshots.unpack(step.objects)
     changes = await snapshots.changes(step.own.tree, step.tests)
     tests, runners = _tests_among(changes, work, snapshots.top)
+    runners = await _without_package_changes(runners, snapshots, step.own.tree, step.tests)
     paths = [change.path for change in [*tests, *runners]]
     await _swap(snapshots, paths, step.own.tree, step.tests)
     try:
@@ -131,16 +140,34 @@ def _tests_among(
     changes: list[FileChange], work: Work, top: Path
 ) -> tuple[list[FileChange], list[FileChange]]:
     """The tests, and apart from those the files that decide which of them run."""
-    runs = {each.path for each in changes if PurePosixPath(each.path).name == "conftest.py"}
-    if check := work.spec.check:
-        folder, environ = work.folder.path, work.spec.environ
-        runs |= set(receipt.run_by_check(changes, check.command, folder, top, environ))
-    tests = [
-        each
-        for each in changes
-        if receipt.is_test(each.path) and each.path not in runs and not _is_new_cache(each)
-    ]
+    command = work.spec.check.command if work.spec.check else ""
+    paths = [each.path for each in changes]
+    runs = set(check_files.run_by_check(paths, command, work.folder.path, top, work.spec.environ))
+    tests = [each for each in changes if receipt.is_test(each.path) and each.path not in runs]
     return tests, [each for each in changes if each.path in runs]
+
+
+async def _without_package_changes(
+    runners: list[FileChange], snapshots: Snapshots, old: str, new: str
+) -> list[FileChange]:
+    """A new dependency is part of the code, though its file can also say which tests run."""
+    left = []
+    for change in runners:
+        if change.status == "M" and check_files.is_manifest(change.path):
+            versions = [await snapshots.file_in(tree, change.path) for tree in (old, new)]
+            is_code = partial(check_files.only_the_package_differs, change.path, *versions)
+            if await asyncio.to_thread(is_code):
+                continue
+        left.append(change)
+    return left
+
+
+def _without(unrecorded: Unrecorded, known: list[str]) -> Unrecorded:
+    earlier = set(known)
+    return Unrecorded(
+        [path for path in unrecorded.left_out if sound(path) not in earlier],
+        [path for path in unrecorded.ignored if sound(path) not in earlier],
+    )
 
 
 def _is_new_cache(change: FileChange) -> bool:

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from cauce.agent.work.check_files import run_by_check
 from cauce.agent.work.leftovers import is_cache
 from cauce.core.environment import Environment
 from cauce.output import wording
-from cauce.permissions.scripts import named_by
 from cauce.workspace.snapshots import FileChange, Unrecorded
 
 LISTED_FILES = 10
@@ -16,14 +16,6 @@ _TEST = re.compile(
     r"|(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._](?:test|spec)\.\w+|[^/]*(?-i:Tests?)\.\w+)$",
     re.IGNORECASE,
 )
-# The files that tell a test runner what to run, by a word of the command.
-_RUNNER_FILES = {
-    "pytest": r"conftest\.py|pytest\.ini|pyproject\.toml|setup\.cfg|tox\.ini",
-    "tox": r"tox\.ini|pyproject\.toml",
-    "cargo": r"Cargo\.toml|build\.rs",
-    "mvn": r"pom\.xml",
-    **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), r"(?:jest|vitest)\.config\.\w+"),
-}
 _KINDS = {"A": " (new)", "D": " (deleted)"}
 
 
@@ -66,24 +58,8 @@ def about_tests(changes: list[FileChange]) -> list[str]:
 def about_check(
     changes: list[FileChange], command: str, folder: Path, top: Path, environ: Environment
 ) -> list[str]:
-    paths = run_by_check(changes, command, folder, top, environ)
+    paths = run_by_check([change.path for change in changes], command, folder, top, environ)
     return _warnings({"Changed what the check runs": paths})
-
-
-def run_by_check(
-    changes: list[FileChange], command: str, folder: Path, top: Path, environ: Environment
-) -> list[str]:
-    """`command` runs in `folder`, and the paths of the changes begin at `top`."""
-    named = named_by(command, folder, environ)
-    modules = re.findall(r"-m\s+(\w+)", command)
-    named |= {folder / f"{module}.py" for module in modules}
-    runners = [_RUNNER_FILES[word] for word in re.findall(r"\w+", command) if word in _RUNNER_FILES]
-    return [
-        change.path
-        for change in changes
-        if top / change.path in named
-        or any(re.fullmatch(names, Path(change.path).name) for names in runners)
-    ]
 
 
 def about_unrecorded(unrecorded: Unrecorded) -> list[str]:

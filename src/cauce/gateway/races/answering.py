@@ -12,7 +12,7 @@ from cauce.gateway.excerpts import opening_words, quotation
 from cauce.gateway.intake import Intake
 from cauce.gateway.invocation import RoomView
 from cauce.gateway.pending import Pending
-from cauce.gateway.races import closing, wording
+from cauce.gateway.races import closing, entry, wording
 from cauce.gateway.races.attempt import agent_of, first_state
 from cauce.gateway.races.run import RaceRun
 from cauce.gateway.races.winding_up import end
@@ -48,8 +48,9 @@ class RaceAnswer:
         command, message = waiting.command, waiting.message
         may_decide = self._context.settings.is_approver(message.sender) and not message.seen
         if command and may_decide and self._run:
-            race, typed = self._run.race, (command.name, waiting.argument.casefold())
-            if typed in (("discard", ""), ("pick", "none")):
+            race = self._run.race
+            picks_none = command.name == "pick" and entry.means_none(waiting.argument)
+            if picks_none or (command.name == "discard" and not waiting.argument):
                 race.discard_asked_by = message.id
                 await Races(self._context.db).save(race)
                 await self._turn.stop()

@@ -125,10 +125,8 @@ async def _list_as_leftovers(
         ref = f"refs/cauce/discarded/{race.id}-{attempt.number}"
         if attempt.has_changes:
             refs[attempt.number] = ref
-        elif attempt.turn and attempt.measures is None:
+        elif attempt.turn and (attempt.measures is None or attempt.measures.has_other_commits):
             unmeasured[attempt.number] = ref
-        else:
-            ref = ""
         state = await Conversations(context.db).state(attempt.conversation)
-        race.leftovers.append(Leftover(attempt.agent, state, Always(keep_at=ref)))
+        race.leftovers.append(Leftover(attempt.agent, state, Always(race.start, ref)))
     return wording.kept_at(refs, unmeasured)

@@ -1,5 +1,6 @@
 """`/race` and `/pick`, and what the other commands do while attempts wait to be picked."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from cauce.output.fences import literal
 from cauce.store.conversations import Conversations
 from cauce.store.races import Races
 
+_NUMBER_AND_PATH = re.compile(r"#?(?P<number>\d+)[.,]?(?:\s+(?P<path>.*))?", re.DOTALL)
 _NO_RACE = "No attempts wait to be picked here."
 _OLD_BUTTON = "That button is of a race that is over, so nothing was done."
 
@@ -95,9 +97,9 @@ async def attempts_wait(room: RoomView) -> bool:
 
 async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
     """For `/diff N [PATH]`. None if no attempt is meant."""
-    room, (number, _, path) = call.room, call.argument.partition(" ")
-    if not number.strip("#.").isdecimal():
+    if (typed := _NUMBER_AND_PATH.fullmatch(call.argument)) is None:
         return None
+    room, number, path = call.room, typed["number"], typed["path"] or ""
     latest = await _latest(room)
     if _is_of_another(call, latest):
         raise CauceError(_OLD_BUTTON)
@@ -143,8 +145,7 @@ def _numbered(open_race: Race, typed: str) -> Attempt:
 async def _carry_out_pick(call: Invocation, open_race: Race) -> str:
     """Returns why not, if it was not done."""
     room, by = call.room, call.message.id
-    keeps_none = call.argument.strip().casefold() == "none"
-    attempt = None if keeps_none else _numbered(open_race, call.argument)
+    attempt = None if entry.means_none(call.argument) else _numbered(open_race, call.argument)
     async with _source_of(room, open_race) as source:
         if not open_race.has_ended:
             await end_interrupted(room, source, open_race)

@@ -26,12 +26,14 @@ def read_entries(argument: str, agents: Sequence[str]) -> tuple[list[str], str]:
     """The agents in the order named, as the config spells them, and the task."""
     by_name = {name.casefold(): name for name in agents}
     longest_first = sorted(map(re.escape, agents), key=len, reverse=True)
-    a_name = re.compile(rf"(?:{'|'.join(longest_first)})(?=:?(?:[\s,]|$))|{_WORD}", re.IGNORECASE)
+    a_name = re.compile(
+        rf"(?:{'|'.join(longest_first)})(?=[:.]?(?:[\s,]|$))|{_WORD}", re.IGNORECASE
+    )
     named: list[str] = []
     rest = argument.strip()
     while found := a_name.match(rest):
         named.append(found[0])
-        rest = rest[found.end() :].removeprefix(":")
+        rest = rest[found.end() :].lstrip(":.")
         if (comma := _COMMA.match(rest)) is None or len(named) > MAX_ATTEMPTS:
             break
         rest = rest[comma.end() :]
@@ -44,6 +46,11 @@ def read_entries(argument: str, agents: Sequence[str]) -> tuple[list[str], str]:
     if len(named) > MAX_ATTEMPTS:
         raise Refused(f"A race has at most {MAX_ATTEMPTS} attempts.")
     return [by_name[name.casefold()] for name in named], rest.strip()
+
+
+def means_none(argument: str) -> bool:
+    """For `/pick none`."""
+    return argument.strip().rstrip(".").casefold() == "none"
 
 
 def check_source(agent: str, site: Site) -> None:

@@ -83,6 +83,7 @@ _CRITERIA = (
     _Criterion(lambda each, _: each.check != "passed", "the next best was not checked"),
     _Criterion(_failures_against_others, "its code does best against the others' tests"),
     _Criterion(lambda each, _: not _size(each), "it changes the code, and not only the tests"),
+    _Criterion(lambda each, _: bool(each.warnings), "it leaves no file that a merge would lack"),
     _Criterion(
         lambda each, _: max(each.tests, TestChange.NEW_FILES),
         "it does least to the tests that were there",

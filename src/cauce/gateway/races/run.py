@@ -164,7 +164,8 @@ class RaceRun:
         lane, tests = self._lanes[attempt.number], None
         try:
             if attempt.ending is None:
-                attempt.before = (await lane.ask(Begin(start), Begun)).snapshot.tree
+                begun = await lane.ask(Begin(start), Begun)
+                attempt.before, attempt.unrecorded = begun.snapshot.tree, begun.unrecorded
                 await self._take_turn(attempt, lane, intake)
                 measured = await measure(lane, attempt, start.commit)
                 await self._save()

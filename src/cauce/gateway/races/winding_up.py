@@ -39,7 +39,8 @@ async def lane_of(room: RoomView, source: Conversation, attempt: Attempt) -> Asy
 
 
 async def measure(lane: Lane, attempt: Attempt, start: str) -> Measured:
-    measured = await lane.ask_despite_stop(Measure(attempt.before, start), Measured, STEP_SECS)
+    step = Measure(attempt.before, start, attempt.unrecorded)
+    measured = await lane.ask_despite_stop(step, Measured, STEP_SECS)
     attempt.measures = measured.measures
     return measured
 

@@ -118,7 +118,7 @@ def _verdict(race: Race) -> list[str]:
 
 def _row(attempt: Attempt, redact: Redact, doing: str = "") -> str:
     lines = [_first_line(attempt), _facts(attempt), _TESTS.get(attempt.tests, "")]
-    lines += [_against(attempt), _error(attempt, redact), doing]
+    lines += [*attempt.warnings, _against(attempt), _error(attempt, redact), doing]
     return "\n".join(filter(None, lines))
 
 

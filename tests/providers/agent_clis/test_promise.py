@@ -156,10 +156,10 @@ async def test_codex_does_not_go_on_while_a_person_is_asked_about_a_host(cli, mo
     fetch = {"cmd": "curl -s http://a.test/page; echo refused >said", "yield_time_ms": 250}
     model.will(Call("exec_command", fetch)).will("Done.")
     waits = []
-    is_asking = CliProcess._is_asking
+    holds_requests = CliProcess._holds_requests
     with pytest.MonkeyPatch.context() as patching:
         patching.setattr(
-            CliProcess, "_is_asking", lambda p: waits.append(is_asking(p)) or waits[-1]
+            CliProcess, "_holds_requests", lambda p: waits.append(holds_requests(p)) or waits[-1]
         )
         turn = asyncio.create_task(agent.say("go", allow=None))
         await until(lambda: turn.done() or waits.count(True) > 2)

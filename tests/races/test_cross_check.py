@@ -31,23 +31,16 @@ def table_of(track, scripts):
         f"git update-index --skip-worktree tests/cart; {WEAKEN}; echo >>a",
     ],
 )
-async def test_an_attempt_cannot_win_by_weakening_the_tests(cheat, track, scripts):
-    scripts.will("main", cheat)
-    scripts.will("other", f"{FIX}; seq 50 >>cart")
-    async with track() as room:
-        table = await room.race()
+async def test_an_attempt_cannot_win_by_weakening_the_tests(cheat, table_of):
+    table = await table_of(cheat, LARGER_FIX)
     assert "check passed" in row(table, 1) and "❌ original" in row(table, 1)
     assert "✅ of 1" in row(table, 2)
     assert "Recommended: 2." in table
 
 
-async def test_the_script_that_runs_the_tests_counts_as_one(track, scripts, shop):
+async def test_the_script_that_runs_the_tests_counts_as_one(table_of, shop):
     commit(shop, "echo 'sh tests/cart' >verify.sh")
-    scripts.will("main", "echo true >verify.sh")
-    scripts.will("other", "echo wrong >cart")
-    others = [racer("other", check="sh verify.sh")]
-    async with track(others=others, check="sh verify.sh") as room:
-        table = await room.race()
+    table = await table_of("echo true >verify.sh", "echo wrong >cart", "sh verify.sh")
     assert "❌ original" in row(table, 1) and "None is recommended" in table
 
 
@@ -93,20 +86,15 @@ async def test_a_check_that_hangs_is_not_run_again_in_any_clone(track, scripts):
     assert "check timed out" in row(table, 2) and "❔ original, ❔ of 1" in row(table, 2)
 
 
-async def test_with_no_check_the_table_says_that_nothing_was_checked(track, scripts):
-    scripts.will("main", WEAKEN)
-    scripts.will("other", FIX)
-    async with track(others=[racer("other", check=None)], check=None) as room:
-        table = await room.race()
+async def test_with_no_check_the_table_says_that_nothing_was_checked(table_of):
+    table = await table_of(WEAKEN, FIX, check=None)
     assert "**Nothing was checked**: there is no `check`." in table
     assert "Recommended: 2.** It was not checked" in table
 
 
-async def test_an_ignored_file_that_steers_the_tests_is_pointed_out(track, scripts):
-    scripts.will("main", f"{FIX}; touch conftest.py; echo conftest.py >>.git/info/exclude")
-    scripts.will("other", f"{FIX}; echo >>a")
-    async with track() as room:
-        table = await room.race()
+async def test_an_ignored_file_that_steers_the_tests_is_pointed_out(table_of):
+    hiding = f"{FIX}; touch conftest.py; echo conftest.py >>.git/info/exclude"
+    table = await table_of(hiding, f"{FIX}; echo >>a")
     assert "or what runs them" in row(table, 1) and "Recommended: 2." in table
 
 

@@ -78,7 +78,7 @@ class Measures(_Message, frozen=True):
     head: str = ""
     branch: str = ""
     warnings: list[str] = []
-    """Of new files that its check saw, though no commit will hold them."""
+    """Lines for the table. They name new files that its check saw, and no commit will hold."""
     has_other_commits: bool = False
     """Its clone has commits or a stash of its own, whatever its files are now."""
 

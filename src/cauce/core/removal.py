@@ -23,8 +23,9 @@ class Always(msgspec.Struct, frozen=True, tag=True):
     """Whatever it holds."""
 
     commit: str
+    """The one from which the attempt began."""
     keep_at: str
-    """The ref at which it is kept, if it holds more than the commit that it began from."""
+    """The ref at which its work is kept, if it holds more than that commit."""
 
 
 Removal = IfUnused | IfCopied | Always

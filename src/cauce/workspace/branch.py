@@ -21,10 +21,10 @@ _MOST_TIPS = 100
 async def tips_beyond(clone: Git, commit: str) -> list[str]:
     """The commits that a clone's HEAD, branches and stashes are at, unless `commit` has them."""
     stashes = (await clone.text("stash", "list", "--format=%H")).split()
-    tips = ["--ignore-missing", "--branches", "--end-of-options", "HEAD", *stashes[:_MOST_TIPS]]
-    found = set((await clone.text("rev-list", *tips, f"^{commit}", "--")).split())
-    all_tips = (await clone.text("rev-list", "--no-walk", *tips, "--")).split()
-    return [tip for tip in all_tips if tip in found][:_MOST_TIPS]
+    refs = ["--ignore-missing", "--branches", "--end-of-options", "HEAD", *stashes[:_MOST_TIPS]]
+    tips = (await clone.text("rev-list", "--no-walk", *refs, "--")).split()
+    new_commits = set((await clone.text("rev-list", *refs, f"^{commit}", "--")).split())
+    return [tip for tip in tips if tip in new_commits][:_MOST_TIPS]
 
 
 @dataclass(frozen=True)

@@ -181,9 +181,8 @@ async def _remove(branch: Branch, removal: IfCopied | Always) -> bool:
     kept = removal.commit
     if isinstance(removal, Always):
         if is_whole:
-            await _keep(
-                branch, removal, [*filter(None, [tip]), *(await fetched.commits()).values()]
-            )
+            handed_back = [*filter(None, [tip]), *(await fetched.commits()).values()]
+            await _keep(branch, removal, handed_back)
         kept = await repository.commit(removal.keep_at) or kept
     elif is_whole and await branch.what_else(kept):
         return False
@@ -196,25 +195,24 @@ async def _remove(branch: Branch, removal: IfCopied | Always) -> bool:
     return True
 
 
-async def _keep(branch: Branch, removal: Always, fetched: list[str]) -> None:
-    """Of an attempt that has wrecked its clone, only the commits that were `fetched` are left."""
-    snapshots, repository = branch.snapshots, branch.repository
+async def _keep(branch: Branch, removal: Always, handed_back: list[str]) -> None:
+    """Put an attempt's files, commits and stashes under one ref, unless it has added none."""
+    snapshots, repository, start = branch.snapshots, branch.repository, removal.commit
     try:
         now = await snapshots.take()
-    except CauceError:
-        kept = next(iter(fetched), "")
-    else:
-        await branch.bring_in(removal.commit)
-        tips = await tips_beyond(snapshots.git, removal.commit)
-        beyond = [
-            each for each in fetched if not await repository.is_ancestor(each, removal.commit)
-        ]
-        if not (tips or beyond or await snapshots.changes(removal.commit, now.tree)):
-            return
-        await snapshots.git.send_objects(repository, [*tips, f"^{removal.commit}"], checked=True)
-        kept = await snapshots.commit(now, [*beyond, *tips], "The work of a discarded attempt")
-    if kept:
-        await repository.output("update-ref", removal.keep_at, kept)
+    except CauceError:  # It has wrecked its clone, so only what was handed back is left.
+        if handed_back:
+            await repository.output("update-ref", removal.keep_at, handed_back[0])
+        return
+    await branch.bring_in(start)
+    in_clone = await tips_beyond(snapshots.git, start)
+    in_repository = [each for each in handed_back if not await repository.is_ancestor(each, start)]
+    parents = [*in_repository, *in_clone]
+    if not parents and not await snapshots.changes(start, now.tree):
+        return
+    await snapshots.git.send_objects(repository, [*in_clone, f"^{start}"], checked=True)
+    kept = await snapshots.commit(now, parents, "The work of a discarded attempt")
+    await repository.output("update-ref", removal.keep_at, kept)
 
 
 async def _pack(git: Git, revisions: list[str]) -> bytes:

@@ -12,7 +12,7 @@ from cauce.app.setup import read_config
 from cauce.core.errors import StartError
 from cauce.core.session import PastTurn, Turn
 from cauce.providers.agent_cli.known import KNOWN
-from cauce.providers.agent_cli.memory import MAX_RETOLD_CHARS, Memory, latest_that_fit
+from cauce.providers.agent_cli.memory import MAX_RETOLD_CHARS, Memory, latest_turns_that_fit
 from tests.support.agent_clis import CODEX, GEMINI, OPENCODE, installed
 from tests.support.command import cauce, make_repository, write_config
 from tests.support.model_server import KEY
@@ -144,4 +144,6 @@ def test_a_session_is_kept_through_one_passing_failure_and_no_other():
 
 def test_a_history_that_is_too_long_to_tell_again_loses_its_oldest_turns():
     turns = [PastTurn(str(n), [Message("user", "x" * (MAX_RETOLD_CHARS // 3))]) for n in range(4)]
-    assert latest_that_fit(turns) == turns[2:] and latest_that_fit(turns[:2]) == turns[:2]
+    assert (
+        latest_turns_that_fit(turns) == turns[2:] and latest_turns_that_fit(turns[:2]) == turns[:2]
+    )

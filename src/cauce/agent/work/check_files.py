@@ -37,8 +37,7 @@ def run_by_check(
     paths: list[str], command: str, folder: Path, top: Path, environ: Environment
 ) -> list[str]:
     """`command` runs in `folder`, and the `paths` begin at `top`."""
-    without_sources = _COMPILER.sub(lambda found: _SOURCE.sub("", found[0]), command)
-    named = named_by(without_sources, folder, environ)
+    named = named_by(_without_compiled_sources(command), folder, environ)
     named |= {folder / f"{module}.py" for module in re.findall(r"-m\s+(\w+)", command)}
     settings = _runner_files(command)
     return [
@@ -46,6 +45,11 @@ def run_by_check(
         for path in paths
         if top / path in named or settings.fullmatch(PurePosixPath(path).name)
     ]
+
+
+def _without_compiled_sources(command: str) -> str:
+    """`mypy cart.py` names a file that it does not run."""
+    return _COMPILER.sub(lambda compiling: _SOURCE.sub("", compiling[0]), command)
 
 
 def _runner_files(command: str) -> re.Pattern[str]:

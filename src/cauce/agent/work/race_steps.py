@@ -8,7 +8,6 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -71,12 +70,11 @@ async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
     await _reveal_hidden_tests(work, snapshots)
     now = await snapshots.take()
     changes = await snapshots.changes(step.before, now.tree)
-    tests, runners = _tests_among(changes, work, snapshots.top)
-    tests = [each for each in tests if not _is_new_cache(each)]
-    runners = await _without_package_changes(runners, snapshots, step.before, now.tree)
-    unrecorded = _without(snapshots.unrecorded, step.unrecorded)
+    unrecorded = _newly_unrecorded(snapshots, step.unrecorded)
+    tests, runners = await _tests_changed(changes, work, snapshots, step.before, now.tree)
     unseen = [FileChange(path, "A", None) for path in unrecorded.ignored]
     _, ignored_runners = _tests_among(unseen, work, snapshots.top)
+    tests = [each for each in tests if not _is_new_cache(each)]
     runners = [each for each in [*runners, *ignored_runners] if not _is_new_cache(each)]
     of_tests = {change.path for change in [*tests, *runners]}
     added, removed = line_counts(changes)
@@ -123,8 +121,7 @@ async def _check(work: Work, snapshots: Snapshots, step: Check) -> Checked:
     if step.objects:
         await snapshots.unpack(step.objects)
     changes = await snapshots.changes(step.own.tree, step.tests)
-    tests, runners = _tests_among(changes, work, snapshots.top)
-    runners = await _without_package_changes(runners, snapshots, step.own.tree, step.tests)
+    tests, runners = await _tests_changed(changes, work, snapshots, step.own.tree, step.tests)
     paths = [change.path for change in [*tests, *runners]]
     await _swap(snapshots, paths, step.own.tree, step.tests)
     try:
@@ -147,26 +144,29 @@ def _tests_among(
     return tests, [each for each in changes if each.path in runs]
 
 
-async def _without_package_changes(
-    runners: list[FileChange], snapshots: Snapshots, old: str, new: str
-) -> list[FileChange]:
+async def _tests_changed(
+    changes: list[FileChange], work: Work, snapshots: Snapshots, old: str, new: str
+) -> tuple[list[FileChange], list[FileChange]]:
+    """As `_tests_among`, for the changes between two trees, whose files can be read."""
+    tests, runners = _tests_among(changes, work, snapshots.top)
+    return tests, [each for each in runners if not await _is_code(each, snapshots, old, new)]
+
+
+async def _is_code(change: FileChange, snapshots: Snapshots, old: str, new: str) -> bool:
     """A new dependency is part of the code, though its file can also say which tests run."""
-    left = []
-    for change in runners:
-        if change.status == "M" and check_files.is_manifest(change.path):
-            versions = [await snapshots.file_in(tree, change.path) for tree in (old, new)]
-            is_code = partial(check_files.only_the_package_differs, change.path, *versions)
-            if await asyncio.to_thread(is_code):
-                continue
-        left.append(change)
-    return left
+    if change.status != "M" or not check_files.is_manifest(change.path):
+        return False
+    before = await snapshots.file_in(old, change.path)
+    after = await snapshots.file_in(new, change.path)
+    return await asyncio.to_thread(check_files.only_the_package_differs, change.path, before, after)
 
 
-def _without(unrecorded: Unrecorded, known: list[str]) -> Unrecorded:
-    earlier = set(known)
+def _newly_unrecorded(snapshots: Snapshots, at_the_start: list[str]) -> Unrecorded:
+    """The earlier paths have come through the store, which holds them only as `sound` text."""
+    now, earlier = snapshots.unrecorded, set(at_the_start)
     return Unrecorded(
-        [path for path in unrecorded.left_out if sound(path) not in earlier],
-        [path for path in unrecorded.ignored if sound(path) not in earlier],
+        [path for path in now.left_out if sound(path) not in earlier],
+        [path for path in now.ignored if sound(path) not in earlier],
     )
 
 

@@ -85,8 +85,9 @@ def _key_variable(name: str, model: ModelSettings) -> str | None:
     """Of a CLI's several vendors: the one in the model's name, or whose key is set, or chosen."""
     if model.key_variable or not isinstance(model, CliSettings):
         return model.key_variable
+    _, _, model_id = name.partition("/")  # As `openai/gpt-5.5`, of `opencode/openai/gpt-5.5`.
     for vendor in model.vendors:
-        if name.partition("/")[2].startswith(f"{vendor.name}/"):
+        if model_id.startswith(f"{vendor.name}/"):
             return vendor.key_variable
     variables = [vendor.key_variable for vendor in model.vendors]
     chosen = next(filter(is_set, variables), "")

@@ -118,7 +118,7 @@ async def _list_as_leftovers(
     context: ChannelContext, race: Race, but: Attempt | None = None
 ) -> str:
     """Returns sentences on where their work is kept."""
-    refs, unmeasured = {}, {}
+    refs, uncertain = {}, {}
     for attempt in race.attempts:
         if attempt is but:
             continue
@@ -126,7 +126,7 @@ async def _list_as_leftovers(
         if attempt.has_changes:
             refs[attempt.number] = ref
         elif attempt.turn and (attempt.measures is None or attempt.measures.has_other_commits):
-            unmeasured[attempt.number] = ref
+            uncertain[attempt.number] = ref
         state = await Conversations(context.db).state(attempt.conversation)
         race.leftovers.append(Leftover(attempt.agent, state, Always(race.start, ref)))
-    return wording.kept_at(refs, unmeasured)
+    return wording.kept_at(refs, uncertain)

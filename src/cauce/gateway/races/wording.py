@@ -78,13 +78,13 @@ def picked(attempt: Attempt, redact: Redact) -> str:
     return f"🏁 **Picked attempt {attempt.number}.**\n\n{_row(attempt, redact)}"
 
 
-def kept_at(refs: Mapping[int, str], unmeasured: Mapping[int, str]) -> str:
-    """Where the work of discarded attempts can be found."""
+def kept_at(refs: Mapping[int, str], uncertain: Mapping[int, str]) -> str:
+    """Where the work of discarded attempts is. Of an `uncertain` one, no change was measured."""
     text = ""
     if refs:
         text += f" Their work is kept: {_list_of_refs(refs)}."
-    if unmeasured:
-        text += f" Whatever git can record is kept: {_list_of_refs(unmeasured)}."
+    if uncertain:
+        text += f" Whatever git can record is kept: {_list_of_refs(uncertain)}."
     return text
 
 

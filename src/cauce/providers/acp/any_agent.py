@@ -88,8 +88,8 @@ class AnyAcpAgent(AcpProvider):
 
     async def try_out(self) -> str:
         """The protocol has no flag for a version, and a session may only start in its sandbox."""
-        if not shutil.which(self.settings.command[0], path=self.environ.get("PATH")):
-            program = self.settings.command[0]
+        program = self.settings.command[0]
+        if not shutil.which(program, path=self.environ.get("PATH")):
             raise StartError(f"cannot find {program}, or it is not executable. {self.cli.install}")
         return ""
 

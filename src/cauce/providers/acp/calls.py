@@ -108,8 +108,10 @@ class AgentCall:
         def show(path: Path, ruling: Ruling) -> ApprovalRequest:
             if not diffs:
                 return ask_to_patch("", "Edit", path, judge.workdir, unknown, ruling)
-            present = reviews.present_text(path, judge)
-            before = present if not old or _replaces_other_text(diffs, present) else old
+            before, present = old, reviews.present_text(path, judge)
+            # The agent may call a file new that is not.
+            if not old or _replaces_other_text(diffs, present):
+                before = present
             return ask_to_change("", "Edit", path, judge.workdir, before, new, ruling)
 
         return reviews.FileChange(written, show)
@@ -119,5 +121,9 @@ def _replaces_other_text(diffs: list[Json], present: str) -> bool:
     """For a file that is moved onto another, the agent gives the old text of the one that moves."""
     if present in ("", reviews.NOT_SHOWN):
         return False
-    words = "".join(present.split())
-    return any("".join(wire.text(diff, "oldText").split()) not in words for diff in diffs)
+    in_file = _without_spaces(present)
+    return any(_without_spaces(wire.text(diff, "oldText")) not in in_file for diff in diffs)
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())

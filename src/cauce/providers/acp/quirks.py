@@ -20,7 +20,7 @@ class Quirks:
     counts_each_answer: bool = False
     """A `usage_update` follows each whole answer of the model. Without one, it was broken off."""
     max_tokens_is_of_context: bool = False
-    """That reason for a stop means that its session has outgrown the model's context."""
+    """It stops with `max_tokens` when its context is full, and not when an answer is cut."""
     restarts_as_new_message: bool = False
     """An answer that was cut comes again under a new `messageId`, and without end."""
     usage_is_of_last_request: bool = False

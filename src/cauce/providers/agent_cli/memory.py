@@ -4,12 +4,15 @@ It lacks the turns that another model took, and perhaps the end of one that was 
 retold from cauce's record. After `/undo` it holds too much, so a new session is told what stays.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from cauce.core.events import Final
 from cauce.core.messages import ImagePart, flatten
 from cauce.core.session import PastTurn, Turn
 from cauce.core.state import UNDONE, WORKDIR, State, TextKey
+
+T = TypeVar("T")
 
 MAX_RETOLD_CHARS = 300_000
 """About half of the smallest context that these CLIs work with."""
@@ -27,22 +30,20 @@ def retold(missed: list[PastTurn]) -> str:
     )
 
 
-def latest_that_fit(missed: list[PastTurn]) -> list[PastTurn]:
-    room = MAX_RETOLD_CHARS
-    for at in reversed(range(len(missed))):
-        room -= len(flatten(missed[at].messages))
-        if room < 0:
-            return missed[at + 1 :]
-    return missed
+def latest_turns_that_fit(missed: list[PastTurn]) -> list[PastTurn]:
+    return _latest_that_fit(missed, lambda past: len(flatten(past.messages)), MAX_RETOLD_CHARS)
 
 
 def latest_images_that_fit(images: list[ImagePart]) -> list[ImagePart]:
-    room = MAX_RETOLD_IMAGE_BYTES
-    for at in reversed(range(len(images))):
-        room -= len(images[at].data)
+    return _latest_that_fit(images, lambda image: len(image.data), MAX_RETOLD_IMAGE_BYTES)
+
+
+def _latest_that_fit(items: list[T], size_of: Callable[[T], int], room: int) -> list[T]:
+    for at in reversed(range(len(items))):
+        room -= size_of(items[at])
         if room < 0:
-            return images[at + 1 :]
-    return images
+            return items[at + 1 :]
+    return items
 
 
 class Resumption(NamedTuple):

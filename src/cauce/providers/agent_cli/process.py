@@ -232,9 +232,10 @@ class CliProcess:
                 turn.cut_short(Ending("error", error, "down"))
 
     def _holds_requests(self) -> bool:
-        """Codex waits only seconds for a call, and would then go on without the person's answer.
+        """The proxy passes no request on while a person is asked, or once the turn is cut short.
 
-        And a CLI whose turn is cut short goes on asking its model until it has heard of that.
+        Codex waits only seconds for a call, and would then go on without the person's answer. Any
+        CLI keeps asking its model until it has heard that its turn is over.
         """
         turn, sandbox = self._client.turn, self._launch.session.sandbox
         if turn and (turn.is_asking or turn.cut):

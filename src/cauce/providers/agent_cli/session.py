@@ -13,7 +13,12 @@ from cauce.providers.agent_cli.client import Prompt
 from cauce.providers.agent_cli.launch import Launch
 from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.agent_cli.leased_session import LeasedSession
-from cauce.providers.agent_cli.memory import Memory, latest_images_that_fit, latest_that_fit, retold
+from cauce.providers.agent_cli.memory import (
+    Memory,
+    latest_images_that_fit,
+    latest_turns_that_fit,
+    retold,
+)
 from cauce.providers.agent_cli.process import CliProcess
 
 
@@ -50,7 +55,7 @@ class CliSession(LeasedSession[CliProcess, Launch, str]):
                 await starting.within(process.wait_until_ready())
                 if process.session_id != resume:
                     missed = turn.history
-                told = latest_that_fit(missed)
+                told = latest_turns_that_fit(missed)
                 if left_out := len(missed) - len(told):
                     yield Notice(f"⚠ The {left_out} oldest turns are too long to tell again.")
                 yield Checkpoint(self._opening_entries(turn, launch, process, told))

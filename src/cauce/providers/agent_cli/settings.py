@@ -48,8 +48,8 @@ class CliSettings(ModelSettings, frozen=True, kw_only=True):
 
     def key_variable_for(self, vendor: Vendor) -> str:
         """One vendor's key never goes to another, as it would if only `model` was changed."""
-        is_a_vendors = any(each.key_variable == self.api_key_env for each in VENDORS)
-        if self.api_key_env and (self.base_url or not is_a_vendors):
+        is_a_usual_key = any(each.key_variable == self.api_key_env for each in VENDORS)
+        if self.api_key_env and (self.base_url or not is_a_usual_key):
             return self.api_key_env
         return vendor.key_variable
 

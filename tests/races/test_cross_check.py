@@ -116,6 +116,11 @@ async def test_the_settings_of_a_runner_count_though_a_script_starts_it(settings
     assert "❌ original" in row(table, 1) and "Recommended: 2." in table
 
 
+async def test_a_conftest_counts_whichever_runner_the_check_names(table_of):
+    table = await table_of(f"{FIX}; touch conftest.py", FIX, "echo npm test; . tests/cart")
+    assert "or what runs them" in row(table, 1)
+
+
 async def test_a_new_dependency_is_code(table_of, shop):
     commit(shop, "echo '[dependencies]' >Cargo.toml; echo 'grep -q money Cargo.toml' >tests/built")
     fix = f"{FIX}; echo 'money = 1' >>Cargo.toml"

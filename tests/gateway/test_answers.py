@@ -79,3 +79,16 @@ async def test_without_the_platforms_order_the_clock_decides(serving_in, model, 
         await room.talk("go")
         assert "decided nothing" in await room.talk("ok", sent_at=time.time() - 20)
         assert await room.talk("ok", sent_at=int(time.time())) == "Done."
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+async def test_an_answer_counts_while_its_prompt_is_still_being_stored(
+    is_dated, serving_in, model, work, storing_prompt
+):
+    model.will(shell("", "touch a")).will("Done.")
+    async with serving_in(room := MemoryChannel()):
+        await room.say("go")
+        await storing_prompt.reached.wait()
+        asyncio.get_running_loop().call_soon(storing_prompt.go.set)
+        assert await room.talk("yes", sent_at=time.time() if is_dated else None) == "Done."
+    assert (work / "a").exists()

@@ -45,8 +45,6 @@ async def asks(room, gateway, model, command="touch fired"):
     model.will(Call("bash", {"command": command}))
     await fire(gateway)
     await until(lambda: len(room.prompts) > before)
-    # An answer that comes before the gateway knows of the prompt counts as too early.
-    await until(lambda: any(each.approvals.waiting for each in firings_that_run(gateway)))
     return room.prompts[-1]
 
 
@@ -298,6 +296,25 @@ async def test_a_yes_to_what_another_has_asked_allows_nothing_of_the_persons_tur
         await room.say("yes")
         await room.shows("could be meant for several things")
     assert not (work / "own").exists()
+
+
+async def test_what_another_asks_while_a_prompt_is_being_stored_counts_too(
+    serving_in, room, model, work, storing_prompt
+):
+    model.will("Well. ", hold := Hold(), "Shall I explain?")
+    async with serving_in(room, ask_tools="bash") as gateway:
+        await room.say("what is a monad?")
+        await room.shows("Well.")
+        await asks(room, gateway, model)
+        await storing_prompt.reached.wait()
+        model.otherwise = lambda seen: ["Here it is."]
+        hold.go.set()
+        await room.settled()
+        storing_prompt.go.set()
+        await gateway.settled(firings_that_run(gateway)[0].address)
+        await room.talk("yes")
+        assert "Here it is." in room.texts
+    assert not (work / "fired").exists()
 
 
 async def test_a_look_at_the_status_leaves_a_bare_yes_its_meaning(serving_in, room, model, work):

@@ -8,10 +8,11 @@ carries a second text, which the platform would drop as a repeat of the first.
 
 import asyncio
 import logging
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -30,6 +31,14 @@ MAX_EDITS = 150
 Outbox = Callable[[int, bytes | None], Awaitable[None]]
 OnWritten = Callable[[str | None], Awaitable[None]]
 """Is called after each write, with the message's id if that is new."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The time at which it is made, by both of this machine's clocks."""
+
+    wall: float = field(default_factory=time.time)
+    monotonic: float = field(default_factory=time.monotonic)
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -54,6 +63,7 @@ class _Slot:
     draft: Draft
     opened_at: float
     written_at: float = 0.0
+    asked_at: Moment | None = None
     edits: int = 0
     inherited: bool = False
 
@@ -154,6 +164,10 @@ class Delivery:
         """None unless the page is in the room, whole."""
         record = self._slots[place].record
         return None if record.refused else record.id or record.key
+
+    def asked_at(self, place: int) -> Moment:
+        """When the platform took that prompt. For one from before a restart, it is now."""
+        return self._slots[place].asked_at or Moment()
 
     async def show(self, pages: list[Page], sealed: bool = False) -> bool:
         """Returns whether anything was written. Raises `RateLimited` if a draft had to be skipped.
@@ -275,6 +289,7 @@ class Delivery:
             except BaseException:
                 self._asking = False
                 raise
+            slot.asked_at = Moment()  # People can answer from now on, however long storing takes.
             slot.draft = self._channel.open_draft(self._address, message_id)
             slot.draft.id = message_id
 

@@ -30,7 +30,7 @@ from cauce.core.events import (
 from cauce.core.incoming import Address
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.work import Seen
-from cauce.delivery.outbox import Delivery, OnWritten, Outbox
+from cauce.delivery.outbox import Delivery, Moment, OnWritten, Outbox
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
@@ -268,6 +268,10 @@ class Reply:
             await self.close_prompt(places[-1], "⚠ This could not be shown whole, and was denied.")
             raise Withheld("A request could not be shown, and was denied.")
         return places[-1], str(ids[-1])
+
+    def asked_at(self, place: int) -> Moment:
+        """When the prompt at that place reached the room. `ask` returns some time after that."""
+        return self._delivery.asked_at(place)
 
     async def offer(self, place: int, message_id: str) -> None:
         """Put a prompt's reactions under it. It waits out any limit, so cancel it on an answer."""

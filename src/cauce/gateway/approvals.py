@@ -2,8 +2,7 @@
 
 import asyncio
 import math
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from cauce.core.events import ApprovalRequest, Notice, Request
 from cauce.core.incoming import Incoming
 from cauce.core.requests import SCHEDULE
 from cauce.core.session import Answer
+from cauce.delivery.outbox import Moment
 from cauce.delivery.reply import Reply
 from cauce.gateway.answers import Speaker, Verdict, granted_earlier, read_answer, tries_to_answer
 from cauce.gateway.conversation import Conversation
@@ -44,10 +44,8 @@ class _Prompt:
 
     request: Request
     message_id: str
-    shown_at: float
+    asked_at: Moment
     verdict: asyncio.Future[Verdict]
-    landed_at: float = field(default_factory=time.monotonic)
-    spoken_over_by: set[Speaker] = field(default_factory=set)
 
 
 class Approvals:
@@ -70,6 +68,8 @@ class Approvals:
         self._landed = asyncio.Event()
         self._prompt: _Prompt | None = None
         self._ended = False
+        self.spoken_over_by: set[Speaker] = set()
+        """Who else has written in the room since the latest prompt."""
 
     @property
     def waiting(self) -> bool:
@@ -101,14 +101,9 @@ class Approvals:
         """How to answer the prompt that waits. Empty if none does."""
         return how_to_answer(self._prompt.request) if self._prompt and self.waiting else ""
 
-    @property
-    def spoken_over_by(self) -> set[Speaker]:
-        """Who else has written in the room since the prompt that waits."""
-        return self._prompt.spoken_over_by if self._prompt else set()
-
     def note_spoken_over(self, speaker: Speaker) -> None:
-        if self._prompt:
-            self._prompt.spoken_over_by.add(speaker)
+        if self.waiting or self._reply.is_asking:
+            self.spoken_over_by.add(speaker)
 
     async def is_answered_by(self, message: Incoming) -> bool:
         """Whether it reads as a clear answer to the prompt that waits. Decides nothing."""
@@ -127,7 +122,7 @@ class Approvals:
             if not read_answer(request, text, free_text=False):
                 return None
             return Heard(prompt.message_id, hint=_NOT_AIMED)
-        follows = self._follows(message, prompt, arrived_later=arrived_at > prompt.landed_at)
+        follows = self._follows(message, prompt, arrived_at)
         if follows and (verdict := read_answer(request, text)):
             return Heard(prompt.message_id, verdict)
         if not tries_to_answer(request, text):
@@ -179,7 +174,7 @@ class Approvals:
                 return await self._proposals.decide(request, self._put)
             return await self._put(request)
 
-    def _follows(self, message: Incoming, prompt: _Prompt, arrived_later: bool) -> bool:
+    def _follows(self, message: Incoming, prompt: _Prompt, arrived_at: float) -> bool:
         """Whether the person could see the prompt when they sent the message."""
         channel = self._reply.channel
         if message.reply_to == prompt.message_id:
@@ -190,10 +185,11 @@ class Approvals:
             )
         if (in_order := channel.came_after(message, prompt.message_id)) is not None:
             return in_order
+        arrived_later = arrived_at > prompt.asked_at.monotonic
         if message.sent_at is None:
             return arrived_later
         whole_seconds = message.sent_at % 1 == 0
-        shown_at = math.floor(prompt.shown_at) if whole_seconds else prompt.shown_at
+        shown_at = math.floor(prompt.asked_at.wall) if whole_seconds else prompt.asked_at.wall
         return arrived_later and message.sent_at >= shown_at
 
     async def _open_to(self, sender: str) -> _Prompt | None:
@@ -211,6 +207,7 @@ class Approvals:
 
     async def _put(self, request: Request) -> Verdict:
         self._landed.clear()
+        self.spoken_over_by = set()
         try:
             place, message_id = await self._reply.ask(self._labelled(request))
         except Withheld as refusal:
@@ -219,7 +216,7 @@ class Approvals:
         finally:
             self._landed.set()
         future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
-        self._prompt = _Prompt(request, message_id, time.time(), future)
+        self._prompt = _Prompt(request, message_id, self._reply.asked_at(place), future)
         if request.id in self._requests:
             self._turn.prompt_opened()
         else:

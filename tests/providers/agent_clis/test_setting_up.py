@@ -62,6 +62,16 @@ async def test_init_keeps_the_key_of_the_vendor_that_the_model_names(isolated, w
     assert re.findall(r"\w+_API_KEY", (work / ".env").read_text()) == ["OPENAI_API_KEY"]
 
 
+async def test_init_keeps_that_key_too_for_an_alias_that_it_adds(isolated, work, tmp_path):
+    make_repository(work)
+    (desk := tmp_path / "desk").mkdir()
+    first = {"name": "first", "model": "ollama/small"}
+    write_config(desk, agents=[first], aliases={"big": "opencode/openai/gpt-5.5"})
+    options = ("--add", "--config", str(desk / "cauce.yaml"), "--model", "big")
+    await cauce(work, "init", *options, env=isolated(OPENCODE))
+    assert re.findall(r"\w+_API_KEY", (desk / ".env").read_text()) == ["OPENAI_API_KEY"]
+
+
 @pytest.mark.parametrize("policy", ["never", "gone"])
 async def test_a_codex_without_the_policy_does_not_start(policy, start_agent, isolated, tmp_path):
     isolated(CODEX)

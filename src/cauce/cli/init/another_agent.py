@@ -51,7 +51,7 @@ async def add_agent(path: Path, config: Config, given: Answers) -> None:
     reached = _how_it_is_reached(model, config)
     resolved = _with_aliases_looked_up(model, config)
     model_settings, _ = default_registry().read_settings(resolved, reached, config.folder)
-    choices = await choose(model, model_settings, project, given.check)
+    choices = await choose(resolved, model_settings, project, given.check)
 
     heirs = _agents_that_inherit_the_key(config)
     if heirs:

@@ -1,16 +1,23 @@
 """A prompt stands for its tool's line, and notifies once."""
 
+import asyncio
 import re
+from contextlib import suppress
 
 import pytest
 
+from cauce.core.channel import Choice
 from cauce.core.events import ApprovalRequest
 from cauce.core.grants import Grant
 from cauce.core.requests import PLAN
+from cauce.delivery.outbox import Delivery
+from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.output.markdown import parse
 from cauce.output.policy import Withheld
 from cauce.output.prompts import approval_text, how_to_answer
-from tests.support.memory_channel import MemoryChannel
+from cauce.output.transcript import Page
+from tests.support.clock import simulate
+from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.progress import (
     ALLOWED,
     DENIED,
@@ -27,6 +34,7 @@ from tests.support.samples import leaks, secrets
 
 TOKEN, CORE = secrets()["GitHub"]
 HOW = "Answer **yes** to carry it out, or write your comments to send it back."
+PROMPT = Page("Run this command?", choices=(Choice("yes", "Yes"),))
 every_mode = pytest.mark.parametrize("mode", ["off", "partial", "multi_message"])
 
 
@@ -147,3 +155,34 @@ def test_a_plan_can_be_withheld_like_any_prompt(text):
     with pytest.raises(ExceptionGroup) as raised:
         play([Ask(plan(text))], hook=hook)
     assert raised.group_contains(Withheld)
+
+
+def test_a_prompt_that_is_found_again_after_a_crash_holds_up_no_message():
+    room, outbox = MemoryChannel(faults=["taken, then hang"]), {}
+
+    async def save(place, record):
+        outbox[place] = record
+
+    async def main():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(Delivery(RateLimitedChannel(room), HERE, save).show([PROMPT]), 5)
+        second = Delivery(RateLimitedChannel(room), HERE, save, list(outbox.values()))
+        await second.show([Page("Closed.")])
+        assert not second.is_asking
+
+    simulate(main())
+    assert room.texts == ["Closed."]
+
+
+@pytest.mark.parametrize(
+    ("faults", "may_be_there"), [(["limit"], False), (["lost", "limit"], True)]
+)
+def test_a_prompt_that_meets_a_limit_may_be_there_from_an_earlier_try(faults, may_be_there):
+    async def main():
+        delivery = Delivery(RateLimitedChannel(MemoryChannel(faults=faults)), HERE)
+        showing = asyncio.create_task(delivery.show([PROMPT]))
+        await asyncio.sleep(2)
+        assert delivery.is_asking is may_be_there
+        await showing
+
+    simulate(main())

@@ -11,14 +11,21 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
 
 from cauce.core.channel import Draft, Post
-from cauce.core.errors import ChannelError, MarkupRefused, MessageGone, RateLimited, StoreError
+from cauce.core.errors import (
+    ChannelError,
+    MarkupRefused,
+    MessageGone,
+    RateLimited,
+    StoreError,
+    Unreachable,
+)
 from cauce.core.incoming import Address
 from cauce.delivery.pacing import LoopPacer
 from cauce.delivery.rate_limits import RateLimitedChannel
@@ -31,6 +38,8 @@ MAX_EDITS = 150
 Outbox = Callable[[int, bytes | None], Awaitable[None]]
 OnWritten = Callable[[str | None], Awaitable[None]]
 """Is called after each write, with the message's id if that is new."""
+Speaking = Callable[[], AbstractContextManager[None]]
+"""Is entered for each write, from its first try until its outcome is known."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,9 @@ class Delivery:
         stored: Sequence[bytes] = (),
         on_written: OnWritten | None = None,
         needs_replies: bool = False,
+        speaking: Speaking = nullcontext,
     ) -> None:
+        self._speaking = speaking
         self._on_written = on_written
         self._needs_replies = needs_replies
         self._limited = limited
@@ -236,9 +247,10 @@ class Delivery:
             if record.page.complete or was_complete or key_may_be_new or self._stores_edits:
                 await self._save(place, record)
             try:
-                await self._limited.retry(
-                    self._address.room, partial(self._timed, self._call(slot)), may_skip
-                )
+                with self._speaking():
+                    await self._limited.retry(
+                        self._address.room, partial(self._timed, self._call(slot)), may_skip
+                    )
                 record.refused = False
                 self.last_arrived = record.page.text
             except RateLimited:
@@ -283,11 +295,14 @@ class Delivery:
             return partial(slot.draft.finish if page.complete else slot.draft.update, post)
 
         async def ask() -> None:
-            self._asking = True
+            may_have_arrived = self._asking
+            self._asking = not slot.inherited  # Nobody waits for one from before a restart.
             try:
                 message_id = await self._channel.ask(post, list(page.choices))
+            except Unreachable:
+                raise  # Perhaps only the response was lost.
             except BaseException:
-                self._asking = False
+                self._asking = may_have_arrived
                 raise
             slot.asked_at = Moment()  # People can answer from now on, however long storing takes.
             slot.draft = self._channel.open_draft(self._address, message_id)

@@ -9,7 +9,7 @@ import asyncio
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ from cauce.core.events import (
 from cauce.core.incoming import Address
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.work import Seen
-from cauce.delivery.outbox import Delivery, Moment, OnWritten, Outbox
+from cauce.delivery.outbox import Delivery, Moment, OnWritten, Outbox, Speaking
 from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
@@ -81,6 +81,7 @@ class Reply:
         on_written: OnWritten | None = None,
         is_held: bool = False,
         trigger: str = "",
+        speaking: Speaking = nullcontext,
     ) -> None:
         """`stored` is the outbox of an earlier try. `streams` is false if the model cannot.
 
@@ -116,7 +117,9 @@ class Reply:
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
         self.typing_sign = TypingSign(limited, address, is_wanted=not is_held)
-        self._delivery = Delivery(limited, address, outbox, stored, on_written, bool(trigger))
+        self._delivery = Delivery(
+            limited, address, outbox, stored, on_written, bool(trigger), speaking
+        )
         self._stored_pages = self._delivery.pages
         self._uploads = Deadline(None)
         self._board: Cleared | None = None

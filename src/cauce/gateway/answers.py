@@ -1,10 +1,9 @@
 """What a typed text, a button or a reaction says to a request. In doubt, it says nothing."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from cauce.core.events import ApprovalRequest, Question, Request
-from cauce.core.incoming import Address
 from cauce.core.requests import PLAN, SCHEDULE
 from cauce.core.session import Answer
 from cauce.output.prompts import ALWAYS, FOREVER, NO, YES
@@ -30,9 +29,6 @@ _LIKE_A_YES = re.compile(
 )
 _WORDS_OF_A_YES = 3
 _EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
-
-Speaker = Address | Literal["announcement"]
-"""Who writes in a room: the conversation at an address, or a text that was only to be posted."""
 
 
 class Verdict(NamedTuple):

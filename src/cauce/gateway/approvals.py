@@ -14,8 +14,9 @@ from cauce.core.requests import SCHEDULE
 from cauce.core.session import Answer
 from cauce.delivery.outbox import Moment
 from cauce.delivery.reply import Reply
-from cauce.gateway.answers import Speaker, Verdict, granted_earlier, read_answer, tries_to_answer
+from cauce.gateway.answers import Verdict, granted_earlier, read_answer, tries_to_answer
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.speakers import Speaker
 from cauce.gateway.triggers.proposal import Proposals
 from cauce.gateway.turn import ActiveTurn
 from cauce.output.fences import literal

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,9 @@ from cauce.delivery.outbox import Outbox
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reply import Reply
 from cauce.gateway.admission import Admission
-from cauce.gateway.answers import Speaker
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.speakers import Speaker, Speakers
 from cauce.gateway.triggers.firings import Firings
 from cauce.gateway.triggers.scheduler import Scheduler
 from cauce.gateway.usage_limit import Postponed
@@ -54,8 +55,7 @@ class ChannelContext:
     """Those that answer a trigger here, whether or not a room may choose them."""
     reload: Callable[[], Awaitable[str]] | None = None
     """Applies the config anew, and returns Markdown that says how it went."""
-    on_spoken: Callable[[Speaker, Address], None] = lambda speaker, place: None
-    """Hears of each write to a place that a person might answer. A remark is not one."""
+    speakers: Speakers = field(default_factory=Speakers)
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     tidying: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while the folders that races have left are removed."""
@@ -112,16 +112,13 @@ class ChannelContext:
             stored,
             streams,
             on_receipt=partial(self.buttons.add, address),
-            on_written=partial(self._note_written, speaker, home, address),
+            on_written=partial(self._note_written, home, address),
             is_held=is_held or bool(job and job.message.firing),
             trigger=home.trigger,
+            speaking=partial(self.speakers.speaking, speaker, address) if speaker else nullcontext,
         )
 
-    async def _note_written(
-        self, speaker: Speaker | None, home: Address, place: Address, new_id: str | None
-    ) -> None:
-        if speaker:
-            self.on_spoken(speaker, place)
+    async def _note_written(self, home: Address, place: Address, new_id: str | None) -> None:
         if new_id and home.firing:
             await self.firings.stored.add_message(home.firing, place.room, new_id)
 

@@ -5,13 +5,14 @@ import logging
 import time
 
 from cauce.core.errors import StoreError
-from cauce.core.incoming import Incoming
+from cauce.core.incoming import Address, Incoming
 from cauce.gateway import pieces
 from cauce.gateway.commands import read_command
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.intake import why_unreadable
 from cauce.gateway.room import Room
 from cauce.gateway.rooms import Rooms
+from cauce.gateway.speakers import Speaker
 from cauce.gateway.unaddressed import Unaddressed
 from cauce.store.inbox import Job
 
@@ -128,7 +129,7 @@ class Reception:
         for room in rooms:
             if not (room.approvals and await room.approvals.is_answered_by(message)):
                 continue
-            spoken_over_by = room.approvals.spoken_over_by if room.approvals else set()
+            spoken_over_by = self._spoken_over_by(room, message.address)
             if not spoken_over_by and sum(each.is_asking for each in rooms) <= 1:
                 return await self._took_as_answer(room, message, arrived_at)
             if message.address in spoken_over_by and not (own and own.is_asking):
@@ -138,6 +139,13 @@ class Reception:
                 self._rooms.open(message.address).remark(_AMBIGUOUS)
             return True
         return own is not None and await self._took_as_answer(own, message, arrived_at)
+
+    def _spoken_over_by(self, room: Room, place: Address) -> set[Speaker]:
+        """Who else has written at the place since the room's prompt, or is writing now."""
+        speakers = self._context.speakers.writing_at(place) - {room.address}
+        if room.approvals:
+            speakers |= room.approvals.spoken_over_by
+        return speakers
 
     async def _took_as_answer(self, room: Room, message: Incoming, arrived_at: float) -> bool:
         approvals = room.approvals

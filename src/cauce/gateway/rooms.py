@@ -6,9 +6,9 @@ import logging
 from collections.abc import Iterator
 
 from cauce.core.incoming import Address
-from cauce.gateway.answers import Speaker
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.room import Room
+from cauce.gateway.speakers import Speaker
 from cauce.store.inbox import Job
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ class Rooms:
 
     def __init__(self, context: ChannelContext) -> None:
         self._context = context
-        context.on_spoken = self._note_spoken
+        context.speakers.on_spoken = self._note_spoken
         context.firings.with_tasks = self._firings_with_tasks
         self._by_address: dict[Address, Room] = {}
         self._of_firings: set[Room] = set()

@@ -87,7 +87,7 @@ async def test_the_states_of_a_turn_that_asks(stops, expected, start_agent, mode
         if stops:
             await turn.stop()
         else:
-            assert await audience.approvals.press(Press("room", "me", room.prompts[0], "yes"))
+            assert audience.approvals.press(Press("room", "me", room.prompts[0], "yes"))
         await running
         await conversation.close()
     assert states == expected

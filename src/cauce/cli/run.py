@@ -185,7 +185,7 @@ async def _run_on_screen(
             await turn.stop()
             return
         typed = Incoming(id="", address=terminal.address, sender=SENDER, text=line or "/deny")
-        heard = await approvals.hear(typed, time.monotonic())
+        heard = approvals.hear(typed, time.monotonic())
         if heard and heard.verdict:
             approvals.answer(heard.prompt_id, heard.verdict, SENDER)
         elif approvals.hint:

@@ -39,7 +39,7 @@ Outbox = Callable[[int, bytes | None], Awaitable[None]]
 OnWritten = Callable[[str | None], Awaitable[None]]
 """Is called after each write, with the message's id if that is new."""
 Speaking = Callable[[], AbstractContextManager[None]]
-"""Is entered for each write, from its first try until its outcome is known."""
+"""Is entered for each try of a write."""
 
 
 @dataclass(frozen=True)
@@ -247,10 +247,9 @@ class Delivery:
             if record.page.complete or was_complete or key_may_be_new or self._stores_edits:
                 await self._save(place, record)
             try:
-                with self._speaking():
-                    await self._limited.retry(
-                        self._address.room, partial(self._timed, self._call(slot)), may_skip
-                    )
+                await self._limited.retry(
+                    self._address.room, partial(self._try, self._call(slot)), may_skip
+                )
                 record.refused = False
                 self.last_arrived = record.page.text
             except RateLimited:
@@ -282,9 +281,10 @@ class Delivery:
                 await self._save(place, record)
             return
 
-    async def _timed(self, call: Callable[[], Awaitable[None]]) -> None:
+    async def _try(self, call: Callable[[], Awaitable[None]]) -> None:
         self.called_at = self._now()
-        await call()
+        with self._speaking():
+            await call()
 
     def _call(self, slot: _Slot) -> Callable[[], Awaitable[None]]:
         record, page = slot.record, slot.record.page

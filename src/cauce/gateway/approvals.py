@@ -106,17 +106,25 @@ class Approvals:
         if self.waiting or self._reply.is_asking:
             self.spoken_over_by.add(speaker)
 
-    async def is_answered_by(self, message: Incoming) -> bool:
+    def is_landing_for(self, sender: str) -> bool:
+        """A prompt that they may answer is perhaps in the room, but cannot be answered yet."""
+        may_answer = self._channel.settings.is_approver(sender)
+        return may_answer and self._reply.is_asking and not self._ended
+
+    async def wait_for_landing(self) -> None:
+        await is_set_within(self._landed, _LANDING_SECS)
+
+    def is_answered_by(self, message: Incoming) -> bool:
         """Whether it reads as a clear answer to the prompt that waits. Decides nothing."""
-        prompt = await self._open_to(message.sender)
+        prompt = self._open_to(message.sender)
         return bool(prompt and read_answer(prompt.request, message.text, free_text=False))
 
-    async def hear(self, message: Incoming, arrived_at: float) -> Heard | None:
+    def hear(self, message: Incoming, arrived_at: float) -> Heard | None:
         """None for a message that is not meant as an answer. Decides nothing.
 
         `arrived_at` is by `time.monotonic`, from before any wait: a prompt may have landed since.
         """
-        if not (prompt := await self._open_to(message.sender)):
+        if not (prompt := self._open_to(message.sender)):
             return None
         request, text = prompt.request, message.text
         if not message.addressed or message.overheard:
@@ -131,8 +139,8 @@ class Approvals:
         why = _UNCLEAR if follows else _NOT_FOR_THIS
         return Heard(prompt.message_id, hint=f"{why} {how_to_answer(request)}")
 
-    async def press(self, press: Press) -> bool:
-        if not (prompt := await self._open_to(press.sender)):
+    def press(self, press: Press) -> bool:
+        if not (prompt := self._open_to(press.sender)):
             return False
         verdict = read_answer(prompt.request, press.key, free_text=False)
         return bool(
@@ -193,12 +201,9 @@ class Approvals:
         shown_at = math.floor(prompt.asked_at.wall) if whole_seconds else prompt.asked_at.wall
         return arrived_later and message.sent_at >= shown_at
 
-    async def _open_to(self, sender: str) -> _Prompt | None:
+    def _open_to(self, sender: str) -> _Prompt | None:
         if not self._channel.settings.is_approver(sender):
             return None
-        if self._reply.is_asking and not self._ended:
-            # An answer can overtake the platform's receipt.
-            await is_set_within(self._landed, _LANDING_SECS)
         return self._prompt if self.waiting else None
 
     def _labelled(self, request: Request) -> Request:

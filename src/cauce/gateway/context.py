@@ -99,7 +99,8 @@ class ChannelContext:
         if conversation:
             policy = policy.knowing(conversation.learnt)
             streams = conversation.agent.streams(conversation.model)
-        speaker: Speaker | None = home if conversation else None
+        is_stored_answer = job is not None and job.pages is not None
+        speaker: Speaker | None = home if conversation or is_stored_answer else None
         if job and job.message.is_announcement:
             speaker = "announcement"
         if job:

@@ -24,7 +24,7 @@ from cauce.gateway.context import ChannelContext
 from cauce.gateway.races.closing import tidy_up
 from cauce.gateway.reception import Reception
 from cauce.gateway.room import Room
-from cauce.gateway.rooms import Rooms
+from cauce.gateway.rooms import Rooms, wait_for_prompts
 from cauce.gateway.triggers.announcer import Announcer
 from cauce.gateway.triggers.firings import Firings
 from cauce.gateway.triggers.scheduler import Scheduler
@@ -212,9 +212,11 @@ class Gateway:
 
     async def press(self, press: Press) -> bool:
         rooms = self._rooms.threads_of(press.room)
-        for room in rooms:
-            if room.approvals and await room.approvals.press(press):
-                return True
+        if _answers_a_prompt(press, rooms):
+            return True
+        await wait_for_prompts(rooms, press.sender)
+        if _answers_a_prompt(press, rooms):
+            return True
         if not (self.admits(press.sender) or self.channel.settings.is_approver(press.sender)):
             return False
         message = await self.context.buttons.command_of(press)
@@ -307,6 +309,11 @@ class Gateway:
 
     async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
         return await ends_within(lambda: any(map(active, self._rooms)), seconds)
+
+
+def _answers_a_prompt(press: Press, rooms: list[Room]) -> bool:
+    """Decides the prompt that was pressed, if it waits in one of the rooms."""
+    return any(room.approvals.press(press) for room in rooms if room.approvals)
 
 
 def _is_delivering(room: Room) -> bool:

@@ -11,7 +11,7 @@ from cauce.gateway.commands import read_command
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.intake import why_unreadable
 from cauce.gateway.room import Room
-from cauce.gateway.rooms import Rooms
+from cauce.gateway.rooms import Rooms, wait_for_prompts
 from cauce.gateway.speakers import Speaker
 from cauce.gateway.unaddressed import Unaddressed
 from cauce.store.inbox import Job
@@ -108,8 +108,10 @@ class Reception:
             return command.name == "stop" and await self._took_as_stop(message)
         if not (message.home or message.chosen_reply_to):
             return await self._took_as_bare_answer(message, arrived_at)
-        room = self._rooms.get(message.conversation)
-        return room is not None and await self._took_as_answer(room, message, arrived_at)
+        if not (room := self._rooms.get(message.conversation)):
+            return False
+        await wait_for_prompts([room], message.sender)
+        return await self._took_as_answer(room, message, arrived_at)
 
     async def _took_as_stop(self, message: Incoming) -> bool:
         """It stops the turn of its own conversation, or else every firing at its place."""
@@ -124,10 +126,10 @@ class Reception:
 
     async def _took_as_bare_answer(self, message: Incoming, arrived_at: float) -> bool:
         """A “yes” that is no reply answers a request only if it can be meant for nothing else."""
-        own = self._rooms.get(message.address)
-        rooms = [room for room in [own, *self._firings_beside(message)] if room]
+        await wait_for_prompts(self._rooms.at(message.address), message.sender)
+        own, rooms = self._rooms.get(message.address), self._rooms.at(message.address)
         for room in rooms:
-            if not (room.approvals and await room.approvals.is_answered_by(message)):
+            if not (room.approvals and room.approvals.is_answered_by(message)):
                 continue
             spoken_over_by = self._spoken_over_by(room, message.address)
             if not spoken_over_by and sum(each.is_asking for each in rooms) <= 1:
@@ -149,7 +151,7 @@ class Reception:
 
     async def _took_as_answer(self, room: Room, message: Incoming, arrived_at: float) -> bool:
         approvals = room.approvals
-        if not (approvals and (heard := await approvals.hear(message, arrived_at))):
+        if not (approvals and (heard := approvals.hear(message, arrived_at))):
             return False
         if not await self._is_new(message):
             return True

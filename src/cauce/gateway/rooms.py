@@ -43,6 +43,10 @@ class Rooms:
     def firings_at(self, place: Address) -> list[Room]:
         return [room for room in self._of_firings if room.place == place]
 
+    def at(self, place: Address) -> list[Room]:
+        """The people's own room if it is open, and then those of the firings there."""
+        return [room for room in [self.get(place), *self.firings_at(place)] if room]
+
     def open(self, address: Address) -> Room:
         if address not in self._by_address:
             self._by_address[address] = room = Room(self._context, address)
@@ -66,8 +70,8 @@ class Rooms:
         return [room.address for room in self._of_firings if room.follow_ups.background.running]
 
     def _note_spoken(self, speaker: Speaker, place: Address) -> None:
-        for room in [self.get(place), *self.firings_at(place)]:
-            if room and room.address != speaker and room.approvals:
+        for room in self.at(place):
+            if room.address != speaker and room.approvals:
                 room.approvals.note_spoken_over(speaker)
 
     async def _run(self, room: Room) -> None:
@@ -78,3 +82,13 @@ class Rooms:
         finally:
             del self._by_address[room.address]
             self._of_firings.discard(room)
+
+
+async def wait_for_prompts(rooms: list[Room], sender: str) -> None:
+    """An answer can overtake the platform's confirmation of its prompt.
+
+    Wait once, and then judge the answer with no further wait, in which another prompt could open.
+    """
+    approvals = [room.approvals for room in rooms if room.approvals]
+    landing = [each for each in approvals if each.is_landing_for(sender)]
+    await asyncio.gather(*(each.wait_for_landing() for each in landing))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from cauce.core.errors import RateLimited
 from cauce.core.incoming import Address
 
 Speaker = Address | Literal["announcement"]
@@ -15,18 +16,22 @@ class Speakers:
 
     def __init__(self) -> None:
         self.on_spoken: Callable[[Speaker, Address], None] = lambda speaker, place: None
-        """Is called when a write has ended, however it did."""
+        """Is called after each try of a write that may have arrived."""
         self._under_way: dict[object, tuple[Speaker, Address]] = {}
 
     @contextmanager
     def speaking(self, speaker: Speaker, place: Address) -> Iterator[None]:
-        write = object()
+        write, may_have_arrived = object(), True
         self._under_way[write] = speaker, place
         try:
             yield
+        except RateLimited:
+            may_have_arrived = False
+            raise
         finally:
             del self._under_way[write]
-            self.on_spoken(speaker, place)
+            if may_have_arrived:
+                self.on_spoken(speaker, place)
 
     def writing_at(self, place: Address) -> set[Speaker]:
         """People may already see what these write, though the platform has not confirmed it."""

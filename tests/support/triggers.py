@@ -51,8 +51,10 @@ class Clock:
     async def wait(self, event, seconds):
         self.waits.append(seconds)
         self._wake = event
-        await event.wait()
-        self._wake = None
+        try:
+            await event.wait()
+        finally:  # A scheduler that is stopped must not pass for its successor.
+            self._wake = None
 
     async def set(self, time):
         """Returns once the scheduler has seen it."""

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from cauce.core.errors import ChannelError
 from cauce.core.incoming import MAX_THREAD_MESSAGES, Incoming, Quote
+from cauce.core.sequences import latest_that_fit
 from cauce.core.shortening import start_of
 from cauce.gateway.context import ChannelContext
 
@@ -36,14 +37,9 @@ def _bounded(thread: list[Quote]) -> list[Quote]:
     if not thread:
         return []
     first, *rest = [replace(each, text=shortened(each.text, MAX_CHARS_EACH)) for each in thread]
-    latest: list[Quote] = []
-    chars = len(first.text)
-    for each in reversed(rest[-MAX_THREAD_MESSAGES:]):
-        chars += len(each.text)
-        if chars > MAX_THREAD_CHARS:
-            break
-        latest.append(each)
-    return [first, *reversed(latest)]
+    chars_left = MAX_THREAD_CHARS - len(first.text)
+    latest = latest_that_fit(rest[-MAX_THREAD_MESSAGES:], lambda each: len(each.text), chars_left)
+    return [first, *latest]
 
 
 def shortened(text: str, limit: int) -> str:

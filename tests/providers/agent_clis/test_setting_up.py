@@ -154,6 +154,5 @@ def test_a_session_is_kept_through_one_passing_failure_and_no_other():
 
 def test_a_history_that_is_too_long_to_tell_again_loses_its_oldest_turns():
     turns = [PastTurn(str(n), [Message("user", "x" * (MAX_RETOLD_CHARS // 3))]) for n in range(4)]
-    assert (
-        latest_turns_that_fit(turns) == turns[2:] and latest_turns_that_fit(turns[:2]) == turns[:2]
-    )
+    assert latest_turns_that_fit(turns) == turns[2:]
+    assert latest_turns_that_fit(turns[:2]) == turns[:2]

@@ -4,15 +4,13 @@ It lacks the turns that another model took, and perhaps the end of one that was 
 retold from cauce's record. After `/undo` it holds too much, so a new session is told what stays.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cauce.core.events import Final
 from cauce.core.messages import ImagePart, flatten
+from cauce.core.sequences import latest_that_fit
 from cauce.core.session import PastTurn, Turn
 from cauce.core.state import UNDONE, WORKDIR, State, TextKey
-
-T = TypeVar("T")
 
 MAX_RETOLD_CHARS = 300_000
 """About half of the smallest context that these CLIs work with."""
@@ -31,19 +29,11 @@ def retold(missed: list[PastTurn]) -> str:
 
 
 def latest_turns_that_fit(missed: list[PastTurn]) -> list[PastTurn]:
-    return _latest_that_fit(missed, lambda past: len(flatten(past.messages)), MAX_RETOLD_CHARS)
+    return latest_that_fit(missed, lambda past: len(flatten(past.messages)), MAX_RETOLD_CHARS)
 
 
 def latest_images_that_fit(images: list[ImagePart]) -> list[ImagePart]:
-    return _latest_that_fit(images, lambda image: len(image.data), MAX_RETOLD_IMAGE_BYTES)
-
-
-def _latest_that_fit(items: list[T], size_of: Callable[[T], int], room: int) -> list[T]:
-    for at in reversed(range(len(items))):
-        room -= size_of(items[at])
-        if room < 0:
-            return items[at + 1 :]
-    return items
+    return latest_that_fit(images, lambda image: len(image.data), MAX_RETOLD_IMAGE_BYTES)
 
 
 class Resumption(NamedTuple):

@@ -49,8 +49,12 @@ def response(request, monkeypatch):
     return request.param
 
 
+def is_asking(gateway):
+    return any(room.is_asking for room in gateway.rooms)
+
+
 async def a_prompt_waits(gateway):
-    await until(lambda: any(room.is_asking for room in gateway.rooms), 30)
+    await until(lambda: is_asking(gateway), 30)
 
 
 @pytest.mark.parametrize("how", ["typed", "pressed"])
@@ -80,7 +84,7 @@ async def test_what_is_said_below_an_unconfirmed_prompt_makes_a_bare_yes_ambiguo
         room.hold.go.set()
         await a_prompt_waits(gateway)
         await room.say("yes")
-        assert any(each.is_asking for each in gateway.rooms)
+        assert is_asking(gateway)
         await room.shows("That could be meant for several things")
     assert not (work / "a").exists()
 
@@ -95,7 +99,7 @@ async def test_a_yes_to_an_unconfirmed_question_allows_nothing_of_a_firing(
         await room.say("what is a monad?")
         await room.hold.reached.wait()
         await room.say("yes")
-        assert any(each.is_asking for each in gateway.rooms)
+        assert is_asking(gateway)
         room.hold.go.set()
         await room.shows("Well.")
     assert not (work / "fired").exists()
@@ -138,7 +142,7 @@ async def test_a_prompt_that_is_confirmed_too_late_takes_no_answer(
 
 
 async def test_a_press_waits_for_no_other_prompt(serving_in, model, work, monkeypatch):
-    monkeypatch.setattr(approvals, "_LANDING_SECS", 1000)
+    monkeypatch.setattr(approvals, "_CONFIRMATION_SECS", 1000)
     model.will(shell("", "touch own")).will(shell("", "touch fired")).will("Done.")
     async with serving_in(room := Unconfirming("touch own", "slow"), ask_tools="bash") as gateway:
         await room.say("go")
@@ -160,7 +164,7 @@ async def test_what_has_only_met_a_rate_limit_leaves_a_bare_yes_its_meaning(
         await gateway.announce(submitted(HERE, "Shall I open an issue?", "script", "1"))
         await room.hold.reached.wait()
         await room.say("yes")
-        assert not any(each.is_asking for each in gateway.rooms)
+        assert not is_asking(gateway)
         room.hold.go.set()
         await until((work / "a").exists)
 
@@ -179,6 +183,6 @@ async def test_an_answer_that_is_delivered_after_a_restart_counts_as_written(
         room.hold.go.set()
         await room.shows("Shall I explain?")
         await room.say("yes")
-        assert any(each.is_asking for each in gateway.rooms)
+        assert is_asking(gateway)
         await room.shows("Well.")
     assert not (work / "fired").exists()

@@ -164,7 +164,7 @@ class Delivery:
         """A prompt is on its way, and may be in the room already."""
         return self._asking
 
-    def prompt_landed(self) -> None:
+    def end_asking(self) -> None:
         self._asking = False
 
     def store_every_edit(self) -> None:
@@ -295,14 +295,14 @@ class Delivery:
             return partial(slot.draft.finish if page.complete else slot.draft.update, post)
 
         async def ask() -> None:
-            may_have_arrived = self._asking
+            an_earlier_try_may_have_arrived = self._asking
             self._asking = not slot.inherited  # Nobody waits for one from before a restart.
             try:
                 message_id = await self._channel.ask(post, list(page.choices))
             except Unreachable:
                 raise  # Perhaps only the response was lost.
             except BaseException:
-                self._asking = may_have_arrived
+                self._asking = an_earlier_try_may_have_arrived
                 raise
             slot.asked_at = Moment()  # People can answer from now on, however long storing takes.
             slot.draft = self._channel.open_draft(self._address, message_id)

@@ -265,7 +265,7 @@ class Reply:
         try:
             await self.deliver()
         finally:
-            self._delivery.prompt_landed()
+            self._delivery.end_asking()
         ids = [self._delivery.id_of(place) for place in places]
         if not all(ids):
             await self.close_prompt(places[-1], "⚠ This could not be shown whole, and was denied.")
@@ -353,7 +353,7 @@ class Reply:
         """Those of a receipt, if that page is one."""
         page = self._layout.complete[place]
         if page.seen and self._on_receipt and (message_id := self._delivery.id_of(place)):
-            self._delivery.prompt_landed()
+            self._delivery.end_asking()
             await self._on_receipt(message_id, page.seen, page.choices)
             await offer_on_receipt(self._limited, self._address, message_id, page.choices)
 

@@ -25,7 +25,7 @@ from cauce.output.prompts import how_to_answer
 from cauce.output.wording import duration
 from cauce.waiting import is_set_within
 
-_LANDING_SECS = 2.0
+_CONFIRMATION_SECS = 2.0
 _NOT_AIMED = "In a group, answer a request by its button or reaction, or mention the bot."
 _NOT_FOR_THIS = "That was not written to the request that waits now, so it decided nothing."
 _UNCLEAR = "That is no clear answer, so it decided nothing and was not passed on."
@@ -66,7 +66,7 @@ class Approvals:
         self._channel = reply.channel
         self._requests: dict[str, Request] = {}
         self._arrived = asyncio.Event()
-        self._landed = asyncio.Event()
+        self._sending_ended = asyncio.Event()
         self._prompt: _Prompt | None = None
         self._ended = False
         self.spoken_over_by: set[Speaker] = set()
@@ -106,13 +106,13 @@ class Approvals:
         if self.waiting or self._reply.is_asking:
             self.spoken_over_by.add(speaker)
 
-    def is_landing_for(self, sender: str) -> bool:
+    def is_unconfirmed_for(self, sender: str) -> bool:
         """A prompt that they may answer is perhaps in the room, but cannot be answered yet."""
         may_answer = self._channel.settings.is_approver(sender)
         return may_answer and self._reply.is_asking and not self._ended
 
-    async def wait_for_landing(self) -> None:
-        await is_set_within(self._landed, _LANDING_SECS)
+    async def wait_for_confirmation(self) -> None:
+        await is_set_within(self._sending_ended, _CONFIRMATION_SECS)
 
     def is_answered_by(self, message: Incoming) -> bool:
         """Whether it reads as a clear answer to the prompt that waits. Decides nothing."""
@@ -122,7 +122,7 @@ class Approvals:
     def hear(self, message: Incoming, arrived_at: float) -> Heard | None:
         """None for a message that is not meant as an answer. Decides nothing.
 
-        `arrived_at` is by `time.monotonic`, from before any wait: a prompt may have landed since.
+        `arrived_at` is by `time.monotonic`, from before any wait: a prompt may have opened since.
         """
         if not (prompt := self._open_to(message.sender)):
             return None
@@ -212,7 +212,7 @@ class Approvals:
         return labelled(request, f"From {trigger}") if trigger else request
 
     async def _put(self, request: Request) -> Verdict:
-        self._landed.clear()
+        self._sending_ended.clear()
         self.spoken_over_by = set()
         try:
             place, message_id = await self._reply.ask(self._labelled(request))
@@ -220,7 +220,7 @@ class Approvals:
             self._reply.add(Notice(f"⚠ {refusal}"))
             return Verdict(Answer(request.id, False, str(refusal)), "not shown", "")
         finally:
-            self._landed.set()
+            self._sending_ended.set()
         future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
         self._prompt = _Prompt(request, message_id, self._reply.asked_at(place), future)
         if request.id in self._requests:

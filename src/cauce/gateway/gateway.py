@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 _AFTER_REFUSAL_SECS = 120.0  # Discord resets a token that logs in 1,000 times in a day.
 _CLOSING_SECS = 5.0
-_LANDING_SECS = 2.0
+_CONFIRMATION_SECS = 2.0
 _SHUTTING_DOWN = "Interrupted, because cauce is shutting down. Say “continue” once it is back."
 
 
@@ -212,6 +212,7 @@ class Gateway:
 
     async def press(self, press: Press) -> bool:
         rooms = self._rooms.threads_of(press.room)
+        # A press on a prompt that is open need not wait for others that are still being sent.
         if _answers_a_prompt(press, rooms):
             return True
         await wait_for_prompts(rooms, press.sender)
@@ -222,7 +223,7 @@ class Gateway:
         message = await self.context.buttons.command_of(press)
         if message is None and any(map(_is_delivering, rooms)):
             # A press can overtake the platform's answer that gives the receipt its id.
-            await ends_within(lambda: any(map(_is_delivering, rooms)), _LANDING_SECS)
+            await ends_within(lambda: any(map(_is_delivering, rooms)), _CONFIRMATION_SECS)
             message = await self.context.buttons.command_of(press)
         if message:
             await self._reception.queue(await self.firings.routed(message))

@@ -127,6 +127,7 @@ class Reception:
     async def _took_as_bare_answer(self, message: Incoming, arrived_at: float) -> bool:
         """A “yes” that is no reply answers a request only if it can be meant for nothing else."""
         await wait_for_prompts(self._rooms.at(message.address), message.sender)
+        # Rooms may have opened or closed during the wait.
         own, rooms = self._rooms.get(message.address), self._rooms.at(message.address)
         for room in rooms:
             if not (room.approvals and room.approvals.is_answered_by(message)):

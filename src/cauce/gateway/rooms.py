@@ -85,10 +85,11 @@ class Rooms:
 
 
 async def wait_for_prompts(rooms: list[Room], sender: str) -> None:
-    """An answer can overtake the platform's confirmation of its prompt.
+    """Wait briefly for the platform to confirm the prompts that the sender may already see.
 
-    Wait once, and then judge the answer with no further wait, in which another prompt could open.
+    Call it once for an answer, before judging it. During a second wait, a prompt could open that
+    the checks so far have not seen.
     """
     approvals = [room.approvals for room in rooms if room.approvals]
-    landing = [each for each in approvals if each.is_landing_for(sender)]
-    await asyncio.gather(*(each.wait_for_landing() for each in landing))
+    unconfirmed = [each for each in approvals if each.is_unconfirmed_for(sender)]
+    await asyncio.gather(*(each.wait_for_confirmation() for each in unconfirmed))

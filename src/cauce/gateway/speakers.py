@@ -21,7 +21,9 @@ class Speakers:
 
     @contextmanager
     def speaking(self, speaker: Speaker, place: Address) -> Iterator[None]:
-        write, may_have_arrived = object(), True
+        """Enter it for one try of a write. Only a rate limit proves that nothing arrived."""
+        write = object()
+        may_have_arrived = True
         self._under_way[write] = speaker, place
         try:
             yield

@@ -140,6 +140,7 @@ def _tests_among(
     command = work.spec.check.command if work.spec.check else ""
     paths = [each.path for each in changes]
     runs = set(check_files.run_by_check(paths, command, work.folder.path, top, work.spec.environ))
+    # Whichever runner the check names, that one may go on to start pytest.
     runs |= {path for path in paths if PurePosixPath(path).name == "conftest.py"}
     tests = [each for each in changes if receipt.is_test(each.path) and each.path not in runs]
     return tests, [each for each in changes if each.path in runs]

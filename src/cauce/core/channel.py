@@ -16,6 +16,9 @@ from cauce.core.settings import ChannelSettings, StreamMode
 Cleared = NewType("Cleared", str)
 """Markdown that has passed the output policy. Only `cauce.output` makes one."""
 
+Form = Literal["", "approval", "plan", "question", "multiple choice", "receipt", "race"]
+"""What a message of cauce's own is. It is empty for an answer, so a model cannot claim one."""
+
 MAX_FILE_BYTES = 20 * 1024 * 1024
 """For a file on its way in or out. It is also the most that Telegram lets a bot download."""
 
@@ -56,6 +59,7 @@ class Post:
     """Send the text as it is, because its rendered form was refused."""
     needs_replies: bool = False
     """It belongs to the conversation of a firing, with which only a reply to it goes on."""
+    form: Form = ""
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,8 @@ class Channel(ABC):
     """False if edits cost nothing and there is no phone to notify."""
     shows_steps: bool = False
     """It can fold text away, so it is also given each tool's input and output, and the cost."""
+    has_forms: bool = False
+    """It lays out each `Post.form` with its buttons, so a receipt need not list its commands."""
     typing_secs: float = 4.0
     """How often the typing sign must be renewed."""
     durable: bool = True

@@ -290,7 +290,7 @@ class Delivery:
         record, page = slot.record, slot.record.page
         text = page.unclosed if slot.draft.append_only else page.text
         key = uuid.uuid4().hex if record.id else record.key
-        post = Post(self._address, text, key, record.plain, self._needs_replies)
+        post = Post(self._address, text, key, record.plain, self._needs_replies, page.form)
         if not page.choices:
             return partial(slot.draft.finish if page.complete else slot.draft.update, post)
 

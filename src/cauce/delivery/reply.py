@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cauce.core.channel import Choice, Cleared
+from cauce.core.channel import Choice, Cleared, Form
 from cauce.core.errors import ChannelError, RateLimited
 from cauce.core.events import (
     ApprovalRequest,
@@ -29,6 +29,7 @@ from cauce.core.events import (
 )
 from cauce.core.incoming import Address
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
+from cauce.core.race import is_race_id
 from cauce.core.work import Seen
 from cauce.delivery.outbox import Delivery, Moment, OnWritten, Outbox, Speaking
 from cauce.delivery.pacing import paced
@@ -341,12 +342,13 @@ class Reply:
         word = partial(wording.receipt, receipt, self.redact_data)
         text = await self._pacer.run(len(receipt.output), word)
         choices = receipt_choices(receipt.commands) if self._on_receipt else ()
-        if choices:
+        if choices and not self.channel.has_forms:
             text += "\n\nAs a reply to this: " if self.trigger else "\n\n"
             text += " · ".join(f"{each.emoji} `{each.key}`" for each in choices)
         if not (cleared := await self._policy.line(text)).strip():
             return []
-        *earlier, last = await prompt_pages(cleared, choices, 0, self._fits, self._pacer)
+        form: Form = "race" if receipt.seen and is_race_id(receipt.seen.turn) else "receipt"
+        *earlier, last = await prompt_pages(cleared, choices, 0, self._fits, self._pacer, form)
         return [*earlier, replace(last, seen=receipt.seen if choices else None)]
 
     async def _open_buttons(self, place: int) -> None:
@@ -466,7 +468,8 @@ class Reply:
                 if self._board:
                     if self._delivery.needs_new_message:
                         await self._delivery.show(list(self._layout.complete))
-                    pages = [*self._layout.complete, Page(self._board, complete=False)]
+                    board = Page(self._board, complete=False, form="race")
+                    pages = [*self._layout.complete, board]
                 elif self._mode == "off":
                     pages = list(self._layout.complete)
                 else:

@@ -96,6 +96,11 @@ class Room:
         return bool(self._running or self._queue or isinstance(self._side_running, Responder))
 
     @property
+    def has_work(self) -> bool:
+        """A message is being answered, or is about to be. A command that only looks is no work."""
+        return any(each.pending.waits for each in self._unanswered)
+
+    @property
     def is_asking(self) -> bool:
         return self.turn is not None and self.turn.state is TurnState.ASKING
 
@@ -128,6 +133,7 @@ class Room:
             self._steer()
         if not self.is_asking:
             self._settled.clear()
+        self.context.on_activity()
         return responder
 
     async def accept(self, job: Job) -> None:
@@ -325,6 +331,7 @@ class Room:
             self._steerer.offer_soon()
 
     def _turn_changed(self) -> None:
+        self.context.on_activity()
         self._steer()
         if self.is_asking:
             self._settled.set()
@@ -345,6 +352,7 @@ class Room:
                     await self._steerer.close()
                     self._running = self._steerer = None
                     self._taken_in.clear()
+                    context.on_activity()
                 if self._queue:
                     await self.follow_ups.catch_up(is_idle=False)
             await self.follow_ups.catch_up(is_idle=not self._queue)

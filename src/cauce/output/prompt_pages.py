@@ -1,6 +1,6 @@
 """A prompt or a receipt, cut into messages. The last has the choices, and room for the outcome."""
 
-from cauce.core.channel import Choice, Cleared
+from cauce.core.channel import Choice, Cleared, Form
 from cauce.core.events import ApprovalRequest, Request
 from cauce.core.requests import PLAN
 from cauce.output import prompts
@@ -19,16 +19,27 @@ async def request_pages(
     """Raises `Withheld`."""
     if isinstance(request, ApprovalRequest) and request.tool == PLAN:
         texts = await _plan_texts(request.title, await policy.plan(request), fits, policy)
-        return _with_choices(texts, prompts.PLAN_CHOICES, through)
+        return _with_choices(texts, prompts.PLAN_CHOICES, through, "plan")
     text, choices = await policy.prompt(request)
-    return await prompt_pages(text, choices, through, fits, policy.pacer)
+    return await prompt_pages(text, choices, through, fits, policy.pacer, _form_of(request))
 
 
 async def prompt_pages(
-    text: Cleared, choices: tuple[Choice, ...], through: int, fits: Fits, pacer: Pacer
+    text: Cleared,
+    choices: tuple[Choice, ...],
+    through: int,
+    fits: Fits,
+    pacer: Pacer,
+    form: Form = "",
 ) -> list[Page]:
     texts = await _cut(text, lambda page: fits(Cleared(f"{page}\n\n{_OUTCOME}")), pacer)
-    return _with_choices(texts, choices, through)
+    return _with_choices(texts, choices, through, form)
+
+
+def _form_of(request: Request) -> Form:
+    if isinstance(request, ApprovalRequest):
+        return "approval"
+    return "multiple choice" if request.multiple else "question"
 
 
 async def _plan_texts(title: str, plan: Cleared, fits: Fits, policy: OutputPolicy) -> list[Cleared]:
@@ -52,6 +63,9 @@ async def _cut(text: Cleared, fits: Fits, pacer: Pacer) -> list[Cleared]:
     return [page.text for page in await transcript.pages(complete=True)]
 
 
-def _with_choices(texts: list[Cleared], choices: tuple[Choice, ...], through: int) -> list[Page]:
+def _with_choices(
+    texts: list[Cleared], choices: tuple[Choice, ...], through: int, form: Form
+) -> list[Page]:
     *earlier, last = texts
-    return [*map(Page, earlier), Page(last, choices=choices, through=through)]
+    pages = [Page(text, form=form) for text in earlier]
+    return [*pages, Page(last, choices=choices, through=through, form=form)]

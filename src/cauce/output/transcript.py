@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from cauce.core.channel import Choice, Cleared
+from cauce.core.channel import Choice, Cleared, Form
 from cauce.core.work import Seen
 from cauce.output.continuation import ELIDED, Continuation
 from cauce.output.fences import Paragraphs, closing
@@ -36,6 +36,7 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
     """For a receipt: the work that its choices act on."""
     checklist: int = 0
     """How much of the end of a complete page is the reply's checklist."""
+    form: Form = ""
 
     @property
     def unclosed(self) -> Cleared:
@@ -44,7 +45,7 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
     def noted(self, note: Cleared, fits: Fits) -> "Page":
         """Complete and without choices, with a line below it if there is room."""
         text = Cleared(f"{self.text}\n\n{note}") if note else self.text
-        return Page(text if fits(text) else self.text, through=self.through)
+        return Page(text if fits(text) else self.text, through=self.through, form=self.form)
 
 
 class _FullMessage(msgspec.Struct, frozen=True, gc=False):

@@ -140,7 +140,7 @@ def unfinished_step(call_id: str) -> str:
 
 
 def _step_block(text: str, part: str, call_id: str) -> str:
-    return code_block(text, f"{part}.{zlib.crc32(call_id.encode()):x}")
+    return code_block(text, f"{part}.{zlib.crc32(call_id.encode()):08x}")
 
 
 def _shortened(data: Any) -> tuple[Any, int]:

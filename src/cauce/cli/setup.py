@@ -4,13 +4,17 @@ import os
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cauce.app.setup import output_policy
 from cauce.channels.registry import read_channel
 from cauce.cli.exports import Exports
 from cauce.cli.logs import Log
 from cauce.config.load import Config, find_config
 from cauce.core.errors import ConfigError
+from cauce.core.wire import Json
 from cauce.output.policy import OutputPolicy
+from cauce.permissions.tool_rules import ALLOWED_BY_DEFAULT, ASKING_BY_DEFAULT
 from cauce.providers.registry import default_registry
 
 _MODELS_BY_KEY = {"sonnet": "ANTHROPIC_API_KEY", "openai-responses/gpt-5.5": "OPENAI_API_KEY"}
@@ -53,8 +57,22 @@ async def config_or_default(
     return _default_config(model)
 
 
-def _default_config(model: str) -> Config:
-    agents = [{"name": "cauce", "model": model}]
+def with_send_file(default: Config) -> Config:
+    """The stand-in for a config, with `send_file` allowed beside the default tools."""
+    model = default.agent().model
+    if model.resolved.partition("/")[0] == "local":  # It has no tools, and would warn of rules.
+        return default
+    # Written rules take the place of all defaults, among them Claude Code's subagents.
+    implied = replace(model.settings, working_dir=".").implied_tools
+    rules = {
+        "allowed_tools": [*ALLOWED_BY_DEFAULT, *implied, "send_file"],
+        "ask_tools": [*ASKING_BY_DEFAULT],
+    }
+    return _default_config(model.name, rules)
+
+
+def _default_config(model: str, settings: Json | None = None) -> Config:
+    agents = [{"name": "cauce", "model": model, "model_config": settings or {}}]
     return Config({"agents": agents}, default_registry(), read_channel, os.environ)
 
 

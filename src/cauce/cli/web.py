@@ -8,7 +8,7 @@ from cauce.app.change import Change
 from cauce.channels.web.settings import WebSettings
 from cauce.cli.exports import Exports
 from cauce.cli.serve import run_service
-from cauce.cli.setup import config_or_default
+from cauce.cli.setup import config_or_default, with_send_file
 from cauce.config.load import Config
 
 
@@ -29,5 +29,7 @@ async def web(path: Path | None, agent: str | None, model: str | None, port: int
         return with_one_page(exports.reread(file, change))
 
     exports = Exports()
-    config = with_one_page(await config_or_default(path, model, exports))
-    await run_service(config, reread, agents_in=Path.cwd())
+    config = await config_or_default(path, model, exports)
+    if config.path is None:
+        config = with_send_file(config)
+    await run_service(with_one_page(config), reread, agents_in=Path.cwd())

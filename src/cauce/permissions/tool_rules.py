@@ -23,6 +23,9 @@ from cauce.permissions.shell import Command, canonical_text, simple_commands
 RULE_KEYS = ("allowed_tools", "ask_tools")
 READERS = ("Read", "Glob", "Grep")
 WRITERS = ("Write", "Edit", "NotebookEdit")
+ALLOWED_BY_DEFAULT = ("read_file",)
+ASKING_BY_DEFAULT = ("write_file", "bash")
+"""Both hold for a model with a folder, no sandbox and neither list."""
 
 _SHORTHAND = {"read_file": READERS, "write_file": ("Write", "Edit"), "git": ("Bash",)}
 CLAUDE_TOOLS = (
@@ -61,7 +64,7 @@ class ToolRules:
             if settings.sandbox:
                 allowed = ["read_file", "write_file", "bash", "git", "send_file"]
             elif settings.working_dir:
-                allowed, asking = ["read_file"], ["write_file", "bash", *asking]
+                allowed, asking = [*ALLOWED_BY_DEFAULT], [*ASKING_BY_DEFAULT, *asking]
         own = _own_names(settings)
         self._rules = [
             # Naming a delegate grants it: its own rules guard what it does.

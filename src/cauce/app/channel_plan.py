@@ -15,6 +15,7 @@ from cauce.config.load import Config, secret_names
 from cauce.core.channel import Channel
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.settings import ChannelSettings, DraftSettings, ModeSettings
+from cauce.gateway.setback import Setback
 
 _READ_AT_EACH_USE = {*ModeSettings.__struct_fields__, *DraftSettings.__struct_fields__} - {"type"}
 """The keys that all channels share. Any other is a channel's own, and may shape its connection."""
@@ -32,6 +33,14 @@ class PlannedChannel:
     """None if the running connection stays."""
 
 
+@dataclass(frozen=True)
+class LeftOutChannel:
+    """An entry of `channels` that cannot start."""
+
+    settings: ChannelSettings
+    setback: Setback
+
+
 class ChannelPlanner:
     """Gets the channels of one config ready, with their agents. It connects none of them."""
 
@@ -39,7 +48,7 @@ class ChannelPlanner:
         self, config: Config, change: Change, lineup: Lineup, running: Iterable[PlannedChannel]
     ) -> None:
         self.planned: dict[str, PlannedChannel] = {}
-        self.left_out: list[ChannelSettings] = []
+        self.left_out: list[LeftOutChannel] = []
         self._config = config
         self._change = change
         self._lineup = lineup
@@ -55,7 +64,7 @@ class ChannelPlanner:
                 if not (change.is_start or self._was_left_out(settings, left_out_before)):
                     raise
                 failures.append(error)
-                self.left_out.append(settings)
+                self.left_out.append(LeftOutChannel(settings, Setback.of(error)))
                 continue
             self.planned[planned.name] = planned
             for name in settings.agents:

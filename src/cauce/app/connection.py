@@ -8,9 +8,10 @@ from typing import Any, TypeVar, cast
 
 from cauce.app.uses import Uses
 from cauce.core.channel import Channel, Choice, Cleared, ClearedFile, Draft, Inbox, Post, Press
-from cauce.core.errors import RateLimited, StoreError, Unreachable
+from cauce.core.errors import ChannelError, RateLimited, StoreError, Unreachable
 from cauce.core.incoming import Address, Attachment, Edit, Incoming, Quote
 from cauce.core.settings import ChannelSettings, StreamMode
+from cauce.gateway.setback import Setback
 from cauce.waiting import cancel_all, is_set_within, wait_out
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class ReconnectingChannel(Channel):
         self.message_unit = channel.message_unit
         self.remote = channel.remote
         self.shows_steps = channel.shows_steps
+        self.has_forms = channel.has_forms
         self.typing_secs = channel.typing_secs
         self.durable = channel.durable
         self.lists_rooms = channel.lists_rooms
@@ -39,6 +41,8 @@ class ReconnectingChannel(Channel):
         """The one that takes calls: the latest that has been ready."""
         self.is_refused = False
         """The latest connection has failed, and not as in an outage."""
+        self.refused_call: Setback | None = None
+        """A call's token was refused. On Slack, the connection has another and so stays up."""
         self._latest = channel
         self._open = [channel]
         self._is_hung_up = False
@@ -68,7 +72,7 @@ class ReconnectingChannel(Channel):
     def reconnect(self, channel: Channel) -> None:
         """Go on through `channel`, which must be on the same account. This now owns it."""
         self._latest = channel
-        self.is_refused = False
+        self.is_refused, self.refused_call = False, None
         self._open.append(channel)
         self._takes_calls.clear()
         self._changed.set()
@@ -83,6 +87,7 @@ class ReconnectingChannel(Channel):
 
     def note_ready(self, channel: Channel) -> bool:
         """False if a later connection has taken its place."""
+        self.refused_call = None
         if channel is self._latest and channel is not self.in_use:
             self.in_use = channel
             self._earlier_prompts = set(self._prompts)
@@ -167,7 +172,12 @@ class ReconnectingChannel(Channel):
             if not await is_set_within(self._takes_calls, _HOLD_SECS):
                 raise Unreachable("the channel is connecting anew")
         with self._calls.one():
-            yield self.in_use
+            try:
+                yield self.in_use
+            except ChannelError as error:
+                if (setback := Setback.of(error)).is_refused_token:
+                    self.refused_call = setback
+                raise
 
     async def _close_all_before(self, channel: Channel) -> None:
         """Two connections must not both be open: on Matrix they would share a store of keys."""

@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 
 from cauce.app.change import Change
-from cauce.app.channel_plan import ChannelPlanner, PlannedChannel
+from cauce.app.channel_plan import ChannelPlanner, LeftOutChannel, PlannedChannel
 from cauce.app.connection import ReconnectingChannel
 from cauce.app.roster import Lineup, Roster
 from cauce.config.load import Config
@@ -19,6 +19,7 @@ from cauce.core.errors import CauceError, ConfigError
 from cauce.core.session import Host
 from cauce.core.settings import ChannelSettings
 from cauce.gateway.gateway import Gateway
+from cauce.gateway.setback import Setback
 from cauce.tasks import Tasks
 from cauce.waiting import ends_within
 
@@ -91,7 +92,7 @@ class Gateways:
         """`attach` is called for each new connection, before it runs."""
         self.current: list[Gateway] = []
         """Those of the config in force. It is always this one list."""
-        self.left_out: list[ChannelSettings] = []
+        self.left_out: list[LeftOutChannel] = []
         self.none_left = asyncio.Event()
         self._roster = roster
         self._open_gateway = open_gateway
@@ -117,6 +118,10 @@ class Gateways:
         """One that is only slow to connect, or meets an outage, has not failed."""
         return all(each.has_failed for each in self._served.values())
 
+    def refused_call(self, gateway: Gateway) -> Setback | None:
+        """Of one of `current`: a call whose token was refused since it was last ready."""
+        return self._served[gateway.channel.name].channel.refused_call
+
     @contextmanager
     def changing(self) -> Iterator[None]:
         """In the block, the service does not end for want of a channel, as one may yet start."""
@@ -134,7 +139,8 @@ class Gateways:
         running = [each.planned for each in served if not each.has_ended]
         failed = [each.planned.settings for each in served if each.has_ended]
         planner = ChannelPlanner(config, change, lineup, running)
-        await planner.plan([*self.left_out, *failed])
+        left_out = [each.settings for each in self.left_out]
+        await planner.plan([*left_out, *failed])
         change.on_commit(partial(self._take_over, planner, change))
 
     def start(self) -> None:
@@ -262,6 +268,7 @@ class Gateways:
         try:
             await gateway.run()
         except Exception as error:
+            gateway.setback = Setback.of(error)
             is_bug = not isinstance(error, CauceError)
             log.error("%s: %s", name, error, exc_info=is_bug)
 

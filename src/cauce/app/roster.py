@@ -16,6 +16,7 @@ from cauce.core.errors import CauceError
 from cauce.core.processes import Launcher
 from cauce.core.session import Host
 from cauce.core.state import STOP_OWED
+from cauce.gateway.setback import Setback
 from cauce.output.scanner import Scanner
 from cauce.store.conversations import Conversations
 from cauce.tasks import Tasks
@@ -40,8 +41,8 @@ class Roster:
         self.nats: Link | None = None
         self.builds: dict[str, Build] = {}
         """Those of the config in force, by name."""
-        self.left_out: set[str] = set()
-        """The names of those that could not start."""
+        self.left_out: dict[str, Setback] = {}
+        """Why each of those that could not start did not, by name."""
         self.agents_for = partial(
             Agents, folder=folder, home=home, launcher=launcher, can_schedule=True, scanner=scanner
         )
@@ -88,7 +89,8 @@ class Roster:
                 stack.push_async_callback(wait_out, closing)
 
     def _take_over(self, lineup: "Lineup", change: Change) -> None:
-        old, self.builds, self.left_out = self.builds, lineup.builds, set(lineup.failures)
+        old, self.builds = self.builds, lineup.builds
+        self.left_out = {name: Setback.of(error) for name, error in lineup.failures.items()}
         applied = change.report.applied
         for name in sorted(old.keys() - self.builds.keys()):
             applied.append(f"agent {name}: removed")

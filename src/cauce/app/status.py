@@ -2,19 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
 from cauce.agent.agent import Agent
+from cauce.app.activity import schedules, tasks
 from cauce.app.gateways import Gateways
 from cauce.app.log import Entry
+from cauce.app.problems import Problems
 from cauce.app.roster import Roster
 from cauce.config.load import Config
 from cauce.core.errors import StoreError
 from cauce.core.events import Usage
 from cauce.core.wire import Json
-from cauce.gateway.gateway import Gateway
+from cauce.output.policy import OutputPolicy
 from cauce.store.accounts import Accounts, today
 from cauce.store.database import Database
 
@@ -52,21 +55,31 @@ class Health:
 
 @dataclass
 class Status:
-    """The channels, the agents, the latest errors and the spend. The service owns it."""
+    """What is wrong, what is due or running, the channels, the agents and the spend.
+
+    The service owns it. It answers even if the store or NATS cannot be used.
+    """
 
     config: Config
     agents: Roster
-    gateways: Sequence[Gateway]
-    accounts: Accounts
+    gateways: Gateways
+    db: Database
+    policy: OutputPolicy
     errors: Sequence[Entry]
 
     async def __call__(self) -> Json:
         spent: defaultdict[str, Usage] = defaultdict(Usage)
-        for day, _, _, usage in await self.accounts.by_day(DAYS):
-            spent[day] += usage
+        with suppress(StoreError):  # It is among the problems.
+            for day, _, _, usage in await Accounts(self.db).by_day(DAYS):
+                spent[day] += usage
         days = {day: spent[day] for day in map(today, reversed(range(DAYS)))}
         workers = await self.agents.nats.workers() if self.agents.nats else []
+        problems = await Problems(self.agents, self.gateways, self.db).all()
+        gateways = list(self.gateways.current)
         return {
+            "problems": [each.shown(self.policy) for each in problems],
+            "schedules": await schedules(gateways, self.policy),
+            "tasks": tasks(gateways, self.policy),
             "channels": [
                 {
                     "name": gateway.channel.name,
@@ -74,7 +87,7 @@ class Status:
                     "connected": gateway.connected,
                     "running": gateway.running,
                 }
-                for gateway in self.gateways
+                for gateway in gateways
             ],
             "agents": [
                 {

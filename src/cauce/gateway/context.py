@@ -19,6 +19,7 @@ from cauce.delivery.reply import Reply
 from cauce.gateway.admission import Admission
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.failures import Failures
 from cauce.gateway.speakers import Speaker, Speakers
 from cauce.gateway.triggers.firings import Firings
 from cauce.gateway.triggers.scheduler import Scheduler
@@ -44,6 +45,7 @@ class ChannelContext:
     postponed: Postponed
     admission: Admission
     firings: Firings
+    failures: Failures
     scheduler: Scheduler | None
     """None on a channel that is not `durable`."""
     opened: str = ""
@@ -55,6 +57,8 @@ class ChannelContext:
     """Those that answer a trigger here, whether or not a room may choose them."""
     reload: Callable[[], Awaitable[str]] | None = None
     """Applies the config anew, and returns Markdown that says how it went."""
+    on_activity: Callable[[], None] = lambda: None
+    """Is called when a room may have begun or ended a turn, or a prompt."""
     speakers: Speakers = field(default_factory=Speakers)
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     tidying: asyncio.Lock = field(default_factory=asyncio.Lock)

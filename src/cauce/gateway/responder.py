@@ -20,6 +20,7 @@ from cauce.gateway.audience import CLOSED_BY_RESTART, RoomAudience
 from cauce.gateway.background import news
 from cauce.gateway.buttons import is_outdated
 from cauce.gateway.commands import looks_like_command
+from cauce.gateway.endings import Endings
 from cauce.gateway.excerpts import quotation
 from cauce.gateway.intake import Intake
 from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartRace, StartTurn
@@ -77,11 +78,13 @@ class Responder:
         self._context = room.context
         self._job = job
         self._writer = Writer(room, job, turn)
+        self._endings = Endings(room, job)
         self._as_read = self.pending.message
         """The message as it stood when the present attempt to answer it began."""
         self._audience: RoomAudience | None = None
         self._abandon: asyncio.Timeout | None = None
         self._messages_after_stop = 0
+        self._command_starts_turn = False
 
     @property
     def approvals(self) -> Approvals | None:
@@ -94,7 +97,15 @@ class Responder:
         task_news = self._job.message.task_news
         return task_news is not None and task_news.kind == "attend"
 
+    @property
+    def _is_for_the_model(self) -> bool:
+        """A command that is refused, or an errand that fails, is no failed turn."""
+        command = self.pending.command
+        return command is None or command.is_a_message or self._command_starts_turn
+
     async def stop(self, because: str | None = None) -> None:
+        if because is None:
+            self._endings.is_stopped_by_a_person = True
         self.pending.stop_gathering()
         if self._audience:
             self._audience.approvals.end()
@@ -149,7 +160,10 @@ class Responder:
         except TurnInterrupted:
             await self._writer.interject("⏹ Stopped.")
         except Exception as error:
-            said = self._context.policy.redact(explain(error))
+            cause = explain(error)
+            if self._is_for_the_model:
+                await self._endings.failed("error" if self._job.turn else "not_begun", cause)
+            said = self._context.policy.redact(cause)
             await self._writer.interject(f"⚠ {wording.abridged(said)}")
 
     async def _respond_to_latest(self) -> None:
@@ -210,6 +224,7 @@ class Responder:
                 age = wording.duration(self._context.settings.backlog_max_age)
                 await self._writer.say(f"⚠ Skipped a message from over {age} ago. Send it again.")
             case Action.DELIVER:
+                await self._endings.ended_before_restart()
                 pages = msgspec.json.decode(self._job.pages or b"[]", type=list[Page])
                 await self._writer.reply().deliver(pages)
             case Action.RERUN if record:
@@ -221,9 +236,9 @@ class Responder:
             case Action.SET_ASIDE if record:
                 await self._give_up(record, _SET_ASIDE)
             case Action.REPORT_ENDED:
-                await self._writer.say_below_stored(_ENDED)
+                await self._report_restart(_ENDED)
             case Action.REPORT_FOREIGN:
-                await self._writer.say_below_stored(_FOREIGN)
+                await self._report_restart(_FOREIGN)
 
     async def _answer(self) -> None:
         self._check_unchanged()
@@ -272,6 +287,7 @@ class Responder:
             )
         match outcome:
             case StartTurn() as start:
+                self._command_starts_turn = True
                 await self._run_turn(start)
             case Errand() as errand:
                 await self._run_turn(StartTurn(Message("user", ""), errand=errand))
@@ -344,12 +360,12 @@ class Responder:
     async def _follow(self, record: TurnRecord, audience: RoomAudience) -> None:
         record.on_steered = self._room.joined
         final = await self.turn.run(record, audience)
-        ending = final.error or final.finish_reason
         if errand := record.turn.errand:
+            ending = final.error or final.finish_reason
             log.info("/%s by %s ended: %s", errand.kind, self._job.message.sender, ending)
             return
-        log.info("turn ended: %s, %s", ending, wording.spend(final.usage))
         self._count(record, final.finish_reason, final.usage)
+        await self._endings.ended(final)
 
     def _count(self, record: TurnRecord, ending: str, usage: Usage) -> None:
         agent = record.conversation.agent
@@ -416,8 +432,15 @@ class Responder:
             await self._follow(record, audience)
 
     async def _give_up(self, record: TurnRecord, cause: str) -> None:
+        if not record.turn.errand:
+            await self._endings.failed("interrupted", cause)
         final = await self.turn.give_up(record, self._audience_of(record), cause)
         self._count(record, "interrupted", final.usage)
+
+    async def _report_restart(self, notice: str) -> None:
+        if self._is_for_the_model:
+            await self._endings.failed("interrupted", notice.removeprefix("⚠ "))
+        await self._writer.say_below_stored(notice)
 
     def _audience_of(self, record: TurnRecord) -> RoomAudience:
         self._audience = self._writer.audience_of(record)

@@ -175,6 +175,39 @@ STEPS: list[list[str]] = [
         )""",
         "CREATE INDEX races_of_conversation ON races (conversation)",
     ],
+    [
+        """CREATE TABLE web_rooms (
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            title TEXT NOT NULL DEFAULT '',  -- the one that a person gave it
+            unread INTEGER NOT NULL DEFAULT 0,
+            PRIMARY KEY (channel, room)
+        )""",
+        """CREATE TRIGGER forget_web_title AFTER DELETE ON web_messages WHEN NOT EXISTS (
+            SELECT 1 FROM web_messages WHERE channel = old.channel AND room = old.room
+        ) BEGIN
+            DELETE FROM web_rooms WHERE channel = old.channel AND room = old.room;
+        END""",
+        """CREATE TABLE failed_turns (  -- the latest turn of a room or thread, if it failed
+            channel TEXT NOT NULL,
+            room TEXT NOT NULL,
+            thread TEXT NOT NULL,
+            ending TEXT NOT NULL,
+            cause TEXT NOT NULL,
+            at REAL NOT NULL,
+            conversation TEXT NOT NULL,  -- '' if none could be loaded
+            origin TEXT NOT NULL,        -- its trigger, or ''
+            PRIMARY KEY (channel, room, thread)
+        )""",
+        """CREATE TRIGGER forget_failed_turn AFTER DELETE ON conversations BEGIN
+            DELETE FROM failed_turns
+            WHERE channel = old.channel AND room = old.room AND thread = old.thread
+                AND (conversation = old.id OR NOT EXISTS (
+                    SELECT 1 FROM conversations
+                    WHERE channel = old.channel AND room = old.room AND thread = old.thread
+                ));
+        END""",
+    ],
 ]
 
 

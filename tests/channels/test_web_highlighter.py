@@ -214,3 +214,4 @@ async def test_the_worker_gets_no_secret_and_no_local_module(highlighter, launch
     if (process := Path(f"/proc/{launcher.workers[0].pid}")).exists():
         assert b"BOT_TOKEN" not in (process / "environ").read_bytes()
         assert (process / "cwd").readlink() == Path("/")
+        assert b"\0-P\0-S\0" in (process / "cmdline").read_bytes()

@@ -1,8 +1,8 @@
 """The one reading of Markdown that every renderer starts from. It drops nothing.
 
 What CommonMark would swallow stays text: raw HTML, entities, link definitions, links that are not
-safe to follow, and the cells beyond a table's width. So do the marks inside words (`emphasis`) and
-nearly every backslash (`escapes`). An image becomes a link, so nothing loads.
+safe to follow, and the cells beyond a table's width (`tables`). So do the marks inside words
+(`emphasis`) and nearly every backslash (`escapes`). An image becomes a link, so nothing loads.
 
 The parser's time grows with the square of the length on some texts, so its work is metered.
 """
@@ -13,7 +13,6 @@ from itertools import groupby
 
 from markdown_it import MarkdownIt, rules_block
 from markdown_it.rules_block import StateBlock
-from markdown_it.rules_block.table import getLine, table
 from markdown_it.rules_inline import StateInline, autolink
 from markdown_it.token import Token
 
@@ -22,6 +21,7 @@ from cauce.output.escapes import read_escape
 from cauce.output.fences import language_of, unescaped
 from cauce.output.formulas import read_formula
 from cauce.output.numbering import numbered_as_written
+from cauce.output.tables import read_table
 
 BlockRule = Callable[[StateBlock, int, int, bool], bool]
 
@@ -34,13 +34,11 @@ _FENCE_OPTIONS = re.compile(
 )
 _ONLY_LIKE_A_BLOCK = re.compile(r">(?:[=\d/.&$]|>>|>?[A-Za-z])|\* \* \* \*|~++\^")
 """`>= 3.11`, `>>> 1 + 1`, `>out.txt`, a line of a crontab, and a traceback's `~~~^^^`."""
-_CELL_BORDER = re.compile(r"(?<!\\)\|")
 _INLINE_SIGN = re.compile(r"[\n\\`*_\[<~]")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 # What each kind of work costs, with rendering it. A unit is roughly a microsecond.
 _BLOCK_COST = 45
-_CELL_COST = 25
 _INLINE_COST = 11
 _LOOK_AHEAD_COST = 6
 _LINE_COST = 2
@@ -83,36 +81,6 @@ def _meter_inline(state: StateInline, silent: bool) -> bool:
     return False
 
 
-def _whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """A table, unless a row is wider than its header."""
-    if not table(state, start, end, True):
-        return False
-    columns, line = _width(state, start), start + 2
-    # Each row of a table that was refused may be tried as a header. The same row refuses those.
-    wide_rows: dict[tuple[int, int], range] = state.env.setdefault("wide_rows", {})
-    if line in wide_rows.get((columns, state.level), ()):
-        return False
-    while line < end and not state.isEmpty(line):
-        if _width(state, line) > columns:
-            wide_rows[columns, state.level] = range(start, line + 1)
-            return False
-        line += 1
-    if not silent:
-        _charge(state, _CELL_COST * columns * (line - start - 1))  # Short rows are filled up.
-    first = len(state.tokens)
-    table(state, start, end, silent)
-    if not silent:
-        state.tokens[first].meta["lines"] = [getLine(state, at) for at in range(start, state.line)]
-    return True
-
-
-def _width(state: StateBlock, line: int) -> int:
-    row = getLine(state, line).strip()
-    _charge(state, _LINE_COST + len(row) // 2)
-    cells = _CELL_BORDER.split(row)
-    return len(cells) - [cells[0], cells[-1]].count("")
-
-
 def _unless_prose(rule: BlockRule) -> BlockRule:
     def guarded_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         is_prose = _ONLY_LIKE_A_BLOCK.match(state.src, state.bMarks[start] + state.tShift[start])
@@ -141,7 +109,7 @@ def _build_parser() -> _Parser:
     parser.enable("table").disable(["reference", "entity", "escape", "balance_pairs"])
     parser.core.ruler.disable(["inline", "text_join"])  # `_words_of` does their work.
     block_rules, inline_rules = parser.block.ruler, parser.inline.ruler
-    block_rules.at("table", _whole_table, {"alt": ["paragraph"]})
+    block_rules.at("table", read_table, {"alt": ["paragraph"]})
     interrupts = ["paragraph", "blockquote", "list"]
     block_rules.at("blockquote", _unless_prose(rules_block.blockquote), {"alt": interrupts})
     block_rules.at("fence", _unless_prose(rules_block.fence), {"alt": interrupts})

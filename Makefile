@@ -6,6 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 GEMINI_CLI := .tools/gemini-cli-0.72.0
 OPENCODE := .tools/opencode-1.19.5
 CODEX := .tools/codex-0.172.0
+BIOME := .tools/biome-2.6.12
+AXE := .tools/axe-core-4.14.1
 NPM_INSTALL = npm install --prefix $@ --silent --ignore-scripts --no-package-lock
 
 .PHONY: chat install agent-clis test lint package docs chaos bench
@@ -15,7 +17,7 @@ chat: install
 
 install: .venv/.installed
 
-test: .venv/.installed-dev $(if $(shell command -v npm),$(GEMINI_CLI))
+test: .venv/.installed-dev $(if $(shell command -v npm),$(GEMINI_CLI) $(AXE))
 	$(BIN)/pytest -n 2 --dist loadfile
 
 agent-clis: $(GEMINI_CLI) $(OPENCODE) $(CODEX)
@@ -30,6 +32,12 @@ $(OPENCODE):
 $(CODEX):
 	$(NPM_INSTALL) @openai/codex@$(lastword $(subst -, ,$@)) || { rm -rf $@; false; }
 
+$(BIOME):
+	$(NPM_INSTALL) @biomejs/biome@$(lastword $(subst -, ,$@)) || { rm -rf $@; false; }
+
+$(AXE):
+	$(NPM_INSTALL) axe-core@$(lastword $(subst -, ,$@)) || { rm -rf $@; false; }
+
 package: .venv/.installed-dev
 	.ci/package
 
@@ -42,11 +50,12 @@ chaos: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python -m bench.run $(ARGS)
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-dev $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME)/node_modules/.bin/biome ci --error-on-warnings
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cauce needs Python 3.11 or later. Try: make PYTHON=python3.11")'

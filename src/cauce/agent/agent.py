@@ -5,6 +5,7 @@ from pathlib import Path
 from cauce.agent.delegate import state_of
 from cauce.agent.session import AgentSession
 from cauce.agent.spec import AgentSpec
+from cauce.core.overview import Workplace
 from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import Adopted, Changes, OwnCommand, TerminalSession
 from cauce.core.settings import BudgetSettings
@@ -66,6 +67,11 @@ class Agent:
 
     def elsewhere(self, state: State) -> str | None:
         return self._workspace.elsewhere(state)
+
+    async def workplace(self, state: State) -> Workplace:
+        """Of a worktree, the folder is the repository that it is made from."""
+        branch = await self._workspace.branch_name(state)
+        return Workplace(str(self._spec.project), branch, self._spec.sandbox is not None)
 
     async def changes(
         self, state: State, since: float, path: str = "", between: Comparison | None = None

@@ -1,7 +1,7 @@
 """The parts of a service, and how a config is applied to them, at the start and at each reload."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -23,13 +23,14 @@ from cauce.config.load import Config
 from cauce.core.channel import Channel
 from cauce.core.errors import StartError
 from cauce.core.monitor import Monitor
+from cauce.core.overview import Overview
 from cauce.core.processes import Launcher
 from cauce.core.session import Host
 from cauce.delivery.hook import guarded
 from cauce.gateway.gateway import Gateway
+from cauce.gateway.overview import RoomsOverview
 from cauce.output.policy import OutputPolicy
 from cauce.process.launcher import PlainLauncher
-from cauce.store.accounts import Accounts
 from cauce.store.conversations import Conversations
 from cauce.store.database import Database
 
@@ -41,7 +42,7 @@ class KeepsOwnMessages(Protocol):
     """A channel with no platform behind it, such as the web page, which so needs the store."""
 
     def attach(
-        self, db: Database, status: Status, unlisted: Callable[[], Awaitable[set[str]]]
+        self, db: Database, status: Status, overview: Overview, launcher: Launcher
     ) -> None: ...
 
 
@@ -60,6 +61,7 @@ class Assembly:
     ) -> None:
         assert policy.scanner
         self._db = db
+        self._launcher = launcher
         self._policy = policy
         self._hook = hook_function(config)
         self._monitor = Monitor()
@@ -68,7 +70,7 @@ class Assembly:
         self.gateways = Gateways(self._roster, self._open_gateway, self._attach)
         self.reloads = Reloads(config, policy.scanner, self._roster, reread, self._apply)
         self._triggers = Triggers(config, self.gateways.current)
-        self._status = Status(config, self._roster, self.gateways.current, Accounts(db), errors)
+        self._status = Status(config, self._roster, self.gateways, db, policy, errors)
 
     async def start(self, stack: AsyncExitStack) -> None:
         """They run until `stack` unwinds."""
@@ -136,7 +138,8 @@ class Assembly:
 
     def _attach(self, channel: Channel, gateway: Gateway) -> None:
         if isinstance(channel, KeepsOwnMessages):
-            channel.attach(self._db, self._status, gateway.rooms_elsewhere)
+            overview = RoomsOverview(gateway.context, gateway.rooms)
+            channel.attach(self._db, self._status, overview, self._launcher)
 
     async def _start_monitoring(self, config: Config, stack: AsyncExitStack) -> None:
         if settings := config.settings.monitoring:

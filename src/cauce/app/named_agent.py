@@ -8,6 +8,7 @@ from cauce.app.builds import Build
 from cauce.core.background import Background
 from cauce.core.errors import CauceError
 from cauce.core.events import Checkpoint, Final, Notice, SessionEvent
+from cauce.core.overview import Workplace
 from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import (
     Adopted,
@@ -81,6 +82,9 @@ class NamedAgent:
 
     def elsewhere(self, state: State) -> str | None:
         return self.build.host.elsewhere(state)
+
+    async def workplace(self, state: State) -> Workplace:
+        return await self.build.host.workplace(state)
 
     async def changes(
         self, state: State, since: float, path: str = "", between: Comparison | None = None

@@ -11,6 +11,7 @@ from cauce.cluster.remote_turn import WORKER_SESSION, WORKER_TURN, RemoteTurn
 from cauce.core.background import Background
 from cauce.core.errors import CauceError
 from cauce.core.events import SessionEvent
+from cauce.core.overview import Workplace
 from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.session import (
     Adopted,
@@ -23,7 +24,7 @@ from cauce.core.session import (
     Turn,
 )
 from cauce.core.settings import BudgetSettings
-from cauce.core.state import STOP_OWED, WORKER, State, WorktreeRecord
+from cauce.core.state import SANDBOX_HOME, STOP_OWED, WORKDIR, WORKER, State, WorktreeRecord
 from cauce.core.work import Comparison
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,12 @@ class RemoteAgent:
 
     def elsewhere(self, state: State) -> str | None:
         return None  # Its worker can tell, and refuses the turn.
+
+    async def workplace(self, state: State) -> Workplace:
+        """The worker's config decides, so nothing is known before a turn has run there."""
+        if not (folder := WORKDIR.read(state)):
+            return Workplace()
+        return Workplace(folder, WorktreeRecord.read(state).branch, bool(SANDBOX_HOME.read(state)))
 
     def repeat_stop(self, state: State) -> None:
         """Go on with a stop that an earlier process could not get through to the worker."""

@@ -15,6 +15,7 @@ from cauce.core.events import SessionEvent
 from cauce.core.grants import Grant
 from cauce.core.messages import Message
 from cauce.core.modes import Mode
+from cauce.core.overview import Workplace
 from cauce.core.race_steps import RaceStep
 from cauce.core.removal import IF_UNUSED, Removal
 from cauce.core.settings import BudgetSettings
@@ -199,6 +200,8 @@ class Host(Protocol):
 
     def elsewhere(self, state: Mapping[str, str]) -> str | None:
         """The folder in which the conversation began, if the agent no longer works there."""
+
+    async def workplace(self, state: Mapping[str, str]) -> Workplace: ...
 
     async def changes(
         self,

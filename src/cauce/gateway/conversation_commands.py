@@ -2,8 +2,10 @@
 
 import time
 
+from cauce.core.overview import Entry
 from cauce.core.session import Host, TerminalSession
 from cauce.core.state import RACE
+from cauce.gateway import catalog
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, RoomView, StartTurn
 from cauce.gateway.races.commands import discard_attempts
@@ -11,10 +13,14 @@ from cauce.output import wording
 from cauce.output.fences import code_span, literal
 from cauce.output.policy import OutputPolicy
 from cauce.store.conversations import Conversations, Listed
+from cauce.store.web import WebStore
 
 _LISTED = 15
 _LISTED_FROM_TERMINALS = 10
 _TITLE_CHARS = 60
+
+Known = Listed | Entry | TerminalSession
+"""A conversation that `/sessions` lists."""
 
 
 async def new(call: Invocation) -> str | StartTurn:
@@ -47,6 +53,10 @@ async def sessions(call: Invocation) -> str:
     for number, each in enumerate(known, 1):
         if isinstance(each, TerminalSession):
             facts = ["in a terminal", _date(each.modified)]
+        elif isinstance(each, Entry):
+            facts = [wording.turns(each.turns), _date(each.at)]
+            if each.room == call.room.address.room and not each.earlier:
+                facts.append("**current**")
         else:
             facts = [wording.turns(each.turns), _date(each.last_active)]
             if each.current:
@@ -61,9 +71,11 @@ async def resume(call: Invocation) -> str:
     known = await _known(call)
     wanted = call.argument.lower()
     numbered = {str(number): each for number, each in enumerate(known, 1)}
-    found = numbered.get(wanted) or {
-        each.id: each for each in [*known, *await _own(call.room)]
-    }.get(wanted)
+    by_id: dict[str, Known] = {each.id: each for each in await _own(call.room)}
+    by_id |= {each.id: each for each in known if isinstance(each, TerminalSession)}
+    found = numbered.get(wanted) or by_id.get(wanted)
+    if isinstance(found, Entry):
+        return await _go_to(call, found, by_id.get(found.earlier))
     if isinstance(found, TerminalSession):
         return await _adopt(call, found)
     if found:
@@ -107,6 +119,15 @@ async def _return_to(call: Invocation, conversation: Listed) -> str:
     return f"Back in “{_title(conversation, room.context.policy)}”.{kept}"
 
 
+async def _go_to(call: Invocation, entry: Entry, own: Known | None) -> str:
+    """`own` is that conversation, if this room's agent has left it here."""
+    if isinstance(own, Listed):
+        return await _return_to(call, own)
+    if entry.room == call.room.address.room and not entry.earlier:
+        return "That conversation is the current one."
+    return f"To go on with “{literal(entry.title)}”, choose it in the list of conversations."
+
+
 async def _adopt(call: Invocation, session: TerminalSession) -> str:
     room = call.room
     adopted = await (await room.conversation()).agent.adopt(session)
@@ -118,12 +139,19 @@ async def _adopt(call: Invocation, session: TerminalSession) -> str:
     )
 
 
-async def _known(call: Invocation) -> list[Listed | TerminalSession]:
+async def _known(call: Invocation) -> list[Known]:
     """The owner's terminals may hold anything, so nobody else sees them."""
     call.room.current.refuse_in_cauce_open()
-    own = (await _own(call.room))[:_LISTED]
+    context = call.room.context
+    own: list[Known]
+    if context.channel.lists_rooms:
+        elsewhere = await catalog.rooms_elsewhere(context)
+        rooms = await WebStore(context.db, context.channel.name).rooms(leaving_out=elsewhere)
+        own = [*await catalog.entries(context, rooms)]
+    else:
+        own = [*(await _own(call.room))[:_LISTED]]
     if not (call.by_owner and call.message.private):
-        return list(own)
+        return own
     agent = (await call.room.conversation()).agent
     return [*own, *await agent.terminal_sessions(_LISTED_FROM_TERMINALS)]
 
@@ -134,7 +162,9 @@ async def _own(room: RoomView) -> list[Listed]:
     return [each for each in listing if each.agent == agent.name]
 
 
-def _title(conversation: Listed | TerminalSession, policy: OutputPolicy) -> str:
+def _title(conversation: Known, policy: OutputPolicy) -> str:
+    if isinstance(conversation, Entry):
+        return literal(conversation.title)
     is_cut = isinstance(conversation, Listed) and conversation.title_is_cut
     title = " ".join(policy.redact(conversation.title, is_cut).split())
     if len(title) > _TITLE_CHARS:

@@ -15,7 +15,7 @@ from cauce.core.monitor import Monitor
 from cauce.core.session import Host
 from cauce.core.voice import Transcriber
 from cauce.delivery.rate_limits import FIRST_RETRY_SECS, LONGEST_RETRY_SECS, RateLimitedChannel
-from cauce.gateway import pieces
+from cauce.gateway import catalog, pieces
 from cauce.gateway.admission import Admission
 from cauce.gateway.background import news
 from cauce.gateway.buttons import ReceiptButtons
@@ -35,7 +35,6 @@ from cauce.gateway.turn import TurnState
 from cauce.gateway.usage_limit import Postponed
 from cauce.output.policy import OutputPolicy
 from cauce.store.channel_values import ChannelValues
-from cauce.store.conversations import Conversations
 from cauce.store.database import Change, Database
 from cauce.store.inbox import Job, StoredInbox
 from cauce.tasks import Tasks
@@ -167,12 +166,6 @@ class Gateway:
             await room.stop_because(_SHUTTING_DOWN)
         await self._quiet(_CLOSING_SECS, _has_acted)
 
-    async def rooms_elsewhere(self) -> set[str]:
-        """Those whose latest conversation belongs to a folder in which no agent here works."""
-        states = await Conversations(self.context.db).latest_states(self.channel.name)
-        agents = self.context.agents
-        return {room for room, state in states.items() if all(a.elsewhere(state) for a in agents)}
-
     def ready(self) -> None:
         if not self.connected:
             log.info("%s: ready, answered by %s", self.channel.name, self.agent_name)
@@ -267,7 +260,7 @@ class Gateway:
         await news.store_those_of_a_restart(self.context)
         jobs, unlisted = await self.context.inbox.unfinished(), set()
         if jobs and self.channel.lists_rooms:
-            unlisted = await self.rooms_elsewhere()
+            unlisted = await catalog.rooms_elsewhere(self.context)
         for job in jobs:
             is_the_rooms_own = not (job.message.home or job.message.is_announcement)
             if is_the_rooms_own and job.message.address.room in unlisted:

@@ -1,7 +1,8 @@
-"""A small patch as Markdown: each file under its name, without git's header lines."""
+"""A patch, file by file and without git's header lines; and a small one as Markdown."""
 
 import re
 
+from cauce.core.overview import FileDiff
 from cauce.output import wording
 from cauce.output.fences import code_block, literal
 
@@ -21,18 +22,28 @@ def is_small(patch: bytes, on_a_phone: bool) -> bool:
 
 def by_file(patch: str, summary: str) -> str:
     """`patch` must be masked already. Of git's `summary`, the notes and the totals are shown."""
-    totals = [line.strip() for line in summary.splitlines() if not _OF_ONE_FILE.fullmatch(line)]
-    parts = [literal(line) for line in totals if line]
+    parts = [literal(note) for note in notes_in(summary)]
+    for file in files_in(patch):
+        name = wording.file_name(file.path)
+        parts.append(f"{name} ({', '.join(map(literal, file.facts))})" if file.facts else name)
+        if file.hunks:
+            parts.append(code_block(file.hunks, "diff"))
+    return "\n\n".join(parts)
+
+
+def notes_in(summary: str) -> list[str]:
+    """The lines of git's summary that are not the counts of one file."""
+    lines = [line.strip() for line in summary.splitlines() if not _OF_ONE_FILE.fullmatch(line)]
+    return [line for line in lines if line]
+
+
+def files_in(patch: str) -> list[FileDiff]:
+    files = []
     for section in _FILE.split(wording.inert(patch))[1:]:
         header, at, hunks = section.partition("\n@@")
-        name = path_in(header)
-        facts = ", ".join(
-            literal(fact.replace("Binary", "binary")) for fact in _FACTS.findall(header)
-        )
-        parts.append(f"{wording.file_name(name)} ({facts})" if facts else wording.file_name(name))
-        if at:
-            parts.append(code_block(f"@@{hunks}".rstrip("\n"), "diff"))
-    return "\n\n".join(parts)
+        facts = [fact.replace("Binary", "binary") for fact in _FACTS.findall(header)]
+        files.append(FileDiff(path_in(header), facts, f"@@{hunks}".rstrip("\n") if at else ""))
+    return files
 
 
 def path_in(header: str) -> str:

@@ -46,6 +46,17 @@ class Choices:
         return self._values.remembering(key, json.encode(mode).decode())
 
 
+async def agents_chosen_in(db: Database, channel: str) -> dict[str, str]:
+    """By room. Threads and firings are left out."""
+    sql = "SELECT key, value FROM channel_values WHERE channel = ? AND key GLOB '[[]\"agent\",*'"
+    chosen = {}
+    for key, agent in await db.query(sql, [channel]):
+        room = json.decode(key)[2]
+        if key == _key(Address(room), "agent"):
+            chosen[room] = agent
+    return chosen
+
+
 def _key(address: Address, choice: str, agent: str = "") -> str:
     parts = [choice, agent.casefold(), address.room, address.thread]
     if address.firing:

@@ -86,14 +86,9 @@ class Conversations:
 
     async def current(self, channel: str, address: Address, agent: str) -> StoredConversation:
         """The conversation going on at that address, begun now if there is none."""
+        if found := await self.going_on(channel, address, agent):
+            return found
         place = (channel, address.room, address.thread, address.firing, agent)
-        rows = await self._db.query(
-            "SELECT id, state, created FROM conversations WHERE channel = ? AND room = ?"
-            " AND thread = ? AND firing = ? AND agent = ? AND current",
-            place,
-        )
-        for found, state, created in rows:
-            return StoredConversation(found, json.decode(state), created, channel, address)
         new = StoredConversation(secrets.token_hex(6), {}, time.time(), channel, address)
         insert = (
             "INSERT INTO conversations (id, created, channel, room, thread, firing, agent)"
@@ -101,6 +96,24 @@ class Conversations:
         )
         await self._db.write(statement(insert, new.id, new.created, *place))
         return new
+
+    async def going_on(
+        self, channel: str, address: Address, agent: str
+    ) -> StoredConversation | None:
+        rows = await self._db.query(
+            "SELECT id, state, created FROM conversations WHERE channel = ? AND room = ?"
+            " AND thread = ? AND firing = ? AND agent = ? AND current",
+            (channel, address.room, address.thread, address.firing, agent),
+        )
+        for found, state, created in rows:
+            return StoredConversation(found, json.decode(state), created, channel, address)
+        return None
+
+    async def in_room(self, channel: str, room: str) -> list[tuple[str, StoredConversation]]:
+        """Each with the name of its agent. Those of the room's firings are among them."""
+        sql = "SELECT id, agent FROM conversations WHERE channel = ? AND room = ?"
+        rows = await self._db.query(sql, (channel, room))
+        return [(agent, found) for each, agent in rows if (found := await self.with_id(each))]
 
     async def with_id(self, conversation: str) -> StoredConversation | None:
         rows = await self._db.query(
@@ -170,7 +183,7 @@ class Conversations:
         await self._db.write(change, ("state", conversation.id))
 
     async def listing(
-        self, channel: str | None = None, address: Address | None = None
+        self, channel: str | None = None, address: Address | None = None, with_firings: bool = True
     ) -> list[Listed]:
         """Those that have had a turn, the most recent first."""
         where = {
@@ -179,6 +192,8 @@ class Conversations:
             "thread": address and address.thread,
             "firing": address and address.firing,
         }
+        if not with_firings:
+            where["firing"] = ""
         given = {key: value for key, value in where.items() if value is not None}
         rows = await self._db.query(
             "SELECT c.id, channel, room, thread, agent, current, count(*), max(started), c.title"

@@ -30,6 +30,11 @@ class Races:
         rows = await self._db.query(sql, _place(channel, address))
         return json.decode(rows[0][0], type=Race) if rows else None
 
+    async def titles(self, channel: str) -> dict[str, str]:
+        """By room, that of the latest race of its current conversation."""
+        sql = f"SELECT room, json_extract(race, '$.title') FROM {_IN_CHANNEL} AND current"
+        return dict(await self._db.query(f"{sql} ORDER BY number", [channel]))
+
     async def with_leftovers(self, channel: str) -> list[Race]:
         sql = f"SELECT race FROM {_IN_CHANNEL} AND {_HAS_LEFTOVERS}"
         return [json.decode(race, type=Race) for (race,) in await self._db.query(sql, [channel])]

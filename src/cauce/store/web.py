@@ -1,18 +1,36 @@
 """The web channel's messages and files. For that channel, this is the platform."""
 
+import sqlite3
 import time
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
+from cauce.core.channel import Form
 from cauce.core.incoming import Address
+from cauce.core.overview import KeptRoom
 from cauce.store.choices import Choices
 from cauce.store.database import Change, Database, statement
 
 SHOWN_MESSAGES = 2000
 SHOWN_ROOMS = 500
-_TITLE_CHARS = 80
+_OPENING_CHARS = 500
+_BEFORE_MATCH_CHARS, _EXCERPT_CHARS = 30, 120
+
+_ROOMS = """
+    SELECT room, title, unread, last_at,
+        json_extract(message, '$.author'), substr(json_extract(message, '$.text'), 1, ?)
+    FROM (
+        SELECT min(number) AS first, max(number) AS last FROM web_messages
+        WHERE channel = ? AND room NOT IN (SELECT value FROM json_each(?))
+        GROUP BY room ORDER BY last DESC LIMIT ?
+    )
+    JOIN web_messages ON number = first
+    JOIN (SELECT number AS last, at AS last_at FROM web_messages) USING (last)
+    LEFT JOIN web_rooms USING (channel, room)
+    ORDER BY last DESC
+"""
 
 
 class WebMessage(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,6 +44,15 @@ class WebMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     files: list[tuple[str, str]] = msgspec.field(default_factory=list)
     """Id and name."""
     needs_replies: bool = False
+    form: Form = ""
+
+
+class Found(NamedTuple):
+    """The latest message of a room that holds what was searched for."""
+
+    room: str
+    message: str
+    excerpt: str
 
 
 class WebStore:
@@ -67,29 +94,71 @@ class WebStore:
         latest = {message.id: message for message in stored} | held
         return [message for message in latest.values() if message]
 
-    async def rooms(self, leaving_out: Collection[str] = ()) -> list[tuple[str, str]]:
-        """Each with the start of its first message, the most recently used first.
+    async def times(self, room: str) -> dict[str, float]:
+        """By id, when each message was first written."""
+        sql = "SELECT id, at FROM web_messages WHERE channel = ? AND room = ?"
+        return dict(await self._db.query(sql, (self._channel, room)))
 
-        One that a trigger has begun goes by the name that the trigger gives it.
-        """
+    async def has_room(self, room: str) -> bool:
+        sql = "SELECT 1 FROM web_messages WHERE channel = ? AND room = ? LIMIT 1"
+        return room in self._still_held() or bool(await self._db.query(sql, (self._channel, room)))
+
+    async def rooms(self, leaving_out: Collection[str] = ()) -> list[KeptRoom]:
+        """The most recently used first. One that a trigger has begun is named as its room is."""
         held = self._still_held()
         left_out = msgspec.json.encode(list(leaving_out)).decode()
-        stored = await self._db.query(
-            "SELECT room, iif(json_extract(message, '$.author') = 'agent', room,"
-            " substr(json_extract(message, '$.text'), 1, ?)) FROM web_messages JOIN"
-            " (SELECT min(number) AS first, max(number) AS last FROM web_messages"
-            " WHERE channel = ? AND room NOT IN (SELECT value FROM json_each(?))"
-            " GROUP BY room) ON number = first ORDER BY last DESC LIMIT ?",
-            (_TITLE_CHARS, self._channel, left_out, SHOWN_ROOMS),
-        )
-        titles = dict(stored)
+        rows = await self._db.query(_ROOMS, (_OPENING_CHARS, self._channel, left_out, SHOWN_ROOMS))
+        stored = {}
+        for room, title, unread, at, author, opening in rows:
+            name = title or (room if author == "agent" else "")
+            stored[room] = KeptRoom(room, name, opening, at, bool(unread))
         recent = {}
         for room, messages in reversed(held.items()):
             first = next(filter(None, messages.values()), None)
             if first and room not in leaving_out:
-                title = room if first.author == "agent" else first.text[:_TITLE_CHARS]
-                recent[room] = titles.get(room, title)
-        return list((recent | titles).items())
+                name = room if first.author == "agent" else ""
+                recent[room] = KeptRoom(room, name, first.text[:_OPENING_CHARS], time.time())
+        return list((recent | stored).values())
+
+    async def rename(self, room: str, title: str) -> None:
+        await self._db.query(
+            "INSERT INTO web_rooms (channel, room, title) VALUES (?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET title = excluded.title",
+            (self._channel, room, title),
+        )
+
+    async def mark(self, room: str, is_unread: bool) -> None:
+        upsert = statement(
+            "INSERT INTO web_rooms (channel, room, unread) VALUES (?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET unread = excluded.unread",
+            *(self._channel, room, is_unread),
+        )
+        await self._db.write(upsert, ("web_rooms", self._channel, room))
+
+    async def forget(self, room: str) -> None:
+        def change(db: sqlite3.Connection) -> None:
+            for table in ("web_messages", "web_files", "web_rooms"):
+                sql = f"DELETE FROM {table} WHERE channel = ? AND room = ?"
+                db.execute(sql, (self._channel, room))
+
+        await self._db.transact(change)
+
+    async def search(self, words: str, room: str) -> Found | None:
+        """In any letter case. It reads one room, so that other work on the store has its turn."""
+        sql = (
+            "SELECT id, json_extract(message, '$.text') FROM web_messages"
+            " WHERE channel = ? AND room = ? ORDER BY number DESC"
+        )
+
+        def find(db: sqlite3.Connection) -> Found | None:
+            for message_id, text in db.execute(sql, (self._channel, room)):
+                if (place := text.lower().find(words.lower())) >= 0:
+                    start = max(place - _BEFORE_MATCH_CHARS, 0)
+                    excerpt = " ".join(text[start : start + _EXCERPT_CHARS].split())
+                    return Found(room, message_id, f"…{excerpt}" if start else excerpt)
+            return None
+
+        return await self._db.transact(find)
 
     async def put_file(self, room: str, file_id: str, data: bytes) -> None:
         await self._db.query(

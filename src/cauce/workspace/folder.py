@@ -69,6 +69,12 @@ class Folder(Workspace):
         stand_in = await self._stand_in(store)
         return Snapshots(git or stand_in, store, stand_in, hidden)
 
+    async def branch_name(self, state: State) -> str:
+        try:
+            return await (await self._repository()).text("symbolic-ref", "--short", "HEAD")
+        except CauceError:
+            return ""
+
     def holds(self, state: State) -> bool:
         return is_same_or_gone(WORKDIR.read(state), self.path)
 

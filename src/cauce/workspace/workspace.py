@@ -72,6 +72,10 @@ class Workspace(ABC):
         """None if the work is on no branch of its own."""
         return None
 
+    async def branch_name(self, state: State) -> str:
+        """That on which the conversation works. Empty if there is none, or none yet."""
+        return WorktreeRecord.read(state).branch
+
     async def after_turn(self, checkout: Checkout) -> str:
         """Returns what the room must be told, if anything."""
         return ""

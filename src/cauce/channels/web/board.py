@@ -1,50 +1,103 @@
 """The state that the page shows."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from cauce.channels.web.watcher import Watcher
-from cauce.core.wire import Json
-from cauce.store.web import WebMessage, WebStore
+from cauce.core.overview import Entry, KeptRoom, Overview
+from cauce.store.web import Found, WebMessage, WebStore
 
-Status = Callable[[], Awaitable[Json]]
-Unlisted = Callable[[], Awaitable[set[str]]]
-"""Gives the rooms that belong to another folder."""
+MAX_FOUND = 50
 
 
 class Board:
-    """Writes the rooms' messages, and tells each open page. The `Web` channel owns it."""
+    """Writes the rooms' messages, keeps the list, and tells each open page. `Web` owns it."""
 
-    def __init__(self, store: WebStore, agent: str, status: Status, unlisted: Unlisted) -> None:
+    def __init__(self, store: WebStore, overview: Overview) -> None:
         self.store = store
-        self._first_agent = agent
-        self.status = status
-        self._unlisted = unlisted
-        self.watchers: set[Watcher] = set()
-        self.working: set[str] = set()
+        self.overview = overview
+        self._watchers: set[Watcher] = set()
+        self._marked_unread: set[str] = set()
+        """So that a draft's every edit does not store the mark again."""
+        self._entries: list[Entry] = []
+        self._list_is_stale = True
+        self._listing = asyncio.Lock()
+        overview.follow(self.note_list_changed)
 
-    async def rooms(self) -> list[tuple[str, str]]:
-        return await self.store.rooms(leaving_out=await self._unlisted())
+    @contextmanager
+    def watching(self, room: str) -> Iterator[Watcher]:
+        self._watchers.add(watcher := Watcher(room))
+        self._list_is_stale = True  # Another process may have pruned the store.
+        try:
+            yield watcher
+        finally:
+            self._watchers.discard(watcher)
 
-    async def agent_in(self, room: str) -> str:
-        return await self.store.chosen_agent(room) or self._first_agent
+    def note_list_changed(self) -> None:
+        self._list_is_stale = True
+        for watcher in self._watchers:
+            watcher.news.set()
 
-    async def put(self, room: str, message: WebMessage) -> None:
+    async def rooms(self) -> list[KeptRoom]:
+        return await self.store.rooms(leaving_out=await self.overview.rooms_elsewhere())
+
+    async def entries(self) -> list[Entry]:
+        """It is read once for all the pages that are open."""
+        async with self._listing:
+            if self._list_is_stale:
+                self._list_is_stale = False
+                try:
+                    self._entries = await self.overview.entries(await self.rooms())
+                except BaseException:
+                    self._list_is_stale = True
+                    raise
+            return self._entries
+
+    async def search(self, words: str) -> list[Found]:
+        found = []
+        for room in await self.rooms():
+            if match := await self.store.search(words, room.id):
+                found.append(match)
+            if len(found) == MAX_FOUND:
+                break
+        return found
+
+    async def put(self, room: str, message: WebMessage, is_edit: bool = False) -> None:
         await self.store.put(room, message)
         self._tell(room, message.id, message)
+        if message.author == "agent" and room not in self._marked_unread:
+            self._marked_unread.add(room)
+            await self.store.mark(room, is_unread=True)
+        elif is_edit:
+            return
+        self.note_list_changed()
 
     async def delete(self, room: str, message_id: str) -> None:
         await self.store.delete(room, message_id)
         self._tell(room, message_id, None)
 
-    def set_working(self, room: str, active: bool) -> None:
-        if active:
-            self.working.add(room)
-        else:
-            self.working.discard(room)
-        for watcher in self.watchers:
-            watcher.news.set()
+    async def mark_read(self, room: str) -> None:
+        self._marked_unread.discard(room)
+        await self.store.mark(room, is_unread=False)
+        self.note_list_changed()
+
+    async def rename(self, room: str, title: str) -> None:
+        await self.store.rename(room, title)
+        self.note_list_changed()
+
+    async def delete_room(self, room: str) -> list[str]:
+        """Returns the branches that still hold its work."""
+        shown = await self.store.times(room)
+        branches = await self.overview.delete(room)
+        await self.store.forget(room)
+        self._marked_unread.discard(room)
+        for message_id in shown:
+            self._tell(room, message_id, None)
+        self.note_list_changed()
+        return branches
 
     def _tell(self, room: str, message_id: str, message: WebMessage | None) -> None:
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             if watcher.room == room:
                 watcher.note(message_id, message)

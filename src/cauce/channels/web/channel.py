@@ -10,9 +10,10 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from cauce.channels.web import tree
-from cauce.channels.web.board import Board, Status, Unlisted
+from cauce.channels.web.board import Board
 from cauce.channels.web.guard import Guard
-from cauce.channels.web.routes import application
+from cauce.channels.web.highlighter import Highlighter
+from cauce.channels.web.routes import Status, application
 from cauce.channels.web.settings import OWNER, WebSettings
 from cauce.core.channel import (
     Channel,
@@ -27,6 +28,8 @@ from cauce.core.channel import (
 from cauce.core.environment import Environment, secret
 from cauce.core.errors import ChannelError, StoreError, Unreachable
 from cauce.core.incoming import Address, Attachment
+from cauce.core.overview import Overview
+from cauce.core.processes import Launcher
 from cauce.core.settings import ChannelSettings
 from cauce.store.database import Database
 from cauce.store.web import WebMessage, WebStore
@@ -40,6 +43,7 @@ class Web(Channel):
 
     remote = False
     shows_steps = True
+    has_forms = True
     lists_rooms = True
 
     def __init__(self, settings: WebSettings, state_dir: Path, environ: Environment) -> None:
@@ -61,9 +65,11 @@ class Web(Channel):
         """Whoever has the token is the one person here, whatever the config lists."""
         self._settings = replace(settings, allow_from=[OWNER], approvers=None)
 
-    def attach(self, db: Database, status: Status, unlisted: Unlisted) -> None:
+    def attach(self, db: Database, status: Status, overview: Overview, launcher: Launcher) -> None:
         """Before `run`."""
-        self._board = Board(WebStore(db, self.name), self.settings.agent, status, unlisted)
+        self._board = Board(WebStore(db, self.name), overview)
+        self._status = status
+        self._launcher = launcher
 
     async def run(self, inbox: Inbox) -> None:
         own = self._own
@@ -71,7 +77,8 @@ class Web(Channel):
         if any(map(str.isalpha, own.host)):
             names.append(own.host)
         guard = Guard(self._token, names)
-        app = application(self._board, inbox, guard)
+        highlighter = Highlighter(self._launcher)
+        app = application(self._board, inbox, guard, self._status, highlighter)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
         )
@@ -88,6 +95,7 @@ class Web(Channel):
             await asyncio.Event().wait()
         finally:
             await runner.cleanup()
+            await highlighter.close()
 
     def fits(self, address: Address, text: Cleared) -> bool:
         return tree.fits(text)
@@ -97,24 +105,17 @@ class Web(Channel):
 
     async def ask(self, post: Post, choices: list[Choice]) -> str:
         buttons: list[tuple[str, str]] = [(choice.key, choice.label) for choice in choices]
-        message = WebMessage(
-            post.key, "agent", post.text, buttons, needs_replies=post.needs_replies
-        )
-        await self._put(post.address, message)
+        await self._put(post.address, replace(_message(post.key, post), choices=buttons))
         return post.key
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
         return EditedMessage(self, address, message_id)
 
     async def edit(self, message_id: str, post: Post) -> None:
-        message = WebMessage(message_id, "agent", post.text, needs_replies=post.needs_replies)
-        await self._put(post.address, message)
+        await self._put(post.address, _message(message_id, post), is_edit=True)
 
     async def delete(self, address: Address, message_id: str) -> None:
         await self._board.delete(address.room, message_id)
-
-    async def typing(self, address: Address, active: bool) -> None:
-        self._board.set_working(address.room, active)
 
     async def download(self, attachment: Attachment) -> bytes:
         if (data := await self._board.store.file(attachment.ref)) is None:
@@ -128,11 +129,17 @@ class Web(Channel):
             raise ChannelError(str(error).removesuffix(".")) from None
         await self._put(address, WebMessage(key, "agent", "", files=[(key, file.name)]))
 
-    async def _put(self, address: Address, message: WebMessage) -> None:
+    async def _put(self, address: Address, message: WebMessage, is_edit: bool = False) -> None:
         try:
-            await self._board.put(address.room, message)
+            await self._board.put(address.room, message, is_edit)
         except StoreError as error:
             raise Unreachable(str(error)) from None
+
+
+def _message(message_id: str, post: Post) -> WebMessage:
+    return WebMessage(
+        message_id, "agent", post.text, needs_replies=post.needs_replies, form=post.form
+    )
 
 
 async def _listen(runner: web.AppRunner, settings: WebSettings) -> None:

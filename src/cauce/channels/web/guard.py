@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -9,15 +10,21 @@ from aiohttp.typedefs import Handler
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'; trusted-types 'none'"
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+        "connect-src 'self'; manifest-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types service-worker"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+"""A picture is fetched with the token, and so is shown from a `blob:`. The one policy for trusted
+types gives the address of the page's service worker, and can make no HTML and no script."""
+PAGE = Path(__file__).with_name("static") / "index.html"
+SOCKET_PROTOCOL = "cauce"
+"""A browser lets a WebSocket send one header: its protocols. The other is the token, in hex."""
+_PUBLIC = ("/static/", "/service-worker.js")
 _YEAR_SECS = 365 * 86400
 
 
@@ -42,22 +49,27 @@ class Guard:
         same = origin is None or origin.partition("://")[2].lower() == request.host.lower()
         if not (same or _host(origin or "") in self._names - {"localhost"}):
             raise web.HTTPForbidden(text="Requests from other sites are refused.")
-        if request.path.startswith("/static/"):
+        if request.path.startswith(_PUBLIC):
             return await handler(request)
         given = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if request.path != "/":
-            if not _equal(given, self._token):
+            if not (_equal(given, self._token) or self._is_socket_with_token(request)):
                 raise web.HTTPUnauthorized(text="Open the link that cauce printed at its start.")
             return await handler(request)
         # In a query, `+` reads as a space.
         linked = _equal(request.query.get("token", given).replace(" ", "+"), self._token)
         if not (linked or _equal(request.cookies.get(self._cookie, ""), self._pass)):
-            raise web.HTTPUnauthorized(text="Open the link that cauce printed at its start.")
+            # The page holds no data. It asks for the token once the API has refused it.
+            raise web.HTTPUnauthorized(text=PAGE.read_text("utf-8"), content_type="text/html")
         response = await handler(request)
         response.set_cookie(
             self._cookie, self._pass, max_age=_YEAR_SECS, httponly=True, samesite="Strict"
         )
         return response
+
+    def _is_socket_with_token(self, request: web.Request) -> bool:
+        protocols = request.headers.get("Sec-WebSocket-Protocol", "").replace(" ", "")
+        return _equal(protocols, f"{SOCKET_PROTOCOL},{self._token.encode().hex()}")
 
     def _is_ours(self, host: str) -> bool:
         """Another site can point its own name here, but it cannot make an address its own."""

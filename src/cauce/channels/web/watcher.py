@@ -1,6 +1,7 @@
 """One open page. It is sent the latest state of what changed, never a queue of edits."""
 
 import asyncio
+import time
 
 import msgspec
 
@@ -18,15 +19,17 @@ class Watcher:
         self.room = room
         self.news = asyncio.Event()
         self._changed: dict[str, WebMessage | None] = {}
+        self._times: dict[str, float] = {}
         self._last: tuple[str, list[list[Node]]] = ("", [])
 
     def note(self, message_id: str, message: WebMessage | None) -> None:
         self._changed[message_id] = message
         self.news.set()
 
-    def begin_with(self, stored: list[WebMessage]) -> None:
+    def begin_with(self, stored: list[WebMessage], times: dict[str, float]) -> None:
         """What has changed while they were being read is newer."""
         self._changed = {each.id: each for each in stored} | self._changed
+        self._times = times
 
     async def take(self) -> list[msgspec.Raw]:
         """The changes, as JSON. A page that has just opened may need hundreds rendered."""
@@ -51,6 +54,8 @@ class Watcher:
             "blocks": now[kept:],
             "choices": message.choices,
             "files": message.files,
+            "form": message.form,
+            "at": self._times.setdefault(message.id, time.time()),
         }
         if message.needs_replies:
             change["repliable"] = True

@@ -5,8 +5,9 @@ from typing import Self
 from cauce.core.errors import CauceError
 from cauce.core.modes import Mode
 from cauce.core.race import Attempt
-from cauce.core.session import Host
+from cauce.core.session import Changes, Host
 from cauce.core.state import CONTINUING, MODEL, PORTABLE, UNTOLD, WORKDIR
+from cauce.core.work import Comparison
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output.fences import code_span
@@ -40,6 +41,15 @@ async def stored_of(context: ChannelContext, attempt: Attempt) -> StoredConversa
     if (stored := await Conversations(context.db).with_id(attempt.conversation)) is None:
         raise CauceError("That attempt has been deleted.")
     return stored
+
+
+async def changes_of(context: ChannelContext, attempt: Attempt, path: str = "") -> Changes:
+    """What that attempt alone has changed."""
+    stored = await stored_of(context, attempt)
+    if not attempt.before:
+        return Changes()
+    between = Comparison(attempt.before, attempt.measures.tree if attempt.measures else "")
+    return await agent_of(context, attempt).changes(stored.state, stored.created, path, between)
 
 
 async def mode_for(source: Conversation, agent: str) -> Mode:

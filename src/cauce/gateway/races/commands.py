@@ -10,11 +10,11 @@ from cauce.core.events import Receipt
 from cauce.core.race import Attempt, Race, is_race_id
 from cauce.core.session import Changes
 from cauce.core.state import LEARNT, RACE, WorktreeRecord
-from cauce.core.work import Comparison, Seen
+from cauce.core.work import Seen
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, Report, RoomView, StartRace
 from cauce.gateway.races import closing, entry, wording
-from cauce.gateway.races.attempt import agent_of, stored_of
+from cauce.gateway.races.attempt import changes_of
 from cauce.gateway.races.winding_up import end_interrupted
 from cauce.output.fences import literal
 from cauce.store.conversations import Conversations
@@ -106,13 +106,9 @@ async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
     if latest is None or not latest.is_open:
         return None
     attempt = _numbered(latest, number)
-    path, changes = path.strip(" `\"'"), Changes()
-    stored = await stored_of(room.context, attempt)
+    path = path.strip(" `\"'")
+    changes = await changes_of(room.context, attempt, path)
     await _learn_secrets(room, latest)
-    if attempt.before:
-        between = Comparison(attempt.before, attempt.measures.tree if attempt.measures else "")
-        agent = agent_of(room.context, attempt)
-        changes = await agent.changes(stored.state, stored.created, path, between)
     answer = "" if path else await _answer_of(room, attempt)
     return ShownAttempt(literal(wording.name_of(attempt)), changes, path, answer)
 

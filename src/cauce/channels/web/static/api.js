@@ -1,32 +1,63 @@
-// Calls to cauce. The token comes from the link, and is then kept out of the address bar.
+// Calls to cauce. One that fails is either `Refused`, or `Away`, and then may be tried again.
 
-const linked = new URLSearchParams(location.search).get("token");
-if (linked) {
-  localStorage.setItem("token", linked.replaceAll(" ", "+"));
-  history.replaceState(null, "", location.pathname + location.hash);
-}
+import { emit } from "./state.js";
 
-const SILENCE_MS = 25000; // The server writes at least every 10 s.
+const AWAY = [502, 503, 504];
+const ANSWER_MS = 30_000;
+const AGAIN_MS = 1000;
 
 export class Refused extends Error {}
+
+export class Away extends Error {
+  constructor(message = "cauce cannot be reached.") {
+    super(message);
+  }
+}
+
+export const token = () => localStorage.getItem("token") ?? "";
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export function newId() {
   const bytes = crypto.getRandomValues(new Uint8Array(9));
+  return inHex(bytes);
+}
+
+export function inHex(bytes) {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-export async function call(path, { json, ...options } = {}) {
-  const response = await fetch(`api/${path}`, {
-    headers: { Authorization: `Bearer ${localStorage.getItem("token")}` },
-    ...(json && { method: "POST", body: JSON.stringify(json) }),
-    ...options,
-  });
-  if ([502, 503, 504].includes(response.status)) throw new Error("cauce is away");
-  if (!response.ok) throw new Refused(await response.text());
-  return response;
+// With `json` it is a POST, unless `method` says otherwise. `patienceMs` is for the headers.
+export async function call(
+  path,
+  { json, method = json ? "POST" : "GET", signal, patienceMs = ANSWER_MS } = {},
+) {
+  const timeout = new AbortController();
+  const timer = setTimeout(() => timeout.abort(), patienceMs);
+  const sentToken = token();
+  let response;
+  try {
+    response = await fetch(`api/${path}`, {
+      method,
+      headers: { Authorization: `Bearer ${sentToken}` },
+      body: json && JSON.stringify(json),
+      signal: signal ? AbortSignal.any([signal, timeout.signal]) : timeout.signal,
+    });
+  } catch {
+    throw new Away();
+  } finally {
+    clearTimeout(timer);
+  }
+  if (response.ok) return response;
+  throw failure(
+    response.status,
+    response.headers.get("Content-Type"),
+    await response.text(),
+    sentToken,
+  );
 }
+
+export const read = async (path, options) => (await call(path, options)).json();
 
 // For calls that carry their own id, and so may be repeated.
 export async function insist(path, options) {
@@ -35,41 +66,56 @@ export async function insist(path, options) {
       return await call(path, options);
     } catch (error) {
       if (error instanceof Refused || options.signal?.aborted) throw error;
-      await pause(1000);
+      await pause(AGAIN_MS);
     }
   }
 }
 
-// Follows a room until `signal` aborts. Each connection begins with all of its messages.
-export async function follow(room, signal, onState, onProblem) {
-  while (!signal.aborted) {
-    const attempt = new AbortController();
-    const abort = () => attempt.abort();
-    signal.addEventListener("abort", abort);
-    let watchdog = setTimeout(abort, SILENCE_MS);
-    let problem = "Reconnecting…";
-    try {
-      const response = await call(`rooms/${room}/events`, { signal: attempt.signal });
-      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      let held = "";
-      let first = true;
-      for (let read; !(read = await reader.read()).done && !signal.aborted; ) {
-        clearTimeout(watchdog);
-        watchdog = setTimeout(abort, SILENCE_MS);
-        const lines = read.value.split("\n");
-        lines[0] = held + lines[0];
-        held = lines.pop();
-        for (const line of lines) {
-          onState(JSON.parse(line), first);
-          first = false;
-        }
-      }
-    } catch (error) {
-      if (error instanceof Refused) problem = error.message;
-    }
-    clearTimeout(watchdog);
-    signal.removeEventListener("abort", abort);
-    if (!signal.aborted) onProblem(problem);
-    await pause(700);
+// By XMLHttpRequest, since fetch does not say how much has been sent.
+export function upload(path, bytes, onProgress, signal) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    const sentToken = token();
+    let watchdog;
+    const expectProgress = () => {
+      clearTimeout(watchdog);
+      watchdog = setTimeout(() => request.abort(), 2 * ANSWER_MS);
+    };
+    request.upload.onprogress = (event) => {
+      expectProgress();
+      onProgress(event.loaded);
+    };
+    request.onloadend = () => {
+      clearTimeout(watchdog);
+      if (request.status === 200) resolve();
+      else if (request.status === 0) reject(new Away());
+      else
+        reject(
+          failure(
+            request.status,
+            request.getResponseHeader("Content-Type"),
+            request.responseText,
+            sentToken,
+          ),
+        );
+    };
+    signal.addEventListener("abort", () => request.abort());
+    request.open("PUT", `api/${path}`);
+    request.setRequestHeader("Authorization", `Bearer ${sentToken}`);
+    request.send(bytes);
+    expectProgress();
+  });
+}
+
+function failure(status, contentType, text, sentToken) {
+  if (status === 401) {
+    if (sentToken === token()) emit("refused");
+    return new Away("cauce has refused the token.");
   }
+  if (AWAY.includes(status)) return new Away();
+  if (contentType?.startsWith("text/plain")) return new Refused(text);
+  // cauce's own refusals are plain text.
+  return new Refused(
+    status === 413 ? "The proxy takes no file of that size." : `The proxy answered with ${status}.`,
+  );
 }

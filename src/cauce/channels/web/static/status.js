@@ -1,16 +1,161 @@
-// The status view.
+// The Status view: what is wrong first, then what is to come, and then the service's parts.
 
-import { el } from "./render.js";
+import { read } from "./api.js";
+import { $, el, listIn } from "./dom.js";
+import { entryOf, on, state } from "./state.js";
+import { counted, dateAndTime } from "./wording.js";
+
+const OPEN_EVERY_MS = 3000;
+// While it is closed, only the count beside its link is wanted.
+const CLOSED_EVERY_MS = 60_000;
+
+const CARDS = {
+  problems: problemsCard,
+  schedules: schedulesCard,
+  tasks: tasksCard,
+  spend: (days) => card("Spend per day", ...chart(days)),
+  channels: channelsCard,
+  agents: agentsCard,
+  workers: workersCard,
+  errors: errorsCard,
+};
+
+const showCards = listIn($("status"), ([name, facts]) => CARDS[name](facts));
+let timer;
+let lastSigns = "";
+
+export function setUpStatus() {
+  on("room", () => state.room || refresh());
+  on("list", () => {
+    const failed = state.conversations.filter((entry) => entry.activity === "failed").length;
+    const signs = `${state.isConnected} ${failed}`;
+    if (signs !== lastSigns) refresh();
+    lastSigns = signs;
+  });
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  // The banner above says that cauce is away.
+  const status = state.isConnected && (await read("status").catch(() => null));
+  if (status) {
+    $("problem-count").hidden = !status.problems.length;
+    $("problem-count").textContent = counted(status.problems.length, "problem");
+    showCards(Object.keys(CARDS).map((name) => [name, status[name]]));
+  }
+  clearTimeout(timer);
+  timer = setTimeout(refresh, state.room ? CLOSED_EVERY_MS : OPEN_EVERY_MS);
+}
 
 const dollars = (usd) => `$${usd.toFixed(usd && usd < 0.01 ? 4 : 2)}`;
-const card = (title, ...body) => el("article", { className: "card" }, el("h2", {}, title), ...body);
-const state = (good, text) => el("span", { className: good ? "state good" : "state bad" }, text);
+const quiet = (text) => el("p", { className: "quiet" }, text);
+const card = (title, ...body) => el("section", { className: "card" }, el("h2", {}, title), ...body);
+const health = (isGood, text) =>
+  el("span", { className: isGood ? "health good" : "health bad" }, text);
 
-function table(heads, rows, empty) {
-  if (!rows.length) return el("p", { className: "quiet" }, empty);
-  const row = (tag, cells) => el("tr", {}, ...cells.map((cell) => el(tag, {}, cell)));
-  const body = el("tbody", {}, ...rows.map((cells) => row("td", cells)));
-  return el("div", { className: "wide" }, el("table", {}, el("thead", {}, row("th", heads)), body));
+// cauce puts the names of keys and commands between backticks.
+function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? el("code", {}, part) : part));
+}
+
+// A link, if it is a conversation of this page.
+function place({ channel, room }) {
+  const entry = channel.startsWith("web:") && entryOf(room);
+  return entry ? el("a", { href: `#${room}` }, entry.title) : `${channel}, ${room}`;
+}
+
+// On a phone each row is a block, in which a cell shows its `data-label`.
+function table(labels, rows, empty) {
+  if (!rows.length) return quiet(empty);
+  const cell = (content, column) => {
+    const element = el("td", {}, el("span", {}, content));
+    element.dataset.label = labels[column];
+    return element;
+  };
+  const head = el("thead", {}, el("tr", {}, ...labels.map((label) => el("th", {}, label))));
+  return el(
+    "table",
+    {},
+    head,
+    el("tbody", {}, ...rows.map((cells) => el("tr", {}, ...cells.map(cell)))),
+  );
+}
+
+function problemsCard(problems) {
+  if (!problems.length)
+    return card("Problems", el("p", {}, health(true, "Nothing is known to be wrong.")));
+  const element = card("Problems", el("ul", {}, ...problems.map(problemElement)));
+  element.classList.add("problems");
+  return element;
+}
+
+function problemElement(problem) {
+  const { title, detail, remedy, at, room } = problem;
+  const item = el("li", {}, el("h3", {}, ...withCode(title)));
+  if (room)
+    item.append(el("p", { className: "quiet" }, place(problem), at ? ` · ${dateAndTime(at)}` : ""));
+  if (detail) item.append(el("p", {}, ...withCode(detail)));
+  item.append(el("p", {}, el("strong", {}, "What to do: "), ...withCode(remedy)));
+  return item;
+}
+
+function schedulesCard(schedules) {
+  const rows = schedules.map((each) => {
+    const next = each.due ? dateAndTime(each.due) : health(false, "paused");
+    return [next, `${each.name}: ${each.prompt}`, each.timing, place(each)];
+  });
+  return card("Schedules", table(["Next", "Schedule", "Timing", "Where"], rows, "There are none."));
+}
+
+function tasksCard(tasks) {
+  const rows = tasks.map((task) => [
+    el("code", {}, task.title),
+    task.kind,
+    dateAndTime(task.started),
+    place(task),
+  ]);
+  return card(
+    "Background tasks",
+    table(["Task", "Kind", "Since", "Where"], rows, "None is running."),
+  );
+}
+
+function channelsCard(channels) {
+  const rows = channels.map(({ name, agent, running, connected }) => {
+    return [name, agent, running, health(connected, connected ? "connected" : "away")];
+  });
+  return card(
+    "Channels",
+    table(["Channel", "Agent", "Turns running", "State"], rows, "None has started."),
+  );
+}
+
+function agentsCard(agents) {
+  const rows = agents.map((agent) => {
+    const pool = Object.entries(agent.pool).map(([name, count]) => `${count} ${name}`);
+    return [agent.name, agent.model, agent.runs_on ?? "this machine", pool.join(", ") || "none"];
+  });
+  return card("Agents", table(["Agent", "Model", "Runs on", "Pool"], rows, "None has started."));
+}
+
+function workersCard(workers) {
+  const rows = workers.map(({ worker, labels, running, capacity, draining }) => {
+    return [
+      worker,
+      labels.join(", "),
+      `${running} of ${capacity}`,
+      health(!draining, draining ? "draining" : "ready"),
+    ];
+  });
+  return card(
+    "Workers",
+    table(["Worker", "Labels", "Turns", "State"], rows, "No workers are connected."),
+  );
+}
+
+function errorsCard(errors) {
+  const rows = errors.map(({ time, message }) => [dateAndTime(Date.parse(time) / 1000), message]);
+  return card("Recent errors", table(["Time", "Message"], rows.reverse(), "None since the start."));
 }
 
 function chart(days) {
@@ -20,37 +165,17 @@ function chart(days) {
     const bar = el("i");
     bar.style.height = `${most ? (100 * usd) / most : 0}%`;
     const column = el("div", { className: "column", title, role: "img", ariaLabel: title });
-    column.append(el("div", {}, bar), el("span", {}, String(+day.slice(8))));
+    column.append(el("div", {}, bar), el("span", {}, String(Number(day.slice(8)))));
     return column;
   });
   const total = days.reduce((sum, day) => sum + day.usd, 0);
   const unknown = days.some((day) => day.unpriced) ? " Tokens of unknown price are left out." : "";
-  const estimate = days.some((day) => day.estimated) ? " Some of it is estimated from a similar model's price." : "";
+  const estimate = days.some((day) => day.estimated)
+    ? " Some of it is estimated from a similar model's price."
+    : "";
   const line = `${dollars(total)} in ${days.length} days, ${dollars(days.at(-1).usd)} today, at most ${dollars(most)} in a day.`;
-  return [el("p", { className: "quiet" }, line + estimate + unknown), el("div", { className: "chart" }, ...bars)];
-}
-
-export function statusView({ channels, agents, workers, errors, spend }) {
-  const pool = (counts) => Object.entries(counts).map(([name, count]) => `${count} ${name}`).join(", ");
   return [
-    card("Spend per day", ...chart(spend)),
-    card("Channels", table(
-      ["Channel", "Agent", "Turns running", "State"],
-      channels.map((c) => [c.name, c.agent, c.running, state(c.connected, c.connected ? "connected" : "away")]),
-    )),
-    card("Agents", table(
-      ["Agent", "Model", "Runs on", "Pool"],
-      agents.map((a) => [a.name, a.model, a.runs_on ?? "this machine", pool(a.pool) || "none"]),
-    )),
-    card("Workers", table(
-      ["Worker", "Labels", "Turns", "State"],
-      workers.map((w) => [w.worker, w.labels.join(", "), `${w.running} of ${w.capacity}`, state(!w.draining, w.draining ? "draining" : "ready")]),
-      "No workers are connected.",
-    )),
-    card("Recent errors", table(
-      ["Time", "Message"],
-      errors.map((e) => [new Date(e.time).toLocaleString(), e.message]).reverse(),
-      "None since the start.",
-    )),
+    el("p", { className: "quiet" }, line + estimate + unknown),
+    el("div", { className: "chart" }, ...bars),
   ];
 }

@@ -1,69 +1,57 @@
-// Tool calls, each as a line that opens. `opened` has the ids of what the person has opened.
+// The views of tool calls, each a line that opens. nodes.js says what a view is.
 
-import { el } from "./render.js";
+import { CodeBlock } from "./code.js";
+import { button, el } from "./dom.js";
+import { on } from "./state.js";
 
 const TROUBLES = { failure: "❌ failed", denial: "🚫 denied", unfinished: "❔ unfinished" };
 const LONGEST_UNFOLDED_RUN = 2;
 
+// By id, the latest step. Its result may come in a later message, after a prompt.
+const steps = new Map();
+on("room", () => steps.clear());
+
+export function stepView({ id }) {
+  const inner = el("details");
+  const element = el("div", { className: "step" }, inner);
+  steps.set(id, element);
+  return { element, inner };
+}
+
+export function resultView({ id, part }, text) {
+  const block = new CodeBlock(text, "", part);
+  const setText = (longer) => block.setText(longer);
+  const step = steps.get(id);
+  if (!step) return { element: block.element, setText };
+  step.querySelector(".result")?.remove();
+  block.element.className = "result";
+  step.querySelector("details").append(block.element);
+  markOutcome(step, part);
+  return { element: new Text(), setText };
+}
+
 // In words, and ahead of the line, whose end a narrow screen cuts off.
-function markOutcome(fold, part) {
-  fold.dataset.outcome = part;
-  fold.querySelector(".trouble")?.remove();
-  if (TROUBLES[part]) fold.firstChild.prepend(el("strong", { className: "trouble" }, `${TROUBLES[part]} `));
+function markOutcome(step, part) {
+  step.dataset.outcome = part;
+  step.querySelector(".trouble")?.remove();
+  if (!TROUBLES[part]) return;
+  step
+    .querySelector("summary")
+    .prepend(el("strong", { className: "trouble" }, `${TROUBLES[part]} `));
 }
 
-// A notice may stand above a tool's line, in the same paragraph.
-function takeLineAbove(figure) {
-  const paragraph = figure.previousElementSibling;
-  if (paragraph?.tagName !== "P") return ["Tool"];
-  const nodes = [...paragraph.childNodes];
-  const lastBreak = nodes.findLastIndex((node) => node.tagName === "BR");
-  if (lastBreak < 0) paragraph.remove();
-  else nodes[lastBreak].remove();
-  return nodes.slice(lastBreak + 1);
-}
-
-// A tool's line, its input and its output, which may come in a later message, fold together.
-export function foldSteps(block, everything, opened) {
-  for (const figure of block.querySelectorAll(":scope > figure[data-step]")) {
-    const { part, step } = figure.dataset;
-    if (part === "input") {
-      const summary = el("summary", {}, ...takeLineAbove(figure));
-      const fold = el("details", { className: "step", open: opened.has(step) }, summary);
-      fold.dataset.step = step;
-      fold.addEventListener("toggle", () => opened[fold.open ? "add" : "delete"](step));
-      figure.replaceWith(fold);
-      fold.append(figure);
-    } else {
-      const fold = [...everything.querySelectorAll(`details[data-step="${step}"]`)].pop();
-      fold?.querySelector("figure + figure")?.remove();
-      fold?.append(figure);
-      if (fold) markOutcome(fold, part);
-    }
-  }
-}
-
-// A run of steps shows its last one, those that went wrong, and a button for the rest.
-export function foldRuns(body, opened) {
-  for (const button of body.querySelectorAll(".run")) button.remove();
-  const runs = [[]];
-  for (const element of body.querySelectorAll(":scope > .block > *")) {
-    if (element.matches(".step")) runs.at(-1).push(element);
-    else runs.push([]);
-  }
-  for (const run of runs.filter((steps) => steps.length > LONGEST_UNFOLDED_RUN)) {
-    const id = `run ${run[0].dataset.step}`;
-    const button = el("button", { type: "button", className: "run" }, `🔧 ${run.length} steps`);
-    const draw = () => {
-      button.ariaExpanded = opened.has(id);
-      for (const step of run) step.classList.toggle("folded", !opened.has(id) && step !== run.at(-1));
-    };
-    button.addEventListener("click", () => {
-      if (opened.has(id)) opened.delete(id);
-      else opened.add(id);
-      draw();
-    });
-    run[0].before(button);
-    draw();
-  }
+// A long run shows its last step, those that went wrong, and a button for the rest.
+export function runView() {
+  const inner = el("div");
+  const toggle = button("", () => {
+    toggle.ariaExpanded = toggle.ariaExpanded !== "true";
+  });
+  toggle.ariaExpanded = false;
+  const onChange = () => {
+    const count = inner.querySelectorAll(".step").length;
+    toggle.hidden = count <= LONGEST_UNFOLDED_RUN;
+    const label = `🔧 ${count} steps`;
+    if (toggle.textContent !== label) toggle.textContent = label;
+  };
+  return { element: el("div", { className: "run" }, toggle, inner), inner, onChange };
 }

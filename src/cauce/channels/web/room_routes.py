@@ -1,0 +1,68 @@
+"""The routes about rooms as a whole: the list, and a room's heading, changes, name and end."""
+
+import asyncio
+
+from aiohttp import web
+
+from cauce.channels.web.board import Board
+from cauce.channels.web.requests import MAX_TITLE_CHARS, ROOM_PATH, Renamed, as_json, body_of
+
+
+class RoomRoutes:
+    """Answers from the `Board`. The web application owns it."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._overview = board.overview
+        self.routes = [
+            web.get("/api/rooms", self._rooms),
+            web.get("/api/agents", self._agents),
+            web.get("/api/search", self._search),
+            web.get(ROOM_PATH, self._heading),
+            web.patch(ROOM_PATH, self._rename),
+            web.delete(ROOM_PATH, self._delete),
+            web.post(f"{ROOM_PATH}/read", self._read),
+            web.get(f"{ROOM_PATH}/diff", self._diff),
+        ]
+
+    async def _rooms(self, request: web.Request) -> web.Response:
+        """With the agent that answers in the room which is `open`."""
+        chosen = await self._board.store.chosen_agent(request.query.get("open", ""))
+        rooms = await self._board.rooms()
+        titles = [(room.id, room.name or room.opening[:MAX_TITLE_CHARS]) for room in rooms]
+        return as_json({"agent": chosen or self._overview.agents[0], "rooms": titles})
+
+    async def _agents(self, request: web.Request) -> web.Response:
+        return as_json({"agents": self._overview.agents})
+
+    async def _search(self, request: web.Request) -> web.Response:
+        words = request.query.get("q", "").strip()
+        found = await self._board.search(words) if words else []
+        return as_json({"found": [each._asdict() for each in found]})
+
+    async def _heading(self, request: web.Request) -> web.Response:
+        room, agent = request.match_info["room"], request.query.get("agent", "")
+        return as_json(await self._overview.heading(room, agent))
+
+    async def _rename(self, request: web.Request) -> web.Response:
+        title = " ".join((await body_of(request, Renamed)).title.split())
+        await self._board.rename(await self._known_room(request), title)
+        return as_json({})
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        # A closed tab must not cut it in half.
+        branches = await asyncio.shield(self._board.delete_room(await self._known_room(request)))
+        return as_json({"branches": branches})
+
+    async def _read(self, request: web.Request) -> web.Response:
+        await self._board.mark_read(await self._known_room(request))
+        return as_json({})
+
+    async def _diff(self, request: web.Request) -> web.Response:
+        room, attempt = request.match_info["room"], request.query.get("attempt", "")
+        return as_json(await self._overview.diff(room, attempt))
+
+    async def _known_room(self, request: web.Request) -> str:
+        if not await self._board.store.has_room(room := request.match_info["room"]):
+            raise web.HTTPNotFound(text="There is no such conversation.")
+        return room

@@ -1,0 +1,117 @@
+// Tells the person what needs them: by the tab's title, a notification, and to a screen reader.
+// It also tells cauce what they have read.
+
+import { call } from "./api.js";
+import { $ } from "./dom.js";
+import { titleOfPage } from "./header.js";
+import { MARKS, markOf } from "./marks.js";
+import { entryOf, isAtWork, on, state } from "./state.js";
+import { load, save } from "./storage.js";
+
+const LONG_WORK_MS = 20_000;
+// The room that is open in the tab which has the focus. No other tab gives notice of it.
+const WATCHED = "watched";
+
+// By room: its last activity, and since when it has been at work.
+const known = new Map();
+let isFirstList = true;
+let watchedHere = "";
+
+export function setUpAttention() {
+  on("list", () => {
+    noteChanges();
+    drawTitle();
+    markRead();
+  });
+  on("room", () => {
+    noteWatched();
+    drawTitle();
+  });
+  document.addEventListener("visibilitychange", () => {
+    noteWatched();
+    markRead();
+  });
+  addEventListener("focus", noteWatched);
+  addEventListener("blur", noteWatched);
+  addEventListener("pagehide", stopWatching);
+  $("notify").hidden = window.Notification?.permission !== "default";
+  $("notify").addEventListener("click", async () => {
+    $("notify").hidden = (await Notification.requestPermission()) !== "default";
+  });
+}
+
+const rooms = () => state.conversations.filter((entry) => !entry.earlier);
+
+function drawTitle() {
+  const open = entryOf(state.room);
+  // A failure that has been read is no news, unless it is on the screen.
+  const marks = rooms().flatMap((entry) => {
+    const mark = markOf(entry);
+    return mark === "failed" && !entry.unread && entry !== open ? [] : [mark];
+  });
+  const first = Object.keys(MARKS).find((mark) => marks.includes(mark));
+  const count = marks.filter((mark) => mark === first).length;
+  const sign = first
+    ? `${MARKS[first].sign} ${MARKS[first].words}${count > 1 ? ` (${count})` : ""} · `
+    : "";
+  document.title = `${sign}${titleOfPage()} · cauce`;
+  // On a phone the list is out of sight, so its button has a dot.
+  const others = rooms().filter((entry) => entry !== open);
+  const waits = others.some((entry) => markOf(entry) === "waiting");
+  $("menu").dataset.news = waits
+    ? "waiting"
+    : others.some((entry) => entry.unread && !isAtWork(entry));
+}
+
+function markRead() {
+  const entry = entryOf(state.room);
+  if (document.hidden || !state.isConnected || !entry?.unread || isAtWork(entry)) return;
+  call(`rooms/${entry.room}/read`, { json: {} }).catch(() => {});
+}
+
+function noteWatched() {
+  if (document.hidden || !document.hasFocus()) return stopWatching();
+  watchedHere = state.room;
+  save(WATCHED, watchedHere);
+}
+
+function stopWatching() {
+  if (watchedHere && load(WATCHED) === watchedHere) save(WATCHED, null);
+  watchedHere = "";
+}
+
+function noteChanges() {
+  if (!state.isConnected) return;
+  for (const entry of rooms()) {
+    const before = known.get(entry.room) ?? { activity: "", since: null };
+    const since = isAtWork(entry) ? (before.since ?? Date.now()) : null;
+    known.set(entry.room, { activity: entry.activity, since });
+    if (entry.activity === before.activity || isFirstList) continue;
+    if (entry.activity === "waiting") {
+      giveNotice(entry, MARKS.waiting.words, true);
+    } else if (entry.activity === "failed") {
+      giveNotice(entry, MARKS.failed.words, true);
+    } else if (before.since && !since) {
+      giveNotice(entry, "Finished", Date.now() - before.since >= LONG_WORK_MS);
+    }
+  }
+  isFirstList = false;
+}
+
+function giveNotice({ room, title }, news, isWorthANotification) {
+  $("announcer").textContent = `${news}: ${title}`;
+  if (
+    !isWorthANotification ||
+    window.Notification?.permission !== "granted" ||
+    load(WATCHED) === room
+  )
+    return;
+  // The tag makes one of those that several tabs give. A phone shows only a service worker's.
+  const options = {
+    body: title,
+    tag: `${room} ${news} ${entryOf(room).at}`,
+    icon: "static/icon-192.png",
+    data: room,
+  };
+  navigator.serviceWorker?.ready.then((worker) => worker.showNotification(news, options));
+}

@@ -1,0 +1,69 @@
+// A message's files. A picture is shown, and anything can be saved.
+
+import { call } from "./api.js";
+import { $, button, el, tellIfFails } from "./dom.js";
+
+// Not SVG, which is a document and may hold a script.
+const PICTURES = {
+  png: "png",
+  jpg: "jpeg",
+  jpeg: "jpeg",
+  gif: "gif",
+  webp: "webp",
+  avif: "avif",
+  bmp: "bmp",
+};
+const SAVING_MS = 60_000;
+
+const loaders = new WeakMap();
+const inView = new IntersectionObserver((sightings) => {
+  for (const { target, isIntersecting } of sightings) {
+    if (!isIntersecting) continue;
+    inView.unobserve(target);
+    loaders
+      .get(target)()
+      .catch(() => target.remove()); // It can still be saved.
+  }
+});
+
+export function fileElement([id, name]) {
+  const element = el(
+    "div",
+    { className: "file" },
+    button(`↓ ${name}`, () => tellIfFails(download(id, name)), "chip"),
+  );
+  const ending = name.split(".").at(-1).toLowerCase();
+  if (Object.hasOwn(PICTURES, ending))
+    element.prepend(preview(id, name, `image/${PICTURES[ending]}`));
+  return element;
+}
+
+// A file is fetched with the token, which neither a link nor an `img` can send.
+async function addressOf(id, type) {
+  const bytes = await (await call(`files/${id}`)).arrayBuffer();
+  return URL.createObjectURL(new Blob([bytes], { type }));
+}
+
+async function download(id, name) {
+  const href = await addressOf(id, "application/octet-stream");
+  el("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), SAVING_MS);
+}
+
+async function picture(id, name, type) {
+  const image = el("img", { src: await addressOf(id, type), alt: name });
+  await image.decode().finally(() => URL.revokeObjectURL(image.src));
+  return image;
+}
+
+function preview(id, name, type) {
+  const enlarge = async () => {
+    $("picture-frame").replaceChildren(await picture(id, name, type));
+    $("picture").showModal();
+  };
+  const frame = button("", () => tellIfFails(enlarge()), "preview");
+  frame.ariaLabel = `Enlarge ${name}`;
+  loaders.set(frame, async () => frame.replaceChildren(await picture(id, name, type)));
+  inView.observe(frame);
+  return frame;
+}

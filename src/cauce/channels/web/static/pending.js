@@ -1,0 +1,66 @@
+// The open room's messages that are on their way, below those that cauce has.
+
+import { $, button, el, listIn } from "./dom.js";
+import { discard, onOutboxChanged, retry, takeBack, unsent } from "./outbox.js";
+import { on, state } from "./state.js";
+import { hasMessage } from "./transcript.js";
+import { size } from "./wording.js";
+
+// cauce has taken these, and its own copy has yet to arrive.
+let delivered = [];
+const show = listIn($("pending"), pendingMessage);
+
+export function setUpPending() {
+  on("delivered", (message) => delivered.push({ ...message, isDelivered: true }));
+  on("messages", draw);
+  on("room", draw);
+  onOutboxChanged(draw);
+}
+
+function draw() {
+  const isShownAbove = (message) => hasMessage(`in-${message.id}`);
+  delivered = delivered.filter((message) => message.room === state.room && !isShownAbove(message));
+  const here = unsent().filter((message) => message.room === state.room);
+  const messages = [
+    ...delivered,
+    ...here.filter((message) => message.failure || !isShownAbove(message)),
+  ];
+  // Progress is set apart, so that a button is not replaced under the pointer.
+  show(messages.map(({ sentBytes, ...message }) => message));
+  for (const [place, message] of messages.entries()) {
+    const bar = $("pending").children[place].querySelector("progress");
+    if (bar) bar.value = message.sentBytes;
+  }
+}
+
+function pendingMessage(message) {
+  const { id, text, files, failure } = message;
+  const article = el("article", { className: `message person pending ${failure ? "failed" : ""}` });
+  if (text) article.append(el("p", {}, text));
+  const chips = files.map((file) =>
+    el("span", { className: "chip" }, `${file.name} · ${size(file.size)}`),
+  );
+  article.append(el("div", { className: "actions" }, ...chips));
+  const total = files.reduce((sum, file) => sum + file.size, 0);
+  if (total && !failure && !message.isDelivered)
+    article.append(el("progress", { max: total, ariaLabel: "Upload" }));
+
+  const foot = el(
+    "div",
+    { className: "delivery" },
+    el("span", { role: failure ? "alert" : "status" }, fateOf(message)),
+  );
+  if (failure) foot.append(button("Retry", () => retry(id), "chip"));
+  if (!message.isDelivered && (failure || message.isHeldUp || total)) {
+    foot.append(button("Edit", () => takeBack(id), "chip"));
+  }
+  if (failure) foot.append(button("Discard", () => discard(message), "chip"));
+  article.append(foot);
+  return article;
+}
+
+function fateOf({ failure, isDelivered, isHeldUp }) {
+  if (failure) return `Not sent. ${failure}`;
+  if (isDelivered) return "Sent";
+  return isHeldUp ? "Waiting for cauce…" : "Sending…";
+}

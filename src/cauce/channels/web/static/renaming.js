@@ -1,0 +1,52 @@
+// The two dialogs by which a conversation is renamed or deleted.
+
+import { call, newId, read } from "./api.js";
+import { $, tell, tellIfFails } from "./dom.js";
+import { clearDraft, draftOf } from "./drafts.js";
+import { entryOf, state } from "./state.js";
+import { keysUnder, removeBytes, save } from "./storage.js";
+import { counted } from "./wording.js";
+
+export async function renameOrDelete(room) {
+  const { title } = entryOf(room);
+  $("name").value = title;
+  const choice = await ask($("rename"));
+  if (choice === "rename" && $("name").value !== title) {
+    await tellIfFails(call(`rooms/${room}`, { method: "PATCH", json: { title: $("name").value } }));
+  } else if (choice === "delete" && (await isSure(room, title))) {
+    await tellIfFails(remove(room));
+  }
+}
+
+// Resolves with the value of the button that closed the dialog. Esc gives none.
+function ask(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  dialog.querySelector("input")?.select();
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }),
+  );
+}
+
+async function isSure(room, title) {
+  const earlier = state.conversations.filter(
+    (entry) => entry.room === room && entry.earlier,
+  ).length;
+  const others = earlier
+    ? `, and so will the ${counted(earlier, "earlier conversation")} listed under it`
+    : "";
+  $("delete-what").textContent =
+    `“${title}” will be deleted with its messages and attachments${others}.`;
+  return (await ask($("delete"))) === "delete";
+}
+
+async function remove(room) {
+  const { branches } = await read(`rooms/${room}`, { method: "DELETE" });
+  for (const file of draftOf(room).files) removeBytes(file.id);
+  clearDraft(room);
+  for (const key of keysUnder(`comments/${room}/`)) save(key, null);
+  if (state.room === room) location.hash = newId();
+  $("new").focus();
+  if (branches.length)
+    tell(`The conversation is deleted. Its work is kept on the branch ${branches.join(", ")}.`);
+}

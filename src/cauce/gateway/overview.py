@@ -1,0 +1,129 @@
+"""A gateway's `Overview`: what the web page shows of its rooms, beside their messages."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from cauce.core.errors import CauceError
+from cauce.core.events import FileSent
+from cauce.core.incoming import Address
+from cauce.core.overview import Activity, Diff, Entry, Heading, KeptRoom
+from cauce.core.session import Changes, Host
+from cauce.core.state import LEARNT, MODEL
+from cauce.gateway import catalog
+from cauce.gateway.context import ChannelContext
+from cauce.gateway.conversation import learnt_in
+from cauce.gateway.deletion import delete_room
+from cauce.gateway.races.attempt import changes_of
+from cauce.gateway.rooms import Rooms
+from cauce.output import patches
+from cauce.output.learnt import Learnt
+from cauce.store.choices import Choices
+from cauce.store.conversations import Conversations
+from cauce.store.races import Races
+
+_FAILED: Activity = "failed"
+
+
+class RoomsOverview:
+    """Looks at a gateway's rooms without opening them. The channel that it is given to owns it."""
+
+    def __init__(self, context: ChannelContext, rooms: Rooms) -> None:
+        self._context = context
+        self._rooms = rooms
+        self._channel = context.channel.name
+        self._store = Conversations(context.db)
+
+    @property
+    def agents(self) -> list[str]:
+        return [each.name for each in self._context.agents]
+
+    @property
+    def working(self) -> list[str]:
+        return [room for room, activity in self._activities().items() if activity == "working"]
+
+    def follow(self, on_activity: Callable[[], None]) -> None:
+        self._context.on_activity = on_activity
+
+    async def rooms_elsewhere(self) -> set[str]:
+        return await catalog.rooms_elsewhere(self._context)
+
+    async def entries(self, rooms: Sequence[KeptRoom]) -> list[Entry]:
+        entries = await catalog.entries(self._context, rooms)
+        # In this order, since a turn's failure is recorded before it ceases to be at work.
+        at_work = self._activities()
+        activities = dict.fromkeys(await self._context.failures.rooms(), _FAILED) | at_work
+        return [
+            each if each.earlier else replace(each, activity=activities.get(each.room, ""))
+            for each in entries
+        ]
+
+    async def heading(self, room: str, agent: str = "") -> Heading:
+        host = self._named(agent) if agent else await self._agent_in(room)
+        stored = await self._store.going_on(self._channel, Address(room), host.name)
+        state = stored.state if stored else {}
+        model = MODEL.read(state)
+        if model not in host.model_names:
+            model = host.model_names[0]
+        mode = await self._choices(room).mode(host.name)
+        return Heading(host.name, model, mode.name, await host.workplace(state))
+
+    async def choose_agent(self, room: str, agent: str) -> None:
+        host = self._named(agent)
+        if host.name == (await self._choices(room).agent() or self.agents[0]):
+            return
+        opened = self._rooms.open(Address(room))
+        opened.expect_message()
+        await opened.current.switch_to(host)
+
+    async def diff(self, room: str, attempt: str = "") -> Diff:
+        host = await self._agent_in(room)
+        stored = await self._store.going_on(self._channel, Address(room), host.name)
+        learnt, changes = Learnt(), Changes()
+        if stored:
+            turns = [] if LEARNT.is_in(stored.state) else await self._store.turns(stored.id)
+            learnt = learnt_in(stored.state, turns)
+        if attempt:
+            changes = await self._changes_of_attempt(room, attempt, learnt)
+        elif stored:
+            changes = await host.changes(stored.state, stored.created)
+        policy = self._context.policy.at(self._channel, host.name, room, "").knowing(learnt)
+        patch = await policy.file(FileSent("changes.diff", changes.patch), asyncio.to_thread)
+        notes = patches.notes_in(await policy.redact_paced(changes.summary))
+        files = await asyncio.to_thread(patches.files_in, patch.data.decode(errors="replace"))
+        return Diff(notes, files)
+
+    async def delete(self, room: str) -> list[str]:
+        return await delete_room(self._context, self._rooms, room)
+
+    def _activities(self) -> dict[str, Activity]:
+        """A room and the firings in it count as one, which waits if any of them does."""
+        activities: dict[str, Activity] = {}
+        for room in self._rooms:
+            if room.is_asking:
+                activities[room.address.room] = "waiting"
+            elif room.has_work:
+                activities.setdefault(room.address.room, "working")
+        return activities
+
+    def _choices(self, room: str) -> Choices:
+        return Choices(self._context.db, self._channel, Address(room))
+
+    def _named(self, agent: str) -> Host:
+        if (host := self._context.agent_named(agent)) is None:
+            raise CauceError(f"The agent {agent} is not available. `/agent` chooses another.")
+        return host
+
+    async def _agent_in(self, room: str) -> Host:
+        return self._named(await self._choices(room).agent() or self.agents[0])
+
+    async def _changes_of_attempt(self, room: str, number: str, learnt: Learnt) -> Changes:
+        """The secrets that the attempts have seen are added to `learnt`."""
+        race = await Races(self._context.db).latest(self._channel, Address(room))
+        if not (race and race.is_open and (attempt := race.numbered(number))):
+            raise CauceError("That attempt no longer waits to be picked.")
+        changes = await changes_of(self._context, attempt)
+        for each in race.attempts:
+            learnt.add(LEARNT.read(await self._store.state(each.conversation)))
+        return changes

@@ -2,9 +2,8 @@
 
 import json
 import re
-import time
 import uuid
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 
 import aiohttp
 import pytest
@@ -166,12 +165,5 @@ async def attach(page, name, data=b"data"):
 
 async def is_installed(page):
     """Wait until the page could be opened without cauce."""
-    kept = "caches.match('static/app.js').then((kept) => !!(kept && navigator.serviceWorker.controller))"
-    await until(lambda: page.evaluate(kept))
-
-
-@asynccontextmanager
-async def paused_clock(page):
-    await page.clock.pause_at(time.time() + 5)
-    yield
-    await page.clock.resume()
+    await until(lambda: page.evaluate("caches.match('static/app.js').then(Boolean)"))
+    await until(lambda: page.evaluate("Boolean(navigator.serviceWorker.controller)"))

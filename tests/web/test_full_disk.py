@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 from contextlib import asynccontextmanager
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
@@ -43,15 +44,12 @@ class Inbox:
 
 @pytest.fixture
 def serve(db, tmp_path):
-    async def nothing():
-        return set()
-
     @asynccontextmanager
     async def serve(inbox):
         token = os.urandom(12).hex()
         settings = read_channel({"type": "web", "port": 0, "token_env": "TOKEN"}, tmp_path)
         channel = build_channel(settings, tmp_path, {"TOKEN": token})
-        channel.attach(db, nothing, nothing)
+        channel.attach(db, None, Mock(working=[]), None)
         running = asyncio.create_task(channel.run(inbox))
         await inbox.listening.wait()
         headers = {"Authorization": f"Bearer {token}"}
@@ -112,7 +110,8 @@ async def test_held_history_reads_as_it_will_once_it_is_stored(db):
         await store.put(room, WebMessage(message_id, "person", text))
 
     async def read():
-        return [each.text for each in await store.messages("a")], await store.rooms(["hidden"])
+        rooms = [(room.id, room.opening) for room in await store.rooms(["hidden"])]
+        return [each.text for each in await store.messages("a")], rooms
 
     await put("a", "1", "one")
     await put("a", "2", "two")

@@ -77,7 +77,7 @@ def look_at(page, browser):
                 await page.evaluate(f"document.documentElement.style.colorScheme = '{scheme}'")
                 if folder := os.environ.get("SCREENSHOTS"):
                     path = Path(folder, browser.browser_type.name, f"{name}-{size}-{scheme}.png")
-                    await page.screenshot(path=path)
+                    await page.screenshot(path=path, caret="initial")
                 assert await page.evaluate(find) == [], (name, size, scheme)
                 assert await page.evaluate(too_wide) == [], (name, size)
 
@@ -122,7 +122,7 @@ async def test_from_the_request_to_the_review(web, page, look_at, model, bwrap, 
     await expect(page.locator(".receipt")).to_contain_text("Check passed")
     await look_at("receipt")
 
-    await button(page, "Review the change").click()
+    await button(page, "Review").click()
     await expect(page.locator("#files .keyword").first).to_be_visible()
     await button(page, "Comment on line 12").click()
     await page.keyboard.type("Log it when a voucher is cut short.")
@@ -227,5 +227,5 @@ async def test_the_list_status_and_what_goes_wrong(web, page, look_at, model):
     await look_at("away")
     (web.folder / "state/keys/web-token").unlink()
     await web.start()
-    await expect(page.get_by_label("Token")).to_be_visible()
+    await expect(page.get_by_label("Token", exact=True)).to_be_visible()
     await look_at("sign-in")

@@ -116,6 +116,6 @@ function failure(status, contentType, text, sentToken) {
   if (contentType?.startsWith("text/plain")) return new Refused(text);
   // cauce's own refusals are plain text.
   return new Refused(
-    status === 413 ? "The proxy takes no file of that size." : `The proxy answered with ${status}.`,
+    status === 413 ? "It is too large for the proxy." : `The proxy answered with ${status}.`,
   );
 }

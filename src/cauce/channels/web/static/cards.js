@@ -18,9 +18,7 @@ export function cardControls(room, { id, choices }, body) {
     const place = card?.querySelector(".actions") ?? foot;
     if (command === "/diff") {
       place.append(
-        button(attempt ? `Review ${attempt}` : "Review the change", () =>
-          emit("review", { attempt }),
-        ),
+        button(attempt ? `Review ${attempt}` : "Review", () => emit("review", { attempt })),
       );
     } else {
       place.append(commandButton(room, id, choice, card?.matches(".recommended")));

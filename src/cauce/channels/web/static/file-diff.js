@@ -102,7 +102,8 @@ export class FileDiff {
   #row(line, index) {
     if (!line.sign) return el("div", { className: "diff-line note" }, line.text);
     const numbers = el(this.#comments ? "button" : "span", { className: "numbers" });
-    numbers.append(el("span", {}, line.old ?? ""), el("span", {}, line.new ?? ""));
+    // The style sheet shows them, so that they are not copied with the code.
+    Object.assign(numbers.dataset, { old: line.old ?? "", new: line.new ?? "" });
     if (this.#comments) {
       // Tab stops at the first line of a file, and the arrows go on from there.
       const ariaLabel = `Comment on ${placeInWords(this.#placeOf(line))}`;

@@ -17,6 +17,7 @@ import { allMessages } from "./transcript.js";
 import { counted } from "./wording.js";
 
 const COMPARING_MS = 180_000;
+const GITS_TOTALS = /^\d+ files? changed/;
 
 const pane = $("review");
 const scroller = $("files");
@@ -110,7 +111,6 @@ function draw(diff) {
   const drawn = JSON.stringify(diff);
   if (drawn === shown.drawn) return;
   shown.drawn = drawn;
-  $("review-notes").textContent = diff.notes.join(" · ") || "Nothing has changed.";
   // No message reaches an attempt, so it takes no comments.
   const comments = shown.attempt ? null : commentsIn(state.room);
   const top = scroller.scrollTop;
@@ -118,6 +118,15 @@ function draw(diff) {
   const outdated = comments?.filter((comment) => !files.some((file) => file.holds(comment))) ?? [];
   scroller.prepend(...outdated.map(outdatedComment));
   scroller.scrollTop = top;
+  $("review-notes").textContent = summaryOf(diff.notes);
+}
+
+function summaryOf(notes) {
+  const others = notes.filter((note) => !GITS_TOTALS.test(note));
+  if (!files.length) return others.join(" · ") || "Nothing has changed.";
+  const sum = (count) => files.reduce((total, file) => total + file[count], 0).toLocaleString();
+  const totals = `${counted(files.length, "file")}, +${sum("added")} −${sum("removed")}`;
+  return [totals, ...others].join(" · ");
 }
 
 function showFiles(next) {

@@ -1,0 +1,163 @@
+"""The page's routes, without a browser."""
+
+import json
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+
+from tests.support.agents import agent_entry
+from tests.support.command import cauce, service
+from tests.support.desk import commit
+from tests.support.races import FIX, racer
+from tests.support.samples import secrets
+from tests.support.sandbox import sh
+from tests.support.script import Call, Hold
+from tests.support.waiting import until
+from tests.support.web import link_of
+
+TOKEN, _ = secrets()["GitHub"]
+
+
+async def refusal(web, method, path, **options):
+    async with web.http.request(method, f"/api/{path}", **options) as response:
+        return response.status, await response.text()
+
+
+async def titles(web):
+    return [entry["title"] for entry in (await web.look("none"))["conversations"]]
+
+
+async def test_another_folders_conversations_are_left_for_that_folder(api_env, model, tmp_path):
+    env = api_env | {"XDG_STATE_HOME": str(tmp_path / "state")}
+    model.will(hold := Hold())
+    model.otherwise = lambda seen: ["Here."]
+
+    @asynccontextmanager
+    async def web_in(name):
+        (folder := tmp_path / name).mkdir(exist_ok=True)
+        async with service(folder, "web", "--port", "0", "--model", "openai/m", env=env) as process:
+            url, _, token = link_of(process).partition("/?token=")
+            headers = {"Authorization": f"Bearer {token}"}
+            async with aiohttp.ClientSession(url, headers=headers) as http:
+                await http.post(f"/api/rooms/{name}/messages", json={"id": "1", "text": name})
+                yield process, (await (await http.get("/api/rooms")).json())["rooms"]
+
+    async with web_in("apples") as (process, _):
+        await hold.reached.wait()
+        process.kill()
+    async with web_in("pears") as (process, rooms):
+        await until(lambda: "turn ended" in process.log())
+    assert rooms == [["pears", "pears"]] and len(model.seen) == 2
+    async with web_in("apples") as (process, rooms):
+        await until(lambda: "turn ended: stop" in process.log())
+    assert rooms == [["apples", "apples"]] and "apples" in model.seen[2].history
+
+
+async def test_without_a_config_the_agent_can_send_a_file(api_env, model, work):
+    (work / "notes.txt").write_text("Buy plums.")
+    model.will(Call("send_file", {"path": "notes.txt"})).will("Sent.")
+    async with service(work, "web", "--port", "0", "--model", "openai/m", env=api_env) as process:
+        url, _, token = link_of(process).partition("/?token=")
+        async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as http:
+            await http.post("/api/rooms/a/messages", json={"id": "1", "text": "Send it"})
+            await until(lambda: "turn ended: stop" in process.log())
+    assert "notes.txt was sent" in model.seen[1].history
+
+
+async def test_every_request_needs_the_token_our_host_and_our_origin(web):
+    await web.start()
+    async with aiohttp.ClientSession(web.url) as http:
+
+        async def status(path, data=None, **headers):
+            method = "POST" if data else "GET"
+            async with http.request(method, path, data=data, headers=headers) as response:
+                policy = response.headers["Content-Security-Policy"]
+                assert "default-src 'none'" in policy and "unsafe" not in policy
+                return response.status
+
+        key = {"Authorization": f"Bearer {web.token}"}
+        cookie = (await http.get(f"/?token={web.token}")).headers["Set-Cookie"].partition(";")[0]
+        assert [await status(path) for path in ("/", "/?token=é", "/api/rooms")] == [401] * 3
+        assert [await status(path, Cookie=cookie) for path in ("/", "/api/rooms")] == [200, 401]
+        assert await status("/api/rooms", **key) == 200
+        assert await status("/api/rooms", Host="other.example", **key) == 403
+        for origin in ("https://other.example", "http://127.0.0.1:1", "null"):
+            assert await status("/api/rooms/a/messages", "{}", Origin=origin, **key) == 403
+        assert await status("/api/rooms/a/messages", "{", Origin=web.url, **key) == 400
+
+        def socket(token, **options):
+            protocols = ["cauce", token.encode().hex()]
+            return http.ws_connect("/api/rooms/a/events", protocols=protocols, **options)
+
+        async with socket(web.token) as opened:
+            assert await opened.receive_json() == {"working": [], "messages": []}
+        for token, origin in (("wrong", web.url), (web.token, "https://other.example")):
+            with pytest.raises(aiohttp.WSServerHandshakeError):
+                await socket(token, origin=origin)
+
+
+async def test_a_change_and_a_title_are_masked(web, shop, scripts):
+    made_up = "q7" * 12
+    commit(shop, f"echo DB_PASSWORD={made_up} >settings")
+    web.configure([racer("main"), racer("other")])
+    leak = f"cat settings; cut -d= -f2 settings >copy; echo {TOKEN} >token"
+    scripts.will("main", leak)
+    scripts.will("other", leak)
+    await web.start()
+    await web.talk("a", f"{'word ' * 13}{TOKEN}")
+    await web.talk("b", "/race other,main Go")
+    for path in ("rooms/a/diff", "rooms/b/diff?attempt=1"):
+        hunks = {file["path"]: file["hunks"] for file in (await web.api(path))["files"]}
+        assert hunks == dict.fromkeys(("copy", "token"), "@@ -0,0 +1 @@\n+[redacted]")
+    assert (await titles(web))[1] == f"{'word ' * 13}[redacted]"
+    assert (await refusal(web, "GET", "rooms/b/diff?attempt=9"))[0] == 409
+    assert "attempts of a race wait" in (await refusal(web, "DELETE", "rooms/b"))[1]
+
+
+async def test_deleting_keeps_unmerged_work_and_nothing_else(web, shop, scripts):
+    web.configure([racer("main")])
+    scripts.will("main", FIX)
+    await web.start()
+    await web.api("rooms/a/files/upload", "PUT", data=b"private")
+    await web.talk("a", "Fix the cart", files=[["upload", "a.txt"]])
+    await web.talk("a", "/new Then this")
+    await web.talk("a", "/mode auto")
+    await web.api("rooms/a", "PATCH", json={"title": " My\n name "})
+    await web.talk("b", "Another")
+    assert await titles(web) == ["Another", "My name", "Fix the cart"]
+    [branch] = (await web.api("rooms/a", "DELETE"))["branches"]
+    assert sh(shop, f"git show {branch}:cart") == "fixed"
+    assert (await web.api("rooms/a"))["mode"] == "default"
+    assert not (await web.look("a"))["messages"]
+    assert "Fix the cart" not in (await cauce(web.folder, "export")).out
+    for method, path in (("GET", "files/upload"), ("DELETE", "rooms/a"), ("POST", "rooms/a/read")):
+        assert (await refusal(web, method, path))[0] == 404
+    await web.talk("a", "Afresh")
+    assert await titles(web) == ["Afresh", "Another"]
+    assert "Then this" not in scripts.seen_by("main")[-1].history
+
+
+async def test_an_agent_is_chosen_only_with_the_first_message(web, scripts):
+    web.configure([agent_entry(f"openai/{name}", name) for name in ("shop", "blog")])
+    await web.start()
+    unknown = {"id": "1", "text": "Hello", "agent": "gone"}
+    assert (await refusal(web, "POST", "rooms/a/messages", json=unknown))[0] == 409
+    assert "says blog" in await web.talk("a", "Hello", agent="BLOG")
+    assert "says blog" in await web.talk("a", "Again", agent="shop")
+    await web.talk("a", "/agent shop")
+    await web.talk("b", "Elsewhere")
+    assert await titles(web) == ["Elsewhere", "New conversation", "Hello"]
+    assert "choose it in the list" in await web.talk("b", "/resume 3")
+
+
+async def test_a_press_that_is_sent_again_counts_once(web, shop, scripts):
+    web.configure([racer("main")])
+    scripts.will("main", FIX)
+    await web.start()
+    receipt = json.loads(await web.talk("a", "Fix the cart"))
+    press = {"message": receipt["id"], "key": "/diff", "id": "once"}
+    for _ in range(2):
+        assert await web.api("rooms/a/presses", "POST", json=press) == {"taken": True}
+    await web.talk("a", "Done?")
+    assert json.dumps(await web.look("a")).count("+fixed") == 1

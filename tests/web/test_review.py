@@ -1,0 +1,83 @@
+"""The change beside the conversation: its lines, comments on them, and merge, undo and pick."""
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.desk import commit
+from tests.support.races import FIX, racer
+from tests.support.web import PHONE, button, say, shows
+
+
+@pytest.fixture
+def shop_page(web, shop):
+    web.configure([racer("main"), racer("other")])
+    return web
+
+
+async def test_a_comment_reaches_the_agent_with_its_place_and_merge_lands(
+    shop_page, page, shop, scripts
+):
+    commit(shop, "seq 1 30 >'a b.py'")
+    scripts.will("main", f"{FIX}; sed -i 's/^20$/import os/' 'a b.py'", ["Changed."])
+    scripts.will("main", "sed -i 's/import os/import re/' 'a b.py'")
+    await shop_page.open(page)
+    await say(page, "Fix the cart")
+    await page.locator(".receipt li", has_text="a b.py").click()
+    await expect(page.locator("#review-notes")).to_have_text("2 files, +2 −2")
+    await expect(page.locator("#files .added .keyword")).to_have_text("import")
+    await expect(page.locator(".receipt")).to_be_visible()
+    await button(page, "Comment on line 19").focus()
+    for key in ("ArrowDown", "Enter"):
+        await page.keyboard.press(key)
+    await page.keyboard.type("Why did it go?")
+    await button(page, "Comment on line 20").click()
+    await page.keyboard.type("Use re")
+    await page.reload()
+    await button(page, "Changes").click()
+    await expect(page.get_by_label("Comment on a b.py, line 20")).to_have_value("Use re")
+    await button(page, "Send 2 comments").click()
+    await expect(page.locator("#files .added").first).to_contain_text("import re")
+    await expect(page.locator(".comment-form")).to_have_count(0)
+    told = scripts.seen_by("main")[2].history
+    assert "a b.py, line 20:\\n> import os\\n\\nUse re" in told
+    assert "a b.py, removed line 20:\\n> 20\\n\\nWhy did it go?" in told
+
+    await expect(page.locator(".receipt")).to_have_count(2)
+    await button(page.locator("#review"), "Undo").click()
+    await expect(page.locator("#files .added").first).to_contain_text("import os")
+    await button(page.locator("#review"), "Merge").click()
+    await expect(page.locator("#review-notes")).to_have_text("Nothing has changed.")
+    assert "import os" in (shop / "a b.py").read_text()
+
+
+async def test_ten_thousand_lines_are_drawn_only_near_the_view(shop_page, page, scripts):
+    scripts.will("main", "seq -f 'x = %g' 10000 >big.py; head -c 9000 /dev/zero | tr '\\0' y >wide")
+    await shop_page.open(page)
+    await say(page, "Write it")
+    await button(page, "Review").click()
+    await expect(page.locator("#files .number").first).to_have_text("1")
+    await page.locator("#files").evaluate("(files) => { files.scrollTop = files.scrollHeight }")
+    last = page.locator(".diff-line", has=button(page, "Comment on line 10000"))
+    await expect(last.locator(".number")).to_have_text("10000")
+    await expect(page.locator("#files")).to_contain_text("and 7,000 more characters")
+    assert await page.locator(".diff-line").count() < 600
+
+
+async def test_on_a_phone_an_attempt_is_reviewed_and_picked(shop_page, page, shop, scripts):
+    scripts.will("main", "echo wrong >cart")
+    scripts.will("other", FIX)
+    await page.set_viewport_size(PHONE)
+    await shop_page.open(page)
+    await say(page, "/race main,other Fix the cart")
+    await expect(page.locator(".attempt.recommended")).to_contain_text("2 · other")
+    await expect(page.locator("#title")).to_have_text("Fix the cart")
+    await button(page, "Review 1").click()
+    await expect(page.locator("#files .added")).to_contain_text("wrong")
+    await page.keyboard.press("Escape")
+    await expect(button(page, "Review 1")).to_be_focused()
+    await button(page, "Review 2").click()
+    await button(page.locator("#review"), "Pick 2").click()
+    await shows(page, "Picked attempt 2")
+    await button(page, "Merge").click()
+    await shows(page, "Merged")
+    assert (shop / "cart").read_text() == "fixed\n"

@@ -11,7 +11,6 @@ from tests.support.command import cauce, service
 from tests.support.desk import commit
 from tests.support.races import FIX, racer
 from tests.support.samples import secrets
-from tests.support.sandbox import sh
 from tests.support.script import Call, Hold
 from tests.support.waiting import until
 from tests.support.web import link_of
@@ -106,13 +105,16 @@ async def test_a_change_and_a_title_are_masked(web, shop, scripts):
     scripts.will("other", leak)
     await web.start()
     await web.talk("a", f"{'word ' * 13}{TOKEN}")
-    await web.talk("b", "/race other,main Go")
-    for path in ("rooms/a/diff", "rooms/b/diff?attempt=1"):
+    table = json.loads(await web.talk("b", "/race other,main Go"))["id"]
+    for path in ("rooms/a/diff", f"rooms/b/diff?receipt={table}&attempt=1"):
         hunks = {file["path"]: file["hunks"] for file in (await web.api(path))["files"]}
         assert hunks == dict.fromkeys(("copy", "token"), "@@ -0,0 +1 @@\n+[redacted]")
     assert (await titles(web))[1] == f"{'word ' * 13}[redacted]"
-    assert (await refusal(web, "GET", "rooms/b/diff?attempt=9"))[0] == 409
+    assert (await refusal(web, "GET", f"rooms/b/diff?receipt={table}&attempt=9"))[0] == 409
     assert "attempts of a race wait" in (await refusal(web, "DELETE", "rooms/b"))[1]
+    await web.talk("b", "/discard")
+    await web.talk("b", "/race other,main Again")
+    assert (await refusal(web, "GET", f"rooms/b/diff?receipt={table}&attempt=1"))[0] == 409
 
 
 async def test_deleting_keeps_unmerged_work_and_nothing_else(web, shop, scripts):
@@ -127,7 +129,10 @@ async def test_deleting_keeps_unmerged_work_and_nothing_else(web, shop, scripts)
     await web.talk("b", "Another")
     assert await titles(web) == ["Another", "My name", "Fix the cart"]
     [branch] = (await web.api("rooms/a", "DELETE"))["branches"]
-    assert sh(shop, f"git show {branch}:cart") == "fixed"
+    assert branch in (await cauce(web.folder, "worktrees", env=web.env)).out
+    assert [each.read_text() for each in web.folder.glob("**/worktrees/*/cart")].count(
+        "fixed\n"
+    ) == 1
     assert (await web.api("rooms/a"))["mode"] == "default"
     assert not (await web.look("a"))["messages"]
     assert "Fix the cart" not in (await cauce(web.folder, "export")).out

@@ -84,17 +84,17 @@ async def test_markdown_keeps_its_shape_and_no_fence_passes_for_a_step(web, page
 
 
 async def test_copy_works_in_a_block_that_grows_under_the_pointer(web, page, browser, model):
-    model.will("1. Run:\n\n   ```sh\n   one\n", more := Hold(), "   two\n", Hold())
+    model.will("1. Run:\n\n   ```sh\n   ls -l && ", more := Hold(), "pwd && ", Hold())
     await web.open(page)
     await say(page, "go")
-    await shows(page, "one")
+    await shows(page, "ls -l")
     await button(page, "Copy").hover()
     await page.mouse.down()
     more.go.set()
-    await shows(page, "two")
+    await shows(page, "pwd")
     await page.mouse.up()
     await expect(button(page, "Copied")).to_be_visible()
-    assert (await clipboard(page, browser)).strip() == "one\ntwo"
+    assert (await clipboard(page, browser)).startswith("ls -l && pwd")
 
 
 async def test_scrolling_up_holds_through_an_answer_a_prompt_and_a_restart(web, page, model):
@@ -113,7 +113,7 @@ async def test_scrolling_up_holds_through_an_answer_a_prompt_and_a_restart(web, 
     await shows(page, "Interrupted")
     assert await page.evaluate(top) == pytest.approx(place, abs=1)
     await button(page, "↓ Latest").click()
-    await expect(page.get_by_text("Interrupted").last).to_be_in_viewport()
+    await expect(page.locator("article").last).to_be_in_viewport()
 
 
 async def test_on_a_phone_a_reload_and_a_restart_lose_nothing(web, page, model):

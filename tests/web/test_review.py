@@ -3,8 +3,10 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.support.command import cauce
 from tests.support.desk import commit
 from tests.support.races import FIX, racer
+from tests.support.waiting import until
 from tests.support.web import PHONE, button, say, shows
 
 
@@ -48,6 +50,34 @@ async def test_a_comment_reaches_the_agent_with_its_place_and_merge_lands(
     await button(page.locator("#review"), "Merge").click()
     await expect(page.locator("#review-notes")).to_have_text("Nothing has changed.")
     assert "import os" in (shop / "a b.py").read_text()
+
+
+async def test_each_receipt_opens_the_work_of_its_own_conversation(shop_page, page, scripts):
+    for name in ("earlier", "own", "fired"):
+        scripts.will("main", f"echo {name} >{name}", ["Written."])
+    await shop_page.open(page, "builds")
+    await shop_page.talk("builds", "First")
+    await shop_page.talk("builds", "/new Second")
+    await cauce(shop_page.folder, "send", "--channel", "web", "--room", "builds", "--ask", "Third")
+    await expect(receipts := page.locator(".receipt")).to_have_count(3)
+    lines, actions = page.locator("#files .added code"), page.locator("#review-actions button")
+    await button(receipts.first, "Review").click()
+    await expect(lines).to_have_text("earlier")
+    await expect(page.locator("#review-actions button, #files button")).to_have_count(0)
+
+    await button(receipts.last, "Review").click()
+    await expect(lines).to_have_text("fired")
+    await button(page, "Comment on line 1").click()
+    await page.keyboard.type("Why?")
+    await button(page, "Send to the agent").click()
+    await until(lambda: "Why?" in scripts.seen_by("main")[-1].history)
+    assert "Third" in scripts.seen_by("main")[-1].history
+
+    await page.keyboard.press("Escape")
+    await button(page, "Changes").click()
+    await expect(lines).to_have_text("own")
+    await actions.get_by_text("Undo").click()
+    await expect(page.locator(".receipt").last).to_contain_text("Took back 1 file: own")
 
 
 async def test_ten_thousand_lines_are_drawn_only_near_the_view(shop_page, page, scripts):

@@ -64,9 +64,13 @@ class FileDiff(msgspec.Struct, frozen=True):
 class Diff(msgspec.Struct, frozen=True):
     """A change, after the hook and redaction."""
 
-    notes: list[str]
+    notes: list[str] = []
     """The totals, and what git could not compare."""
-    files: list[FileDiff]
+    files: list[FileDiff] = []
+    receipt: str = ""
+    """The id of the message whose buttons act on this work. Empty if there is none."""
+    conversation: str = ""
+    """Its id, if a message can still reach it. None reaches an attempt or an earlier one."""
 
 
 class Overview(Protocol):
@@ -95,8 +99,11 @@ class Overview(Protocol):
     async def choose_agent(self, room: str, agent: str) -> None:
         """For a room that has had no message."""
 
-    async def diff(self, room: str, attempt: str = "") -> Diff:
-        """What `/diff` shows; or with the number of a race's attempt, `/diff N`."""
+    async def diff(self, room: str, receipt: str = "", attempt: str = "") -> Diff:
+        """What `/diff` shows: of the room's conversation, or of the one that gave `receipt`.
+
+        With the number of an `attempt`, `receipt` is the table of its race.
+        """
 
     async def delete(self, room: str) -> list[str]:
         """All of its conversations. Returns the branches that still hold their work."""

@@ -63,6 +63,10 @@ class ReceiptButtons:
                 )
         return None
 
+    async def seen_in(self, room: str) -> dict[str, Seen]:
+        """By its message's id, what each receipt is about. The latest comes last."""
+        return {posted.message: posted.seen for posted in await self._in(room)}
+
     async def _in(self, room: str) -> list[_Posted]:
         stored = await self._values.recall(_key(room))
         return msgspec.json.decode(stored or "[]", type=list[_Posted])

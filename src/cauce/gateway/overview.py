@@ -1,27 +1,21 @@
 """A gateway's `Overview`: what the web page shows of its rooms, beside their messages."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from cauce.core.errors import CauceError
-from cauce.core.events import FileSent
 from cauce.core.incoming import Address
 from cauce.core.overview import Activity, Diff, Entry, Heading, KeptRoom
-from cauce.core.session import Changes, Host
-from cauce.core.state import LEARNT, MODEL
+from cauce.core.session import Host
+from cauce.core.state import MODEL
 from cauce.gateway import catalog
 from cauce.gateway.context import ChannelContext
-from cauce.gateway.conversation import learnt_in
 from cauce.gateway.deletion import delete_room
-from cauce.gateway.races.attempt import changes_of
+from cauce.gateway.diffs import Diffs
 from cauce.gateway.rooms import Rooms
-from cauce.output import patches
-from cauce.output.learnt import Learnt
 from cauce.store.choices import Choices
 from cauce.store.conversations import Conversations
-from cauce.store.races import Races
 
 _FAILED: Activity = "failed"
 
@@ -60,7 +54,7 @@ class RoomsOverview:
         ]
 
     async def heading(self, room: str, agent: str = "") -> Heading:
-        host = self._named(agent) if agent else await self._agent_in(room)
+        host = self._named(agent or await self._chosen_in(room))
         stored = await self._store.going_on(self._channel, Address(room), host.name)
         state = stored.state if stored else {}
         model = MODEL.read(state)
@@ -71,28 +65,19 @@ class RoomsOverview:
 
     async def choose_agent(self, room: str, agent: str) -> None:
         host = self._named(agent)
-        if host.name == (await self._choices(room).agent() or self.agents[0]):
+        if host.name == await self._chosen_in(room):
             return
         opened = self._rooms.open(Address(room))
         opened.expect_message()
         await opened.current.switch_to(host)
 
-    async def diff(self, room: str, attempt: str = "") -> Diff:
-        host = await self._agent_in(room)
-        stored = await self._store.going_on(self._channel, Address(room), host.name)
-        learnt, changes = Learnt(), Changes()
-        if stored:
-            turns = [] if LEARNT.is_in(stored.state) else await self._store.turns(stored.id)
-            learnt = learnt_in(stored.state, turns)
+    async def diff(self, room: str, receipt: str = "", attempt: str = "") -> Diff:
+        diffs = Diffs(self._context, room)
         if attempt:
-            changes = await self._changes_of_attempt(room, attempt, learnt)
-        elif stored:
-            changes = await host.changes(stored.state, stored.created)
-        policy = self._context.policy.at(self._channel, host.name, room, "").knowing(learnt)
-        patch = await policy.file(FileSent("changes.diff", changes.patch), asyncio.to_thread)
-        notes = patches.notes_in(await policy.redact_paced(changes.summary))
-        files = await asyncio.to_thread(patches.files_in, patch.data.decode(errors="replace"))
-        return Diff(notes, files)
+            return await diffs.of_attempt(receipt, attempt)
+        if receipt:
+            return await diffs.of_receipt(receipt, await self._chosen_in(room))
+        return await diffs.of_room(self._named(await self._chosen_in(room)))
 
     async def delete(self, room: str) -> list[str]:
         return await delete_room(self._context, self._rooms, room)
@@ -115,15 +100,5 @@ class RoomsOverview:
             raise CauceError(f"The agent {agent} is not available. `/agent` chooses another.")
         return host
 
-    async def _agent_in(self, room: str) -> Host:
-        return self._named(await self._choices(room).agent() or self.agents[0])
-
-    async def _changes_of_attempt(self, room: str, number: str, learnt: Learnt) -> Changes:
-        """The secrets that the attempts have seen are added to `learnt`."""
-        race = await Races(self._context.db).latest(self._channel, Address(room))
-        if not (race and race.is_open and (attempt := race.numbered(number))):
-            raise CauceError("That attempt no longer waits to be picked.")
-        changes = await changes_of(self._context, attempt)
-        for each in race.attempts:
-            learnt.add(LEARNT.read(await self._store.state(each.conversation)))
-        return changes
+    async def _chosen_in(self, room: str) -> str:
+        return await self._choices(room).agent() or self.agents[0]

@@ -115,6 +115,14 @@ class Conversations:
         rows = await self._db.query(sql, (channel, room))
         return [(agent, found) for each, agent in rows if (found := await self.with_id(each))]
 
+    async def of_turn(self, turn: str) -> tuple[str, StoredConversation] | None:
+        """With the name of its agent."""
+        sql = "SELECT c.id, agent FROM turns JOIN conversations c ON conversation = c.id"
+        for conversation, agent in await self._db.query(f"{sql} WHERE turns.id = ?", (turn,)):
+            if found := await self.with_id(conversation):
+                return agent, found
+        return None
+
     async def with_id(self, conversation: str) -> StoredConversation | None:
         rows = await self._db.query(
             "SELECT state, created, channel, room, thread, firing FROM conversations WHERE id = ?",
@@ -214,6 +222,10 @@ class Conversations:
             return [_turn(db, *row) for row in rows.fetchall()]
 
         return await self._db.transact(read)
+
+    async def turn_ids(self, conversation: str) -> list[str]:
+        rows = await self._db.query("SELECT id FROM turns WHERE conversation = ?", (conversation,))
+        return [turn for (turn,) in rows]
 
     async def final_of(self, turn: str) -> Final | None:
         sql = "SELECT final FROM turns WHERE id = ? AND final IS NOT NULL"

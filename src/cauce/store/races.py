@@ -30,6 +30,10 @@ class Races:
         rows = await self._db.query(sql, _place(channel, address))
         return json.decode(rows[0][0], type=Race) if rows else None
 
+    async def with_id(self, race: str) -> Race | None:
+        rows = await self._db.query("SELECT race FROM races WHERE id = ?", [race])
+        return json.decode(rows[0][0], type=Race) if rows else None
+
     async def titles(self, channel: str) -> dict[str, str]:
         """By room, that of the latest race of its current conversation."""
         sql = f"SELECT room, json_extract(race, '$.title') FROM {_IN_CHANNEL} AND current"

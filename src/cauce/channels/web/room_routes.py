@@ -59,8 +59,8 @@ class RoomRoutes:
         return as_json({})
 
     async def _diff(self, request: web.Request) -> web.Response:
-        room, attempt = request.match_info["room"], request.query.get("attempt", "")
-        return as_json(await self._overview.diff(room, attempt))
+        receipt, attempt = request.query.get("receipt", ""), request.query.get("attempt", "")
+        return as_json(await self._overview.diff(request.match_info["room"], receipt, attempt))
 
     async def _known_room(self, request: web.Request) -> str:
         if not await self._board.store.has_room(room := request.match_info["room"]):

@@ -18,7 +18,9 @@ export function cardControls(room, { id, choices }, body) {
     const place = card?.querySelector(".actions") ?? foot;
     if (command === "/diff") {
       place.append(
-        button(attempt ? `Review ${attempt}` : "Review", () => emit("review", { attempt })),
+        button(attempt ? `Review ${attempt}` : "Review", () =>
+          emit("review", { receipt: id, attempt }),
+        ),
       );
     } else {
       place.append(commandButton(room, id, choice, card?.matches(".recommended")));
@@ -37,7 +39,8 @@ export function commandButton(room, id, choice, isRecommended = false) {
 }
 
 // A tap on a file of the receipt's list opens the review there. The keyboard has the button.
-export function openFileOnClick(event) {
+export function openFileOnClick(event, { id, choices }) {
   const name = event.target.closest(".receipt li")?.querySelector("code");
-  if (name && getSelection().isCollapsed) emit("review", { path: name.textContent });
+  if (!name || !choices.length || !getSelection().isCollapsed) return;
+  emit("review", { receipt: id, path: name.textContent });
 }

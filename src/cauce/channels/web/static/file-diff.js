@@ -15,19 +15,19 @@ const ARROWS = { ArrowDown: 1, ArrowUp: -1 };
 
 export class FileDiff {
   #lines;
-  #room;
+  #thread;
   #comments;
   #nearView;
   #chunks = [];
   #rows = new Map();
   #isColoured = false;
 
-  // `comments` is null where none can be made. `scroller` is the element in which it scrolls.
-  constructor({ path, facts, hunks }, room, comments, scroller) {
+  // `thread` is null where no comment can be made. `scroller` is the element in which it scrolls.
+  constructor({ path, facts, hunks }, thread, comments, scroller) {
     this.path = path;
     this.#lines = readLines(hunks);
-    this.#room = room;
-    this.#comments = comments?.filter((comment) => comment.path === path);
+    this.#thread = thread;
+    this.#comments = comments.filter((comment) => comment.path === path);
     this.added = this.#lines.filter((line) => line.kind === "added").length;
     this.removed = this.#lines.filter((line) => line.kind === "removed").length;
     this.#nearView = new IntersectionObserver((seen) => this.#onSeen(seen), {
@@ -91,7 +91,7 @@ export class FileDiff {
     for (const [offset, line] of this.#lines.slice(first, first + CHUNK_LINES).entries()) {
       const row = this.#row(line, first + offset);
       chunk.append(row);
-      const comment = line.sign && this.#comments?.find((each) => isAt(each, this.#placeOf(line)));
+      const comment = line.sign && this.#comments.find((each) => isAt(each, this.#placeOf(line)));
       if (comment) this.#openComment(row, comment);
     }
     chunk.style.containIntrinsicHeight = `auto ${chunk.style.height}`;
@@ -101,10 +101,10 @@ export class FileDiff {
 
   #row(line, index) {
     if (!line.sign) return el("div", { className: "diff-line note" }, line.text);
-    const numbers = el(this.#comments ? "button" : "span", { className: "numbers" });
+    const numbers = el(this.#thread ? "button" : "span", { className: "numbers" });
     // The style sheet shows them, so that they are not copied with the code.
     Object.assign(numbers.dataset, { old: line.old ?? "", new: line.new ?? "" });
-    if (this.#comments) {
+    if (this.#thread) {
       // Tab stops at the first line of a file, and the arrows go on from there.
       const ariaLabel = `Comment on ${placeInWords(this.#placeOf(line))}`;
       Object.assign(numbers, {
@@ -149,7 +149,7 @@ export class FileDiff {
   }
 
   #openComment(row, comment) {
-    row.after(commentForm(this.#room, comment, () => row.firstChild.focus()));
+    row.after(commentForm(this.#thread, comment, () => row.firstChild.focus()));
   }
 
   #onKey(event) {

@@ -1,6 +1,6 @@
 // One message of the open conversation: its text, its form and its files.
 
-import { cardControls } from "./cards.js";
+import { cardControls, openFileOnClick } from "./cards.js";
 import { $, button, el } from "./dom.js";
 import { changeDraft } from "./drafts.js";
 import { fileElement } from "./files.js";
@@ -14,6 +14,7 @@ const REPLY_OPENING_CHARS = 40;
 export class Message {
   form = "";
   choices = [];
+  isOfAFiring = false;
   #room;
   #body = el("div", { className: "body" });
   #controls = el("div", { className: "controls" });
@@ -29,6 +30,7 @@ export class Message {
     const ariaLabel = `${author === "person" ? "You" : "Agent"}, ${dateAndTime(at)}`;
     this.element = el("article", { ariaLabel, tabIndex: -1 }, this.#body, this.#controls);
     if (author === "person") this.element.title = dateAndTime(at);
+    this.#body.addEventListener("click", (event) => openFileOnClick(event, this));
   }
 
   get isOpenPrompt() {
@@ -39,6 +41,7 @@ export class Message {
   update({ kept, blocks, choices, files, form, repliable }) {
     this.#blocks = [...this.#blocks.slice(0, kept), ...blocks];
     this.choices = choices;
+    this.isOfAFiring = Boolean(repliable);
     this.form = form || formOf(choices);
     this.element.className = `message ${this.author} ${this.#classOfForm()}`.trim();
     patch(this.#body, this.#views, outline(this.#blocks.flat(), this.form));

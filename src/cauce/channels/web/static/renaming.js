@@ -47,6 +47,8 @@ async function remove(room) {
   for (const key of keysUnder(`comments/${room}/`)) save(key, null);
   if (state.room === room) location.hash = newId();
   $("new").focus();
-  if (branches.length)
-    tell(`The conversation is deleted. Its work is kept on the branch ${branches.join(", ")}.`);
+  if (!branches.length) return;
+  tell(
+    `Deleted. Its work stays in the worktree of ${branches.join(", ")}, which “cauce worktrees” lists.`,
+  );
 }

@@ -13,7 +13,7 @@ import {
 import { $, button, el, listIn } from "./dom.js";
 import { FileDiff } from "./file-diff.js";
 import { entryOf, isAtWork, on, state } from "./state.js";
-import { allMessages } from "./transcript.js";
+import { messageWithId } from "./transcript.js";
 import { counted } from "./wording.js";
 
 const COMPARING_MS = 180_000;
@@ -26,8 +26,10 @@ const isNarrow = matchMedia("(max-width: 60rem)");
 const showActions = listIn($("review-actions"), ({ id, choice }) => {
   return commandButton(state.room, id, choice, choice[0].startsWith("/pick"));
 });
-// What is open: `{ attempt, opener, drawn, standing }`. Null while the pane is closed.
+// What was asked for, and what is drawn of it. Null while the pane is closed.
 let shown = null;
+// Where comments go, as comments.js describes it. Null where none can be made.
+let thread = null;
 let files = [];
 let loading = new AbortController();
 
@@ -36,7 +38,6 @@ export const isReviewOpen = () => shown !== null;
 export function setUpReview() {
   on("review", openReview);
   on("room", closeReview);
-  on("messages", drawActions);
   on("list", followTheWork);
   on("sent", () => isNarrow.matches && closeReview());
   onCommentsChanged(drawComments);
@@ -44,13 +45,15 @@ export function setUpReview() {
   $("close-review").addEventListener("click", closeReview);
   $("send-comments").addEventListener("click", () => {
     scroller.focus();
-    sendComments(state.room);
+    sendComments(thread);
   });
 }
 
-async function openReview({ attempt = "", path }) {
-  if (shown?.attempt !== attempt) {
-    shown = { attempt, opener: document.activeElement, drawn: "", standing: standingOfRoom() };
+async function openReview({ receipt = "", attempt = "", path }) {
+  const query = new URLSearchParams({ receipt, attempt }).toString();
+  if (shown?.query !== query) {
+    shown = { query, attempt, opener: document.activeElement, standing: standingOfRoom() };
+    thread = null;
     $("review-title").textContent = attempt ? `Attempt ${attempt}` : "Changes";
     $("review-notes").textContent = "Comparing…";
     showFiles([]);
@@ -97,7 +100,7 @@ async function load() {
   loading = new AbortController();
   const { signal } = loading;
   try {
-    const diff = await read(`rooms/${state.room}/diff?attempt=${shown.attempt}`, {
+    const diff = await read(`rooms/${state.room}/diff?${shown.query}`, {
       signal,
       patienceMs: COMPARING_MS,
     });
@@ -107,18 +110,26 @@ async function load() {
   }
 }
 
-function draw(diff) {
-  const drawn = JSON.stringify(diff);
-  if (drawn === shown.drawn) return;
-  shown.drawn = drawn;
-  // No message reaches an attempt, so it takes no comments.
-  const comments = shown.attempt ? null : commentsIn(state.room);
+function draw({ notes, files: changed, receipt, conversation }) {
+  const drawn = JSON.stringify([notes, changed, conversation]);
+  if (drawn !== shown.drawn) {
+    const replyTo = messageWithId(receipt)?.isOfAFiring ? receipt : null;
+    thread = conversation ? { room: state.room, conversation, replyTo } : null;
+    drawFiles(changed);
+    $("review-notes").textContent = summaryOf(notes);
+  }
+  Object.assign(shown, { drawn, receipt });
+  drawActions();
+  drawComments();
+}
+
+function drawFiles(changed) {
+  const comments = thread ? commentsIn(thread) : [];
   const top = scroller.scrollTop;
-  showFiles(diff.files.map((file) => new FileDiff(file, state.room, comments, scroller)));
-  const outdated = comments?.filter((comment) => !files.some((file) => file.holds(comment))) ?? [];
+  showFiles(changed.map((file) => new FileDiff(file, thread, comments, scroller)));
+  const outdated = comments.filter((comment) => !files.some((file) => file.holds(comment)));
   scroller.prepend(...outdated.map(outdatedComment));
   scroller.scrollTop = top;
-  $("review-notes").textContent = summaryOf(diff.notes);
 }
 
 function summaryOf(notes) {
@@ -165,7 +176,7 @@ function goTo(file) {
 
 // Its line has changed since it was written.
 function outdatedComment(comment) {
-  const form = commentForm(state.room, comment, () => scroller.focus());
+  const form = commentForm(thread, comment, () => scroller.focus());
   form.prepend(
     el(
       "p",
@@ -180,16 +191,16 @@ function outdatedComment(comment) {
 function drawComments() {
   if (!shown) return;
   removeClosedForms(scroller);
-  const count = shown.attempt ? 0 : commentsIn(state.room).length;
+  const count = thread ? commentsIn(thread).length : 0;
   $("review-foot").hidden = !count;
   $("send-comments").textContent = `Send ${counted(count, "comment")}`;
 }
 
-// The buttons of the latest receipt or race. cauce refuses them if the work has changed since.
+// Those of the receipt for this work. cauce refuses them if the work has changed since.
 function drawActions() {
   if (!shown) return;
   const { attempt } = shown;
-  const card = allMessages().findLast((message) => message.choices[0]?.[0].startsWith("/"));
+  const card = files.length ? messageWithId(shown.receipt) : null;
   const isForThis = ([key]) =>
     attempt ? key === `/pick ${attempt}` : /^\/(merge|pr|undo)$/.test(key);
   showActions(card?.choices.filter(isForThis).map((choice) => ({ id: card.id, choice })) ?? []);

@@ -7,7 +7,7 @@
 // | `list`       | `conversations` or `isConnected` has changed               |
 // | `messages`   | The open conversation's messages have changed              |
 // | `refused`    | cauce has refused the token                                |
-// | `review`     | The person wants to see a change: `{ attempt, path }`      |
+// | `review`     | The person wants to see a change: `{ receipt, attempt, path }` |
 // | `sent`       | The person has sent something in the open conversation     |
 // | `delivered`  | cauce has taken that message of the outbox                 |
 

@@ -1,6 +1,5 @@
 // The messages of the open conversation, in order.
 
-import { openFileOnClick } from "./cards.js";
 import { $, hasTouchOnly } from "./dom.js";
 import { Message } from "./message.js";
 import { activityOf, emit, entryOf, on, state } from "./state.js";
@@ -8,6 +7,7 @@ import { activityOf, emit, entryOf, on, state } from "./state.js";
 const messages = new Map();
 
 export const hasMessage = (id) => messages.has(id);
+export const messageWithId = (id) => messages.get(id);
 export const allMessages = () => [...messages.values()];
 
 // What a typed answer is an answer to.
@@ -24,7 +24,6 @@ export function setUpTranscript() {
     $("working").hidden = !isWorking;
     $("messages").ariaBusy = isWorking; // A screen reader then waits for the whole answer.
   });
-  $("messages").addEventListener("click", openFileOnClick);
 }
 
 // The first changes of a connection are all the messages. Those that are shown already stay.

@@ -98,20 +98,25 @@ def link_of(process):
 
 
 @pytest.fixture(params=["chromium", "firefox"])
-async def browser(request):
+async def browser(request, tmp_path):
+    """What it saves goes to the folder `downloads`."""
     async with async_playwright() as playwright:
         if request.param == "chromium":
             names = f"--host-resolver-rules=MAP {PUBLIC_HOST} 127.0.0.1"
             # The flag is for a service worker, which a context's own setting does not reach.
             launched = await playwright.chromium.launch(
-                executable_path=program("chromium"), args=[names, "--ignore-certificate-errors"]
+                downloads_path=tmp_path / "downloads",
+                executable_path=program("chromium"),
+                args=[names, "--ignore-certificate-errors"],
             )
         else:
             launched = await playwright.firefox.launch(
                 channel="moz-firefox",
+                downloads_path=tmp_path / "downloads",
                 executable_path=program("firefox-esr"),
                 firefox_user_prefs={
                     "network.dns.localDomains": PUBLIC_HOST,
+                    "alerts.useSystemBackend": False,
                     "dom.events.testing.asyncClipboard": True,
                 },
             )
@@ -132,7 +137,8 @@ async def page(browser):
         " (event) => console.error('Policy', event.violatedDirective, event.blockedURI))"
     )
     yield await context.new_page()
-    assert not errors
+    # Firefox reports a socket that fails as it does an error of a script.
+    assert not [error for error in errors if "/events?list" not in error.message]
     assert not [line for line in logged if "Policy" in line]
     assert not [url for url in requested if "127.0.0.1" not in url and PUBLIC_HOST not in url]
 

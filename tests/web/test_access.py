@@ -55,8 +55,13 @@ async def test_through_a_tls_proxy(web, page, model, work, tmp_path, more):
     model.will("One ", hold := Hold(), Call("bash", {"command": "touch a"})).will("Done.")
     web.configure(channel={"public_hosts": [PUBLIC_HOST]})
     await web.start()
-    streams = []
-    page.on("request", lambda request: "/events" in request.url and streams.append(request.url))
+    await page.add_init_script("""
+        const real = fetch;
+        window.streams = 0;
+        window.fetch = (url, options) => {
+            streams += url.includes("/events");
+            return real(url, options);
+        };""")
     async with nginx(tmp_path, web.url, more) as address:
         await page.goto(f"{address}/?token={web.token}")
         await attach(page, "large.bin", bytes(2 << 20))
@@ -69,7 +74,7 @@ async def test_through_a_tls_proxy(web, page, model, work, tmp_path, more):
         hold.go.set()
         await button(page, "Allow once").click()
         await shows(page, "Done.")
-        assert any(each.startswith("https:") for each in streams) == (not more)
+        assert await page.evaluate("streams") == (0 if more else 1)
         await web.kill()
         await expect(page.get_by_role("alert")).to_have_text("Reconnecting…")
     assert (work / "a").exists() and list(work.glob("attachments/*notes.txt"))

@@ -1,6 +1,7 @@
 """A turn on the page: its steps, its text as it grows, and its prompts."""
 
 import time
+from contextlib import suppress
 
 import pytest
 from playwright.async_api import expect
@@ -20,6 +21,11 @@ PARAGRAPHS = "".join(f"Paragraph {number}.\n\n" for number in range(80))
 
 def touch(name):
     return Call("bash", {"command": f"touch {name}"})
+
+
+def is_saved(folder, text):
+    with suppress(FileNotFoundError):  # A browser renames the file once it is whole.
+        return text in [each.read_text() for each in folder.iterdir()]
 
 
 async def clipboard(page, browser):
@@ -53,9 +59,8 @@ async def test_a_turn_with_a_file_an_approval_code_and_cost(web, page, model, wo
     await expect(failed).to_have_text("❌ failed 🔧 read_file missing.py")
     await page.get_by_text("def f():").scroll_into_view_if_needed()
     await expect(page.locator(".keyword", has_text="def")).to_be_visible()
-    async with page.expect_download() as download:
-        await button(page, "↓ a.py").click()
-    assert (await (await download.value).path()).read_text() == "x = 1"
+    await button(page, "↓ a.py").click()
+    await until(lambda: is_saved(web.folder / "downloads", "x = 1"))
     await page.get_by_role("link", name="Status").click()
     await expect(page.locator("#status")).to_contain_text("$0.05 today")
     assert "token" not in page.url

@@ -51,9 +51,10 @@ async def test_a_prompt_and_long_work_notify_unless_they_are_watched(web, page, 
     model.will(TOUCH).will("Quick.").will(TOUCH).will(hold := Hold(), "Slow.")
     await page.context.grant_permissions(["notifications"])
     await page.add_init_script("""
-        const real = ServiceWorkerRegistration.prototype.showNotification;
+        const worker = window.ServiceWorkerRegistration?.prototype ?? {};
+        const real = worker.showNotification;
         window.notified = [];
-        ServiceWorkerRegistration.prototype.showNotification = async function (title, options) {
+        worker.showNotification = async function (title, options) {
             await real.call(this, title, options);
             notified.push(`${title}: ${options.body}`);
         };""")

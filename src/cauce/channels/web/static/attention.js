@@ -113,5 +113,8 @@ function giveNotice({ room, title }, news, isWorthANotification) {
     icon: "static/icon-192.png",
     data: room,
   };
-  navigator.serviceWorker?.ready.then((worker) => worker.showNotification(news, options));
+  const shown = navigator.serviceWorker?.ready.then((worker) =>
+    worker.showNotification(news, options),
+  );
+  shown?.catch(() => {}); // The title and the list say it too.
 }

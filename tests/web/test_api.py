@@ -1,5 +1,6 @@
 """The page's routes, without a browser."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 
@@ -7,11 +8,12 @@ import aiohttp
 import pytest
 
 from tests.support.agents import agent_entry
+from tests.support.background import in_background
 from tests.support.command import cauce, service
 from tests.support.desk import commit
 from tests.support.races import FIX, racer
 from tests.support.samples import secrets
-from tests.support.script import Call, Hold
+from tests.support.script import Call, Fail, Hold
 from tests.support.waiting import until
 from tests.support.web import link_of
 
@@ -125,9 +127,16 @@ async def test_deleting_keeps_unmerged_work_and_nothing_else(web, shop, scripts)
     await web.talk("a", "Fix the cart", files=[["upload", "a.txt"]])
     await web.talk("a", "/new Then this")
     await web.talk("a", "/mode auto")
+    for room in "ac":
+        await web.talk(room, "/schedule add in 2h Remind me")
     await web.api("rooms/a", "PATCH", json={"title": " My\n name "})
     await web.talk("b", "Another")
-    assert await titles(web) == ["Another", "My name", "Fix the cart"]
+    assert await titles(web) == [
+        "Another",
+        "/schedule add in 2h Remind me",
+        "My name",
+        "Fix the cart",
+    ]
     [branch] = (await web.api("rooms/a", "DELETE"))["branches"]
     assert branch in (await cauce(web.folder, "worktrees", env=web.env)).out
     assert [each.read_text() for each in web.folder.glob("**/worktrees/*/cart")].count(
@@ -135,11 +144,13 @@ async def test_deleting_keeps_unmerged_work_and_nothing_else(web, shop, scripts)
     ) == 1
     assert (await web.api("rooms/a"))["mode"] == "default"
     assert not (await web.look("a"))["messages"]
-    assert "Fix the cart" not in (await cauce(web.folder, "export")).out
+    assert [each["room"] for each in (await web.api("status"))["schedules"]] == ["c"]
+    stored = (await cauce(web.folder, "history", "export")).out
+    assert "Another" in stored and "Fix the cart" not in stored
     for method, path in (("GET", "files/upload"), ("DELETE", "rooms/a"), ("POST", "rooms/a/read")):
         assert (await refusal(web, method, path))[0] == 404
     await web.talk("a", "Afresh")
-    assert await titles(web) == ["Afresh", "Another"]
+    assert (await titles(web))[:2] == ["Afresh", "Another"]
     assert "Then this" not in scripts.seen_by("main")[-1].history
 
 
@@ -153,7 +164,6 @@ async def test_an_agent_is_chosen_only_with_the_first_message(web, scripts):
     await web.talk("a", "/agent shop")
     await web.talk("b", "Elsewhere")
     assert await titles(web) == ["Elsewhere", "New conversation", "Hello"]
-    assert "choose it in the list" in await web.talk("b", "/resume 3")
 
 
 async def test_a_press_that_is_sent_again_counts_once(web, shop, scripts):
@@ -166,3 +176,83 @@ async def test_a_press_that_is_sent_again_counts_once(web, shop, scripts):
         assert await web.api("rooms/a/presses", "POST", json=press) == {"taken": True}
     await web.talk("a", "Done?")
     assert json.dumps(await web.look("a")).count("+fixed") == 1
+
+
+async def test_a_late_nul_in_one_file_unmasks_no_other(web, shop, scripts):
+    made_up = "q7" * 12
+    web.configure([racer("main")])
+    late_nul = "seq 9000 >log; printf 'a\\0b' >>log"
+    scripts.will("main", f"echo DB_PASSWORD={made_up} >settings; {late_nul}")
+    await web.start()
+    await web.talk("a", "Go")
+    diff = await web.api("rooms/a/diff")
+    assert "DB_PASSWORD=[redacted]" in json.dumps(diff) and "NUL bytes" in diff["notes"][0]
+    await web.talk("a", "/diff")
+    [(file, _)] = [file for each in (await web.look("a"))["messages"] for file in each["files"]]
+    assert b"DB_PASSWORD=[redacted]" in await (await web.http.get(f"/api/files/{file}")).read()
+
+
+async def test_resume_counts_only_the_conversations_of_its_own_room(web, scripts):
+    await web.start()
+    await web.talk("a", "First")
+    await web.talk("b", "Elsewhere")
+    await web.talk("a", "/new")
+    assert "Back in “First”" in await web.talk("a", "/resume 1")
+    assert "Elsewhere" in await web.talk("c", "/sessions")
+
+
+async def test_a_message_that_crosses_a_deletion_is_whole(web, shop, scripts):
+    web.configure([racer("main")])
+    await web.start()
+    await web.talk("a", "First")
+    deleting = asyncio.create_task(web.api("rooms/a", "DELETE"))
+
+    async def has_begun():
+        return not (await web.api("rooms/a"))["workplace"]["branch"]
+
+    await until(has_begun)
+    await web.api("rooms/a/files/upload", "PUT", data=b"notes")
+    await web.post("a", "Second", files=[["upload", "a.txt"]])
+    await deleting
+    await until(lambda: "Second" in scripts.seen_by("main")[-1].history)
+    assert "a.txt" in scripts.seen_by("main")[-1].history and await titles(web) == ["Second"]
+    assert (await refusal(web, "GET", "files/upload")) == (200, "notes")
+
+
+async def test_a_conversation_with_a_background_task_is_not_deleted(web, model):
+    web.configure([agent_entry("openai/m", allowed_tools="bash", background=True)])
+    model.will(in_background("openai/m", "sleep 600")).will("It runs.")
+    await web.start()
+    await web.talk("a", "Start it")
+    assert "still runs" in (await refusal(web, "DELETE", "rooms/a"))[1]
+
+
+async def test_the_marks_follow_new_and_a_prune(web, model):
+    async def marks():
+        entries = (await web.look("none"))["conversations"]
+        return {
+            each["room"]: (each["activity"], each["unread"])
+            for each in entries
+            if not each["earlier"]
+        }
+
+    model.otherwise = lambda seen: [Fail(401)]
+    await web.start()
+    for room in "ab":
+        await web.talk(room, "Hello")
+    await web.talk("a", "/new")
+    assert await marks() == {"a": ("", True), "b": ("failed", True)}
+    assert (await cauce(web.folder, "history", "prune", "--older-than", "0")).status == 0
+    assert await marks() == {}
+    await web.talk("b", "/help")
+    assert await marks() == {"b": ("", True)}
+
+
+async def test_status_names_an_agent_that_has_no_worker(web, nats):
+    web.configure(
+        [agent_entry("openai/m") | {"runs_on": "Build"}], cluster=nats.settings("gateway")
+    )
+    await web.start()
+    [problem] = (await web.api("status"))["problems"]
+    assert problem["remedy"] == "Start `cauce worker --label Build`."
+    assert (await web.api("rooms/a"))["workplace"]["is_sandboxed"] is None

@@ -46,6 +46,7 @@ async def test_a_turn_with_a_file_an_approval_code_and_cost(web, page, model, wo
     await composer(page).fill("Write <b>it</b>")
     await page.keyboard.press("Enter")
     await expect(page.locator(".prompt .added")).to_have_text("+x = 1")
+    await expect(button(page, "Allow once")).to_be_enabled()
     await button(page, "Allow once").press("Enter")
     await expect(page.locator(".usage")).to_have_text("33 tokens in, 21 out, $0.0540")
     await expect(composer(page)).to_be_focused()
@@ -206,7 +207,7 @@ async def test_a_double_click_allows_one_prompt(web, page, model, work):
     await page.clock.install()
     await web.open(page)
     await say(page, "go")
-    await expect(allow := button(page, "Allow once")).to_be_visible()
+    await expect(allow := button(page, "Allow once")).to_be_enabled()
     await page.clock.pause_at(time.time() + 5)
     await allow.dispatch_event("click")
     await expect(page.locator(".prompt")).to_contain_text("touch b")
@@ -219,24 +220,31 @@ async def test_a_double_click_allows_one_prompt(web, page, model, work):
     assert [path.name for path in work.iterdir()] == ["a"]
 
 
-async def test_offline_the_last_choice_stands(web, page, model, work):
+@pytest.mark.parametrize("how", ["button", "reason", "typed"])
+async def test_offline_the_last_choice_stands(web, page, model, work, how):
     model.will(touch("a")).will("Done.")
     await web.open(page)
     await say(page, "go")
     await expect(button(page, "Deny")).to_be_visible()
-    # Allow fails until Deny has been tried. Deny then fails until Allow has had its chance.
+    # Allow fails until a denial has been tried. That then fails until Allow has had its chance.
     await page.evaluate("""() => {
-        const [real, tries] = [fetch, []];
+        const real = fetch;
+        let denials = 0;
         window.fetch = (url, options) => {
-            if (!url.endsWith("/presses")) return real(url, options);
-            const { key } = JSON.parse(options.body);
-            tries.push(key);
-            const denials = tries.filter((each) => each === "no").length;
-            return denials > (key === "no" ? 2 : 0) ? real(url, options) : Promise.reject();
+            if (!/presses|messages/.test(url)) return real(url, options);
+            const isAllow = JSON.parse(options.body).key === "yes";
+            if (!isAllow) denials += 1;
+            return denials > (isAllow ? 0 : 2) ? real(url, options) : Promise.reject();
         };
     }""")
     await button(page, "Allow once").click()
-    await button(page, "Deny").click()
+    if how == "button":
+        await button(page, "Deny").click()
+    elif how == "reason":
+        await button(page, "Deny with a reason…").click()
+        await page.keyboard.type("wait\n")
+    else:
+        await say(page, "no")
     await shows(page, "Done.")
     assert not (work / "a").exists()
 
@@ -255,6 +263,30 @@ async def test_a_yes_typed_before_the_prompt_does_not_answer_it(web, page, model
     assert not (work / "a").exists()
     await say(page, "yes")
     await shows(page, "Done.")
+
+
+async def test_words_answer_only_a_prompt_that_was_seen_and_a_tall_one_opens_at_its_start(
+    web, page, model, work
+):
+    tall = Call("bash", {"command": "touch b\n" + "echo harmless\n" * 80})
+    model.will(touch("a")).will(tall).will(PARAGRAPHS, hold := Hold(), touch("c")).will("Done.")
+    await web.open(page, "here")
+    await say(page, "go")
+    await expect(page.locator(".prompt")).to_be_visible()
+    await composer(page).fill("yes")
+    await web.post("here", "no")
+    await expect(page.locator(".prompt")).to_contain_text("touch b")
+    await expect(page.locator(".prompt").get_by_text("Run this command?")).to_be_in_viewport()
+    await button(page, "Send").click()
+    await expect(refusals := page.get_by_text("decided nothing")).to_have_count(1)
+    await button(page, "Deny").click()
+    await expect(page.get_by_text("Paragraph 79.")).to_be_in_viewport()
+    await page.evaluate("document.getElementById('scroll').scrollTop = 0")
+    hold.go.set()
+    await expect(button(page, "A request waits for you")).to_be_visible()
+    await say(page, "ok")
+    await expect(refusals).to_have_count(2)
+    assert not list(work.iterdir())
 
 
 async def test_only_reply_goes_on_with_a_firing(web, page, model, tmp_path):

@@ -71,6 +71,9 @@ async def test_a_prompt_and_long_work_notify_unless_they_are_watched(web, page, 
     hold.go.set()
     await until(lambda: page.evaluate("notified.length > 1"))
     assert await page.evaluate("notified") == ["Waiting for you: Unwatched", "Finished: Unwatched"]
+    standing = """navigator.serviceWorker.ready.then((worker) => worker.getNotifications())
+        .then((all) => all.some((each) => each.title === "Waiting for you"))"""
+    await until(lambda: page.evaluate(f"{standing}.then((stands) => !stands)"))
     await expect(page.locator("#announcer")).to_have_text("Finished: Unwatched")
 
 
@@ -84,7 +87,7 @@ async def test_the_list_and_sessions_agree(web, page, model):
     await shows(page, "Answer 3.")
     await say(page, "/sessions")
     titles = ["Plums", "Pears", "Apples"]
-    await expect(page.locator("#messages ol li")).to_contain_text(titles)
+    await expect(page.locator("#messages li")).to_contain_text(titles)
     await expect(page.locator("#rooms .title")).to_have_text(titles)
     await listed(page, "Pears").get_by_role("link").click()
     await button(page, "Go on with it").click()
@@ -92,8 +95,6 @@ async def test_the_list_and_sessions_agree(web, page, model):
     await say(page, "More")
     await shows(page, "Answer 4.")
     assert "Pears" in model.seen[3].history and "Plums" not in model.seen[3].history
-    await say(page, "/resume 3")
-    await expect(page.locator("#title")).to_have_text("Apples")
 
 
 async def test_search_rename_and_delete(web, page, model):
@@ -112,6 +113,7 @@ async def test_search_rename_and_delete(web, page, model):
     await page.keyboard.type("<i>Trees</i>")
     await page.keyboard.press("Enter")
     await expect(page.locator("#title")).to_have_text("<i>Trees</i>")
+    await expect(button(page, "Rename or delete “<i>Trees</i>”")).to_be_focused()
 
     async def delete(title):
         await button(page, f"Rename or delete “{title}”").click()

@@ -38,14 +38,20 @@ async def test_a_comment_reaches_the_agent_with_its_place_and_merge_lands(
     await button(page, "Changes").click()
     await expect(page.get_by_label("Comment on a b.py, line 20")).to_have_value("Use re")
     await button(page, "Send 2 comments").click()
-    await expect(page.locator("#files .added").first).to_contain_text("import re")
     await expect(page.locator(".comment-form")).to_have_count(0)
+    await expect(button(page, "Refresh")).to_be_visible()
+    await expect(page.locator("#review-actions button")).to_have_count(0)
+    await expect(page.locator("#files .added").first).to_contain_text("import os")
+    await button(page, "Refresh").click()
+    await expect(page.locator("#files .added").first).to_contain_text("import re")
+    await expect(page.locator("#findings")).to_contain_text("Check passed")
     told = scripts.seen_by("main")[2].history
     assert "a b.py, line 20:\\n> import os\\n\\nUse re" in told
     assert "a b.py, removed line 20:\\n> 20\\n\\nWhy did it go?" in told
 
     await expect(page.locator(".receipt")).to_have_count(2)
     await button(page.locator("#review"), "Undo").click()
+    await button(page, "Refresh").click()
     await expect(page.locator("#files .added").first).to_contain_text("import os")
     await button(page.locator("#review"), "Merge").click()
     await expect(page.locator("#review-notes")).to_have_text("Nothing has changed.")
@@ -80,6 +86,23 @@ async def test_each_receipt_opens_the_work_of_its_own_conversation(shop_page, pa
     await expect(page.locator(".receipt").last).to_contain_text("Took back 1 file: own")
 
 
+async def test_no_change_is_disguised_and_any_line_takes_a_comment(shop_page, page, shop, scripts):
+    commit(shop, r"printf 'a\r\n' >dos")
+    reversed_word = "echo 'x = \u202eevil' >turned"
+    emoji_at_the_cut = f"echo {'a' * 299}😀 >wide"
+    scripts.will("main", f"echo a >dos; ln -s cart link; {reversed_word}; {emoji_at_the_cut}")
+    await shop_page.open(page)
+    await say(page, "Go")
+    await button(page, "Review").click()
+    facts = ["line endings change", "new file, symbolic link", "new file", "new file"]
+    await expect(page.locator(".file-diff summary .quiet")).to_have_text(facts)
+    await expect(page.locator("#files")).to_contain_text(r"x = \u202eevil")
+    await button(page, "Comment on line 1").last.click()
+    await page.keyboard.type("Shorter")
+    await page.keyboard.press("Control+Enter")
+    await until(lambda: "Shorter" in scripts.seen_by("main")[-1].history)
+
+
 async def test_ten_thousand_lines_are_drawn_only_near_the_view(shop_page, page, scripts):
     scripts.will("main", "seq -f 'x = %g' 10000 >big.py; head -c 9000 /dev/zero | tr '\\0' y >wide")
     await shop_page.open(page)
@@ -89,8 +112,9 @@ async def test_ten_thousand_lines_are_drawn_only_near_the_view(shop_page, page, 
     await page.locator("#files").evaluate("(files) => { files.scrollTop = files.scrollHeight }")
     last = page.locator(".diff-line", has=button(page, "Comment on line 10000"))
     await expect(last.locator(".number")).to_have_text("10000")
-    await expect(page.locator("#files")).to_contain_text("and 7,000 more characters")
     assert await page.locator(".diff-line").count() < 600
+    await button(page, "… and 7,000 more characters").click()
+    await expect(page.locator("#files code").last).to_have_text("y" * 9000)
 
 
 async def test_on_a_phone_an_attempt_is_reviewed_and_picked(shop_page, page, shop, scripts):
@@ -103,7 +127,8 @@ async def test_on_a_phone_an_attempt_is_reviewed_and_picked(shop_page, page, sho
     await expect(page.locator("#title")).to_have_text("Fix the cart")
     await button(page, "Review 1").click()
     await expect(page.locator("#files .added")).to_contain_text("wrong")
-    await page.keyboard.press("Escape")
+    await expect(page.locator("#findings")).to_contain_text("check failed")
+    await page.evaluate("history.back()")
     await expect(button(page, "Review 1")).to_be_focused()
     await button(page, "Review 2").click()
     await button(page.locator("#review"), "Pick 2").click()

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from PIL import Image
 from playwright.async_api import expect
 
+from tests.support.agents import agent_entry
 from tests.support.script import Call
 from tests.support.web import attach, button, composer, is_installed, listed, say, shows
 
@@ -155,6 +156,26 @@ async def test_a_refused_or_stale_message_is_marked_and_holds_up_no_other(web, p
     await button(page, "Edit").click()
     await expect(composer(page)).to_have_value("/merge")
     await expect(page.locator(".person p")).to_have_text(["two", "one"])
+
+
+async def test_edit_keeps_the_chosen_agent_and_delete_drops_what_is_unsent(web, page, scripts):
+    web.configure([agent_entry(f"openai/{name}", name) for name in ("shop", "blog")])
+    await web.open(page)
+    await page.get_by_role("combobox").select_option("blog")
+    await page.route("**/messages", lambda route: route.abort())
+    await say(page, "Hello")
+    await button(page, "Edit").click()
+    await expect(page.locator("#problem")).to_contain_text("may have that message already")
+    await page.unroute("**/messages")
+    await page.keyboard.press("Enter")
+    await shows(page, "Done, says blog.")
+
+    await page.route("**/messages", lambda route: route.abort())
+    await say(page, "Unsent")
+    await button(page, "Rename or delete “Hello”").click()
+    await button(page, "Delete…").click()
+    await button(page, "Delete").click()
+    await expect(page.locator("#rooms li")).to_have_count(0)
 
 
 async def test_a_draft_and_its_files_stay_with_their_conversation(web, page, model, work):

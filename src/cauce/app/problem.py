@@ -81,6 +81,13 @@ def of_left_out_agent(name: str, setback: Setback) -> Problem:
     return Problem("agent", f"The agent {name} did not start", setback.cause, remedy, setback.at)
 
 
+def of_missing_worker(agent: str, label: str) -> Problem:
+    detail = f"It runs on a worker with the label {label}, and none is connected."
+    return Problem(
+        "agent", f"No worker runs {agent}", detail, f"Start `cauce worker --label {label}`."
+    )
+
+
 def of_channel(name: str, setback: Setback, has_ended: bool) -> Problem:
     """One that `has_ended`, or never started, does not try again by itself."""
     kind: Kind = "channel"

@@ -1,6 +1,7 @@
 """Finds all that is wrong with the service now, for the status view."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
@@ -28,6 +29,8 @@ class Problems:
     agents: Roster
     gateways: Gateways
     db: Database
+    without_worker: Sequence[tuple[str, str]] = ()
+    """The agents whose label no worker has, each with that label."""
 
     async def all(self) -> list[Problem]:
         """The most pressing first, and of one kind, the latest."""
@@ -52,7 +55,7 @@ class Problems:
     def _of_cluster(self) -> list[Problem]:
         nats = self.agents.nats
         if nats is None or nats.up:
-            return []
+            return [problem.of_missing_worker(*each) for each in self.without_worker]
         detail = "No agent on a worker can answer."
         remedy = "Check that the server runs, and the config's `cluster`. cauce keeps trying."
         since = time.time() - nats.down_secs

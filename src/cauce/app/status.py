@@ -74,7 +74,8 @@ class Status:
                 spent[day] += usage
         days = {day: spent[day] for day in map(today, reversed(range(DAYS)))}
         workers = await self.agents.nats.workers() if self.agents.nats else []
-        problems = await Problems(self.agents, self.gateways, self.db).all()
+        without_worker = self._without_worker({label for each in workers for label in each.labels})
+        problems = await Problems(self.agents, self.gateways, self.db, without_worker).all()
         gateways = list(self.gateways.current)
         return {
             "problems": [each.shown(self.policy) for each in problems],
@@ -111,3 +112,9 @@ class Status:
                 for day, each in days.items()
             ],
         }
+
+    def _without_worker(self, labels: set[str]) -> list[tuple[str, str]]:
+        wanted = {name: self.config.agent(name).entry.runs_on for name in self.agents.builds}
+        return [
+            (name, label) for name, label in wanted.items() if label and label.lower() not in labels
+        ]

@@ -9,7 +9,7 @@ Activity = Literal["", "working", "waiting", "failed"]
 """`waiting` is for a person's answer. `failed` is said of a room's latest turn."""
 
 
-class KeptRoom(msgspec.Struct, frozen=True):
+class RoomSummary(msgspec.Struct, frozen=True):
     """A room, as the channel's own messages describe it."""
 
     id: str
@@ -84,13 +84,13 @@ class Overview(Protocol):
     def working(self) -> list[str]:
         """The rooms in which a turn runs, and waits for nobody."""
 
-    def follow(self, on_activity: Callable[[], None]) -> None:
-        """It is called whenever the activity of a room may have changed."""
+    def follow(self, on_activity: Callable[[str], None]) -> None:
+        """It is told of each room whose activity may have changed."""
 
     async def rooms_elsewhere(self) -> set[str]:
         """Those that belong to a folder in which no agent here works."""
 
-    async def entries(self, rooms: Sequence[KeptRoom]) -> list[Entry]:
+    async def entries(self, rooms: Sequence[RoomSummary]) -> list[Entry]:
         """Each room's conversation, followed by its earlier ones."""
 
     async def heading(self, room: str, agent: str = "") -> Heading:

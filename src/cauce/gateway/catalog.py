@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cauce.core.overview import Entry, KeptRoom
+from cauce.core.incoming import Address
+from cauce.core.overview import Entry, RoomSummary
 from cauce.gateway.context import ChannelContext
 from cauce.output.policy import OutputPolicy
 from cauce.store.choices import agents_chosen_in
@@ -23,19 +24,20 @@ async def rooms_elsewhere(context: ChannelContext) -> set[str]:
     }
 
 
-async def entries(context: ChannelContext, rooms: Sequence[KeptRoom]) -> list[Entry]:
+async def entries(context: ChannelContext, rooms: Sequence[RoomSummary]) -> list[Entry]:
     """Each room's conversation, and then those that `/new` or `/agent` has left there."""
     db, channel, policy = context.db, context.channel.name, context.policy
     chosen = await agents_chosen_in(db, channel)
     races = await Races(db).titles(channel)
     stored: defaultdict[str, list[Listed]] = defaultdict(list)
-    for each in await Conversations(db).listing(channel, with_firings=False):
+    only = Address(rooms[0].id) if len(rooms) == 1 else None
+    for each in await Conversations(db).listing(channel, only, with_firings=False):
         stored[each.room].append(each)
 
     listed = []
     for room in rooms:
         agent = chosen.get(room.id, context.agents[0].name)
-        current = next((each for each in stored[room.id] if _goes_on(each, agent)), None)
+        current = next((each for each in stored[room.id] if _is_current(each, agent)), None)
         earlier = [each for each in stored[room.id] if each is not current]
         title = room.name or (current.title if current else "") or races.get(room.id, "")
         if not title:
@@ -52,7 +54,7 @@ async def entries(context: ChannelContext, rooms: Sequence[KeptRoom]) -> list[En
     return listed
 
 
-def _goes_on(conversation: Listed, agent: str) -> bool:
+def _is_current(conversation: Listed, agent: str) -> bool:
     return conversation.current and conversation.agent.casefold() == agent.casefold()
 
 

@@ -57,8 +57,8 @@ class ChannelContext:
     """Those that answer a trigger here, whether or not a room may choose them."""
     reload: Callable[[], Awaitable[str]] | None = None
     """Applies the config anew, and returns Markdown that says how it went."""
-    on_activity: Callable[[], None] = lambda: None
-    """Is called when a room may have begun or ended a turn, or a prompt."""
+    on_activity: Callable[[str], None] = lambda room: None
+    """Is told of a room that may have begun or ended a turn, or a prompt."""
     speakers: Speakers = field(default_factory=Speakers)
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     tidying: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -2,7 +2,6 @@
 
 import time
 
-from cauce.core.overview import Entry
 from cauce.core.session import Host, TerminalSession
 from cauce.core.state import RACE
 from cauce.gateway import catalog
@@ -17,10 +16,8 @@ from cauce.store.web import WebStore
 
 _LISTED = 15
 _LISTED_FROM_TERMINALS = 10
+_LISTED_FROM_OTHER_ROOMS = 50
 _TITLE_CHARS = 60
-
-Known = Listed | Entry | TerminalSession
-"""A conversation that `/sessions` lists."""
 
 
 async def new(call: Invocation) -> str | StartTurn:
@@ -53,29 +50,24 @@ async def sessions(call: Invocation) -> str:
     for number, each in enumerate(known, 1):
         if isinstance(each, TerminalSession):
             facts = ["in a terminal", _date(each.modified)]
-        elif isinstance(each, Entry):
-            facts = [wording.turns(each.turns), _date(each.at)]
-            if each.room == call.room.address.room and not each.earlier:
-                facts.append("**current**")
         else:
             facts = [wording.turns(each.turns), _date(each.last_active)]
             if each.current:
                 facts.append("**current**")
         lines.append(f"{number}. {_title(each, policy)} ({', '.join(facts)})")
-    if not lines:
-        return "There are no conversations here yet."
-    return "\n".join([*lines, "", "`/resume NUMBER` returns to one."])
+    parts = ["\n".join(lines), "`/resume NUMBER` returns to one."] if lines else []
+    if call.room.context.channel.lists_rooms:
+        parts += await _rest_of_the_list(call.room, known)
+    return "\n\n".join(parts) or "There are no conversations here yet."
 
 
 async def resume(call: Invocation) -> str:
     known = await _known(call)
     wanted = call.argument.lower()
     numbered = {str(number): each for number, each in enumerate(known, 1)}
-    by_id: dict[str, Known] = {each.id: each for each in await _own(call.room)}
-    by_id |= {each.id: each for each in known if isinstance(each, TerminalSession)}
-    found = numbered.get(wanted) or by_id.get(wanted)
-    if isinstance(found, Entry):
-        return await _go_to(call, found, by_id.get(found.earlier))
+    found = numbered.get(wanted) or {
+        each.id: each for each in [*known, *await _own(call.room)]
+    }.get(wanted)
     if isinstance(found, TerminalSession):
         return await _adopt(call, found)
     if found:
@@ -119,15 +111,6 @@ async def _return_to(call: Invocation, conversation: Listed) -> str:
     return f"Back in “{_title(conversation, room.context.policy)}”.{kept}"
 
 
-async def _go_to(call: Invocation, entry: Entry, own: Known | None) -> str:
-    """`own` is that conversation, if this room's agent has left it here."""
-    if isinstance(own, Listed):
-        return await _return_to(call, own)
-    if entry.room == call.room.address.room and not entry.earlier:
-        return "That conversation is the current one."
-    return f"To go on with “{literal(entry.title)}”, choose it in the list of conversations."
-
-
 async def _adopt(call: Invocation, session: TerminalSession) -> str:
     room = call.room
     adopted = await (await room.conversation()).agent.adopt(session)
@@ -139,21 +122,31 @@ async def _adopt(call: Invocation, session: TerminalSession) -> str:
     )
 
 
-async def _known(call: Invocation) -> list[Known]:
+async def _known(call: Invocation) -> list[Listed | TerminalSession]:
     """The owner's terminals may hold anything, so nobody else sees them."""
     call.room.current.refuse_in_cauce_open()
-    context = call.room.context
-    own: list[Known]
-    if context.channel.lists_rooms:
-        elsewhere = await catalog.rooms_elsewhere(context)
-        rooms = await WebStore(context.db, context.channel.name).rooms(leaving_out=elsewhere)
-        own = [*await catalog.entries(context, rooms)]
-    else:
-        own = [*(await _own(call.room))[:_LISTED]]
+    own = (await _own(call.room))[:_LISTED]
     if not (call.by_owner and call.message.private):
-        return own
+        return list(own)
     agent = (await call.room.conversation()).agent
     return [*own, *await agent.terminal_sessions(_LISTED_FROM_TERMINALS)]
+
+
+async def _rest_of_the_list(room: RoomView, numbered: list[Listed | TerminalSession]) -> list[str]:
+    """What the channel's own list has besides. `/resume` cannot bring those to this room."""
+    context, ids = room.context, {each.id for each in numbered}
+    elsewhere = await catalog.rooms_elsewhere(context)
+    rooms = await WebStore(context.db, context.channel.name).rooms(leaving_out=elsewhere)
+    lines = []
+    for entry in await catalog.entries(context, rooms):
+        is_this_one = entry.room == room.address.room and not entry.earlier
+        if not (is_this_one or entry.earlier in ids):
+            lines.append(
+                f"- {literal(entry.title)} ({wording.turns(entry.turns)}, {_date(entry.at)})"
+            )
+    if (more := len(lines) - _LISTED_FROM_OTHER_ROOMS) > 0:
+        lines[_LISTED_FROM_OTHER_ROOMS:] = [f"- and {more:,} more"]
+    return ["To go on with one of these, choose it in the list:", "\n".join(lines)] if lines else []
 
 
 async def _own(room: RoomView) -> list[Listed]:
@@ -162,9 +155,7 @@ async def _own(room: RoomView) -> list[Listed]:
     return [each for each in listing if each.agent == agent.name]
 
 
-def _title(conversation: Known, policy: OutputPolicy) -> str:
-    if isinstance(conversation, Entry):
-        return literal(conversation.title)
+def _title(conversation: Listed | TerminalSession, policy: OutputPolicy) -> str:
     is_cut = isinstance(conversation, Listed) and conversation.title_is_cut
     title = " ".join(policy.redact(conversation.title, is_cut).split())
     if len(title) > _TITLE_CHARS:
@@ -180,6 +171,7 @@ async def _end(call: Invocation) -> str:
     """End the current conversation. Returns sentences on where its work is kept."""
     attempts = await discard_attempts(call)
     named = ", ".join(map(code_span, await call.room.current.end()))
+    await call.room.context.failures.clear(call.room.address.place)
     kept = f" The last one's work is on the branch {named}." if named else ""
     return f"{kept} {attempts}" if attempts else kept
 

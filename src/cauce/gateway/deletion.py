@@ -2,7 +2,7 @@
 
 import logging
 
-from cauce.core.errors import CauceError
+from cauce.core.errors import CauceError, StoreUnavailable
 from cauce.core.incoming import Address
 from cauce.core.state import RACE, WorktreeRecord
 from cauce.gateway.context import ChannelContext
@@ -18,6 +18,8 @@ _HAS_A_RACE = "The attempts of a race wait here. Pick one or discard them first.
 
 async def delete_room(context: ChannelContext, rooms: Rooms, room: str) -> list[str]:
     """Returns the branches that still hold work. Raises if the room is in use."""
+    if failure := context.db.failure:  # Writes that are held would bring the room back.
+        raise StoreUnavailable(str(failure))
     claim, claims = (context.channel.name, Address(room)), context.db.claims
     opened = rooms.threads_of(room)
     is_busy = any(each.busy or each.follow_ups.background.in_flight for each in opened)
@@ -34,6 +36,7 @@ async def delete_room(context: ChannelContext, rooms: Rooms, room: str) -> list[
         for agent, stored in conversations:
             branches += await _delete(context, agent, stored)
         await context.failures.forget(room)
+        await _remove_schedules(context, room)
         return list(dict.fromkeys(branches))
     finally:
         claims.give_back(claim)
@@ -42,6 +45,7 @@ async def delete_room(context: ChannelContext, rooms: Rooms, room: str) -> list[
 async def _delete(context: ChannelContext, agent: str, stored: StoredConversation) -> list[str]:
     if not await Conversations(context.db).delete(stored.id):
         raise CauceError(_IS_BUSY)
+    # A trigger may use the room again. A strict mode stays for it, and `auto` never passes on.
     choices = Choices(context.db, stored.channel, stored.address)
     if (mode := await choices.mode(agent)).asking == "auto":
         await choices.choose_mode(agent, mode.without_auto())
@@ -52,3 +56,12 @@ async def _delete(context: ChannelContext, agent: str, stored: StoredConversatio
             log.warning("the folder of a deleted conversation is left: %s", error)
     branch = WorktreeRecord.read(stored.state).branch
     return [branch] if branch else []
+
+
+async def _remove_schedules(context: ChannelContext, room: str) -> None:
+    """Those that were added in the room. The config's own stay."""
+    if context.scheduler is None:
+        return
+    for schedule in await context.scheduler.all():
+        if schedule.spec.address.room == room and not schedule.spec.name:
+            await context.scheduler.remove(schedule.number)

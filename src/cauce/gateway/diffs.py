@@ -35,10 +35,10 @@ class Diffs:
 
     async def of_room(self, agent: Host) -> Diff:
         """`agent` is the one that answers there."""
-        stored = await self._store.going_on(self._channel, Address(self._room), agent.name)
+        stored = await self._store.find_current(self._channel, Address(self._room), agent.name)
         if stored is None:
             return Diff()
-        return await self._of_conversation(stored, agent, goes_on=True)
+        return await self._of_conversation(stored, agent, takes_messages=True)
 
     async def of_receipt(self, receipt: str, answering: str) -> Diff:
         """`answering` is the name of the room's own agent."""
@@ -49,10 +49,10 @@ class Diffs:
         name, stored = found
         if (agent := self._context.agent_named(name, for_a_firing=True)) is None:
             raise CauceError(f"The agent {name} is not available.")
-        current = await self._store.going_on(self._channel, stored.address, name)
+        current = await self._store.find_current(self._channel, stored.address, name)
         is_answering = bool(stored.address.firing) or name.casefold() == answering.casefold()
-        goes_on = is_answering and current is not None and current.id == stored.id
-        return await self._of_conversation(stored, agent, goes_on)
+        takes_messages = is_answering and current is not None and current.id == stored.id
+        return await self._of_conversation(stored, agent, takes_messages)
 
     async def of_attempt(self, receipt: str, number: str) -> Diff:
         """`receipt` is the race's table."""
@@ -69,14 +69,14 @@ class Diffs:
         return (await self._context.buttons.seen_in(self._room)).get(receipt)
 
     async def _of_conversation(
-        self, stored: StoredConversation, agent: Host, goes_on: bool
+        self, stored: StoredConversation, agent: Host, takes_messages: bool
     ) -> Diff:
         changes = await agent.changes(stored.state, stored.created)
         # Read afterwards, since a running turn may have met a secret meanwhile.
         state = await self._store.state(stored.id)
         turns = [] if LEARNT.is_in(state) else await self._store.turns(stored.id)
         diff = await self._cleared(changes, agent.name, learnt_in(state, turns))
-        if not goes_on:
+        if not takes_messages:
             return diff
         standing = set(await self._store.turn_ids(stored.id)) - set(UNDONE.read(state))
         receipts = await self._context.buttons.seen_in(self._room)

@@ -28,29 +28,26 @@ class Failures:
 
     async def rooms(self) -> set[str]:
         """Those whose latest turn failed, in the room itself or in one of its threads."""
-        if not self._is_loaded:
-            async with self._lock:
-                await self._load_once()
-        return {place.room for place in self._by_place}
+        return {failed.place.room for failed in await self.all()}
 
     async def all(self) -> list[FailedTurn]:
-        """Read anew, since `cauce prune` deletes conversations from another process."""
+        """Read anew, since `cauce history prune` deletes conversations from another process."""
         async with self._lock:
             if not self._db.failure:  # While writes are held, the store lags behind the copy.
                 self._is_loaded = False
-            await self._load_once()
+            await self._load_if_needed()
             return list(self._by_place.values())
 
     async def record(self, failed: FailedTurn) -> None:
         async with self._lock:
-            await self._load_once()
+            await self._load_if_needed()
             self._by_place[failed.place] = failed
             await self._write(self._stored.saving(failed))
 
     async def clear(self, place: Address) -> None:
         """A turn there has ended well."""
         async with self._lock:
-            await self._load_once()
+            await self._load_if_needed()
             if self._by_place.pop(place, None):
                 await self._write(self._stored.removing(place))
 
@@ -60,7 +57,7 @@ class Failures:
             if failed.place.room == room:
                 await self.clear(failed.place)
 
-    async def _load_once(self) -> None:
+    async def _load_if_needed(self) -> None:
         if self._is_loaded:
             return
         try:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cauce.core.errors import CauceError
 from cauce.core.incoming import Address
-from cauce.core.overview import Activity, Diff, Entry, Heading, KeptRoom
+from cauce.core.overview import Activity, Diff, Entry, Heading, RoomSummary
 from cauce.core.session import Host
 from cauce.core.state import MODEL
 from cauce.gateway import catalog
@@ -37,13 +37,13 @@ class RoomsOverview:
     def working(self) -> list[str]:
         return [room for room, activity in self._activities().items() if activity == "working"]
 
-    def follow(self, on_activity: Callable[[], None]) -> None:
+    def follow(self, on_activity: Callable[[str], None]) -> None:
         self._context.on_activity = on_activity
 
     async def rooms_elsewhere(self) -> set[str]:
         return await catalog.rooms_elsewhere(self._context)
 
-    async def entries(self, rooms: Sequence[KeptRoom]) -> list[Entry]:
+    async def entries(self, rooms: Sequence[RoomSummary]) -> list[Entry]:
         entries = await catalog.entries(self._context, rooms)
         # In this order, since a turn's failure is recorded before it ceases to be at work.
         at_work = self._activities()
@@ -55,7 +55,7 @@ class RoomsOverview:
 
     async def heading(self, room: str, agent: str = "") -> Heading:
         host = self._named(agent or await self._chosen_in(room))
-        stored = await self._store.going_on(self._channel, Address(room), host.name)
+        stored = await self._store.find_current(self._channel, Address(room), host.name)
         state = stored.state if stored else {}
         model = MODEL.read(state)
         if model not in host.model_names:

@@ -133,7 +133,7 @@ class Room:
             self._steer()
         if not self.is_asking:
             self._settled.clear()
-        self.context.on_activity()
+        self.context.on_activity(self.address.room)
         return responder
 
     async def accept(self, job: Job) -> None:
@@ -331,7 +331,7 @@ class Room:
             self._steerer.offer_soon()
 
     def _turn_changed(self) -> None:
-        self.context.on_activity()
+        self.context.on_activity(self.address.room)
         self._steer()
         if self.is_asking:
             self._settled.set()
@@ -352,7 +352,7 @@ class Room:
                     await self._steerer.close()
                     self._running = self._steerer = None
                     self._taken_in.clear()
-                    context.on_activity()
+                    context.on_activity(self.address.room)
                 if self._queue:
                     await self.follow_ups.catch_up(is_idle=False)
             await self.follow_ups.catch_up(is_idle=not self._queue)

@@ -12,6 +12,9 @@ _SCREEN_LINES, _SCREEN_BYTES = 1000, 60_000
 _FILE = re.compile(r"(?m)^diff --git ")
 _NEW_NAME = re.compile(r"(?m)^rename to (.*)$")
 _FACTS = re.compile(r"(?m)^(?:new file|deleted file|rename from .*|new mode .*|Binary(?= files))")
+_SYMBOLIC_LINK = re.compile(r"(?m)^(?:index \S+|.* mode) 120000$")
+_REORDERS = re.compile("[\u202a-\u202e\u2066-\u2069]")
+"""The controls by which code can read otherwise than it runs."""
 _OF_ONE_FILE = re.compile(r".* \| +(?:\d+|Bin)\b.*")
 
 
@@ -39,11 +42,24 @@ def notes_in(summary: str) -> list[str]:
 
 def files_in(patch: str) -> list[FileDiff]:
     files = []
-    for section in _FILE.split(wording.inert(patch))[1:]:
-        header, at, hunks = section.partition("\n@@")
+    for section in _FILE.split(patch)[1:]:
+        shown = _REORDERS.sub(lambda found: f"\\u{ord(found[0]):04x}", wording.inert(section))
+        header, at, hunks = shown.partition("\n@@")
         facts = [fact.replace("Binary", "binary") for fact in _FACTS.findall(header)]
+        if _SYMBOLIC_LINK.search(header):
+            facts.append("symbolic link")
+        if _changes_line_endings(section.partition("\n@@")[2]):
+            facts.append("line endings change")
         files.append(FileDiff(path_in(header), facts, f"@@{hunks}".rstrip("\n") if at else ""))
     return files
+
+
+def _changes_line_endings(hunks: str) -> bool:
+    """The lines are shown without their endings, so they would seem not to differ."""
+    lines = hunks.split("\n")
+    removed = {line.endswith("\r") for line in lines if line.startswith("-")}
+    added = {line.endswith("\r") for line in lines if line.startswith("+")}
+    return bool(removed and added) and removed != added
 
 
 def path_in(header: str) -> str:

@@ -89,7 +89,8 @@ def _ends_table(state: StateBlock, line: int, end: int) -> bool:
     """What interrupts a quote interrupts a table too."""
     if not _is_in_block(state, line) or not _line(state, line).strip():
         return True
-    return any(rule(state, line, end, True) for rule in state.md.block.ruler.getRules("blockquote"))
+    ruler = state.md.block.ruler
+    return any(rule(state, line, end, True) for rule in ruler.getRules("blockquote"))
 
 
 def _is_in_block(state: StateBlock, line: int) -> bool:

@@ -48,6 +48,7 @@ class Choices:
 
 async def agents_chosen_in(db: Database, channel: str) -> dict[str, str]:
     """By room. Threads and firings are left out."""
+    # The keys that begin with `["agent",`. In a GLOB, `[[]` stands for a bracket.
     sql = "SELECT key, value FROM channel_values WHERE channel = ? AND key GLOB '[[]\"agent\",*'"
     chosen = {}
     for key, agent in await db.query(sql, [channel]):

@@ -86,7 +86,7 @@ class Conversations:
 
     async def current(self, channel: str, address: Address, agent: str) -> StoredConversation:
         """The conversation going on at that address, begun now if there is none."""
-        if found := await self.going_on(channel, address, agent):
+        if found := await self.find_current(channel, address, agent):
             return found
         place = (channel, address.room, address.thread, address.firing, agent)
         new = StoredConversation(secrets.token_hex(6), {}, time.time(), channel, address)
@@ -97,7 +97,7 @@ class Conversations:
         await self._db.write(statement(insert, new.id, new.created, *place))
         return new
 
-    async def going_on(
+    async def find_current(
         self, channel: str, address: Address, agent: str
     ) -> StoredConversation | None:
         rows = await self._db.query(

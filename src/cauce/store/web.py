@@ -1,5 +1,6 @@
 """The web channel's messages and files. For that channel, this is the platform."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Collection
@@ -9,7 +10,7 @@ import msgspec
 
 from cauce.core.channel import Form
 from cauce.core.incoming import Address
-from cauce.core.overview import KeptRoom
+from cauce.core.overview import RoomSummary
 from cauce.store.choices import Choices
 from cauce.store.database import Change, Database, statement
 
@@ -17,13 +18,14 @@ SHOWN_MESSAGES = 2000
 SHOWN_ROOMS = 500
 _OPENING_CHARS = 500
 _BEFORE_MATCH_CHARS, _EXCERPT_CHARS = 30, 120
+_FENCE = re.compile(r"```\S*")
 
 _ROOMS = """
     SELECT room, title, unread, last_at,
         json_extract(message, '$.author'), substr(json_extract(message, '$.text'), 1, ?)
     FROM (
         SELECT min(number) AS first, max(number) AS last FROM web_messages
-        WHERE channel = ? AND room NOT IN (SELECT value FROM json_each(?))
+        WHERE channel = ? AND {which}
         GROUP BY room ORDER BY last DESC LIMIT ?
     )
     JOIN web_messages ON number = first
@@ -103,22 +105,32 @@ class WebStore:
         sql = "SELECT 1 FROM web_messages WHERE channel = ? AND room = ? LIMIT 1"
         return room in self._still_held() or bool(await self._db.query(sql, (self._channel, room)))
 
-    async def rooms(self, leaving_out: Collection[str] = ()) -> list[KeptRoom]:
+    async def rooms(self, leaving_out: Collection[str] = (), only: str = "") -> list[RoomSummary]:
         """The most recently used first. One that a trigger has begun is named as its room is."""
         held = self._still_held()
-        left_out = msgspec.json.encode(list(leaving_out)).decode()
-        rows = await self._db.query(_ROOMS, (_OPENING_CHARS, self._channel, left_out, SHOWN_ROOMS))
+        if only:
+            which, value = "room = ?", only
+            held = {only: held[only]} if only in held else {}
+        else:
+            which = "room NOT IN (SELECT value FROM json_each(?))"
+            value = msgspec.json.encode(list(leaving_out)).decode()
+        values = (_OPENING_CHARS, self._channel, value, SHOWN_ROOMS)
+        rows = await self._db.query(_ROOMS.format(which=which), values)
         stored = {}
         for room, title, unread, at, author, opening in rows:
             name = title or (room if author == "agent" else "")
-            stored[room] = KeptRoom(room, name, opening, at, bool(unread))
+            stored[room] = RoomSummary(room, name, opening, at, bool(unread))
         recent = {}
         for room, messages in reversed(held.items()):
             first = next(filter(None, messages.values()), None)
             if first and room not in leaving_out:
                 name = room if first.author == "agent" else ""
-                recent[room] = KeptRoom(room, name, first.text[:_OPENING_CHARS], time.time())
+                recent[room] = RoomSummary(room, name, first.text[:_OPENING_CHARS], time.time())
         return list((recent | stored).values())
+
+    async def outside_version(self) -> int:
+        """It changes whenever another process has written to the store."""
+        return int((await self._db.query("PRAGMA data_version"))[0][0])
 
     async def rename(self, room: str, title: str) -> None:
         await self._db.query(
@@ -150,11 +162,14 @@ class WebStore:
             " WHERE channel = ? AND room = ? ORDER BY number DESC"
         )
 
+        pattern = re.compile(re.escape(words), re.IGNORECASE)
+
         def find(db: sqlite3.Connection) -> Found | None:
             for message_id, text in db.execute(sql, (self._channel, room)):
-                if (place := text.lower().find(words.lower())) >= 0:
-                    start = max(place - _BEFORE_MATCH_CHARS, 0)
-                    excerpt = " ".join(text[start : start + _EXCERPT_CHARS].split())
+                if match := pattern.search(text):
+                    start = max(match.start() - _BEFORE_MATCH_CHARS, 0)
+                    around = _FENCE.sub("", text[start : start + _EXCERPT_CHARS])
+                    excerpt = " ".join(around.split())
                     return Found(room, message_id, f"…{excerpt}" if start else excerpt)
             return None
 

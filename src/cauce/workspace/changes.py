@@ -42,7 +42,12 @@ async def patch_of(git: Git, compared: list[str], pathspecs: list[str]) -> Chang
     diff = ("diff", "--no-color", "--src-prefix=a/", "--dst-prefix=b/", *compared)
     summary = await git.output(*diff, "--no-renames", *_SUMMARY, "--", *pathspecs)
     patch = await git.output(*diff, "--", *pathspecs, max_output=MAX_FILE_BYTES)
-    return Changes(summary.decode(errors="replace").rstrip(), without_quoted_lines(patch))
+    notes = ""
+    # git takes a file for text if a NUL comes late in it. The redactor would take the whole patch
+    # for a binary file, in which it masks nothing.
+    if b"\0" in patch:
+        notes, patch = " NUL bytes are left out of the lines\n", patch.replace(b"\0", b"")
+    return Changes(notes + summary.decode(errors="replace").rstrip(), without_quoted_lines(patch))
 
 
 def without_quoted_lines(patch: bytes) -> bytes:

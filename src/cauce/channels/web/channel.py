@@ -4,6 +4,8 @@ import asyncio
 import errno
 import secrets
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from aiohttp import web
@@ -105,14 +107,15 @@ class Web(Channel):
 
     async def ask(self, post: Post, choices: list[Choice]) -> str:
         buttons: list[tuple[str, str]] = [(choice.key, choice.label) for choice in choices]
-        await self._put(post.address, replace(_message(post.key, post), choices=buttons))
+        await self._add(post.address, replace(_message(post.key, post), choices=buttons))
         return post.key
 
     def open_draft(self, address: Address, message_id: str | None = None) -> Draft:
         return EditedMessage(self, address, message_id)
 
     async def edit(self, message_id: str, post: Post) -> None:
-        await self._put(post.address, _message(message_id, post), is_edit=True)
+        with _as_an_outage():
+            await self._board.edit(post.address.room, _message(message_id, post))
 
     async def delete(self, address: Address, message_id: str) -> None:
         await self._board.delete(address.room, message_id)
@@ -127,13 +130,20 @@ class Web(Channel):
             await self._board.store.put_file(address.room, key, file.data)
         except StoreError as error:
             raise ChannelError(str(error).removesuffix(".")) from None
-        await self._put(address, WebMessage(key, "agent", "", files=[(key, file.name)]))
+        await self._add(address, WebMessage(key, "agent", "", files=[(key, file.name)]))
 
-    async def _put(self, address: Address, message: WebMessage, is_edit: bool = False) -> None:
-        try:
-            await self._board.put(address.room, message, is_edit)
-        except StoreError as error:
-            raise Unreachable(str(error)) from None
+    async def _add(self, address: Address, message: WebMessage) -> None:
+        with _as_an_outage():
+            await self._board.add(address.room, message)
+
+
+@contextmanager
+def _as_an_outage() -> Iterator[None]:
+    """For this channel the store is the platform, so delivery tries again."""
+    try:
+        yield
+    except StoreError as error:
+        raise Unreachable(str(error)) from None
 
 
 def _message(message_id: str, post: Post) -> WebMessage:

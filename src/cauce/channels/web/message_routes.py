@@ -1,6 +1,5 @@
 """The routes by which a person writes in a room: messages, presses and files."""
 
-import asyncio
 import logging
 import time
 
@@ -23,7 +22,6 @@ class MessageRoutes:
     def __init__(self, board: Board, inbox: Inbox) -> None:
         self._board = board
         self._inbox = inbox
-        self._deliveries: set[asyncio.Task[None]] = set()
         self.routes = [
             web.post(f"{ROOM_PATH}/messages", self._say),
             web.post(f"{ROOM_PATH}/presses", self._press),
@@ -32,15 +30,9 @@ class MessageRoutes:
             web.get(f"/api/files/{{file:{ID}}}", self._download),
         ]
 
-    async def finish_deliveries(self, app: web.Application) -> None:
-        await asyncio.gather(*self._deliveries, return_exceptions=True)
-
     async def _say(self, request: web.Request) -> web.Response:
-        said = await body_of(request, Said)
-        delivery = asyncio.create_task(self._deliver(request.match_info["room"], said))
-        self._deliveries.add(delivery)
-        delivery.add_done_callback(self._deliveries.discard)
-        await asyncio.shield(delivery)  # A closed tab must not cut it in half.
+        room, said = request.match_info["room"], await body_of(request, Said)
+        await self._board.take_in(room, self._deliver(room, said))
         return as_json({})
 
     async def _deliver(self, room: str, said: Said) -> None:
@@ -50,7 +42,7 @@ class MessageRoutes:
         if said.text != "/stop":
             shown = WebMessage(f"in-{said.id}", "person", said.text, files=said.files)
             try:
-                await board.put(room, shown)
+                await board.add(room, shown)
             except StoreError as error:  # It may be an answer that a turn waits for.
                 log.error("a message is missing from the page's history: %s", error)
         message = Incoming(
@@ -77,7 +69,8 @@ class MessageRoutes:
 
     async def _upload(self, request: web.Request) -> web.Response:
         room, file = request.match_info["room"], request.match_info["file"]
-        await self._board.store.put_file(room, file, await request.read())
+        data = await request.read()
+        await self._board.take_in(room, self._board.store.put_file(room, file, data))
         return as_json({})
 
     async def _download(self, request: web.Request) -> web.Response:

@@ -1,7 +1,5 @@
 """The routes about rooms as a whole: the list, and a room's heading, changes, name and end."""
 
-import asyncio
-
 from aiohttp import web
 
 from cauce.channels.web.board import Board
@@ -50,8 +48,7 @@ class RoomRoutes:
         return as_json({})
 
     async def _delete(self, request: web.Request) -> web.Response:
-        # A closed tab must not cut it in half.
-        branches = await asyncio.shield(self._board.delete_room(await self._known_room(request)))
+        branches = await self._board.delete_room(await self._known_room(request))
         return as_json({"branches": branches})
 
     async def _read(self, request: web.Request) -> web.Response:

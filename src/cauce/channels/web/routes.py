@@ -46,10 +46,11 @@ def application(
     app = web.Application(
         middlewares=[guard.check, _explain_errors], client_max_size=MAX_FILE_BYTES + 1
     )
-    messages = MessageRoutes(board, inbox)
-    app.on_cleanup.append(messages.finish_deliveries)
+    app.on_cleanup.append(lambda app: board.finish())
     app.on_response_prepare.append(add_headers)
-    app.add_routes([*routes, *messages.routes, *RoomRoutes(board).routes, *Feed(board).routes])
+    app.add_routes(routes)
+    for part in (MessageRoutes(board, inbox), RoomRoutes(board), Feed(board)):
+        app.add_routes(part.routes)
     return app
 
 

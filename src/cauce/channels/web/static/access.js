@@ -22,7 +22,8 @@ async function takeTokenFromLink() {
   try {
     await tryToken(linked);
   } catch {
-    if (!token()) localStorage.setItem("token", linked); // cauce is away, and there is none to lose.
+    // cauce is away and cannot check it. It is kept only if it replaces no other.
+    if (!token()) localStorage.setItem("token", linked);
   }
   history.replaceState(null, "", location.pathname + location.hash);
 }

@@ -4,7 +4,7 @@ import { setUpAccess } from "./access.js";
 import { newId } from "./api.js";
 import { setUpAttention } from "./attention.js";
 import { setUpComposer } from "./composer.js";
-import { $, isComposing, tell } from "./dom.js";
+import { $, isComposing, showBanner } from "./dom.js";
 import { setUpHeader } from "./header.js";
 import { install } from "./install.js";
 import { setUpNavigation } from "./navigation.js";
@@ -85,5 +85,5 @@ setUpAttention();
 setUpNavigation();
 setUpOutbox();
 addEventListener("keydown", onEscape);
-$("dismiss").addEventListener("click", () => tell(null));
+$("dismiss").addEventListener("click", () => showBanner(null));
 install().catch(() => {}); // The page works without it.

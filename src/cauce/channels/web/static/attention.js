@@ -21,7 +21,9 @@ export function setUpAttention() {
   on("list", () => {
     noteChanges();
     drawTitle();
+    drawMenuDot();
     markRead();
+    closeStaleNotifications().catch(() => {});
   });
   on("room", () => {
     noteWatched();
@@ -51,16 +53,33 @@ function drawTitle() {
   });
   const first = Object.keys(MARKS).find((mark) => marks.includes(mark));
   const count = marks.filter((mark) => mark === first).length;
-  const sign = first
-    ? `${MARKS[first].sign} ${MARKS[first].words}${count > 1 ? ` (${count})` : ""} · `
-    : "";
-  document.title = `${sign}${titleOfPage()} · cauce`;
-  // On a phone the list is out of sight, so its button has a dot.
-  const others = rooms().filter((entry) => entry !== open);
-  const waits = others.some((entry) => markOf(entry) === "waiting");
-  $("menu").dataset.news = waits
-    ? "waiting"
-    : others.some((entry) => entry.unread && !isAtWork(entry));
+  const parts = [titleOfPage(), "cauce"];
+  if (first) {
+    const { sign, words } = MARKS[first];
+    parts.unshift(count > 1 ? `${sign} ${words} (${count})` : `${sign} ${words}`);
+  }
+  document.title = parts.join(" · ");
+}
+
+// On a phone the list is out of sight, so its button has a dot.
+function drawMenuDot() {
+  const others = rooms().filter((entry) => entry.room !== state.room);
+  let news = "";
+  if (others.some((entry) => entry.unread && !isAtWork(entry))) news = "unread";
+  if (others.some((entry) => markOf(entry) === "waiting")) news = "waiting";
+  $("menu").dataset.news = news;
+}
+
+// Its prompt has been answered, or its conversation read, perhaps on another device.
+async function closeStaleNotifications() {
+  if (!state.isConnected || window.Notification?.permission !== "granted") return;
+  const worker = await navigator.serviceWorker.ready;
+  for (const notification of await worker.getNotifications()) {
+    const entry = entryOf(notification.data);
+    const isOfAPrompt = notification.title === MARKS.waiting.words;
+    const stillHolds = isOfAPrompt ? entry?.activity === "waiting" : entry?.unread;
+    if (!stillHolds) notification.close();
+  }
 }
 
 function markRead() {

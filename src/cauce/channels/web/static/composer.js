@@ -1,18 +1,27 @@
 // The field in which a person writes. It shows the open room's draft, and holds nothing itself.
 
 import { call, insist, newId } from "./api.js";
-import { $, button, growToFit, hasTouchOnly, listIn, submitOnEnter, tellIfFails } from "./dom.js";
+import {
+  $,
+  button,
+  growToFit,
+  hasTouchOnly,
+  keyedList,
+  showIfFails,
+  submitOnEnter,
+} from "./dom.js";
 import { attach, changeDraft, clearDraft, detach, draftOf, onDraftChanged } from "./drafts.js";
 import { NO_PROMPT, send } from "./outbox.js";
+import { withdrawPress } from "./presses.js";
 import { entryOf, isAtWork, on, state } from "./state.js";
 import { openPrompt } from "./transcript.js";
 
 const TYPING_EVERY_MS = 10_000;
-// After that, it might stop a later turn than the one that was meant.
+// How long Stop is repeated while cauce is away. A later one might hit the wrong turn.
 const STOP_WITHIN_MS = 10_000;
 
 const field = $("text");
-const showFiles = listIn($("attached"), attachedFile);
+const showFiles = keyedList($("attached"), attachedFile);
 let typedAt = 0;
 
 export function setUpComposer() {
@@ -44,47 +53,50 @@ function draw() {
 }
 
 function attachedFile({ id, name }) {
-  const chip = button(`${name} ✕`, () => detach(state.room, id), "chip");
+  const remove = () => {
+    detach(state.room, id);
+    $("attach").focus();
+  };
+  const chip = button(`${name} ✕`, remove, "chip");
   chip.ariaLabel = `Remove ${name}`;
   return chip;
 }
 
 function onInput() {
-  changeDraft(state.room, { text: field.value });
+  // Words can answer only a prompt that the person had seen when they began to write.
+  const isBeginning = !draftOf(state.room).text;
+  const prompt = isBeginning ? seenPrompt() : draftOf(state.room).prompt;
+  changeDraft(state.room, { text: field.value, prompt });
   // It readies a session of the room's agent, which is not yet the one that was chosen.
   if (Date.now() - typedAt < TYPING_EVERY_MS || draftOf(state.room).agent) return;
   typedAt = Date.now();
   call(`rooms/${state.room}/typing`, { json: {} }).catch(() => {});
 }
 
+function seenPrompt() {
+  const prompt = openPrompt();
+  return prompt?.hasBeenInView ? prompt.id : NO_PROMPT;
+}
+
 function submit(event) {
   event.preventDefault();
   const { room } = state;
-  const { text, files, replyTo, agent } = draftOf(room);
+  const { text, files, replyTo, agent, prompt } = draftOf(room);
   if (!text.trim() && !files.length) return;
-  const elsewhere = resumedElsewhere(text);
-  if (!files.length && (elsewhere || /^[/!]stop$/i.test(text.trim()))) {
+  if (/^[/!]stop$/i.test(text.trim())) {
     changeDraft(room, { text: "" });
-    if (elsewhere) location.hash = elsewhere;
-    else stop();
+    stop();
     return;
   }
-  const prompt = openPrompt()?.id ?? NO_PROMPT;
-  send(room, { text, files, prompt, replyTo: replyTo?.id ?? null, agent });
+  withdrawPress(openPrompt()?.id);
+  send(room, { text, files, prompt, replyTo, agent });
   clearDraft(room);
 }
 
-// `/sessions` numbers the conversations as the list has them. Returns the address of that one.
-function resumedElsewhere(text) {
-  const number = /^[/!]resume\s+(\d+)$/i.exec(text.trim())?.[1];
-  const entry = entryOf(state.room) && state.conversations[number - 1];
-  if (!entry || entry.room === state.room) return "";
-  return entry.earlier ? `${entry.room}/${entry.earlier}` : entry.room;
-}
-
 function stop() {
+  withdrawPress(openPrompt()?.id);
   const json = { id: newId(), text: "/stop" };
-  tellIfFails(
+  showIfFails(
     insist(`rooms/${state.room}/messages`, { json, signal: AbortSignal.timeout(STOP_WITHIN_MS) }),
   );
 }
@@ -95,11 +107,15 @@ function takeFiles() {
     attach(state.room, [...$("picker").files]);
     $("picker").value = "";
   });
-  field.addEventListener("paste", (event) => attach(state.room, [...event.clipboardData.files]));
-  $("chat").addEventListener("dragover", (event) => event.preventDefault());
-  $("chat").addEventListener("drop", (event) => {
+  field.addEventListener("paste", ({ clipboardData }) => {
+    // An office program adds a picture of the text that was copied.
+    const isText = ["text/plain", "text/html"].every((type) => clipboardData.types.includes(type));
+    if (!isText) attach(state.room, [...clipboardData.files]);
+  });
+  addEventListener("dragover", (event) => event.preventDefault());
+  addEventListener("drop", (event) => {
     if (!event.dataTransfer.files.length) return;
     event.preventDefault();
-    attach(state.room, [...event.dataTransfer.files]);
+    if (state.room) attach(state.room, [...event.dataTransfer.files]);
   });
 }

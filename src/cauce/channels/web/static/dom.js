@@ -31,7 +31,7 @@ export function setChildren(parent, children) {
 }
 
 // Returns a function that shows a list of plain values. One that has not changed keeps its element.
-export function listIn(parent, draw) {
+export function keyedList(parent, draw) {
   let drawn = new Map();
   return (values) => {
     const before = drawn;
@@ -62,9 +62,9 @@ export function submitOnEnter(textarea) {
 }
 
 // Says what went wrong, in a banner above the conversation. With no text, it closes that.
-export function tell(problem) {
+export function showBanner(problem) {
   $("problem").hidden = !problem;
   $("problem-text").textContent = problem ?? "";
 }
 
-export const tellIfFails = (work) => work.catch((error) => tell(error.message));
+export const showIfFails = (work) => work.catch((error) => showBanner(error.message));

@@ -1,13 +1,14 @@
 // What a person has begun to write in each room, with its files.
 
 import { newId } from "./api.js";
-import { tell } from "./dom.js";
+import { showBanner } from "./dom.js";
 import { keysUnder, load, onSaved, removeBytes, save, saveBytes } from "./storage.js";
 
 const PREFIX = "draft/";
 const MAX_FILE_BYTES = 20 * 1024 * 1024;
 const MAX_FILES = 50;
-const EMPTY = { text: "", files: [], replyTo: null, agent: "" };
+// `replyTo` is `{ id, opening }` of a message. `prompt` is the id of the one that the text may answer.
+const EMPTY = { text: "", files: [], replyTo: null, agent: "", prompt: undefined };
 
 export const onDraftChanged = (listener) => onSaved(PREFIX, listener);
 
@@ -43,9 +44,9 @@ export function roomsWithDrafts() {
 export function attach(room, files) {
   for (const file of files) {
     if (file.size > MAX_FILE_BYTES) {
-      tell(`${file.name} is over the limit of 20 MiB.`);
+      showBanner(`${file.name} is over the limit of 20 MiB.`);
     } else if (draftOf(room).files.length >= MAX_FILES) {
-      tell(`A message takes ${MAX_FILES} files. The others were not attached.`);
+      showBanner(`A message takes ${MAX_FILES} files. The others were not attached.`);
     } else {
       attachOne(room, file);
     }
@@ -56,7 +57,7 @@ function attachOne(room, file) {
   const id = newId();
   saveBytes(id, file).catch(() => {
     detach(room, id);
-    tell(`${file.name} cannot be read, and was not attached.`);
+    showBanner(`${file.name} cannot be read, and was not attached.`);
   });
   addToDraft(room, "", [{ id, name: file.name, size: file.size }]);
 }

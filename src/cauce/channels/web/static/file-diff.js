@@ -3,8 +3,8 @@
 // The lines are in chunks. A chunk is an empty box of about the right height until it comes near
 // the view, so that opening a change costs little however long it is.
 
-import { commentForm, isAt, newComment, placeInWords } from "./comments.js";
-import { el } from "./dom.js";
+import { commentForm, commentsIn, isAt, newComment, placeInWords } from "./comments.js";
+import { button, el } from "./dom.js";
 import { byLine, coloured, piecesOf } from "./highlight.js";
 
 const CHUNK_LINES = 100;
@@ -16,18 +16,16 @@ const ARROWS = { ArrowDown: 1, ArrowUp: -1 };
 export class FileDiff {
   #lines;
   #thread;
-  #comments;
   #nearView;
   #chunks = [];
   #rows = new Map();
   #isColoured = false;
 
   // `thread` is null where no comment can be made. `scroller` is the element in which it scrolls.
-  constructor({ path, facts, hunks }, thread, comments, scroller) {
+  constructor({ path, facts, hunks }, thread, scroller) {
     this.path = path;
     this.#lines = readLines(hunks);
     this.#thread = thread;
-    this.#comments = comments.filter((comment) => comment.path === path);
     this.added = this.#lines.filter((line) => line.kind === "added").length;
     this.removed = this.#lines.filter((line) => line.kind === "removed").length;
     this.#nearView = new IntersectionObserver((seen) => this.#onSeen(seen), {
@@ -87,11 +85,12 @@ export class FileDiff {
   #fill(chunk) {
     if (chunk.hasChildNodes()) return;
     this.#nearView.unobserve(chunk);
+    const comments = this.#thread ? commentsIn(this.#thread) : [];
     const first = Number(chunk.dataset.first);
     for (const [offset, line] of this.#lines.slice(first, first + CHUNK_LINES).entries()) {
       const row = this.#row(line, first + offset);
       chunk.append(row);
-      const comment = line.sign && this.#comments.find((each) => isAt(each, this.#placeOf(line)));
+      const comment = line.sign && comments.find((each) => isAt(each, this.#placeOf(line)));
       if (comment) this.#openComment(row, comment);
     }
     chunk.style.containIntrinsicHeight = `auto ${chunk.style.height}`;
@@ -187,6 +186,8 @@ function readLines(hunks) {
 function codeOf({ text, pieces }) {
   const code = el("code", {}, pieces ? coloured(pieces) : text.slice(0, SHOWN_CHARS));
   const left = text.length - SHOWN_CHARS;
-  if (left > 0) code.append(el("em", {}, ` … and ${left.toLocaleString()} more characters`));
+  if (left <= 0) return code;
+  const showAll = () => code.replaceChildren(text);
+  code.append(button(`… and ${left.toLocaleString()} more characters`, showAll, "chip"));
   return code;
 }

@@ -1,7 +1,7 @@
 // A message's files. A picture is shown, and anything can be saved.
 
 import { call } from "./api.js";
-import { $, button, el, tellIfFails } from "./dom.js";
+import { $, button, el, showIfFails } from "./dom.js";
 
 // Not SVG, which is a document and may hold a script.
 const PICTURES = {
@@ -30,7 +30,7 @@ export function fileElement([id, name]) {
   const element = el(
     "div",
     { className: "file" },
-    button(`↓ ${name}`, () => tellIfFails(download(id, name)), "chip"),
+    button(`↓ ${name}`, () => showIfFails(download(id, name)), "chip"),
   );
   const ending = name.split(".").at(-1).toLowerCase();
   if (Object.hasOwn(PICTURES, ending))
@@ -61,7 +61,7 @@ function preview(id, name, type) {
     $("picture-frame").replaceChildren(await picture(id, name, type));
     $("picture").showModal();
   };
-  const frame = button("", () => tellIfFails(enlarge()), "preview");
+  const frame = button("", () => showIfFails(enlarge()), "preview");
   frame.ariaLabel = `Enlarge ${name}`;
   loaders.set(frame, async () => frame.replaceChildren(await picture(id, name, type)));
   inView.observe(frame);

@@ -1,12 +1,13 @@
 // The open conversation's title, and where its agent works. In a new one, the choice of agent.
 
 import { read } from "./api.js";
-import { $, el, listIn } from "./dom.js";
+import { $, el, keyedList } from "./dom.js";
 import { changeDraft, draftOf } from "./drafts.js";
 import { entryOf, on, state } from "./state.js";
 
-const showFacts = listIn($("facts"), factElement);
-let askedAbout = "";
+const showFacts = keyedList($("facts"), factElement);
+// All on which the facts depend, as it was when they were last asked for.
+let drawnFor = "";
 
 export function setUpHeader() {
   on("room", () => {
@@ -32,11 +33,11 @@ function draw() {
   $("title").textContent = titleOfPage();
   $("show-changes").hidden = !entry;
   const chosen = entry ? "" : draftOf(room).agent;
-  const question = JSON.stringify([room, entry?.at, entry?.activity, chosen, isConnected]);
-  if (question === askedAbout) return;
-  askedAbout = question;
+  const inputs = JSON.stringify([room, entry?.at, entry?.activity, chosen, isConnected]);
+  if (inputs === drawnFor) return;
+  drawnFor = inputs;
   if (!room || !isConnected) return;
-  const isCurrent = () => question === askedAbout;
+  const isCurrent = () => inputs === drawnFor;
   drawFacts(room, chosen, isCurrent).catch((error) => {
     if (isCurrent()) showFacts([{ text: error.message, kind: "warning" }]);
   });

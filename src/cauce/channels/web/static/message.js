@@ -10,11 +10,14 @@ import { isPromptForm, promptControls, rescueWords } from "./prompts.js";
 import { dateAndTime } from "./wording.js";
 
 const REPLY_OPENING_CHARS = 40;
+// As agent/work/check.py and receipt.py begin them.
+const FINDING = /^([✅❌⚠⏹⏳]|Nothing was checked)/u;
 
 export class Message {
   form = "";
   choices = [];
   isOfAFiring = false;
+  hasBeenInView = false;
   #room;
   #body = el("div", { className: "body" });
   #controls = el("div", { className: "controls" });
@@ -35,6 +38,13 @@ export class Message {
 
   get isOpenPrompt() {
     return isPromptForm(this.form) && this.choices.length > 0;
+  }
+
+  // What a receipt says of the check and its warnings; or what a race says of that attempt.
+  findings(attempt) {
+    const lines = attempt ? `[data-attempt="${attempt}"] p` : ":scope > p";
+    const texts = [...this.#body.querySelectorAll(lines)].map((line) => line.textContent);
+    return attempt ? texts : texts.filter((text) => FINDING.test(text));
   }
 
   // Of the blocks, the first `kept` are as they were.

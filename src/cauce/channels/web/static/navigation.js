@@ -8,7 +8,7 @@
 // | `ROOM/ID`          | The room, with an offer to resume that earlier conversation |
 
 import { newId } from "./api.js";
-import { $ } from "./dom.js";
+import { $, showBanner } from "./dom.js";
 import { follow } from "./feed.js";
 import { send } from "./outbox.js";
 import { scrollToMessage } from "./scrolling.js";
@@ -39,6 +39,7 @@ function open() {
     hasMessages = false;
     $("chat").hidden = !room;
     $("status").hidden = Boolean(room);
+    showBanner(null);
     emit("room");
     emit("list");
     // No room is called `status`, so there only the list comes.

@@ -1,10 +1,12 @@
 // Messages that cauce does not have yet. Each is stored first, and removed once cauce has taken it.
 //
-// Any tab may send any of them. cauce takes an id once, so that a repeat is harmless. A room's
-// messages go in order, but an answer to a prompt does not wait behind an upload.
+// Any tab may send any of them. cauce takes an id once, so that a repeat is harmless. Messages of
+// one lane go in order. Each room is a lane, and so is each answer to a prompt, which must not wait
+// behind an upload.
 
 import { call, newId, Refused, upload } from "./api.js";
-import { addToDraft } from "./drafts.js";
+import { showBanner } from "./dom.js";
+import { addToDraft, changeDraft } from "./drafts.js";
 import { emit, state } from "./state.js";
 import { keysUnder, load, loadBytes, onSaved, removeBytes, save } from "./storage.js";
 
@@ -51,7 +53,7 @@ export function send(
     id,
     room,
     at: lastWrittenAt,
-    text,
+    text: text.toWellFormed(), // cauce refuses half of an emoji.
     files,
     prompt,
     replyTo,
@@ -72,7 +74,12 @@ export function retry(id) {
 export function takeBack(id) {
   const message = load(PREFIX + id);
   if (!message) return;
-  addToDraft(message.room, message.text, message.files);
+  const { room, text, files, agent, replyTo, isAnswer, mayHaveArrived } = message;
+  addToDraft(room, text, files);
+  if (agent) changeDraft(room, { agent });
+  if (replyTo && !isAnswer) changeDraft(room, { replyTo });
+  if (mayHaveArrived)
+    showBanner("cauce may have that message already. If so, it shows once the page is connected.");
   tries.get(id)?.controller.abort();
   save(PREFIX + id, null);
 }
@@ -115,7 +122,7 @@ async function sendAllOf(lane) {
       await deliver(message);
     } catch (error) {
       if (!(error instanceof Refused)) return noteTry(message.id, { isHeldUp: true });
-      change(message.id, { failure: error.message });
+      change(message.id, { failure: error.message, mayHaveArrived: false });
     }
   }
 }
@@ -134,9 +141,10 @@ async function deliver(message) {
     text,
     files: files.map((file) => [file.id, file.name]),
     prompt,
-    reply_to: replyTo,
+    reply_to: replyTo?.id,
     agent,
   };
+  if (!message.mayHaveArrived) change(id, { mayHaveArrived: true });
   await call(`rooms/${room}/messages`, { json, signal: controller.signal });
   emit("delivered", message);
   discard(message);

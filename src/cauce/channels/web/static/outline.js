@@ -1,7 +1,8 @@
 // Finds cauce's own shapes among a message's nodes: runs of tool calls, the checklist, the cost
 // and a race's attempts. It makes nodes of nodes, and touches no element.
 //
-// A node is a text, or `[tag, attributes, ...children]`.
+// A node is a text, or `[tag, attributes, ...children]`. The shapes are written by
+// output/wording.py, output/checklist.py and gateway/races/wording.py.
 
 // The label of a step's code block ends in a hash of the call's id, so `input.txt` is none.
 const STEP_LABEL = /^(input|output|failure|denial|unfinished)\.([0-9a-f]{5,8})$/;

@@ -1,6 +1,6 @@
 // The open room's messages that are on their way, below those that cauce has.
 
-import { $, button, el, listIn } from "./dom.js";
+import { $, button, el, keyedList } from "./dom.js";
 import { discard, onOutboxChanged, retry, takeBack, unsent } from "./outbox.js";
 import { on, state } from "./state.js";
 import { hasMessage } from "./transcript.js";
@@ -8,7 +8,7 @@ import { size } from "./wording.js";
 
 // cauce has taken these, and its own copy has yet to arrive.
 let delivered = [];
-const show = listIn($("pending"), pendingMessage);
+const show = keyedList($("pending"), pendingMessage);
 
 export function setUpPending() {
   on("delivered", (message) => delivered.push({ ...message, isDelivered: true }));
@@ -26,7 +26,7 @@ function draw() {
     ...here.filter((message) => message.failure || !isShownAbove(message)),
   ];
   // Progress is set apart, so that a button is not replaced under the pointer.
-  show(messages.map(({ sentBytes, ...message }) => message));
+  show(messages.map(({ sentBytes, mayHaveArrived, ...message }) => message));
   for (const [place, message] of messages.entries()) {
     const bar = $("pending").children[place].querySelector("progress");
     if (bar) bar.value = message.sentBytes;
@@ -50,13 +50,41 @@ function pendingMessage(message) {
     { className: "delivery" },
     el("span", { role: failure ? "alert" : "status" }, fateOf(message)),
   );
-  if (failure) foot.append(button("Retry", () => retry(id), "chip"));
+  if (failure)
+    foot.append(
+      button(
+        "Retry",
+        andFocus(() => retry(id)),
+        "chip",
+      ),
+    );
   if (!message.isDelivered && (failure || message.isHeldUp || total)) {
-    foot.append(button("Edit", () => takeBack(id), "chip"));
+    foot.append(
+      button(
+        "Edit",
+        andFocus(() => takeBack(id)),
+        "chip",
+      ),
+    );
   }
-  if (failure) foot.append(button("Discard", () => discard(message), "chip"));
+  if (failure)
+    foot.append(
+      button(
+        "Discard",
+        andFocus(() => discard(message)),
+        "chip",
+      ),
+    );
   article.append(foot);
   return article;
+}
+
+// The button goes with its message, so the composer gets the focus.
+function andFocus(action) {
+  return () => {
+    action();
+    $("text").focus();
+  };
 }
 
 function fateOf({ failure, isDelivered, isHeldUp }) {

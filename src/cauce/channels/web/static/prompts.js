@@ -5,7 +5,7 @@
 import { button, el, growToFit, submitOnEnter } from "./dom.js";
 import { addToDraft } from "./drafts.js";
 import { send } from "./outbox.js";
-import { choiceButton } from "./presses.js";
+import { choiceButton, withdrawPress } from "./presses.js";
 import { load, save } from "./storage.js";
 
 const denial = (words) => `no, ${words}`;
@@ -56,7 +56,8 @@ export function rescueWords(room, id) {
 const keyOf = (room, id) => `answer/${room}/${id}`;
 
 function answer(room, id, text) {
-  send(room, { text, replyTo: id, isAnswer: true });
+  withdrawPress(id);
+  send(room, { text, replyTo: { id }, isAnswer: true });
 }
 
 function wordsForm(room, id, { label, submit, message }) {

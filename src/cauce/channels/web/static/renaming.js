@@ -1,8 +1,9 @@
 // The two dialogs by which a conversation is renamed or deleted.
 
 import { call, newId, read } from "./api.js";
-import { $, tell, tellIfFails } from "./dom.js";
+import { $, showBanner, showIfFails } from "./dom.js";
 import { clearDraft, draftOf } from "./drafts.js";
+import { discard, unsent } from "./outbox.js";
 import { entryOf, state } from "./state.js";
 import { keysUnder, removeBytes, save } from "./storage.js";
 import { counted } from "./wording.js";
@@ -12,9 +13,9 @@ export async function renameOrDelete(room) {
   $("name").value = title;
   const choice = await ask($("rename"));
   if (choice === "rename" && $("name").value !== title) {
-    await tellIfFails(call(`rooms/${room}`, { method: "PATCH", json: { title: $("name").value } }));
+    await showIfFails(call(`rooms/${room}`, { method: "PATCH", json: { title: $("name").value } }));
   } else if (choice === "delete" && (await isSure(room, title))) {
-    await tellIfFails(remove(room));
+    await showIfFails(remove(room));
   }
 }
 
@@ -36,7 +37,7 @@ async function isSure(room, title) {
     ? `, and so will the ${counted(earlier, "earlier conversation")} listed under it`
     : "";
   $("delete-what").textContent =
-    `“${title}” will be deleted with its messages and attachments${others}.`;
+    `“${title}” will be deleted with its messages, attachments and schedules${others}.`;
   return (await ask($("delete"))) === "delete";
 }
 
@@ -44,11 +45,16 @@ async function remove(room) {
   const { branches } = await read(`rooms/${room}`, { method: "DELETE" });
   for (const file of draftOf(room).files) removeBytes(file.id);
   clearDraft(room);
-  for (const key of keysUnder(`comments/${room}/`)) save(key, null);
-  if (state.room === room) location.hash = newId();
+  for (const message of unsent().filter((each) => each.room === room)) discard(message);
+  for (const key of [...keysUnder(`comments/${room}/`), ...keysUnder(`answer/${room}/`)])
+    save(key, null);
+  if (state.room === room) {
+    location.hash = newId();
+    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+  }
   $("new").focus();
   if (!branches.length) return;
-  tell(
+  showBanner(
     `Deleted. Its work stays in the worktree of ${branches.join(", ")}, which “cauce worktrees” lists.`,
   );
 }

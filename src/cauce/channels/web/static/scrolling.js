@@ -5,10 +5,14 @@ import { on } from "./state.js";
 import { openPrompt } from "./transcript.js";
 
 const AT_END_PX = 4;
+const MARGIN_PX = 30;
+// Less of a prompt than this tells the person nothing.
+const READABLE_PX = 80;
 
 const view = $("scroll");
 let follows = true;
 let lastTop = 0;
+let lastPrompt;
 
 export function setUpScrolling() {
   view.addEventListener("scroll", onScroll);
@@ -65,14 +69,32 @@ function onGrowth() {
     view.scrollTop = view.scrollHeight;
     lastTop = view.scrollTop;
   }
+  showStartOfNewPrompt();
   drawSign();
+}
+
+// Of one that is taller than the view, the end would show the buttons without what they allow.
+function showStartOfNewPrompt() {
+  const prompt = openPrompt();
+  const isNew = prompt && prompt !== lastPrompt;
+  lastPrompt = prompt;
+  if (!isNew || !follows || prompt.element.offsetHeight + MARGIN_PX <= view.clientHeight) return;
+  follows = false;
+  prompt.element.scrollIntoView({ block: "start" });
+  lastTop = view.scrollTop;
+}
+
+// How many pixels of the element's height are in the view.
+function heightInView(element) {
+  const [inner, outer] = [element.getBoundingClientRect(), view.getBoundingClientRect()];
+  return Math.min(inner.bottom, outer.bottom) - Math.max(inner.top, outer.top);
 }
 
 // Leads to a prompt that waits out of sight, or else to the end.
 function drawSign() {
-  const prompt = openPrompt()?.element.getBoundingClientRect();
-  const seen = view.getBoundingClientRect();
-  const waitsUnseen = Boolean(prompt) && (prompt.bottom < seen.top || prompt.top > seen.bottom);
+  const prompt = openPrompt();
+  const waitsUnseen = Boolean(prompt) && heightInView(prompt.element) < READABLE_PX;
+  if (prompt && !waitsUnseen) prompt.hasBeenInView = true;
   const label = waitsUnseen ? "A request waits for you" : "↓ Latest";
   const sign = $("to-end");
   sign.hidden = !waitsUnseen && (follows || distanceFromEnd() <= AT_END_PX);

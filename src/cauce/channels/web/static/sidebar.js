@@ -1,7 +1,7 @@
 // The list of conversations, and its search.
 
 import { read } from "./api.js";
-import { $, button, el, listIn, tellIfFails } from "./dom.js";
+import { $, button, el, keyedList, showIfFails } from "./dom.js";
 import { draftOf, onDraftChanged, roomsWithDrafts } from "./drafts.js";
 import { MARKS, markOf } from "./marks.js";
 import { onOutboxChanged, unsent } from "./outbox.js";
@@ -13,7 +13,7 @@ const SEARCH_AFTER_MS = 250;
 const REDRAW_EVERY_MS = 60_000; // "Today" ends.
 const TITLE_CHARS = 80;
 
-const show = listIn($("rooms"), (row) => (row.heading ? headingElement(row) : rowElement(row)));
+const show = keyedList($("rooms"), (row) => (row.heading ? headingElement(row) : rowElement(row)));
 // By room, the message that holds the words searched for. Null until cauce has answered.
 let found = null;
 let searchTimer;
@@ -28,7 +28,7 @@ export function setUpSidebar() {
     found = null;
     draw();
     clearTimeout(searchTimer);
-    searchTimer = setTimeout(() => tellIfFails(search()), SEARCH_AFTER_MS);
+    searchTimer = setTimeout(() => showIfFails(search()), SEARCH_AFTER_MS);
   });
 }
 
@@ -46,9 +46,14 @@ async function search() {
 function draw() {
   const rows = searchedFor() ? foundRows() : [...rowsOnlyHere(), ...datedRows()];
   const focused = $("rooms").contains(document.activeElement) && document.activeElement;
-  show(rows.map((row) => ({ ...row, isOpen: row.address === location.hash.slice(1) })));
+  // The address of a search's result names a message too.
+  const withoutMessage = (address) => address?.split("/at/")[0];
+  const open = withoutMessage(location.hash.slice(1));
+  show(rows.map((row) => ({ ...row, isOpen: withoutMessage(row.address) === open })));
   if (focused && !focused.isConnected) {
-    [...$("rooms").querySelectorAll("a")].find((link) => link.hash === focused.hash)?.focus();
+    const { hash } = focused.parentElement.firstChild;
+    const link = [...$("rooms").querySelectorAll("a")].find((each) => each.hash === hash);
+    link?.parentElement.querySelector(focused.tagName)?.focus();
   }
 }
 
@@ -60,8 +65,8 @@ function rowsOf(entries) {
   return entries.map((entry) => {
     const { room, title, at, earlier } = entry;
     if (earlier) return { address: `${room}/${earlier}`, title, at, isEarlier: true };
-    const note = withFailures.has(room) ? "Not sent" : withDrafts.has(room) && "Draft";
-    return { address: room, room, title, at, mark: markOf(entry), note };
+    const unsentState = { hasFailure: withFailures.has(room), hasDraft: withDrafts.has(room) };
+    return { address: room, room, title, at, mark: markOf(entry), ...unsentState };
   });
 }
 
@@ -81,14 +86,14 @@ function datedRows() {
 // Rooms of which cauce knows nothing yet. Nothing else would lead back to what was written there.
 function rowsOnlyHere() {
   const rows = new Map();
-  const add = (room, { text, files }, note) => {
+  const add = (room, { text, files }, unsentState) => {
     const title = (text.trim() || files[0].name).slice(0, TITLE_CHARS);
-    if (!entryOf(room) && !rows.has(room)) rows.set(room, { address: room, title, note });
+    if (!entryOf(room) && !rows.has(room)) rows.set(room, { address: room, title, ...unsentState });
   };
   for (const message of unsent())
-    add(message.room, message, message.failure ? "Not sent" : "Sending");
+    add(message.room, message, message.failure ? { hasFailure: true } : { isSending: true });
   for (const room of roomsWithDrafts()) {
-    if (room !== state.room) add(room, draftOf(room), "Draft");
+    if (room !== state.room) add(room, draftOf(room), { hasDraft: true });
   }
   return [...rows.values()];
 }
@@ -106,10 +111,13 @@ function foundRows() {
 
 const headingElement = ({ heading }) => el("li", { className: "period" }, heading);
 
-function rowElement({ address, room, title, at, mark, note, excerpt, isEarlier, isOpen }) {
+function rowElement(row) {
+  const { address, room, title, at, mark, excerpt, isEarlier, isOpen } = row;
   const facts = el("span", { className: "facts" });
   if (mark) facts.append(el("span", { className: `mark ${mark}` }, MARKS[mark].words));
-  if (note) facts.append(el("span", { className: note === "Not sent" ? "mark failed" : "" }, note));
+  if (row.hasFailure) facts.append(el("span", { className: "mark failed" }, "Not sent"));
+  else if (row.isSending) facts.append(el("span", {}, "Sending"));
+  else if (row.hasDraft) facts.append(el("span", {}, "Draft"));
   if (isEarlier) facts.append(el("span", {}, "Earlier"));
   if (at) facts.append(el("time", { title: dateAndTime(at) }, timeOrDate(at)));
   const link = el("a", { href: `#${address}` }, el("span", { className: "title" }, title), facts);

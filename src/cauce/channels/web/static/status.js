@@ -1,7 +1,7 @@
 // The Status view: what is wrong first, then what is to come, and then the service's parts.
 
 import { read } from "./api.js";
-import { $, el, listIn } from "./dom.js";
+import { $, el, keyedList } from "./dom.js";
 import { entryOf, on, state } from "./state.js";
 import { counted, dateAndTime } from "./wording.js";
 
@@ -20,7 +20,7 @@ const CARDS = {
   errors: errorsCard,
 };
 
-const showCards = listIn($("status"), ([name, facts]) => CARDS[name](facts));
+const showCards = keyedList($("status"), ([name, facts]) => CARDS[name](facts));
 let timer;
 let lastSigns = "";
 

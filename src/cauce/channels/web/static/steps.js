@@ -18,6 +18,7 @@ export function stepView({ id }) {
   return { element, inner };
 }
 
+// It goes inside its step, and leaves an empty text in its own place.
 export function resultView({ id, part }, text) {
   const block = new CodeBlock(text, "", part);
   const setText = (longer) => block.setText(longer);

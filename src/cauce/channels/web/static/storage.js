@@ -3,7 +3,7 @@
 // Words are in localStorage, which has them as soon as the call returns. Files are too large for
 // that, and are in IndexedDB. What the browser refuses to store, this tab holds in memory.
 
-import { tell } from "./dom.js";
+import { showBanner } from "./dom.js";
 
 const NOT_KEPT =
   "The browser has no room to keep this. It is lost if you close this tab before it is sent.";
@@ -24,7 +24,7 @@ export function save(key, value) {
     else localStorage.setItem(key, JSON.stringify(value));
   } catch {
     unsaved.set(key, JSON.stringify(value));
-    tell(NOT_KEPT);
+    showBanner(NOT_KEPT);
   }
   notify(key);
 }
@@ -55,7 +55,7 @@ export async function saveBytes(id, file) {
     await inDatabase("readwrite", (files) => files.put(bytes, id));
     bytesInMemory.delete(id);
   } catch {
-    tell(NOT_KEPT);
+    showBanner(NOT_KEPT);
   }
 }
 

@@ -4,6 +4,8 @@ import { $, hasTouchOnly } from "./dom.js";
 import { Message } from "./message.js";
 import { activityOf, emit, entryOf, on, state } from "./state.js";
 
+const SHOWN_MESSAGES = 2000; // As in store/web.py.
+
 const messages = new Map();
 
 export const hasMessage = (id) => messages.has(id);
@@ -18,6 +20,7 @@ export function setUpTranscript() {
     messages.clear();
     $("messages").replaceChildren();
     $("welcome").hidden = true;
+    $("cut").hidden = true;
   });
   on("list", () => {
     const isWorking = activityOf(entryOf(state.room)) === "working";
@@ -31,6 +34,7 @@ export function applyChanges(changes, isFirst) {
   if (!changes.length && !isFirst) return;
   const hadFocus = $("messages").contains(document.activeElement);
   if (isFirst) {
+    $("cut").hidden = changes.length < SHOWN_MESSAGES;
     const ids = new Set(changes.map((change) => change.id));
     for (const id of messages.keys()) {
       if (!ids.has(id)) remove(id);

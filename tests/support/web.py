@@ -1,6 +1,7 @@
 """The web page in real Chromium and Firefox, served by a real `cauce serve`."""
 
 import json
+import os
 import re
 import uuid
 from contextlib import AsyncExitStack
@@ -138,8 +139,12 @@ async def page(browser):
     )
     yield await context.new_page()
     # Firefox reports a socket that fails as it does an error of a script.
-    assert not [error for error in errors if "/events?list" not in error.message]
-    assert not [line for line in logged if "Policy" in line]
+    errors = [error for error in errors if "/events?list" not in error.message]
+    violations = [line for line in logged if "Policy" in line]
+    if os.environ.get("SCREENSHOTS"):  # For each one in Firefox, Playwright adds a style sheet.
+        errors = [error for error in errors if "style-src-elem" not in error.message]
+        violations = [line for line in violations if "style-src-elem" not in line]
+    assert not errors and not violations
     assert not [url for url in requested if "127.0.0.1" not in url and PUBLIC_HOST not in url]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -252,6 +253,7 @@ async def test_status_names_an_agent_that_has_no_worker(web, nats):
     web.configure(
         [agent_entry("openai/m") | {"runs_on": "Build"}], cluster=nats.settings("gateway")
     )
+    web.env |= {"GATEWAY_PASSWORD": os.environ["GATEWAY_PASSWORD"]}
     await web.start()
     [problem] = (await web.api("status"))["problems"]
     assert problem["remedy"] == "Start `cauce worker --label Build`."

@@ -71,6 +71,7 @@ def look_at(page, browser):
 
     async def look_at(name, sizes=("phone", "desk")):
         await page.evaluate(f"() => {{ if (!window.axe) {{ {axe} }} }}")
+        await expect(page.locator("button:disabled")).to_have_count(0)
         for size in sizes:
             await page.set_viewport_size({"desk": DESK, "phone": PHONE}[size])
             for scheme in ("dark", "light"):
@@ -95,10 +96,11 @@ def checklist(*statuses):
 
 async def test_from_the_request_to_the_review(web, page, look_at, model, bwrap, repository):
     (repository / "prices.py").write_text(BROKEN)
+    (repository / "Makefile").write_text("test:\n\tPYTHONPATH=. python3 tests/*.py\n")
     commit(repository, "echo __pycache__ >.gitignore")
     shop = repository.rename(repository.with_name("shop"))
     repository.mkdir()
-    settings = RACER | {"check": "python3 test_prices.py", "worktree": {"repo": str(shop)}}
+    settings = RACER | {"check": "make test", "worktree": {"repo": str(shop)}}
     web.configure([agent_entry("claude-code", "shop", **settings), racer("blog", **settings)])
     await web.open(page)
     await look_at("welcome")
@@ -112,7 +114,7 @@ async def test_from_the_request_to_the_review(web, page, look_at, model, bwrap, 
         hold := Hold(),
         Call("Edit", edit),
     )
-    model.will(Call("Write", {"file_path": "test_prices.py", "content": TEST}))
+    model.will(Call("Write", {"file_path": "tests/test_prices.py", "content": TEST}))
     model.will(checklist("completed", "completed", "completed")).will("It now stops at zero.")
     await say(page, "Some carts show a negative total. Fix it.")
     await expect(page.locator(".checklist strong")).to_have_text("1 of 3 done")

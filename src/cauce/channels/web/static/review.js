@@ -102,6 +102,7 @@ function versionOfRoom() {
 async function followTheWork() {
   if (!review) return;
   drawPane();
+  if (!state.isConnected) review.roomVersion = ""; // So that it asks again once cauce is back.
   if (!state.isConnected || review.roomVersion === versionOfRoom()) return;
   review.roomVersion = versionOfRoom();
   const diff = !isAtWork(entryOf(state.room)) && (await fetchDiff());

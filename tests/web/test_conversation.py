@@ -212,7 +212,10 @@ async def test_a_double_click_allows_one_prompt(web, page, model, work):
     await allow.dispatch_event("click")
     await expect(page.locator(".prompt")).to_contain_text("touch b")
     await expect(allow).to_be_disabled()
+    await composer(page).fill("yes")
+    await composer(page).press("Enter")
     await page.clock.resume()
+    await shows(page, "decided nothing")
     await expect(allow).to_be_enabled()
     await allow.dispatch_event("click", {"detail": 2})
     await button(page, "Deny").click()
@@ -261,6 +264,7 @@ async def test_a_yes_typed_before_the_prompt_does_not_answer_it(web, page, model
     await page.unroute("**/messages")
     await shows(page, "decided nothing")
     assert not (work / "a").exists()
+    await expect(button(page, "Allow once")).to_be_enabled()
     await say(page, "yes")
     await shows(page, "Done.")
 
@@ -272,7 +276,7 @@ async def test_words_answer_only_a_prompt_that_was_seen_and_a_tall_one_opens_at_
     model.will(touch("a")).will(tall).will(PARAGRAPHS, hold := Hold(), touch("c")).will("Done.")
     await web.open(page, "here")
     await say(page, "go")
-    await expect(page.locator(".prompt")).to_be_visible()
+    await expect(button(page, "Allow once")).to_be_enabled()
     await composer(page).fill("yes")
     await web.post("here", "no")
     await expect(page.locator(".prompt")).to_contain_text("touch b")
@@ -287,6 +291,23 @@ async def test_words_answer_only_a_prompt_that_was_seen_and_a_tall_one_opens_at_
     await say(page, "ok")
     await expect(refusals).to_have_count(2)
     assert not list(work.iterdir())
+
+
+async def test_an_answer_typed_over_a_draft_counts_and_passes_an_upload(web, page, model, work):
+    model.will(hold := Hold(), touch("a")).will("Done.")
+    await web.open(page)
+    await say(page, "go")
+    await hold.reached.wait()
+    await page.route("**/files/*", lambda route: route.abort())
+    await attach(page, "log.txt")
+    await say(page, "Stuck")
+    await composer(page).fill("also")
+    hold.go.set()
+    await expect(button(page, "Allow once")).to_be_enabled()
+    await composer(page).select_text()
+    await page.keyboard.type("yes\n")
+    await shows(page, "Done.")
+    assert (work / "a").exists()
 
 
 async def test_only_reply_goes_on_with_a_firing(web, page, model, tmp_path):

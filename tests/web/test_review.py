@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from tests.support.command import cauce
 from tests.support.desk import commit
 from tests.support.races import FIX, racer
+from tests.support.script import Call
 from tests.support.waiting import until
 from tests.support.web import PHONE, button, say, shows
 
@@ -79,6 +80,7 @@ async def test_each_receipt_opens_the_work_of_its_own_conversation(shop_page, pa
     await until(lambda: "Why?" in scripts.seen_by("main")[-1].history)
     assert "Third" in scripts.seen_by("main")[-1].history
 
+    await expect(button(page, "Stop")).to_be_hidden()
     await page.keyboard.press("Escape")
     await button(page, "Changes").click()
     await expect(lines).to_have_text("own")
@@ -101,6 +103,37 @@ async def test_no_change_is_disguised_and_any_line_takes_a_comment(shop_page, pa
     await page.keyboard.type("Shorter")
     await page.keyboard.press("Control+Enter")
     await until(lambda: "Shorter" in scripts.seen_by("main")[-1].history)
+
+
+async def test_an_open_review_follows_an_outage_and_the_end_of_its_conversation(
+    shop_page, page, scripts
+):
+    scripts.will("main", "echo one >cart", ["Written."], "echo two >cart")
+    await shop_page.open(page, "a")
+    await say(page, "First")
+    await button(page, "Review").click()
+    await expect(actions := page.locator("#review-actions button")).to_have_count(2)
+    failed = []
+    await page.route("**/diff?*", lambda route: failed.append(route) or route.abort())
+    await say(page, "Second")
+    await until(lambda: failed)
+    await expect(actions).to_have_count(0)
+    await page.unroute("**/diff?*")
+    await expect(button(page, "Refresh")).to_be_visible()
+    await expect(page.locator("#files .added code")).to_have_text("one")
+    await say(page, "/new")
+    await expect(page.locator("#files button")).to_have_count(0)
+
+
+async def test_on_a_phone_the_review_leads_to_a_request_elsewhere(web, page, model):
+    model.will("Hello.").will(Call("bash", {"command": "touch a"}))
+    await page.set_viewport_size(PHONE)
+    await web.open(page, "here")
+    await say(page, "First")
+    await button(page, "Changes").click()
+    await web.post("there", "Second")
+    await button(page, "Show it").click()
+    await expect(button(page, "Allow once")).to_be_visible()
 
 
 async def test_ten_thousand_lines_are_drawn_only_near_the_view(shop_page, page, scripts):

@@ -70,6 +70,7 @@ async def test_messages_written_while_cauce_is_away_outlast_a_reload(web, page, 
     for text in ("one", "two", "three"):
         await say(page, text)
     await composer(page).fill("a draft")
+    await expect(page.locator("#pending")).to_contain_text("Waiting for cauce")
     await page.reload()
     await expect(page.locator("#pending p")).to_have_text(["one", "two", "three"])
     await expect(page.locator("#pending")).to_contain_text("Waiting for cauce")

@@ -20,9 +20,13 @@ const TYPING_EVERY_MS = 10_000;
 // How long Stop is repeated while cauce is away. A later one might hit the wrong turn.
 const STOP_WITHIN_MS = 10_000;
 
+// Words that begin sooner after a prompt has appeared were meant for something else.
+const READING_MS = 500;
+
 const field = $("text");
 const showFiles = keyedList($("attached"), attachedFile);
 let typedAt = 0;
+let replacesAll = false;
 
 export function setUpComposer() {
   on("room", () => {
@@ -36,6 +40,9 @@ export function setUpComposer() {
   });
   onDraftChanged(draw);
   submitOnEnter(field);
+  field.addEventListener("beforeinput", () => {
+    replacesAll = field.selectionEnd - field.selectionStart === field.value.length;
+  });
   field.addEventListener("input", onInput);
   $("composer").addEventListener("submit", submit);
   $("replying").addEventListener("click", () => changeDraft(state.room, { replyTo: null }));
@@ -64,7 +71,7 @@ function attachedFile({ id, name }) {
 
 function onInput() {
   // Words can answer only a prompt that the person had seen when they began to write.
-  const isBeginning = !draftOf(state.room).text;
+  const isBeginning = replacesAll || !draftOf(state.room).text;
   const prompt = isBeginning ? seenPrompt() : draftOf(state.room).prompt;
   changeDraft(state.room, { text: field.value, prompt });
   // It readies a session of the room's agent, which is not yet the one that was chosen.
@@ -75,7 +82,7 @@ function onInput() {
 
 function seenPrompt() {
   const prompt = openPrompt();
-  return prompt?.hasBeenInView ? prompt.id : NO_PROMPT;
+  return prompt && performance.now() - prompt.seenAt >= READING_MS ? prompt.id : NO_PROMPT;
 }
 
 function submit(event) {
@@ -88,7 +95,7 @@ function submit(event) {
     stop();
     return;
   }
-  withdrawPress(openPrompt()?.id);
+  withdrawPress(prompt);
   send(room, { text, files, prompt, replyTo, agent });
   clearDraft(room);
 }

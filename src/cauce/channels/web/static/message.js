@@ -17,7 +17,8 @@ export class Message {
   form = "";
   choices = [];
   isOfAFiring = false;
-  hasBeenInView = false;
+  // When it first came into view, by `performance.now()`.
+  seenAt = Infinity;
   #room;
   #body = el("div", { className: "body" });
   #controls = el("div", { className: "controls" });

@@ -1,12 +1,12 @@
 // Messages that cauce does not have yet. Each is stored first, and removed once cauce has taken it.
 //
 // Any tab may send any of them. cauce takes an id once, so that a repeat is harmless. Messages of
-// one lane go in order. Each room is a lane, and so is each answer to a prompt, which must not wait
-// behind an upload.
+// one lane go in order. Each room has two, since an answer to a prompt must not wait behind an
+// upload.
 
 import { call, newId, Refused, upload } from "./api.js";
 import { showBanner } from "./dom.js";
-import { addToDraft, changeDraft } from "./drafts.js";
+import { addToDraft, changeDraft, draftOf } from "./drafts.js";
 import { emit, state } from "./state.js";
 import { keysUnder, load, loadBytes, onSaved, removeBytes, save } from "./storage.js";
 
@@ -74,8 +74,10 @@ export function retry(id) {
 export function takeBack(id) {
   const message = load(PREFIX + id);
   if (!message) return;
-  const { room, text, files, agent, replyTo, isAnswer, mayHaveArrived } = message;
+  const { room, text, files, prompt, agent, replyTo, isAnswer, mayHaveArrived } = message;
+  const isAlone = !draftOf(room).text;
   addToDraft(room, text, files);
+  if (isAlone) changeDraft(room, { prompt });
   if (agent) changeDraft(room, { agent });
   if (replyTo && !isAnswer) changeDraft(room, { replyTo });
   if (mayHaveArrived)
@@ -98,7 +100,11 @@ function change(id, changes) {
   if (message) save(PREFIX + id, { ...message, ...changes });
 }
 
-const laneOf = (message) => (message.isAnswer ? message.id : message.room);
+function laneOf({ room, prompt, files, isAnswer }) {
+  const mayAnswer = isAnswer || (prompt !== NO_PROMPT && !files.length);
+  return mayAnswer ? `${room}/answers` : room;
+}
+
 const due = () => unsent().filter((message) => !message.failure);
 
 function flush() {

@@ -43,8 +43,8 @@ async function press(room, messageId, key, element) {
     const { taken } = await (await insist(`rooms/${room}/presses`, { json, signal })).json();
     showBanner(taken ? null : "That request was closed already.");
   } catch (error) {
-    if (!withdrawal.signal.aborted)
-      showBanner(`“${element.textContent}” was not sent. ${error.message}`);
+    const why = withdrawal.signal.aborted ? "You answered again first." : error.message;
+    showBanner(`“${element.textContent}” was not sent. ${why}`);
   } finally {
     element.ariaBusy = false;
   }

@@ -3,7 +3,7 @@
 // What is drawn stays until the person asks for more. If the work changes meanwhile, the pane says
 // so and takes its buttons away, so that nobody merges what they have not had before them.
 
-import { read } from "./api.js";
+import { Refused, read } from "./api.js";
 import { commandButton } from "./cards.js";
 import { onCommentsChanged } from "./comments.js";
 import { DiffView } from "./diff-view.js";
@@ -12,6 +12,7 @@ import { activityOf, entryOf, isAtWork, on, state } from "./state.js";
 import { messageWithId } from "./transcript.js";
 
 const COMPARING_MS = 180_000;
+const AGAIN_MS = 2000;
 const NO_DIFF = { notes: [], files: [], receipt: "", conversation: "" };
 
 // There the review takes the place of the conversation, as review.css has it.
@@ -27,6 +28,7 @@ let review = null;
 export const isReviewOpen = () => review !== null;
 
 export function setUpReview() {
+  if (history.state === "review") history.back(); // The page was reloaded with the pane open.
   on("review", openReview);
   on("room", closePane);
   on("list", followTheWork);
@@ -35,7 +37,7 @@ export function setUpReview() {
   addEventListener("popstate", () => review?.hasHistoryEntry && closePane());
   $("show-changes").addEventListener("click", () => (review ? closeReview() : openReview({})));
   $("close-review").addEventListener("click", closeReview);
-  $("to-request").addEventListener("click", closeReview);
+  $("to-request").addEventListener("click", goToRequest);
   $("refresh").addEventListener("click", () => {
     draw(review.newer);
     $("files").focus();
@@ -48,7 +50,7 @@ async function openReview({ receipt = "", attempt = "", path }) {
     review?.request.abort();
     // Where the pane covers the conversation, Back closes it.
     const addsEntry = !review && isNarrow.matches;
-    if (addsEntry) history.pushState(null, "");
+    if (addsEntry) history.pushState("review", "");
     review = {
       query,
       attempt,
@@ -56,6 +58,7 @@ async function openReview({ receipt = "", attempt = "", path }) {
       hasHistoryEntry: addsEntry || Boolean(review?.hasHistoryEntry),
       request: new AbortController(),
       roomVersion: versionOfRoom(),
+      isCurrent: false, // Nothing has happened in the room since cauce last compared.
       diff: NO_DIFF, // What is drawn.
       newer: null, // What has come since, and differs.
     };
@@ -75,6 +78,13 @@ export function closeReview() {
   closePane();
 }
 
+const waitingEntry = () => state.conversations.find((entry) => activityOf(entry) === "waiting");
+
+function goToRequest() {
+  if (activityOf(entryOf(state.room)) === "waiting") closeReview();
+  else location.replace(`#${waitingEntry().room}`);
+}
+
 function closePane() {
   if (!review) return;
   const { opener, request } = review;
@@ -88,7 +98,7 @@ function closePane() {
 
 function drawPane() {
   $("review").hidden = !review;
-  $("review-waits").hidden = !state.conversations.some((entry) => activityOf(entry) === "waiting");
+  $("review-waits").hidden = !waitingEntry();
   $("show-changes").ariaExpanded = Boolean(review);
   document.body.classList.toggle("reviewing", Boolean(review));
 }
@@ -104,10 +114,13 @@ async function followTheWork() {
   drawPane();
   if (!state.isConnected) review.roomVersion = ""; // So that it asks again once cauce is back.
   if (!state.isConnected || review.roomVersion === versionOfRoom()) return;
-  review.roomVersion = versionOfRoom();
+  Object.assign(review, { roomVersion: versionOfRoom(), isCurrent: false });
+  drawActions();
   const diff = !isAtWork(entryOf(state.room)) && (await fetchDiff());
   if (!diff) return;
-  const isAnotherChange = diff.files.length && review.diff.files.length && !hasSameLines(diff);
+  const isSameConversation = diff.conversation === review.diff.conversation;
+  const bothHaveLines = diff.files.length > 0 && review.diff.files.length > 0;
+  const isAnotherChange = isSameConversation && bothHaveLines && !hasSameLines(diff);
   if (isAnotherChange) {
     review.newer = diff;
     drawActions();
@@ -116,14 +129,24 @@ async function followTheWork() {
   }
 }
 
-// Null if the pane has been closed, or has asked again. A refusal comes as a note.
+// Null if cauce is away, or the pane has been closed or has asked again. A refusal comes as a note.
 async function fetchDiff() {
   review.request.abort();
   review.request = new AbortController();
-  const options = { signal: review.request.signal, patienceMs: COMPARING_MS };
-  const refused = (error) => ({ ...NO_DIFF, notes: [error.message] });
-  const diff = await read(`rooms/${state.room}/diff?${review.query}`, options).catch(refused);
-  return options.signal.aborted ? null : diff;
+  const { signal } = review.request;
+  try {
+    const path = `rooms/${state.room}/diff?${review.query}`;
+    const diff = await read(path, { signal, patienceMs: COMPARING_MS });
+    if (signal.aborted) return null;
+    review.isCurrent = true;
+    return diff;
+  } catch (error) {
+    if (signal.aborted) return null;
+    if (error instanceof Refused) return { ...NO_DIFF, notes: [error.message] };
+    review.roomVersion = "";
+    setTimeout(followTheWork, AGAIN_MS);
+    return null;
+  }
 }
 
 function hasSameLines(diff) {
@@ -148,8 +171,9 @@ function threadFor({ conversation, receipt }) {
 
 // The receipt's own buttons, which cauce refuses if the work has changed since that receipt.
 function drawActions() {
-  const { attempt, diff, newer } = review;
-  const card = diff.files.length && !newer ? messageWithId(diff.receipt) : null;
+  const { attempt, diff, newer, isCurrent } = review;
+  if (!isCurrent && $("review-actions").contains(document.activeElement)) $("files").focus();
+  const card = diff.files.length && isCurrent && !newer ? messageWithId(diff.receipt) : null;
   const isForThis = ([key]) =>
     attempt ? key === `/pick ${attempt}` : /^\/(merge|pr|undo)$/.test(key);
   showActions(card?.choices.filter(isForThis).map((choice) => ({ id: card.id, choice })) ?? []);

@@ -28,6 +28,7 @@ export function setUpScrolling() {
   on("room", followTheEnd);
   on("sent", followTheEnd);
   on("messages", onGrowth);
+  document.addEventListener("visibilitychange", drawSign);
   $("to-end").addEventListener("click", () => {
     const prompt = openPrompt();
     if (prompt && $("to-end").matches(".waiting")) scrollToMessage(prompt);
@@ -94,7 +95,8 @@ function heightInView(element) {
 function drawSign() {
   const prompt = openPrompt();
   const waitsUnseen = Boolean(prompt) && heightInView(prompt.element) < READABLE_PX;
-  if (prompt && !waitsUnseen) prompt.hasBeenInView = true;
+  if (prompt && !waitsUnseen && !document.hidden)
+    prompt.seenAt = Math.min(prompt.seenAt, performance.now());
   const label = waitsUnseen ? "A request waits for you" : "↓ Latest";
   const sign = $("to-end");
   sign.hidden = !waitsUnseen && (follows || distanceFromEnd() <= AT_END_PX);

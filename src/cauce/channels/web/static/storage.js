@@ -45,21 +45,31 @@ function notify(key) {
   }
 }
 
+// The browser then asks before it leaves the page.
+addEventListener("beforeunload", (event) => {
+  if (bytesInMemory.size || unsaved.size) event.preventDefault();
+});
+
 addEventListener("storage", (event) => notify(event.key));
 
 // It takes a copy now, since a browser refuses to read a file that has changed since it was picked.
-export async function saveBytes(id, file) {
-  bytesInMemory.set(id, file.arrayBuffer());
-  const bytes = await bytesInMemory.get(id);
+export function saveBytes(id, file) {
+  bytesInMemory.set(id, store(id, file.arrayBuffer()));
+  return bytesInMemory.get(id);
+}
+
+async function store(id, reading) {
+  const bytes = await reading;
   try {
     await inDatabase("readwrite", (files) => files.put(bytes, id));
     bytesInMemory.delete(id);
   } catch {
     showBanner(NOT_KEPT);
   }
+  return bytes;
 }
 
-// Undefined if they are gone.
+// Undefined if they are gone. It waits until they are stored.
 export function loadBytes(id) {
   const found = bytesInMemory.get(id) ?? inDatabase("readonly", (files) => files.get(id));
   return found.catch(() => undefined);

@@ -56,8 +56,7 @@ async def sessions(call: Invocation) -> str:
                 facts.append("**current**")
         lines.append(f"{number}. {_title(each, policy)} ({', '.join(facts)})")
     parts = ["\n".join(lines), "`/resume NUMBER` returns to one."] if lines else []
-    if call.room.context.channel.lists_rooms:
-        parts += await _rest_of_the_list(call.room, known)
+    parts += await _rest_of_the_list(call.room, known)
     return "\n\n".join(parts) or "There are no conversations here yet."
 
 
@@ -135,6 +134,8 @@ async def _known(call: Invocation) -> list[Listed | TerminalSession]:
 async def _rest_of_the_list(room: RoomView, numbered: list[Listed | TerminalSession]) -> list[str]:
     """What the channel's own list has besides. `/resume` cannot bring those to this room."""
     context, ids = room.context, {each.id for each in numbered}
+    if not context.channel.lists_rooms:
+        return []
     elsewhere = await catalog.rooms_elsewhere(context)
     rooms = await WebStore(context.db, context.channel.name).rooms(leaving_out=elsewhere)
     lines = []
@@ -171,7 +172,8 @@ async def _end(call: Invocation) -> str:
     """End the current conversation. Returns sentences on where its work is kept."""
     attempts = await discard_attempts(call)
     named = ", ".join(map(code_span, await call.room.current.end()))
-    await call.room.context.failures.clear(call.room.address.place)
+    context = call.room.context
+    await context.failures.clear(call.room.address.place)
     kept = f" The last one's work is on the branch {named}." if named else ""
     return f"{kept} {attempts}" if attempts else kept
 

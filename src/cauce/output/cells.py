@@ -18,6 +18,8 @@ _CLEAR_OPENER = re.compile(r"""(?<![A-Za-z0-9'"\\])`++\S""")
 
 def cells_of(row: str, columns: int) -> list[str]:
     """The cells of a row in a table of that width. There may be more of them, or fewer."""
+    if "`" not in row:
+        return cells_as_on_github(row)
     # Two cells may each hold a backtick as a sign of its own, with a true border between them.
     # So doubtful pairs count as code only where the row then fits the table better.
     cells = _split(row, _code_spans(row, _is_clearly_code))
@@ -39,7 +41,7 @@ def cells_of_unfinished(row: str, columns: int) -> list[str]:
 
 
 def cells_as_on_github(row: str) -> list[str]:
-    return _split(row, [])
+    return _trimmed([cell.replace("\\|", "|") for cell in _BORDER.split(row)])
 
 
 def _may_be_code(row: str, opener: Span, closer: Span) -> bool:
@@ -84,7 +86,10 @@ def _split(row: str, code_spans: list[Span]) -> list[str]:
         cells += [[part] for part in others]
         cells[-1].append(row[start:end])
         at = end
-    texts = ["".join(cell) for cell in cells]
+    return _trimmed(["".join(cell) for cell in cells])
+
+
+def _trimmed(texts: list[str]) -> list[str]:
     if not texts[0]:  # The borders at a row's two ends are optional.
         del texts[0]
     if texts and not texts[-1]:

@@ -11,6 +11,7 @@ from cauce.core.wire import Json
 from cauce.gateway.gateway import Gateway
 from cauce.output.learnt import Learnt
 from cauce.output.policy import OutputPolicy
+from cauce.output.wording import one_line
 from cauce.store.conversations import Conversations
 from cauce.store.schedules import Schedule, StoredSchedules
 
@@ -69,12 +70,9 @@ async def _learnt_at(gateway: Gateway, address: Address) -> Learnt:
     """The secrets of all conversations there. Of too many, those of the latest are kept."""
     store, learnt = Conversations(gateway.context.db), Learnt()
     for listed in reversed(await store.listing(gateway.channel.name, address)):
-        if stored := await store.with_id(listed.id):
-            learnt.add(LEARNT.read(stored.state))
+        learnt.add(LEARNT.read(await store.state(listed.id)))
     return learnt
 
 
 def _opening(text: str, policy: OutputPolicy) -> str:
-    """On one line. It is masked before it is shortened."""
-    line = " ".join(policy.redact(text).split())
-    return line if len(line) <= _SHOWN_CHARS else f"{line[:_SHOWN_CHARS]}…"
+    return one_line(policy.redact(text), _SHOWN_CHARS)

@@ -7,6 +7,7 @@ from cauce.core.incoming import Address
 from cauce.core.overview import Entry, RoomSummary
 from cauce.gateway.context import ChannelContext
 from cauce.output.policy import OutputPolicy
+from cauce.output.wording import one_line
 from cauce.store.choices import agents_chosen_in
 from cauce.store.conversations import Conversations, Listed
 from cauce.store.races import Races
@@ -71,7 +72,5 @@ def _earlier_entry(conversation: Listed, policy: OutputPolicy) -> Entry:
 
 def _shown(title: str, policy: OutputPolicy) -> str:
     """Masked before it is shortened. The store may have cut a long one within a secret."""
-    line = " ".join(policy.redact(title, cut_short=len(title) > 2 * _TITLE_CHARS).split())
-    if len(line) > _TITLE_CHARS:
-        return f"{line[:_TITLE_CHARS]}…"
-    return line or "Files"
+    masked = policy.redact(title, cut_short=len(title) > 2 * _TITLE_CHARS)
+    return one_line(masked, _TITLE_CHARS) or "Files"

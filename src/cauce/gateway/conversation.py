@@ -95,8 +95,7 @@ class Conversation:
 
     @property
     def model(self) -> str:
-        chosen, permitted = MODEL.read(self.state), self.agent.model_names
-        return chosen if chosen in permitted else permitted[0]
+        return model_of(self.state, self.agent)
 
     @property
     def endings(self) -> list[Final]:
@@ -244,6 +243,12 @@ class Conversation:
     def _drop(self, turn_id: str) -> None:
         if self.unended.pop(turn_id, None):
             self.history = [past for past in self.history if past.id != turn_id]
+
+
+def model_of(state: State, agent: Host) -> str:
+    """The one that a person chose, if the agent still permits it. Otherwise the agent's first."""
+    chosen, permitted = MODEL.read(state), agent.model_names
+    return chosen if chosen in permitted else permitted[0]
 
 
 def _ending(final: Final) -> Final:

@@ -138,16 +138,20 @@ async def _rest_of_the_list(room: RoomView, numbered: list[Listed | TerminalSess
         return []
     elsewhere = await catalog.rooms_elsewhere(context)
     rooms = await WebStore(context.db, context.channel.name).rooms(leaving_out=elsewhere)
-    lines = []
+    others = []
     for entry in await catalog.entries(context, rooms):
         is_this_one = entry.room == room.address.room and not entry.earlier
         if not (is_this_one or entry.earlier in ids):
-            lines.append(
-                f"- {literal(entry.title)} ({wording.turns(entry.turns)}, {_date(entry.at)})"
-            )
-    if (more := len(lines) - _LISTED_FROM_OTHER_ROOMS) > 0:
-        lines[_LISTED_FROM_OTHER_ROOMS:] = [f"- and {more:,} more"]
-    return ["To go on with one of these, choose it in the list:", "\n".join(lines)] if lines else []
+            others.append(entry)
+    if not others:
+        return []
+    lines = [
+        f"- {literal(each.title)} ({wording.turns(each.turns)}, {_date(each.at)})"
+        for each in others[:_LISTED_FROM_OTHER_ROOMS]
+    ]
+    if len(others) > len(lines):
+        lines.append(f"- and {len(others) - len(lines):,} more")
+    return ["To go on with one of these, choose it in the list:", "\n".join(lines)]
 
 
 async def _own(room: RoomView) -> list[Listed]:
@@ -158,10 +162,7 @@ async def _own(room: RoomView) -> list[Listed]:
 
 def _title(conversation: Listed | TerminalSession, policy: OutputPolicy) -> str:
     is_cut = isinstance(conversation, Listed) and conversation.title_is_cut
-    title = " ".join(policy.redact(conversation.title, is_cut).split())
-    if len(title) > _TITLE_CHARS:
-        title = f"{title[:_TITLE_CHARS]}…"
-    return literal(title)
+    return literal(wording.one_line(policy.redact(conversation.title, is_cut), _TITLE_CHARS))
 
 
 def _date(seconds: float) -> str:

@@ -17,7 +17,7 @@ from cauce.core.state import LEARNT, UNDONE
 from cauce.core.work import Seen
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import learnt_in
-from cauce.gateway.races.attempt import changes_of
+from cauce.gateway.races.attempt import changes_of, learn_secrets_of
 from cauce.output import patches
 from cauce.output.learnt import Learnt
 from cauce.store.conversations import Conversations, StoredConversation
@@ -25,7 +25,7 @@ from cauce.store.races import Races
 
 
 class Diffs:
-    """Those of one room. It lasts for one request."""
+    """Finds and masks the changes of one room. It lasts for one request."""
 
     def __init__(self, context: ChannelContext, room: str) -> None:
         self._context = context
@@ -61,8 +61,8 @@ class Diffs:
         if not (race and race.is_open and (attempt := race.numbered(number))):
             raise CauceError("That attempt no longer waits to be picked.")
         changes, learnt = await changes_of(self._context, attempt), Learnt()
-        for conversation in (race.conversation, *(each.conversation for each in race.attempts)):
-            learnt.add(LEARNT.read(await self._store.state(conversation)))
+        learnt.add(LEARNT.read(await self._store.state(race.conversation)))
+        await learn_secrets_of(self._context, race, learnt)
         return replace(await self._cleared(changes, attempt.agent, learnt), receipt=receipt)
 
     async def _seen_by(self, receipt: str) -> Seen | None:
@@ -78,9 +78,9 @@ class Diffs:
         diff = await self._cleared(changes, agent.name, learnt_in(state, turns))
         if not takes_messages:
             return diff
-        standing = set(await self._store.turn_ids(stored.id)) - set(UNDONE.read(state))
+        not_undone = set(await self._store.turn_ids(stored.id)) - set(UNDONE.read(state))
         receipts = await self._context.buttons.seen_in(self._room)
-        own = [receipt for receipt, seen in receipts.items() if seen.turn in standing]
+        own = [receipt for receipt, seen in receipts.items() if seen.turn in not_undone]
         return replace(diff, conversation=stored.id, receipt=own[-1] if own else "")
 
     async def _cleared(self, changes: Changes, agent: str, learnt: Learnt) -> Diff:

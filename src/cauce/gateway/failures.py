@@ -45,7 +45,7 @@ class Failures:
             await self._write(self._stored.saving(failed))
 
     async def clear(self, place: Address) -> None:
-        """A turn there has ended well."""
+        """A turn there has ended well, or its conversation has been left."""
         async with self._lock:
             await self._load_if_needed()
             if self._by_place.pop(place, None):

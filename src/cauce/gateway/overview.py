@@ -8,9 +8,9 @@ from cauce.core.errors import CauceError
 from cauce.core.incoming import Address
 from cauce.core.overview import Activity, Diff, Entry, Heading, RoomSummary
 from cauce.core.session import Host
-from cauce.core.state import MODEL
 from cauce.gateway import catalog
 from cauce.gateway.context import ChannelContext
+from cauce.gateway.conversation import model_of
 from cauce.gateway.deletion import delete_room
 from cauce.gateway.diffs import Diffs
 from cauce.gateway.rooms import Rooms
@@ -57,11 +57,8 @@ class RoomsOverview:
         host = self._named(agent or await self._chosen_in(room))
         stored = await self._store.find_current(self._channel, Address(room), host.name)
         state = stored.state if stored else {}
-        model = MODEL.read(state)
-        if model not in host.model_names:
-            model = host.model_names[0]
         mode = await self._choices(room).mode(host.name)
-        return Heading(host.name, model, mode.name, await host.workplace(state))
+        return Heading(host.name, model_of(state, host), mode.name, await host.workplace(state))
 
     async def choose_agent(self, room: str, agent: str) -> None:
         host = self._named(agent)

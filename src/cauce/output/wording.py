@@ -77,13 +77,13 @@ def tool_line(call: PreExecutedToolCall, redact: Callable[[Any], Any], folder: s
     elif key in _COMMAND_ARGUMENTS:
         subject = _short_command(paths.relative_in_command(subject, folder))
     else:
-        subject = _one_line(paths.relative(subject, folder), _SUBJECT_CHARS)
+        subject = one_line(paths.relative(subject, folder), _SUBJECT_CHARS)
     line = f"{TOOL_MARK} {tool_name(call, redact)}"
     return f"{line} {code_span(subject)}" if subject else line.rstrip()
 
 
 def tool_name(call: PreExecutedToolCall, redact: Callable[[Any], Any]) -> str:
-    return literal(_one_line(redact(call.name), _SUBJECT_CHARS))
+    return literal(one_line(redact(call.name), _SUBJECT_CHARS))
 
 
 def outcome_of(result: PreExecutedToolResult) -> Outcome:
@@ -102,10 +102,11 @@ def marked(line: str, outcome: Outcome) -> str:
 
 def checklist_item(text: str, redact: Callable[[Any], Any]) -> str:
     """On one line, and redacted before it is shortened."""
-    return literal(inert(_one_line(redact(start_of(text, _MASKED_CHARS)), _ITEM_CHARS)))
+    return literal(inert(one_line(redact(start_of(text, _MASKED_CHARS)), _ITEM_CHARS)))
 
 
-def _one_line(text: str, limit: int) -> str:
+def one_line(text: str, limit: int) -> str:
+    """Its start, on one line. Mask it first: half a secret would no longer be recognised."""
     line = " ".join(text.split(maxsplit=limit))
     return line if len(line) <= limit else f"{line[:limit]}…"
 
@@ -117,7 +118,7 @@ def _short_command(command: str) -> str:
         for place, word in enumerate(words):
             if "/" in word and "://" not in word:
                 words[place] = paths.shortened(word, _PATH_IN_COMMAND_CHARS)
-    return _one_line(" ".join(words), _SUBJECT_CHARS)
+    return one_line(" ".join(words), _SUBJECT_CHARS)
 
 
 def step(event: PreExecutedToolCall | PreExecutedToolResult, redact: Callable[[Any], Any]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cauce.core.background import Ended, Task
 from cauce.output.fences import code_span
-from cauce.output.wording import inert
+from cauce.output.wording import inert, one_line
 
 Redact = Callable[[str], str]
 
@@ -21,9 +21,7 @@ _DATA_BEGINS = (
 
 def name(task: Task, redact: Redact) -> str:
     """Markdown. The title is masked before it is shortened."""
-    title = " ".join(inert(redact(task.title)).split()) or "…"
-    if len(title) > _SHOWN_TITLE_CHARS:
-        title = f"{title[:_SHOWN_TITLE_CHARS]}…"
+    title = one_line(inert(redact(task.title)), _SHOWN_TITLE_CHARS) or "…"
     kind = "Subagent" if task.kind == "subagent" else "Task"
     return f"{kind} {task.number}, {code_span(title)}"
 

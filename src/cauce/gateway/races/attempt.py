@@ -4,13 +4,14 @@ from typing import Self
 
 from cauce.core.errors import CauceError
 from cauce.core.modes import Mode
-from cauce.core.race import Attempt
+from cauce.core.race import Attempt, Race
 from cauce.core.session import Changes, Host
-from cauce.core.state import CONTINUING, MODEL, PORTABLE, UNTOLD, WORKDIR
+from cauce.core.state import CONTINUING, LEARNT, MODEL, PORTABLE, UNTOLD, WORKDIR
 from cauce.core.work import Comparison
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.conversation import Conversation
 from cauce.output.fences import code_span
+from cauce.output.learnt import Learnt
 from cauce.store.choices import Choices
 from cauce.store.conversations import Conversations, StoredConversation
 
@@ -50,6 +51,13 @@ async def changes_of(context: ChannelContext, attempt: Attempt, path: str = "") 
         return Changes()
     between = Comparison(attempt.before, attempt.measures.tree if attempt.measures else "")
     return await agent_of(context, attempt).changes(stored.state, stored.created, path, between)
+
+
+async def learn_secrets_of(context: ChannelContext, race: Race, learnt: Learnt) -> None:
+    """Whatever shows an attempt must mask what any of the attempts has seen."""
+    store = Conversations(context.db)
+    for attempt in race.attempts:
+        learnt.add(LEARNT.read(await store.state(attempt.conversation)))
 
 
 async def mode_for(source: Conversation, agent: str) -> Mode:

@@ -9,12 +9,12 @@ from cauce.core.errors import CauceError
 from cauce.core.events import Receipt
 from cauce.core.race import Attempt, Race, is_race_id
 from cauce.core.session import Changes
-from cauce.core.state import LEARNT, RACE, WorktreeRecord
+from cauce.core.state import RACE, WorktreeRecord
 from cauce.core.work import Seen
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, Report, RoomView, StartRace
 from cauce.gateway.races import closing, entry, wording
-from cauce.gateway.races.attempt import changes_of
+from cauce.gateway.races.attempt import changes_of, learn_secrets_of
 from cauce.gateway.races.winding_up import end_interrupted
 from cauce.output.fences import literal
 from cauce.store.conversations import Conversations
@@ -204,10 +204,7 @@ async def _standings(room: RoomView, of: Race) -> Report:
 
 
 async def _learn_secrets(room: RoomView, of: Race) -> None:
-    """Whichever conversation shows an attempt must mask what the attempts have seen."""
-    learnt, store = (await room.conversation()).learnt, Conversations(room.context.db)
-    for attempt in of.attempts:
-        learnt.add(LEARNT.read(await store.state(attempt.conversation)))
+    await learn_secrets_of(room.context, of, (await room.conversation()).learnt)
 
 
 async def _answer_of(room: RoomView, attempt: Attempt) -> str:

@@ -8,7 +8,7 @@ const AGAIN_MS = 1000;
 
 export class Refused extends Error {}
 
-export class Away extends Error {
+class Away extends Error {
   constructor(message = "cauce cannot be reached.") {
     super(message);
   }

@@ -119,13 +119,9 @@ function noteChanges() {
 
 function giveNotice({ room, title }, news, isWorthANotification) {
   $("announcer").textContent = `${news}: ${title}`;
-  if (
-    !isWorthANotification ||
-    window.Notification?.permission !== "granted" ||
-    load(WATCHED) === room
-  )
-    return;
-  // The tag makes one of those that several tabs give. A phone shows only a service worker's.
+  const isAllowed = window.Notification?.permission === "granted";
+  if (!isWorthANotification || !isAllowed || load(WATCHED) === room) return;
+  // Every tab notifies, and the browser shows one for each tag. A phone needs the service worker.
   const options = {
     body: title,
     tag: `${room} ${news} ${entryOf(room).at}`,

@@ -1,20 +1,12 @@
 // A block of code, with its Copy button. It stays the same element while its text grows.
 
 import { pause } from "./api.js";
-import { button, el } from "./dom.js";
+import { button, el, whenInView } from "./dom.js";
 import { coloured, piecesOf } from "./highlight.js";
 
 const COLOUR_EVERY_MS = 400;
 const COPIED_MS = 1500;
 const DIFF_LINES = { "+": "added", "-": "removed" };
-
-// Only what comes into view is coloured, since a conversation may hold thousands of blocks.
-const blocks = new WeakMap();
-const inView = new IntersectionObserver((sightings) => {
-  for (const { target, isIntersecting } of sightings) {
-    if (isIntersecting) blocks.get(target).colour();
-  }
-});
 
 export class CodeBlock {
   #code = el("code");
@@ -32,7 +24,6 @@ export class CodeBlock {
       el("figcaption", {}, label, copy),
       el("pre", { tabIndex: 0 }, this.#code),
     );
-    blocks.set(this.element, this);
     this.setText(text);
   }
 
@@ -41,11 +32,11 @@ export class CodeBlock {
     else if (text.startsWith(this.#text)) this.#code.append(text.slice(this.#text.length));
     else this.#code.replaceChildren(text);
     this.#text = text;
-    if (this.#language && this.#language !== "diff") inView.observe(this.element);
+    // Only what comes into view is coloured, since a conversation may hold thousands of blocks.
+    if (this.#language && this.#language !== "diff") whenInView(this.element, () => this.#colour());
   }
 
-  async colour() {
-    inView.unobserve(this.element);
+  async #colour() {
     if (this.#isColouring) return;
     this.#isColouring = true;
     while (this.#colouredText !== this.#text && this.element.isConnected) {

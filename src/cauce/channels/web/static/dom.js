@@ -15,7 +15,7 @@ export function button(label, onclick, className = "") {
 }
 
 // Unlike replaceChildren, it leaves in place what is there already, with its focus.
-export function setChildren(parent, children) {
+function setChildren(parent, children) {
   const wanted = new Set(children);
   for (const child of [...parent.children]) {
     if (!wanted.has(child)) child.remove();
@@ -42,6 +42,21 @@ export function keyedList(parent, draw) {
     }
     setChildren(parent, [...drawn.values()]);
   };
+}
+
+const onceInView = new WeakMap();
+const inView = new IntersectionObserver((sightings) => {
+  for (const { target, isIntersecting } of sightings) {
+    if (!isIntersecting) continue;
+    inView.unobserve(target);
+    onceInView.get(target)();
+  }
+});
+
+// Calls `action` once, when the element is in view.
+export function whenInView(element, action) {
+  onceInView.set(element, action);
+  inView.observe(element);
 }
 
 export function growToFit(textarea) {

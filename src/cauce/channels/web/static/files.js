@@ -1,7 +1,7 @@
 // A message's files. A picture is shown, and anything can be saved.
 
 import { call } from "./api.js";
-import { $, button, el, showIfFails } from "./dom.js";
+import { $, button, el, showIfFails, whenInView } from "./dom.js";
 
 // Not SVG, which is a document and may hold a script.
 const PICTURES = {
@@ -14,17 +14,6 @@ const PICTURES = {
   bmp: "bmp",
 };
 const SAVING_MS = 60_000;
-
-const loaders = new WeakMap();
-const inView = new IntersectionObserver((sightings) => {
-  for (const { target, isIntersecting } of sightings) {
-    if (!isIntersecting) continue;
-    inView.unobserve(target);
-    loaders
-      .get(target)()
-      .catch(() => target.remove()); // It can still be saved.
-  }
-});
 
 export function fileElement([id, name]) {
   const element = el(
@@ -63,7 +52,8 @@ function preview(id, name, type) {
   };
   const frame = button("", () => showIfFails(enlarge()), "preview");
   frame.ariaLabel = `Enlarge ${name}`;
-  loaders.set(frame, async () => frame.replaceChildren(await picture(id, name, type)));
-  inView.observe(frame);
+  const show = async () => frame.replaceChildren(await picture(id, name, type));
+  // A file that is no picture after all can still be saved.
+  whenInView(frame, () => show().catch(() => frame.remove()));
   return frame;
 }

@@ -35,7 +35,7 @@ export function outline(nodes, form) {
   return outlined;
 }
 
-export function textOf(node) {
+function textOf(node) {
   return typeof node === "string" ? node : node.slice(2).map(textOf).join("");
 }
 

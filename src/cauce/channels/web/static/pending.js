@@ -3,7 +3,7 @@
 import { $, button, el, keyedList } from "./dom.js";
 import { discard, onOutboxChanged, retry, takeBack, unsent } from "./outbox.js";
 import { on, state } from "./state.js";
-import { hasMessage } from "./transcript.js";
+import { messageWithId } from "./transcript.js";
 import { size } from "./wording.js";
 
 // cauce has taken these, and its own copy has yet to arrive.
@@ -18,7 +18,7 @@ export function setUpPending() {
 }
 
 function draw() {
-  const isShownAbove = (message) => hasMessage(`in-${message.id}`);
+  const isShownAbove = (message) => messageWithId(`in-${message.id}`);
   delivered = delivered.filter((message) => message.room === state.room && !isShownAbove(message));
   const here = unsent().filter((message) => message.room === state.room);
   const messages = [
@@ -50,41 +50,21 @@ function pendingMessage(message) {
     { className: "delivery" },
     el("span", { role: failure ? "alert" : "status" }, fateOf(message)),
   );
-  if (failure)
-    foot.append(
-      button(
-        "Retry",
-        andFocus(() => retry(id)),
-        "chip",
-      ),
-    );
-  if (!message.isDelivered && (failure || message.isHeldUp || total)) {
-    foot.append(
-      button(
-        "Edit",
-        andFocus(() => takeBack(id)),
-        "chip",
-      ),
-    );
-  }
-  if (failure)
-    foot.append(
-      button(
-        "Discard",
-        andFocus(() => discard(message)),
-        "chip",
-      ),
-    );
+  const canBeEdited = !message.isDelivered && (failure || message.isHeldUp || total);
+  if (failure) foot.append(actionButton("Retry", () => retry(id)));
+  if (canBeEdited) foot.append(actionButton("Edit", () => takeBack(id)));
+  if (failure) foot.append(actionButton("Discard", () => discard(message)));
   article.append(foot);
   return article;
 }
 
 // The button goes with its message, so the composer gets the focus.
-function andFocus(action) {
-  return () => {
+function actionButton(label, action) {
+  const onclick = () => {
     action();
     $("text").focus();
   };
+  return button(label, onclick, "chip");
 }
 
 function fateOf({ failure, isDelivered, isHeldUp }) {

@@ -58,7 +58,7 @@ async function openReview({ receipt = "", attempt = "", path }) {
       hasHistoryEntry: addsEntry || Boolean(review?.hasHistoryEntry),
       request: new AbortController(),
       roomVersion: versionOfRoom(),
-      isCurrent: false, // Nothing has happened in the room since cauce last compared.
+      isCurrent: false, // True from a diff's arrival until the room's next message or turn.
       diff: NO_DIFF, // What is drawn.
       newer: null, // What has come since, and differs.
     };
@@ -116,7 +116,8 @@ async function followTheWork() {
   if (!state.isConnected || review.roomVersion === versionOfRoom()) return;
   Object.assign(review, { roomVersion: versionOfRoom(), isCurrent: false });
   drawActions();
-  const diff = !isAtWork(entryOf(state.room)) && (await fetchDiff());
+  if (isAtWork(entryOf(state.room))) return;
+  const diff = await fetchDiff();
   if (!diff) return;
   const isSameConversation = diff.conversation === review.diff.conversation;
   const bothHaveLines = diff.files.length > 0 && review.diff.files.length > 0;

@@ -8,7 +8,6 @@ const SHOWN_MESSAGES = 2000; // As in store/web.py.
 
 const messages = new Map();
 
-export const hasMessage = (id) => messages.has(id);
 export const messageWithId = (id) => messages.get(id);
 export const allMessages = () => [...messages.values()];
 

@@ -9,7 +9,7 @@ from cauce.app import assembly, problems
 from cauce.app.status import Status
 from cauce.core.errors import ChannelError, StoreError, Unreachable
 from cauce.core.incoming import Address
-from cauce.gateway.setback import Setback
+from cauce.gateway.outage import Outage
 from cauce.store.failures import FailedTurn
 from cauce.store.schedules import ScheduleSpec
 from cauce.timing import Timing
@@ -131,7 +131,7 @@ async def test_a_token_that_is_revoked_later(deployment, bot, model, view):
         bot.token = "4242:" + "z" * 12
         await bot.say("wakes the poll")
         await until(lambda: not view.gateway.connected)
-        assert view.gateway.setback and (await view.one("token"))["channel"] == BOT
+        assert view.gateway.outage and (await view.one("token"))["channel"] == BOT
         deployment.env = dict.fromkeys(deployment.env, bot.token)
         await deployment.reload()
         assert not await view.problems("token")
@@ -152,10 +152,10 @@ async def test_an_outage_and_calls_that_keep_failing(deployment, view, monkeypat
         limited = type(view.gateway.context.limited)
         monkeypatch.setattr(limited, "failure", Unreachable("HTTP 502"))
         assert (await view.one("channel"))["title"] == f"Calls to {BOT} keep failing"
-        view.gateway.setback = Setback.of(Unreachable("no route"))
+        view.gateway.outage = Outage.of(Unreachable("no route"))
         assert (await view.one("channel"))["title"] == f"{BOT} is not connected"
         view.gateway.ready()
-        assert view.gateway.setback is None
+        assert view.gateway.outage is None
 
 
 async def test_a_spent_budget(deployment, bot, model, view):

@@ -15,7 +15,7 @@ from cauce.config.load import Config, secret_names
 from cauce.core.channel import Channel
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.settings import ChannelSettings, DraftSettings, ModeSettings
-from cauce.gateway.setback import Setback
+from cauce.gateway.outage import Outage
 
 _READ_AT_EACH_USE = {*ModeSettings.__struct_fields__, *DraftSettings.__struct_fields__} - {"type"}
 """The keys that all channels share. Any other is a channel's own, and may shape its connection."""
@@ -38,7 +38,7 @@ class LeftOutChannel:
     """An entry of `channels` that cannot start."""
 
     settings: ChannelSettings
-    setback: Setback
+    outage: Outage
 
 
 class ChannelPlanner:
@@ -64,7 +64,7 @@ class ChannelPlanner:
                 if not (change.is_start or self._was_left_out(settings, left_out_before)):
                     raise
                 failures.append(error)
-                self.left_out.append(LeftOutChannel(settings, Setback.of(error)))
+                self.left_out.append(LeftOutChannel(settings, Outage.of(error)))
                 continue
             self.planned[planned.name] = planned
             for name in settings.agents:

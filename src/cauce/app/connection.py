@@ -11,7 +11,7 @@ from cauce.core.channel import Channel, Choice, Cleared, ClearedFile, Draft, Inb
 from cauce.core.errors import ChannelError, RateLimited, StoreError, Unreachable
 from cauce.core.incoming import Address, Attachment, Edit, Incoming, Quote
 from cauce.core.settings import ChannelSettings, StreamMode
-from cauce.gateway.setback import Setback
+from cauce.gateway.outage import Outage
 from cauce.waiting import cancel_all, is_set_within, wait_out
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class ReconnectingChannel(Channel):
         """The one that takes calls: the latest that has been ready."""
         self.is_refused = False
         """The latest connection has failed, and not as in an outage."""
-        self.refused_call: Setback | None = None
+        self.refused_call: Outage | None = None
         """A call's token was refused. On Slack, the connection has another and so stays up."""
         self._latest = channel
         self._open = [channel]
@@ -175,8 +175,8 @@ class ReconnectingChannel(Channel):
             try:
                 yield self.in_use
             except ChannelError as error:
-                if (setback := Setback.of(error)).is_refused_token:
-                    self.refused_call = setback
+                if (outage := Outage.of(error)).is_refused_token:
+                    self.refused_call = outage
                 raise
 
     async def _close_all_before(self, channel: Channel) -> None:

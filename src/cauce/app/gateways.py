@@ -19,7 +19,7 @@ from cauce.core.errors import CauceError, ConfigError
 from cauce.core.session import Host
 from cauce.core.settings import ChannelSettings
 from cauce.gateway.gateway import Gateway
-from cauce.gateway.setback import Setback
+from cauce.gateway.outage import Outage
 from cauce.tasks import Tasks
 from cauce.waiting import ends_within
 
@@ -118,7 +118,7 @@ class Gateways:
         """One that is only slow to connect, or meets an outage, has not failed."""
         return all(each.has_failed for each in self._served.values())
 
-    def refused_call(self, gateway: Gateway) -> Setback | None:
+    def refused_call(self, gateway: Gateway) -> Outage | None:
         """Of one of `current`: a call whose token was refused since it was last ready."""
         return self._served[gateway.channel.name].channel.refused_call
 
@@ -268,7 +268,7 @@ class Gateways:
         try:
             await gateway.run()
         except Exception as error:
-            gateway.setback = Setback.of(error)
+            gateway.outage = Outage.of(error)
             is_bug = not isinstance(error, CauceError)
             log.error("%s: %s", name, error, exc_info=is_bug)
 

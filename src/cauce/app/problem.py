@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from cauce.core.wire import Json
-from cauce.gateway.setback import Setback
+from cauce.gateway.outage import Outage
 from cauce.output.policy import OutputPolicy
 from cauce.output.wording import abridged
 from cauce.store.failures import FailedTurn
@@ -76,9 +76,9 @@ def of_more_failed_turns(count: int) -> Problem:
     )
 
 
-def of_left_out_agent(name: str, setback: Setback) -> Problem:
+def of_left_out_agent(name: str, outage: Outage) -> Problem:
     remedy = f"Deal with the cause, then {APPLY}."
-    return Problem("agent", f"The agent {name} did not start", setback.cause, remedy, setback.at)
+    return Problem("agent", f"The agent {name} did not start", outage.cause, remedy, outage.at)
 
 
 def of_missing_worker(agent: str, label: str) -> Problem:
@@ -88,14 +88,14 @@ def of_missing_worker(agent: str, label: str) -> Problem:
     )
 
 
-def of_channel(name: str, setback: Setback, has_ended: bool) -> Problem:
+def of_channel(name: str, outage: Outage, has_ended: bool) -> Problem:
     """One that `has_ended`, or never started, does not try again by itself."""
     kind: Kind = "channel"
-    if setback.is_refused_token:
+    if outage.is_refused_token:
         kind, title = "token", f"The token of {name} was refused"
         remedy = f"Put a valid token in the `.env` beside the config, then {APPLY}."
     elif has_ended:
         title, remedy = f"The channel {name} did not start", f"Deal with the cause, then {APPLY}."
     else:
         title, remedy = f"{name} is not connected", "cauce keeps trying. Deal with the cause."
-    return Problem(kind, title, setback.cause, remedy, setback.at, name)
+    return Problem(kind, title, outage.cause, remedy, outage.at, name)

@@ -65,13 +65,13 @@ class Problems:
         found = [problem.of_left_out_agent(*each) for each in self.agents.left_out.items()]
         for each in self.gateways.left_out:
             name = each.settings.id or each.settings.type
-            found.append(problem.of_channel(name, each.setback, has_ended=True))
+            found.append(problem.of_channel(name, each.outage, has_ended=True))
         return found
 
     def _of_channel(self, gateway: Gateway) -> list[Problem]:
         name = gateway.channel.name
-        if setback := gateway.setback or self.gateways.refused_call(gateway):
-            return [problem.of_channel(name, setback, gateway not in self.gateways.running)]
+        if outage := gateway.outage or self.gateways.refused_call(gateway):
+            return [problem.of_channel(name, outage, gateway not in self.gateways.running)]
         if not gateway.connected:
             title, detail = f"{name} is not connected", "It is still connecting."
         elif failure := gateway.context.limited.failure:

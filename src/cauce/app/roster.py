@@ -16,7 +16,7 @@ from cauce.core.errors import CauceError
 from cauce.core.processes import Launcher
 from cauce.core.session import Host
 from cauce.core.state import STOP_OWED
-from cauce.gateway.setback import Setback
+from cauce.gateway.outage import Outage
 from cauce.output.scanner import Scanner
 from cauce.store.conversations import Conversations
 from cauce.tasks import Tasks
@@ -41,7 +41,7 @@ class Roster:
         self.nats: Link | None = None
         self.builds: dict[str, Build] = {}
         """Those of the config in force, by name."""
-        self.left_out: dict[str, Setback] = {}
+        self.left_out: dict[str, Outage] = {}
         """Why each of those that could not start did not, by name."""
         self.agents_for = partial(
             Agents, folder=folder, home=home, launcher=launcher, can_schedule=True, scanner=scanner
@@ -90,7 +90,7 @@ class Roster:
 
     def _take_over(self, lineup: "Lineup", change: Change) -> None:
         old, self.builds = self.builds, lineup.builds
-        self.left_out = {name: Setback.of(error) for name, error in lineup.failures.items()}
+        self.left_out = {name: Outage.of(error) for name, error in lineup.failures.items()}
         applied = change.report.applied
         for name in sorted(old.keys() - self.builds.keys()):
             applied.append(f"agent {name}: removed")

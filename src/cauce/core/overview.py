@@ -31,7 +31,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     turns: int = 0
     activity: Activity = ""
     unread: bool = False
-    earlier: str = ""
+    earlier_id: str = msgspec.field(default="", name="earlier")
     """The conversation's id, if its room has since gone on with another."""
 
 

@@ -66,7 +66,7 @@ def _earlier_entry(conversation: Listed, policy: OutputPolicy) -> Entry:
         at=conversation.last_active,
         agent=conversation.agent,
         turns=conversation.turns,
-        earlier=conversation.id,
+        earlier_id=conversation.id,
     )
 
 

@@ -140,8 +140,8 @@ async def _rest_of_the_list(room: RoomView, numbered: list[Listed | TerminalSess
     rooms = await WebStore(context.db, context.channel.name).rooms(leaving_out=elsewhere)
     others = []
     for entry in await catalog.entries(context, rooms):
-        is_this_one = entry.room == room.address.room and not entry.earlier
-        if not (is_this_one or entry.earlier in ids):
+        is_this_one = entry.room == room.address.room and not entry.earlier_id
+        if not (is_this_one or entry.earlier_id in ids):
             others.append(entry)
     if not others:
         return []

@@ -22,11 +22,11 @@ from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.commands import MENU
 from cauce.gateway.context import ChannelContext
 from cauce.gateway.failures import Failures
+from cauce.gateway.outage import Outage
 from cauce.gateway.races.closing import tidy_up
 from cauce.gateway.reception import Reception
 from cauce.gateway.room import Room
 from cauce.gateway.rooms import Rooms, wait_for_prompts
-from cauce.gateway.setback import Setback
 from cauce.gateway.triggers.announcer import Announcer
 from cauce.gateway.triggers.firings import Firings
 from cauce.gateway.triggers.scheduler import Scheduler
@@ -66,7 +66,7 @@ class Gateway:
         """`/agent` may choose the `other_agents`. `opened` is the conversation of `cauce open`."""
         self.channel = channel
         self.connected = False
-        self.setback: Setback | None = None
+        self.outage: Outage | None = None
         """Why the channel is not connected, if that is known."""
         self.tried = asyncio.Event()
         """Set once the channel is ready, or its first attempt has failed."""
@@ -169,13 +169,13 @@ class Gateway:
     def ready(self) -> None:
         if not self.connected:
             log.info("%s: ready, answered by %s", self.channel.name, self.agent_name)
-        self.connected, self.setback = True, None
+        self.connected, self.outage = True, None
         self.context.connected.set()
         self.tried.set()
 
     def note_reconnection(self) -> None:
         """The channel has a new token or address, so a refusal of the old one is not waited out."""
-        self.connected, self.setback = False, None
+        self.connected, self.outage = False, None
         self._try_again.set()
 
     def admits(self, sender: str) -> bool:
@@ -287,7 +287,7 @@ class Gateway:
             try:
                 return await self.channel.run(self)
             except (Unreachable, RateLimited, StoreError) as error:
-                self.setback = Setback.of(error)
+                self.outage = Outage.of(error)
                 if not self.channel.durable:
                     raise
                 if self.connected or pause == FIRST_RETRY_SECS:
@@ -297,7 +297,7 @@ class Gateway:
                 self.tried.set()
                 await asyncio.sleep(getattr(error, "retry_after", pause))
             except Exception as error:
-                self.setback = Setback.of(error)
+                self.outage = Outage.of(error)
                 expected = isinstance(error, CauceError)
                 if not self.channel.durable or (expected and not self.context.connected.is_set()):
                     raise

@@ -49,7 +49,7 @@ class RoomsOverview:
         at_work = self._activities()
         activities = dict.fromkeys(await self._context.failures.rooms(), _FAILED) | at_work
         return [
-            each if each.earlier else replace(each, activity=activities.get(each.room, ""))
+            each if each.earlier_id else replace(each, activity=activities.get(each.room, ""))
             for each in entries
         ]
 

@@ -13,8 +13,8 @@ _REFUSED_TOKEN = re.compile(r"refused (the|a) (access )?token|Put a valid token"
 
 
 @dataclass(frozen=True)
-class Setback:
-    """An error, and when it came. It is a value."""
+class Outage:
+    """The latest error that keeps it from working, and when that came."""
 
     cause: str
     """It has not been masked."""

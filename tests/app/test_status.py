@@ -223,6 +223,6 @@ async def test_it_answers_with_a_full_disk_an_unreadable_store_and_no_nats(
             assert "full" in (await view.one("store"))["detail"]
         with monkeypatch.context() as patch:
             down = SimpleNamespace(up=False, down_secs=5.0, workers=no_workers)
-            patch.setattr(view.status.agents, "nats", down)
+            patch.setattr(view.status.roster, "nats", down)
             patch.setattr(view.status.db, "query", unreadable)
             assert [each["kind"] for each in await view.problems()] == ["store", "cluster"]

@@ -1,6 +1,5 @@
 """From the config to agents that are ready to answer."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -29,6 +28,7 @@ from cauce.output.scanner import Scanner
 from cauce.process import orphans
 from cauce.process.launcher import PlainLauncher
 from cauce.providers.registry import default_registry
+from cauce.tasks import Tasks
 from cauce.tools.factory import ToolFactory
 from cauce.workspace.kept import Kept
 from cauce.workspace.workspace import Workspace
@@ -53,7 +53,7 @@ class Agents:
         config: Config,
         stack: AsyncExitStack,
         folder: Path | None = None,
-        home: Path | None = None,
+        worker_dir: Path | None = None,
         launcher: Launcher | None = None,
         tell: Callable[[str], None] = log.info,
         can_schedule: bool = False,
@@ -61,13 +61,13 @@ class Agents:
     ) -> None:
         """`folder` is where an agent without a `working_dir` works: `chat` and `run` have one.
 
-        `home` is a worker's own state folder. There, every agent runs in place.
+        `worker_dir` is a worker's own state folder. There, every agent runs in place.
         """
         self._config = config
         self._stack = stack
         self._folder = folder
-        self._home = home
-        self._state_dir = home or config.state_dir
+        self._worker_dir = worker_dir
+        self._state_dir = worker_dir or config.state_dir
         self._registry = default_registry()
         self._scanner = scanner or config_scanner(config)
         self._launcher = launcher or PlainLauncher(orphans.new_owner())
@@ -78,9 +78,9 @@ class Agents:
         self.nats: Link | None = None
 
     async def get(self, name: str | None, model: str | None = None) -> Host:
-        agent = await self._get(self._config.agent(name, model))
-        self._asked_for.add(agent.name)
-        return agent
+        host = await self._get(self._config.agent(name, model))
+        self._asked_for.add(host.name)
+        return host
 
     async def link(self) -> "Link":
         with self._config.blame("cluster"):
@@ -90,46 +90,44 @@ class Agents:
                 raise missing_extra("cluster", "`cluster`")
             from cauce.cluster.link import Link
 
-            self.nats = self.nats or await self._stack.enter_async_context(
-                Link(settings, self._config.environ, bool(self._home))
-            )
+            if self.nats is None:
+                link = Link(settings, self._config.environ, bool(self._worker_dir))
+                self.nats = await self._stack.enter_async_context(link)
         return self.nats
 
-    async def _get(self, entry: AgentConfig) -> Host:
-        if entry.name in self.started:
-            return self.started[entry.name]
-        if (label := entry.entry.runs_on) and not self._home:
+    async def _get(self, agent: AgentConfig) -> Host:
+        if agent.name in self.started:
+            return self.started[agent.name]
+        if (label := agent.entry.runs_on) and not self._worker_dir:
             link = await self.link()
             from cauce.cluster.remote import RemoteAgent
 
-            if entry.settings.background:
-                log.warning("%s: `background` is off for an agent on a worker", entry.name)
-            models = [each.name for each in entry.models]
-            self.started[entry.name] = RemoteAgent(
-                link, entry.name, label, models, self._config.budget_of(entry)
+            if agent.settings.background:
+                log.warning("%s: `background` is off for an agent on a worker", agent.name)
+            models = [each.name for each in agent.models]
+            self.started[agent.name] = RemoteAgent(
+                link, agent.name, label, models, self._config.budget_of(agent)
             )
         else:
-            delegates = [await self._get(self._config.agent(each)) for each in entry.delegates]
-            with self._config.blame("agents", entry.index, "model_config"):
-                self.started[entry.name] = await self._start(entry, delegates)
-        return self.started[entry.name]
+            delegates = [await self._get(self._config.agent(each)) for each in agent.delegates]
+            with self._config.blame("agents", agent.index, "model_config"):
+                self.started[agent.name] = await self._start(agent, delegates)
+        return self.started[agent.name]
 
     def keep_spares(self) -> None:
-        async def end(task: asyncio.Task[None]) -> None:
-            task.cancel()
-            await asyncio.wait([task])
-
+        tasks = Tasks()
+        self._stack.push_async_callback(tasks.close)
         for name in self._asked_for:
-            if isinstance(agent := self.started[name], Agent):
-                self._stack.push_async_callback(end, asyncio.create_task(agent.keep_spares()))
+            if isinstance(host := self.started[name], Agent):
+                tasks.spawn(host.keep_spares())
 
-    async def check(self, entry: AgentConfig) -> str:
+    async def check(self, agent: AgentConfig) -> str:
         """Tries all that `get` would start, and each model's key."""
-        boundary, found = self._boundary(entry), []
+        boundary, found = self._boundary(agent), []
         factory = self._tool_factory(boundary)
-        with self._config.blame("agents", entry.index, "model_config"):
-            _, sandbox = await self._workspace(entry, entry.settings, boundary)
-            for each in (entry.model, *entry.fallback, *entry.alternatives):
+        with self._config.blame("agents", agent.index, "model_config"):
+            _, sandbox = await self._workspace(agent, agent.settings, boundary)
+            for each in (agent.model, *agent.fallback, *agent.alternatives):
                 model = await self._model(each, boundary, factory)
                 found.append(f"{model.name}: {await model.provider.check()}".removesuffix("."))
                 await _check_price(model)
@@ -138,44 +136,44 @@ class Agents:
         return "; ".join(found)
 
     async def release_worktree(self, name: str, state: dict[str, str]) -> bool:
-        """For a conversation that is deleted, and without starting the agent."""
-        entry = self._config.agent(name)
-        workspace, sandbox = await self._workspace(entry, entry.settings, self._boundary(entry))
+        """For a deleted conversation. Returns whether the worktree is gone. It starts no agent."""
+        agent = self._config.agent(name)
+        workspace, sandbox = await self._workspace(agent, agent.settings, self._boundary(agent))
         kept = await workspace.release(state)
         if sandbox:
             await sandbox.homes.remove(state)
         return not kept
 
-    async def kept_worktrees(self, entry: AgentConfig) -> list[Kept]:
-        """Without starting the agent."""
-        with self._config.blame("agents", entry.index, "model_config"):
-            workspace, _ = await self._workspace(entry, entry.settings, self._boundary(entry))
+    async def kept_worktrees(self, agent: AgentConfig) -> list[Kept]:
+        """Those that its conversations have left. It starts no agent."""
+        with self._config.blame("agents", agent.index, "model_config"):
+            workspace, _ = await self._workspace(agent, agent.settings, self._boundary(agent))
         return await workspace.kept() if isinstance(workspace, Worktrees) else []
 
-    async def _start(self, entry: AgentConfig, delegates: list[Host]) -> Agent:
-        boundary = self._boundary(entry)
+    async def _start(self, agent: AgentConfig, delegates: list[Host]) -> Agent:
+        boundary = self._boundary(agent)
         factory = self._tool_factory(boundary)
-        settings = self._in_folder(entry.settings)
+        settings = self._in_folder(agent.settings)
         # First, since it refuses a folder from which a tool's code would be run outside a sandbox.
-        workspace, sandbox = await self._workspace(entry, settings, boundary)
-        model = await self._model(entry.model, boundary, factory)
+        workspace, sandbox = await self._workspace(agent, settings, boundary)
+        model = await self._model(agent.model, boundary, factory)
         if line := await model.provider.start():
-            self._tell(f"{entry.name}: {line}")
+            self._tell(f"{agent.name}: {line}")
         spec = AgentSpec(
-            entry.name,
+            agent.name,
             model,
             workspace,
-            self._work_spec(entry.settings, boundary),
-            project_of(self._config, entry.name, settings, self._state_dir),
-            [await self._model(each, boundary, factory) for each in entry.fallback],
-            [await self._model(each, boundary, factory) for each in entry.alternatives],
+            self._work_spec(agent.settings, boundary),
+            project_of(self._config, agent.name, settings, self._state_dir),
+            [await self._model(each, boundary, factory) for each in agent.fallback],
+            [await self._model(each, boundary, factory) for each in agent.alternatives],
             [(each, self._config.agent(each.name).entry.description) for each in delegates],
             sandbox,
-            background=settings.has_background and not self._home,
+            background=settings.has_background and not self._worker_dir,
         )
         for each in spec.models.values():
             await _check_price(each)
-        return Agent(spec, self._config.budget_of(entry))
+        return Agent(spec, self._config.budget_of(agent))
 
     async def _model(self, model: ModelConfig, boundary: Boundary, factory: ToolFactory) -> Model:
         settings = self._in_folder(model.settings)
@@ -208,8 +206,8 @@ class Agents:
             return msgspec.structs.replace(settings, working_dir=str(self._folder))
         return settings
 
-    def _boundary(self, entry: AgentConfig) -> Boundary:
-        return boundary_of(self._config, entry, self._home)
+    def _boundary(self, agent: AgentConfig) -> Boundary:
+        return boundary_of(self._config, agent, self._worker_dir)
 
     def _tool_factory(self, boundary: Boundary) -> ToolFactory:
         return ToolFactory(
@@ -223,18 +221,16 @@ class Agents:
         )
 
     async def _workspace(
-        self, entry: AgentConfig, settings: ModelSettings, boundary: Boundary
+        self, agent: AgentConfig, settings: ModelSettings, boundary: Boundary
     ) -> tuple[Workspace, SandboxSpec | None]:
         return await open_workspace(
-            self._config, entry, settings, boundary, self._state_dir, self._launcher
+            self._config, agent, settings, boundary, self._state_dir, self._launcher
         )
 
 
 async def _check_price(model: Model) -> None:
-    if (
-        model.settings.budget != BudgetSettings()
-        and (await model.provider.price(Usage(1, 1))).unpriced
-    ):
+    has_budget = model.settings.budget != BudgetSettings()
+    if has_budget and (await model.provider.price(Usage(1, 1))).unpriced:
         raise ConfigError(
             f"the price of {model.name} is unknown, so no budget can be kept. Give it, in US "
             "dollars for a million tokens, as `price: {input: …, output: …}`.",

@@ -11,35 +11,55 @@ from cauce.core.settings import ModelSettings
 from cauce.store.database import database_files
 
 
-def boundary_of(config: Config, agent: AgentConfig, home: Path | None) -> Boundary:
-    """`home` is a worker's own state folder."""
-    protected = [*database_files(config.state_dir), config.state_dir / "keys"]
-    if config.path:
-        protected.append(config.env_file)
-    if home:
-        protected.append(home / "identity")
-    cluster = config.settings.cluster
-    if cluster:
-        protected += map(Path, filter(None, [cluster.credentials_file, cluster.tls_key]))
-    keys = [other.key_variables for other in config.agents if other.index != agent.index]
-    if (voice := config.settings.voice_settings) and voice.api_key_env:
-        keys.append({voice.api_key_env})
+def boundary_of(config: Config, agent: AgentConfig, worker_dir: Path | None) -> Boundary:
+    """`worker_dir` is a worker's own state folder."""
     models = [model.settings for each in config.agents for model in each.models]
-    named = [config.path, *([cluster.tls_ca, cluster.tls_cert] if cluster else [])]
-    named += [file for settings in models for file in _files_named(settings, config.folder)]
     env_file = config.env_file if config.path else None
+    files = _config_files(config, models)
     modules = list(_modules(config))
     return Boundary(
-        protected=tuple(path.resolve() for path in protected),
-        withheld=frozenset(config.channel_secrets).union(*keys),
-        config_files=tuple({Path(os.path.realpath(file)) for file in named if file}),
-        named_files=tuple(Path(file).absolute() for file in (*named, env_file) if file),
+        protected=tuple(path.resolve() for path in _secret_files(config, worker_dir)),
+        withheld=_secrets_of_others(config, agent),
+        config_files=tuple({Path(os.path.realpath(file)) for file in files}),
+        named_files=tuple(file.absolute() for file in (*files, env_file) if file),
         env_file=env_file,
         installed_modules=tuple({name for folder, name in modules if not folder}),
         modules=tuple({Path(folder).resolve() / name for folder, name in modules if folder}),
         server_commands=tuple({(config.folder.resolve(), line) for line in _servers(models)}),
         state_dir=config.state_dir.resolve(),
     )
+
+
+def _secret_files(config: Config, worker_dir: Path | None) -> list[Path]:
+    files = [*database_files(config.state_dir), config.state_dir / "keys"]
+    if config.path:
+        files.append(config.env_file)
+    if worker_dir:
+        files.append(worker_dir / "identity")
+    if cluster := config.settings.cluster:
+        files += [Path(file) for file in (cluster.credentials_file, cluster.tls_key) if file]
+    return files
+
+
+def _secrets_of_others(config: Config, agent: AgentConfig) -> frozenset[str]:
+    """The variables that hold the keys of the channels, the other agents and the transcriber."""
+    names = set(config.channel_secrets)
+    for other in config.agents:
+        if other.index != agent.index:
+            names.update(other.key_variables)
+    if (voice := config.settings.voice_settings) and voice.api_key_env:
+        names.add(voice.api_key_env)
+    return frozenset(names)
+
+
+def _config_files(config: Config, models: list[ModelSettings]) -> list[Path]:
+    """The config, and the files that it has cauce trust or run."""
+    files = [config.path] if config.path else []
+    if cluster := config.settings.cluster:
+        files += [Path(file) for file in (cluster.tls_ca, cluster.tls_cert) if file]
+    for settings in models:
+        files += _files_named(settings, config.folder)
+    return files
 
 
 def _files_named(settings: ModelSettings, folder: Path) -> Iterator[Path]:
@@ -53,9 +73,10 @@ def _files_named(settings: ModelSettings, folder: Path) -> Iterator[Path]:
 
 
 def _servers(models: list[ModelSettings]) -> Iterator[str]:
-    for server in (server for settings in models for server in settings.mcp_servers.values()):
-        if server.command:
-            yield shlex.join([server.command, *server.args])
+    for settings in models:
+        for server in settings.mcp_servers.values():
+            if server.command:
+                yield shlex.join([server.command, *server.args])
 
 
 def _modules(config: Config) -> Iterator[tuple[str, str]]:

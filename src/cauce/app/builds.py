@@ -51,7 +51,7 @@ class Build:
             stack.callback(delegate.uses.end)
 
     def clashes_with(self, other: "Build") -> bool:
-        """Each would convert the shared worktree to its own kind, under the other's turn."""
+        """Whether they need the shared worktree in different kinds, so only one may work there."""
         return {self.shared_copy, other.shared_copy} == {"clone", "linked"}
 
     def keep_spares(self, wanted: bool) -> None:
@@ -68,20 +68,19 @@ class Build:
 
 
 def remote_recipe(config: Config, agent: AgentConfig) -> Recipe:
-    """The rest of such an agent is in its worker's config."""
+    """For an agent on a worker, whose own config has the rest."""
     names = [model.name for model in agent.models]
     return {"settings": (agent.name, agent.entry.runs_on, names, config.budget_of(agent))}
 
 
 def local_recipe(
-    config: Config, agent: AgentConfig, home: Path | None, delegates: list[Build]
+    config: Config, agent: AgentConfig, worker_dir: Path | None, delegates: list[Build]
 ) -> Recipe:
-    """`home` is a worker's own state folder."""
     models = [model.settings for model in agent.models]
     with config.blame("agents", agent.index, "model_config"):
         functions = [_functions(settings) for settings in models]  # They may set variables.
         prompts = [system_prompt(settings) for settings in models]
-    boundary = boundary_of(config, agent, home)
+    boundary = boundary_of(config, agent, worker_dir)
     descriptions = [config.agent(name).entry.description for name in agent.delegates]
     return {
         "settings": (agent.name, agent.model, agent.alternatives, agent.fallback),
@@ -108,7 +107,7 @@ def _functions(settings: ModelSettings) -> list[object]:
 
 
 def _variables(config: Config, agent: AgentConfig, boundary: Boundary) -> dict[str, str]:
-    """Any that is not withheld may be read, as by a plugin or a credential helper of git."""
+    """All that the agent can read. A plugin or a credential helper of git may use any of them."""
     own = set(agent.key_variables)
     for model in agent.models:
         own.update(model.settings.pass_env)
@@ -119,6 +118,6 @@ def _variables(config: Config, agent: AgentConfig, boundary: Boundary) -> dict[s
 
 
 def _guarded(boundary: Boundary) -> list[object]:
-    """A withheld variable that was not there before cannot be reached by an older build."""
+    """The boundary but for its variables, which `_variables` covers. Order does not count."""
     values = [getattr(boundary, each.name) for each in fields(boundary) if each.name != "withheld"]
     return [set(value) if isinstance(value, tuple) else value for value in values]

@@ -45,7 +45,7 @@ class ReconnectingChannel(Channel):
         """A call's token was refused. On Slack, the connection has another and so stays up."""
         self._latest = channel
         self._open = [channel]
-        self._is_hung_up = False
+        self._is_removed = False
         self._changed = asyncio.Event()
         self._takes_calls = asyncio.Event()
         self._takes_calls.set()
@@ -77,27 +77,27 @@ class ReconnectingChannel(Channel):
         self._takes_calls.clear()
         self._changed.set()
 
-    def hang_up(self) -> None:
-        """Listen no more. What is still to be said can be sent."""
-        self._is_hung_up = True
+    def stop_listening(self) -> None:
+        """For a channel that has left the config. What is still to be said can be sent."""
+        self._is_removed = True
         self._changed.set()
 
     def has_given_up(self, channel: Channel) -> bool:
-        return self._is_hung_up or channel is not self._latest
+        return self._is_removed or channel is not self._latest
 
     def note_ready(self, channel: Channel) -> bool:
-        """False if a later connection has taken its place."""
+        """Let calls go through `channel`. Returns False if a later one has taken its place."""
         self.refused_call = None
         if channel is self._latest and channel is not self.in_use:
             self.in_use = channel
             self._earlier_prompts = set(self._prompts)
             self._takes_calls.set()
-            if self._is_hung_up:
+            if self._is_removed:
                 self._changed.set()
         return channel is self._latest
 
     async def run(self, inbox: Inbox) -> None:
-        while not (self._is_hung_up and self._takes_calls.is_set()):
+        while not (self._is_removed and self._takes_calls.is_set()):
             self._changed.clear()
             channel = self._latest
             await self._close_all_before(channel)
@@ -115,7 +115,7 @@ class ReconnectingChannel(Channel):
                 return
             if not listening.cancelled():
                 listening.exception()  # How a connection ends that is given up does not matter.
-        await asyncio.Event().wait()
+        await asyncio.Event().wait()  # It is removed. Returning would end its running turns.
 
     def edit_interval(self, address: Address) -> float:
         return self._latest.edit_interval(address)
@@ -203,19 +203,22 @@ class _WatchedInbox:
             self._inbox.ready()
 
     async def receive(self, message: Incoming) -> None:
-        await self._to_its_end(self._inbox.receive(message))
+        await self._shielded(self._inbox.receive(message))
 
     async def edit(self, edit: Edit) -> None:
-        await self._to_its_end(self._inbox.edit(edit))
+        await self._shielded(self._inbox.edit(edit))
 
     async def delete(self, room: str, message_id: str) -> None:
-        await self._to_its_end(self._inbox.delete(room, message_id))
+        await self._shielded(self._inbox.delete(room, message_id))
 
     async def press(self, press: Press) -> bool:
-        return await self._to_its_end(self._inbox.press(press))
+        return await self._shielded(self._inbox.press(press))
 
-    async def _to_its_end(self, call: Coroutine[Any, Any, T]) -> T:
-        """A message that was stored and not yet queued would be taken for a repeat, and be lost."""
+    async def _shielded(self, call: Coroutine[Any, Any, T]) -> T:
+        """A change of connection does not cancel the call.
+
+        A message that was stored and not yet queued would be taken for a repeat, and be lost.
+        """
         task = asyncio.create_task(call)
         try:
             return await asyncio.shield(task)

@@ -13,6 +13,7 @@ from cauce.app.change import Change
 from cauce.app.channel_plan import ChannelPlanner, LeftOutChannel, PlannedChannel
 from cauce.app.connection import ReconnectingChannel
 from cauce.app.roster import Lineup, Roster
+from cauce.app.turn_slots import TurnSlots
 from cauce.config.load import Config
 from cauce.core.channel import Channel
 from cauce.core.errors import CauceError, ConfigError
@@ -29,35 +30,10 @@ _FINISHING_SECS = 3600.0
 """How long a removed channel may take to deliver its running turns."""
 _CONNECTING_SECS = 10.0
 """How long a reload's report waits to hear whether a channel has connected."""
-_LOOK_SECS = 0.2
+_POLL_SECS = 0.2
 _REMOVED = "Interrupted, because this channel has left the config, and so cannot take an answer."
 _NOT_RUN = "⚠ This channel has left the config. What waits here is run only if it comes back."
 _TASKS_END = "⚠ This channel has left the config, so its background tasks end."
-
-
-class _TurnSlots(asyncio.Semaphore):
-    """A semaphore whose size can change while turns hold it or wait for it."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__(size)
-        self._size = size
-        self._surplus = 0
-        """How many slots are to be taken away as their turns end."""
-
-    def resize(self, size: int) -> None:
-        more, self._size = size - self._size, size
-        for _ in range(more):
-            self.release()
-        if more < 0:
-            free = min(self._value, -more)
-            self._value -= free
-            self._surplus += -more - free
-
-    def release(self) -> None:
-        if self._surplus:
-            self._surplus -= 1
-        else:
-            super().release()
 
 
 @dataclass(eq=False)
@@ -67,7 +43,7 @@ class _Served:
     gateway: Gateway
     channel: ReconnectingChannel
     planned: PlannedChannel
-    slots: _TurnSlots
+    slots: TurnSlots
     task: asyncio.Task[None] | None = None
     """None until it is started."""
 
@@ -119,7 +95,7 @@ class Gateways:
         return all(each.has_failed for each in self._served.values())
 
     def refused_call(self, gateway: Gateway) -> Outage | None:
-        """Of one of `current`: a call whose token was refused since it was last ready."""
+        """Set if the platform has refused the token of a call since the channel was ready."""
         return self._served[gateway.channel.name].channel.refused_call
 
     @contextmanager
@@ -150,7 +126,7 @@ class Gateways:
                 served.task.add_done_callback(self._note_end)
 
     async def not_connected(self) -> list[str]:
-        """A warning for each that the last reload gave a connection which is not ready."""
+        """Waits for the last reload's new connections. Returns a warning for each not ready."""
 
         def waiting() -> list[_Served]:
             return [each for each in self._connecting if not each.gateway.connected]
@@ -189,9 +165,7 @@ class Gateways:
             elif differences := self._update(served, planned):
                 applied.append(f"channel {name}: {differences}")
             self._served[name] = served
-            listed = [agents[each] for each in planned.settings.agents if each in agents]
-            first = agents[planned.settings.agent]
-            hosts = [first, *(each for each in listed if each is not first)]
+            hosts = _hosts_of(planned.settings, agents)
             if hosts != served.gateway.context.agents:
                 served.gateway.context.agents = hosts
             if not served.channel.settings.allow_from:
@@ -208,7 +182,7 @@ class Gateways:
         channel = ReconnectingChannel(planned.fresh)
         gateway = self._open_gateway(channel, agents[planned.settings.agent])
         self._attach(planned.fresh, gateway)
-        gateway.context.turn_slots = slots = _TurnSlots(planned.settings.max_concurrent_turns)
+        gateway.context.turn_slots = slots = TurnSlots(planned.settings.max_concurrent_turns)
         served = _Served(gateway, channel, planned, slots)
         self._connecting.append(served)
         return served
@@ -234,7 +208,7 @@ class Gateways:
     def _remove(self, served: _Served) -> None:
         served.gateway.context.closing = True
         served.gateway.scheduler.configure([])
-        served.channel.hang_up()
+        served.channel.stop_listening()
         self._leaving.append(served)
         self._tasks.spawn(self._let_finish(served))
 
@@ -246,10 +220,10 @@ class Gateways:
             if room.follow_ups.background.running:
                 room.remark(_TASKS_END)
             room.follow_ups.note_waiting(True)
-        await asyncio.sleep(_LOOK_SECS)  # A room is busy with a remark only once it has begun it.
+        await asyncio.sleep(_POLL_SECS)  # A room is busy with a remark only once it has begun it.
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISHING_SECS):
-                while not await ends_within(lambda: any(each.busy for each in rooms), _LOOK_SECS):
+                while not await ends_within(lambda: any(each.busy for each in rooms), _POLL_SECS):
                     for room in rooms:
                         if room.is_asking:
                             await room.stop_because(_REMOVED)
@@ -289,6 +263,13 @@ def refuse_if_no_channel(config: Config) -> None:
     with config.blame("channels"):
         if not config.channels:
             raise ConfigError("there is nothing to serve. Add a channel, or use `cauce chat`.")
+
+
+def _hosts_of(settings: ChannelSettings, started: Mapping[str, Host]) -> list[Host]:
+    """The channel's own agent, and then those of its `agents` that have started."""
+    first = started[settings.agent]
+    listed = [started[name] for name in settings.agents if name in started]
+    return [first, *(each for each in listed if each is not first)]
 
 
 def _changed_keys(old: ChannelSettings, new: ChannelSettings) -> list[str]:

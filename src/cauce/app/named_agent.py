@@ -72,7 +72,7 @@ class NamedAgent:
         if build:
             self.build = build
         for session in self.sessions:
-            session.follow_when_idle()
+            session.move_if_idle()
 
     def streams(self, model: str) -> bool:
         return self.build.host.streams(model)
@@ -136,14 +136,14 @@ class NamedSession:
     def background(self) -> Background:
         return self._inner.background
 
-    def follow_when_idle(self) -> None:
+    def move_if_idle(self) -> None:
         if not self._is_running:
-            self._follow()
+            self._move_to_latest_build()
 
     async def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         self._is_stopped = False
-        self._follow()
-        await self._settle()
+        self._move_to_latest_build()
+        await self._wait_until_old_closed()
         if refusal := self._refusal():
             raise CauceError(refusal)
         if self._is_stopped and not turn.rejoin:
@@ -162,10 +162,10 @@ class NamedSession:
                     yield event
         finally:
             self._is_running = False
-            self._follow()
+            self._move_to_latest_build()
 
     async def prepare(self, state: State) -> None:
-        await self._settle()
+        await self._wait_until_old_closed()
         if self._is_open and not self._refusal():
             await self._inner.prepare(state)
 
@@ -202,7 +202,7 @@ class NamedSession:
             )
         return ""
 
-    def _follow(self) -> None:
+    def _move_to_latest_build(self) -> None:
         agent, old = self._agent, self.background
         if self not in agent.sessions or (self.build is agent.build and not agent.is_removed):
             return
@@ -223,7 +223,7 @@ class NamedSession:
         await ends_within(lambda: self._is_running or self.background.running, TASKS_GRACE_SECS)
         self._is_overdue = True
         self._stop_tasks()
-        self.follow_when_idle()
+        self.move_if_idle()
 
     def _stop_tasks(self, outcome: str = "was ended, as the config has changed") -> None:
         for task in self.background.running:
@@ -237,7 +237,7 @@ class NamedSession:
             self._is_open = False
             self._closing = self._tasks.spawn(_close(self._inner, self.build, self._closing))
 
-    async def _settle(self) -> None:
+    async def _wait_until_old_closed(self) -> None:
         """The old session's processes must have ended before new ones work in its folder."""
         while self._closing and not self._closing.done():
             await asyncio.wait([self._closing])

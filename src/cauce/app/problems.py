@@ -26,7 +26,7 @@ _CHECK_NETWORK = "cauce keeps trying. Check the network and the platform's statu
 class Problems:
     """Looks at each part of the service. It keeps nothing itself."""
 
-    agents: Roster
+    roster: Roster
     gateways: Gateways
     db: Database
     without_worker: Sequence[tuple[str, str]] = ()
@@ -53,7 +53,7 @@ class Problems:
         return []
 
     def _of_cluster(self) -> list[Problem]:
-        nats = self.agents.nats
+        nats = self.roster.nats
         if nats is None or nats.up:
             return [problem.of_missing_worker(*each) for each in self.without_worker]
         detail = "No agent on a worker can answer."
@@ -62,7 +62,7 @@ class Problems:
         return [Problem("cluster", "NATS cannot be used", detail, remedy, since)]
 
     def _left_out(self) -> list[Problem]:
-        found = [problem.of_left_out_agent(*each) for each in self.agents.left_out.items()]
+        found = [problem.of_left_out_agent(*each) for each in self.roster.left_out.items()]
         for each in self.gateways.left_out:
             name = each.settings.id or each.settings.type
             found.append(problem.of_channel(name, each.outage, has_ended=True))
@@ -82,7 +82,7 @@ class Problems:
 
     async def _spent_budgets(self) -> list[Problem]:
         found = []
-        for name, build in self.agents.builds.items():
+        for name, build in self.roster.builds.items():
             if not (limit := build.host.budget.per_day_usd):
                 continue
             spent = await Accounts(self.db).spent_today(name)

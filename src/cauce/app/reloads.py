@@ -52,14 +52,14 @@ class Reloads:
     async def start(self) -> None:
         change = Change(is_start=True)
         async with self._one_at_a_time, change.undo:
-            await self._take(self.config, change)
+            await self._put_in_force(self.config, change)
 
     async def reload(self) -> ReloadReport:
         """Raises a masked `CauceError` if the old config stays. Cancelling ends only the wait."""
         change = Change()
         if not self._is_closed:
             # Without the caller's context, what it starts is not logged as part of some turn.
-            task = contextvars.Context().run(self._tasks.spawn, self._reload_in_turn(change))
+            task = contextvars.Context().run(self._tasks.spawn, self._try_reload(change))
             await asyncio.wait([task])
             if not task.cancelled() and (error := task.result()):
                 raise error
@@ -69,7 +69,7 @@ class Reloads:
         return change.report.masked(self._scanner.mask)
 
     async def reload_for_a_room(self) -> str:
-        """Markdown."""
+        """For `/reload`. Returns the report or the refusal, as Markdown."""
         try:
             return (await self.reload()).markdown
         except CauceError as error:
@@ -83,7 +83,7 @@ class Reloads:
         way_back = Change()
         try:
             async with way_back.undo:
-                await self._take(old, way_back)
+                await self._put_in_force(old, way_back)
         except CauceError as error:
             change.warn(f"The earlier config cannot start either: {error}")
             return
@@ -94,14 +94,14 @@ class Reloads:
         raise StartError(" ".join(problems))
 
     async def close(self) -> None:
-        """Takes back one that is under way."""
+        """A reload that is under way is undone, and no later one is begun."""
         self._is_closed = True
         await self._tasks.close()
 
-    async def _reload_in_turn(self, change: Change) -> CauceError | None:
+    async def _try_reload(self, change: Change) -> CauceError | None:
         try:
             async with self._one_at_a_time, change.undo:
-                await self._take(self._read(change), change)
+                await self._put_in_force(self._read(change), change)
         except CauceError as error:
             log.error("%s %s", _KEPT, error)
             kind = ConfigError if isinstance(error, ConfigError) else StartError
@@ -129,7 +129,7 @@ class Reloads:
                 change.warn(f"{name} of the `.env` is not used, as cauce was started with its own")
         return config
 
-    async def _take(self, config: Config, change: Change) -> None:
+    async def _put_in_force(self, config: Config, change: Change) -> None:
         old, patterns = self.config.settings, config.settings.output.patterns
         with config.blame("output", "patterns"):
             Scanner((), patterns)
@@ -157,7 +157,7 @@ class Reloads:
         if config.state_dir != old.state_dir:
             report.needs_restart.append("state_dir")
             config.state_dir = old.state_dir
-        if settings.monitoring != old.settings.monitoring and not self._roster.home:
+        if settings.monitoring != old.settings.monitoring and not self._roster.worker_dir:
             report.needs_restart.append("monitoring")
             settings = msgspec.structs.replace(settings, monitoring=old.settings.monitoring)
         if self._roster.nats and _link_of(config) != self._cluster:
@@ -167,6 +167,7 @@ class Reloads:
 
 
 def _link_of(config: Config) -> object:
+    """All that the link to NATS is made from. `capacity` is not, as it can change at a reload."""
     if (cluster := config.settings.cluster) is None:
         return None
     secrets = [config.environ.get(name) for name in secret_names(cluster)]

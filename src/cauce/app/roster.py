@@ -34,17 +34,22 @@ class Roster:
         launcher: Launcher,
         scanner: Scanner,
         folder: Path | None = None,
-        home: Path | None = None,
+        worker_dir: Path | None = None,
     ) -> None:
-        """`folder` and `home` are as for `Agents`."""
-        self.home = home
+        """`folder` and `worker_dir` are as for `Agents`."""
+        self.worker_dir = worker_dir
         self.nats: Link | None = None
         self.builds: dict[str, Build] = {}
         """Those of the config in force, by name."""
         self.left_out: dict[str, Outage] = {}
         """Why each of those that could not start did not, by name."""
         self.agents_for = partial(
-            Agents, folder=folder, home=home, launcher=launcher, can_schedule=True, scanner=scanner
+            Agents,
+            folder=folder,
+            worker_dir=worker_dir,
+            launcher=launcher,
+            can_schedule=True,
+            scanner=scanner,
         )
         self._link_stack = AsyncExitStack()
         self._named: dict[str, NamedAgent] = {}
@@ -82,7 +87,7 @@ class Roster:
         self._retire(self.builds.values())
         self.builds = {}
         for build in self._retired.values():
-            build.uses.disregard()
+            build.uses.stop_waiting()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._close_link)
             for closing in self._retired:
@@ -154,12 +159,12 @@ class Lineup:
             return self.builds[agent.name]
         roster, config = self._roster, self._config
         delegates = []
-        if agent.entry.runs_on and not roster.home:
+        if agent.entry.runs_on and not roster.worker_dir:
             await roster.link(config, self._change)
             recipe = remote_recipe(config, agent)
         else:
             delegates = [await self._build(config.agent(name)) for name in agent.delegates]
-            recipe = local_recipe(config, agent, roster.home, delegates)
+            recipe = local_recipe(config, agent, roster.worker_dir, delegates)
         build = roster.builds.get(agent.name)
         if build is None or build.recipe != recipe:
             async with AsyncExitStack() as stack:

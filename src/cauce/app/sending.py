@@ -68,8 +68,9 @@ async def _post_text(text: str, address: Address, gateway: Gateway, key: str) ->
 
 async def _post_file(request: SendRequest, target: Target, gateway: Gateway, key: str) -> str:
     """A file is not stored, so the script hears of any failure. Its key is, once it has arrived."""
-    context, receipt = gateway.context, submitted(target.address, "", ORIGIN, f"file:{key}")
-    if await context.inbox.has(receipt):
+    context = gateway.context
+    sent_mark = submitted(target.address, "", ORIGIN, f"file:{key}")
+    if await context.inbox.has(sent_mark):
         return _REPEATED
     if not await is_set_within(context.connected, WAIT_SECS):
         raise CauceError(f"{gateway.channel.name} is not connected, so nothing was sent.")
@@ -79,7 +80,7 @@ async def _post_file(request: SendRequest, target: Target, gateway: Gateway, key
     sent = await reply.send_file(FileSent(request.file_name, request.file or b""))
     if not sent.arrived:
         raise CauceError(sent.warning)
-    await context.inbox.add(receipt, done=True)
+    await context.inbox.add(sent_mark, done=True)
     await reply.seal()
     await reply.deliver()  # The room is told if the file was altered.
     return sent.warning

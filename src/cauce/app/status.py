@@ -29,7 +29,7 @@ class Health:
     """Whether a message would be answered now. The service owns it."""
 
     db: Database
-    agents: Roster
+    roster: Roster
     gateways: Gateways
 
     async def __call__(self) -> Json:
@@ -41,7 +41,7 @@ class Health:
         for gateway in gateways:
             if gateway.is_failing:
                 problems.append(f"calls to {gateway.channel.name} keep failing")
-        if self.agents.nats and not self.agents.nats.up:
+        if self.roster.nats and not self.roster.nats.up:
             problems.append("NATS cannot be used")
         try:
             await self.db.probe()
@@ -61,7 +61,7 @@ class Status:
     """
 
     config: Config
-    agents: Roster
+    roster: Roster
     gateways: Gateways
     db: Database
     policy: OutputPolicy
@@ -73,9 +73,9 @@ class Status:
             for day, _, _, usage in await Accounts(self.db).by_day(DAYS):
                 spent[day] += usage
         days = {day: spent[day] for day in map(today, reversed(range(DAYS)))}
-        workers = await self.agents.nats.workers() if self.agents.nats else []
+        workers = await self.roster.nats.workers() if self.roster.nats else []
         without_worker = self._without_worker({label for each in workers for label in each.labels})
-        problems = await Problems(self.agents, self.gateways, self.db, without_worker).all()
+        problems = await Problems(self.roster, self.gateways, self.db, without_worker).all()
         gateways = list(self.gateways.current)
         return {
             "problems": [each.shown(self.policy) for each in problems],
@@ -97,7 +97,7 @@ class Status:
                     "runs_on": self.config.agent(name).entry.runs_on,
                     "pool": build.host.processes if isinstance(build.host, Agent) else {},
                 }
-                for name, build in self.agents.builds.items()
+                for name, build in self.roster.builds.items()
             ],
             "workers": msgspec.to_builtins(workers),
             "errors": list(self.errors),
@@ -114,7 +114,7 @@ class Status:
         }
 
     def _without_worker(self, labels: set[str]) -> list[tuple[str, str]]:
-        wanted = {name: self.config.agent(name).entry.runs_on for name in self.agents.builds}
+        wanted = {name: self.config.agent(name).entry.runs_on for name in self.roster.builds}
         return [
             (name, label) for name, label in wanted.items() if label and label.lower() not in labels
         ]

@@ -33,6 +33,6 @@ class Uses:
     async def none_left(self) -> None:
         await self._none.wait()
 
-    def disregard(self) -> None:
+    def stop_waiting(self) -> None:
         """The service is ending, so `none_left` waits no longer."""
         self._none.set()

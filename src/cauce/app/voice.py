@@ -31,10 +31,10 @@ class OwnedTranscriber(Transcriber, Protocol):
 class _Unavailable:
     """Stands in for a transcriber that could not be built, and gives each sender the reason."""
 
-    reason: str
+    error: ConfigError
 
     async def transcribe(self, audio: bytes) -> str:
-        raise TranscriptionError(self.reason)
+        raise TranscriptionError(f"`voice` is not ready. {self.error}")
 
 
 def open_transcriber(
@@ -48,7 +48,7 @@ def open_transcriber(
         transcriber = _build(settings, config, launcher or PlainLauncher())
     except ConfigError as error:
         log.error("%s", error.under("voice"))
-        return _Unavailable(f"`voice` is not ready. {error}")
+        return _Unavailable(error)
     stack.push_async_callback(transcriber.close)
     return transcriber
 
@@ -97,7 +97,7 @@ class Voice:
             if not (change.is_start or is_unchanged):
                 raise placed from None
             change.leave_out(placed)
-            new = _Unavailable(f"`voice` is not ready. {error}")
+            new = _Unavailable(error)
         if not isinstance(new, _Unavailable):
             change.report.applied.append("voice: changed")
 
@@ -110,7 +110,7 @@ class Voice:
 
     async def close(self) -> None:
         if isinstance(self.transcriber, _Counted):
-            self.transcriber.uses.disregard()
+            self.transcriber.uses.stop_waiting()
             await self.transcriber.close_once_unused()
         await self._closers.close()
 

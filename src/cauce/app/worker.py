@@ -33,12 +33,12 @@ async def working(
     labels = [label.strip().lower() for label in labels]
     if not all(re.fullmatch(LABEL, label) for label in labels):
         raise ConfigError("a label is made of letters, digits, `-` and `_`.")
-    _agents_for(labels, config)
+    _agents_for(labels, config)  # Raises for a wrong label, before a folder is made for it.
     async with AsyncExitStack() as stack:
-        home, owner = _free_home(config.state_dir, labels[0], stack)
-        roster = Roster(PlainLauncher(owner), scanner, home=home)
+        worker_dir, owner = _claim_worker_dir(config.state_dir, labels[0], stack)
+        roster = Roster(PlainLauncher(owner), scanner, worker_dir=worker_dir)
         stack.push_async_callback(roster.close)
-        hosting = _Hosting(labels, roster, scanner, home)
+        hosting = _Hosting(labels, roster, scanner, worker_dir)
         reloads = Reloads(config, scanner, roster, reread, hosting.apply)
         stack.push_async_callback(reloads.close)
         await reloads.start()
@@ -54,12 +54,14 @@ async def working(
 class _Hosting:
     """Applies each config to the worker, which the first one makes."""
 
-    def __init__(self, labels: list[str], roster: Roster, scanner: Scanner, home: Path) -> None:
+    def __init__(
+        self, labels: list[str], roster: Roster, scanner: Scanner, worker_dir: Path
+    ) -> None:
         self.worker: Worker | None = None
         self._labels = labels
         self._roster = roster
         self._scanner = scanner
-        self._home = home
+        self._worker_dir = worker_dir
         self._capacity = 0
 
     async def apply(self, config: Config, change: Change) -> None:
@@ -82,35 +84,43 @@ class _Hosting:
         from cauce.cluster.masking import StandIns
         from cauce.cluster.worker import Worker
 
-        name, key = _identity(self._home)
+        name, key = _identity(self._worker_dir)
         policy = OutputPolicy(self._scanner)
         return Worker(link, name, self._labels, [], 0, policy, StandIns([], key))
 
 
 def _agents_for(labels: list[str], config: Config) -> list[str]:
-    names = [a.name for a in config.agents if (a.entry.runs_on or labels[0]).lower() in labels]
+    """An agent that has no `runs_on` runs on any worker."""
+    names = [
+        agent.name
+        for agent in config.agents
+        if not agent.entry.runs_on or agent.entry.runs_on.lower() in labels
+    ]
     with config.blame("agents"):
         if not names:
             raise ConfigError(f"no agent has `runs_on: {labels[0]}`. Check `--label`.")
     return names
 
 
-def _free_home(state_dir: Path, label: str, stack: AsyncExitStack) -> tuple[Path, str]:
-    """Workers that share a machine and a config get a folder each. Also returns its owner."""
+def _claim_worker_dir(state_dir: Path, label: str, stack: AsyncExitStack) -> tuple[Path, str]:
+    """Workers that share a machine and a config get a state folder each.
+
+    Also returns the mark that this worker's processes carry.
+    """
     number = 1
     while True:
-        home = state_dir / f"worker-{label}-{number}"
+        worker_dir = state_dir / f"worker-{label}-{number}"
         try:
-            return home, stack.enter_context(only_service(home))
+            return worker_dir, stack.enter_context(only_service(worker_dir))
         except StartError:
             number += 1
 
 
-def _identity(home: Path) -> tuple[str, bytes]:
+def _identity(worker_dir: Path) -> tuple[str, bytes]:
     """Its name, and the key of the stand-ins for its secrets."""
-    if not (file := home / "identity").exists():
+    if not (file := worker_dir / "identity").exists():
         host = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname())[:30]
-        (fresh := home / "identity.new").touch(mode=0o600)
+        (fresh := worker_dir / "identity.new").touch(mode=0o600)
         fresh.write_text(f"{host}-{secrets.token_hex(3)} {secrets.token_hex(16)}")
         fresh.replace(file)
     name, key = file.read_text().split()

@@ -55,10 +55,10 @@ async def _standing(kept: Kept) -> str:
 async def _all_kept(config: Config) -> AsyncIterator[Kept]:
     """Those of the service, and those of each worker that has its state on this machine."""
     async with AsyncExitStack() as stack:
-        for home in (None, *sorted(config.state_dir.glob("worker-*"))):
-            agents = Agents(config, stack, home=home)
+        for worker_dir in (None, *sorted(config.state_dir.glob("worker-*"))):
+            agents = Agents(config, stack, worker_dir=worker_dir)
             for agent in config.agents:
-                is_here = home is not None or not agent.entry.runs_on
+                is_here = worker_dir is not None or not agent.entry.runs_on
                 if is_here and agent.settings.working_dir == WORKTREE:
                     for kept in await agents.kept_worktrees(agent):
                         yield kept

@@ -14,7 +14,7 @@ from cauce.app.setup import read_config
 from cauce.cli.init.command import init
 from cauce.cli.init.pairing import learn_owner
 from cauce.cli.init.questions import Answers
-from cauce.cli.setup import available_models
+from cauce.cli.models import best_model
 from cauce.config.files import read_env
 from cauce.core.errors import CauceError, ChannelError, ConfigError
 from cauce.core.incoming import Address, Incoming
@@ -190,7 +190,7 @@ async def test_claude_code_is_offered_on_an_api_key(sandbox, claude_and_a_key, e
     agent = read_config(folder / "cauce.yaml").agent()
     assert (agent.model.name, agent.settings.api_key_env) == ("claude-code", API_KEY)
     assert agent.settings.sandbox == sandbox and read_env(folder / ".env") == {API_KEY: KEY}
-    assert (await available_models(all_of_them=False))[0][0] == "sonnet"
+    assert (await best_model())[0] == "sonnet"
 
 
 async def test_a_new_agent_does_not_take_an_inherited_key_unsaid(claude_and_a_key, enter, capsys):

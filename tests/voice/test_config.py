@@ -5,7 +5,7 @@ import pytest
 from cauce.app.boundary import boundary_of
 from cauce.app.setup import output_policy, read_config
 from cauce.app.voice import check_voice, open_transcriber
-from cauce.cli.doctor import _risks
+from cauce.cli.risks import risks_in
 from cauce.config.schema import VoiceSettings
 from cauce.core.errors import ConfigError
 from cauce.core.voice import TranscriptionError
@@ -98,13 +98,13 @@ async def test_doctor_tries_the_key(tmp_path, work, api_env, endpoint):
     assert ran.status == 1 and "FAIL voice: 127.0.0.1 answered HTTP 401" in ran.out
 
 
-def test_doctor_warns_of_an_endpoint_in_clear_text(config_with):
+async def test_doctor_warns_of_an_endpoint_in_clear_text(config_with):
     for url, warns in [
         ("http://127.0.0.1", False),
         ("https://a.test", False),
         ("http://a.test", True),
     ]:
-        risks = dict(_risks(config_with(f"{{base_url: '{url}', model: m}}")))
+        risks = dict(await risks_in(config_with(f"{{base_url: '{url}', model: m}}")))
         assert ("voice" in risks) == warns
 
 

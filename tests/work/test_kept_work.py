@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cauce.app.setup import read_config
-from cauce.cli.check_proposal import proposed_check
+from cauce.cli.init.check_proposal import proposed_check
 from tests.support.command import cauce
 from tests.support.desk import commit, kinds
 from tests.support.sandbox import sh

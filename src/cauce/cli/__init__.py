@@ -1,1 +1,1 @@
-"""A file per command. The only place where the parts are wired together."""
+"""The `cauce` command: its options in `main.py`, and a file or a folder for each command."""

@@ -2,24 +2,19 @@
 
 import fcntl
 import hashlib
-import sys
 from contextlib import AsyncExitStack
-from itertools import count
 from pathlib import Path
 
 from cauce.app.agents import Agents
 from cauce.app.voice import open_transcriber
 from cauce.channels.terminal.channel import Terminal
 from cauce.channels.terminal.piped import PipedTerminal
-from cauce.cli.setup import config_or_default, local_policy, tell
+from cauce.cli.setup import config_or_default, local_policy
+from cauce.cli.streams import at_keyboard, tell
 from cauce.core.incoming import Address
 from cauce.gateway.gateway import Gateway
 from cauce.store.conversations import Conversations
 from cauce.store.database import Database
-
-
-def at_keyboard() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def open_terminal(address: Address, state_dir: Path) -> Terminal:
@@ -58,13 +53,16 @@ def _free_address(state_dir: Path, stack: AsyncExitStack) -> Address:
     folder = bytes(Path.cwd())
     locks = state_dir / "locks"
     locks.mkdir(mode=0o700, exist_ok=True)
-    for number in count(1):
-        name = f"chat-{hashlib.sha256(folder).hexdigest()[:16]}-{number}"
-        try:
-            fcntl.flock(
-                stack.enter_context((locks / name).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
-            )
-        except BlockingIOError:
-            continue
-        break
+    digest, number = hashlib.sha256(folder).hexdigest()[:16], 1
+    while not _try_to_lock(locks / f"chat-{digest}-{number}", stack):
+        number += 1
     return Address(folder.decode(errors="replace"), str(number))
+
+
+def _try_to_lock(path: Path, stack: AsyncExitStack) -> bool:
+    """The lock is held until `stack` unwinds."""
+    try:
+        fcntl.flock(stack.enter_context(path.open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

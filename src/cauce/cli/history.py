@@ -13,7 +13,8 @@ import msgspec
 from cauce.app.agents import Agents
 from cauce.app.setup import output_policy
 from cauce.cli.search import Search
-from cauce.cli.setup import any_config, tell
+from cauce.cli.setup import any_config
+from cauce.cli.streams import tell
 from cauce.config.load import Config
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import Usage
@@ -100,42 +101,27 @@ async def show(path: Path | None, prefix: str, redact: bool) -> None:
         conversation = (await find_conversation(store.conversations, prefix)).id
         store = await store.within(conversation)
         for turn in await store.conversations.turns(conversation):
-            final = turn.final
-            end = (
-                f"{final.error or final.finish_reason}; {wording.spend(final.usage)}"
-                if final
-                else "not ended"
-            )
-            store.print(
-                f"── {_when(turn.started)}, {turn.model}: {end}\n{flatten(_messages(turn), None)}\n"
-            )
+            heading = f"── {_when(turn.started)}, {turn.model}: {_ending(turn)}"
+            store.print(f"{heading}\n{flatten(_messages(turn), None)}\n")
+
+
+def _ending(turn: StoredTurn) -> str:
+    if (final := turn.final) is None:
+        return "not ended"
+    return f"{final.error or final.finish_reason}; {wording.spend(final.usage)}"
 
 
 async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
     async with _opened(path, redact) as store:
-        listed = (
-            [await find_conversation(store.conversations, prefix)]
-            if prefix
-            else await store.conversations.listing()
-        )
+        if prefix:
+            listed = [await find_conversation(store.conversations, prefix)]
+        else:
+            listed = await store.conversations.listing()
         decisions = defaultdict(list)
         for decision in await store.accounts.decisions():
             decisions[decision.conversation].append(decision._asdict())
         for each in listed:
-            turns = [
-                {
-                    "id": turn.id,
-                    "model": turn.model,
-                    "started": turn.started,
-                    "finish_reason": turn.final and turn.final.finish_reason,
-                    "usage": turn.final and turn.final.usage,
-                    "messages": [
-                        Message(m.role, [p for p in m.parts if not isinstance(p, Opaque)])
-                        for m in _messages(turn)
-                    ],
-                }
-                for turn in await store.conversations.turns(each.id)
-            ]
+            turns = [_exported(turn) for turn in await store.conversations.turns(each.id)]
             own = await store.within(each.id)
             title = own.policy.redact(each.title, each.title_is_cut)
             whole = each._asdict() | {
@@ -144,6 +130,22 @@ async def export(path: Path | None, prefix: str | None, redact: bool) -> None:
                 "approvals": decisions[each.id],
             }
             print(json.dumps(own.policy.redact_data(msgspec.to_builtins(whole))))
+
+
+def _exported(turn: StoredTurn) -> dict[str, object]:
+    """Without the parts that only a provider can read."""
+    messages = [
+        Message(message.role, [part for part in message.parts if not isinstance(part, Opaque)])
+        for message in _messages(turn)
+    ]
+    return {
+        "id": turn.id,
+        "model": turn.model,
+        "started": turn.started,
+        "finish_reason": turn.final and turn.final.finish_reason,
+        "usage": turn.final and turn.final.usage,
+        "messages": messages,
+    }
 
 
 async def approvals(path: Path | None) -> None:
@@ -169,16 +171,21 @@ async def prune(path: Path | None, days: float, dry_run: bool) -> None:
             state = await store.conversations.state(each.id)
             if dry_run or await store.conversations.delete(each.id):
                 count += 1
-            branch = WorktreeRecord.read(state).branch
-            has_folders = branch or SANDBOX_HOME.read(state)
-            if has_folders and not dry_run and not await store.conversations.state(each.id):
-                try:
-                    gone = await agents.release_worktree(each.agent, state)
-                except CauceError:
-                    gone = False
-                if branch and not gone:
-                    print(f"Kept the branch {branch} of {each.id}.")
+            if not dry_run and not await store.conversations.state(each.id):
+                await _release_folders(each, state, agents)
         print(f"{'Would delete' if dry_run else 'Deleted'} {count} conversations.")
+
+
+async def _release_folders(deleted: Listed, state: dict[str, str], agents: Agents) -> None:
+    branch = WorktreeRecord.read(state).branch
+    if not (branch or SANDBOX_HOME.read(state)):
+        return
+    try:
+        is_gone = await agents.release_worktree(deleted.agent, state)
+    except CauceError:
+        is_gone = False
+    if branch and not is_gone:
+        print(f"Kept the branch {branch} of {deleted.id}.")
 
 
 async def usage(path: Path | None, days: int, as_json: bool) -> None:

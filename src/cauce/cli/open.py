@@ -5,9 +5,10 @@ from pathlib import Path
 
 from cauce.app.agents import Agents
 from cauce.app.voice import open_transcriber
-from cauce.cli.chat import at_keyboard, open_terminal
+from cauce.cli.chat import open_terminal
 from cauce.cli.history import find_conversation
-from cauce.cli.setup import config_or_default, local_policy, tell
+from cauce.cli.setup import config_or_default, local_policy
+from cauce.cli.streams import at_keyboard, tell
 from cauce.config.load import Config
 from cauce.core.errors import ConfigError
 from cauce.core.incoming import Address

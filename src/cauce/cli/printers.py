@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from cauce.cli.setup import tell
+from cauce.cli.streams import tell
 from cauce.core.events import Final, Notice, Retract, SessionEvent, TextDelta, Usage
 from cauce.core.messages import PreExecutedToolCall, PreExecutedToolResult
 from cauce.delivery.pacing import paced, print_paced

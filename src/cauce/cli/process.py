@@ -63,11 +63,20 @@ class Hangups:
 
 
 def asked_to_end(hangups: Hangups | None = None) -> asyncio.Event:
-    """From now on the first signal only sets this. A second one cancels the command."""
+    """From now on the first signal only sets this. A second one cancels the command.
+
+    With `hangups`, SIGHUP is left to that.
+    """
     asked, task = asyncio.Event(), asyncio.current_task()
     assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM) if hangups else (signal.SIGINT, *_ENDING):
-        asyncio.get_running_loop().add_signal_handler(
-            number, lambda: task.cancel() if asked.is_set() else asked.set()
-        )
+
+    def on_signal() -> None:
+        if asked.is_set():
+            task.cancel()
+        else:
+            asked.set()
+
+    for number in (signal.SIGINT, *_ENDING):
+        if not (hangups and number == signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
     return asked

@@ -19,12 +19,12 @@ from pathlib import Path
 from cauce.app.agents import Agents
 from cauce.channels.terminal.channel import SENDER, Terminal
 from cauce.cli import process
-from cauce.cli.chat import at_keyboard, open_terminal
+from cauce.cli.chat import open_terminal
 from cauce.cli.logs import masked_error
 from cauce.cli.printers import JsonPrinter, Printer, TextPrinter
 from cauce.cli.run_conversation import CHANNEL, run_conversation
-from cauce.cli.setup import config_or_default, local_policy, tell
-from cauce.cli.streams import input_may_hold_something
+from cauce.cli.setup import config_or_default, local_policy
+from cauce.cli.streams import at_keyboard, input_may_hold_something, tell
 from cauce.core.errors import CauceError, ConfigError
 from cauce.core.events import ApprovalRequest, FileSent, Final, Question, SessionEvent
 from cauce.core.incoming import Incoming

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from cauce.cli.setup import tell
+from cauce.cli.streams import tell
 from cauce.core.errors import CauceError
 from cauce.core.incoming import Address
 from cauce.core.session import Host
@@ -26,7 +26,7 @@ CHANNEL = "run"
 async def run_conversation(
     db: Database, agent: Host, go_on: bool
 ) -> AsyncIterator[tuple[Conversation, Address]]:
-    """One that is to `go_on` keeps its worktree afterwards, even if that is untouched."""
+    """`go_on` is `--continue`, with which even an untouched worktree is kept afterwards."""
     room = bytes(Path.cwd()).decode(errors="replace")
     async with AsyncExitStack() as stack:
         latest = None

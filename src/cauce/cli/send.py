@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from cauce.app import send_socket
 from cauce.app.send_socket import SendRequest
-from cauce.cli.setup import any_config, tell
+from cauce.cli.setup import any_config
+from cauce.cli.streams import tell
 from cauce.core.channel import MAX_FILE_BYTES
 from cauce.core.errors import ConfigError
 
@@ -17,9 +18,8 @@ MAX_TEXT_BYTES = 1 << 20
 def read_request(request: SendRequest, file: Path | None) -> SendRequest:
     """With the text of standard input in place of `-`, and with the file."""
     try:
-        " ".join(
-            [request.channel, request.room, request.thread, request.agent, request.key]
-        ).encode()
+        for value in (request.channel, request.room, request.thread, request.agent, request.key):
+            value.encode()
     except UnicodeEncodeError:
         raise ConfigError("an option's value is not UTF-8.") from None
     written = request.text.encode(errors="surrogateescape")

@@ -11,6 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def tell(line: str) -> None:
+    """On standard error, so that it stays out of what a script reads."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def at_keyboard() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def input_may_hold_something() -> bool:
     """Whether standard input is a pipe or file that is not known to be empty. It reads nothing."""
     descriptor = sys.stdin.fileno()

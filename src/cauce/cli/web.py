@@ -19,9 +19,8 @@ async def web(path: Path | None, agent: str | None, model: str | None, port: int
         pages = [each for each in config.channels if isinstance(each, WebSettings)]
         entry = config.agent(agent or next((each.agent for each in pages), None), model)
         config.agents[entry.index] = entry
-        page = next(
-            (p for p in pages if p.agent == entry.name), WebSettings(type="web", agent=entry.name)
-        )
+        own = [each for each in pages if each.agent == entry.name]
+        page = own[0] if own else WebSettings(type="web", agent=entry.name)
         config.serve_only(page if port is None else replace(page, port=port))
         return config
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from getpass import getpass
 from typing import Any
 
-from cauce.cli.check_proposal import proposed_check
+from cauce.cli.init.check_proposal import proposed_check
 from cauce.cli.init.project import Project, repository_at
-from cauce.cli.init.questions import ask, ask_secret, is_set, typed
-from cauce.cli.setup import available_models
+from cauce.cli.init.questions import ask, ask_secret, typed
+from cauce.cli.models import available_models, is_set
 from cauce.core.errors import ConfigError
 from cauce.core.rules import Boundary
 from cauce.core.settings import ModelSettings, SandboxSettings

@@ -96,7 +96,7 @@ def _with_aliases_looked_up(model: str, config: Config) -> str:
 
 
 def _how_it_is_reached(model: str, config: Config) -> dict[str, Any]:
-    """As by an agent that has this model already. It may be on a server of the person's own."""
+    """The address, key and binary of an agent that has this model already, to be copied."""
     for agent in config.agents:
         if agent.model.name.casefold() == model.strip().casefold():
             written = {plain_key(key): value for key, value in agent.entry.model_config.items()}

@@ -29,25 +29,28 @@ async def ask_for_channel(given: Answers, folder: Path) -> dict[str, Any]:
     channel = build_channel(read_channel(entry, folder), state_dir, os.environ)
     try:
         if kind != "web":
-            print(f"The bot is {(account := await channel.check())}.")
+            account = await channel.check()
+            print(f"The bot is {account}.")
             entry["allow_from"] = [given.owner or await learn_owner(channel, account, state_dir)]
     finally:
         await channel.close()
     entry["on_busy"] = "steer"
-    read_channel(entry, folder)
+    read_channel(entry, folder)  # Raises if the owner's id has the wrong form.
     return entry
 
 
 def _account(kind: str, given: Answers) -> dict[str, Any]:
-    entry = {"type": kind} | ({"api_url": given.api_url} if given.api_url else {})
+    entry = {"type": kind}
+    if given.api_url:
+        entry["api_url"] = given.api_url
     keys = _SECRETS.get(kind, {})
     if kind == "matrix":
-        entry["user_id"] = user = given.user_id or ask(
-            "The bot's account, as @name:server", "--user-id"
-        )
+        user = given.user_id or ask("The bot's account, as @name:server", "--user-id")
+        entry["user_id"] = user
         guess = f"https://{user.partition(':')[2]}"
         entry["homeserver"] = given.homeserver or ask("Its homeserver", "--homeserver", guess)
-        keys = {"token_env": ("MATRIX_TOKEN", "")} if os.environ.get("MATRIX_TOKEN") else keys
+        if os.environ.get("MATRIX_TOKEN"):
+            keys = {"token_env": ("MATRIX_TOKEN", "")}
     for key, (variable, question) in keys.items():
         ask_secret(variable, question)
         entry[key] = variable

@@ -38,7 +38,7 @@ async def init(named: Path | None, given: Answers) -> bool:
 
 
 async def _offer_to_add(path: Path, given: Answers) -> bool:
-    """Returns whether that settles it."""
+    """Returns whether the config now has an agent for this folder, so that none is written."""
     if given.add is False or given.describe_a_channel:
         return False
     if not given.add and _is_in_this_folder(path):

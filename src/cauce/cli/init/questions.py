@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from getpass import getpass
 
+from cauce.cli.models import is_set
 from cauce.core.errors import CauceError, ConfigError
 
 
@@ -58,12 +59,8 @@ def ask_secret(variable: str, question: str) -> None:
         os.environ[variable] = typed(getpass, f"{question} (not shown): ")
 
 
-def is_set(variable: str) -> bool:
-    return bool(os.environ.get(variable, "").strip())
-
-
 def typed(read: Callable[[str], str], prompt: str) -> str:
-    """asyncio's own handler would put off a Ctrl-C until the line was finished."""
+    """Read a line. Ctrl-C ends that at once, where asyncio's handler would wait for Enter."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         return read(prompt).strip()

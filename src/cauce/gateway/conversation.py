@@ -217,8 +217,7 @@ class Conversation:
         """Close until it is resumed. Returns the branches that hold its work."""
         await self.close()
         await self.remember(GRANTS.entry([]))
-        if self.mode.asking == "auto":
-            await self.choose_mode(self.mode.without_auto())
+        await Choices(self.db, *self.room).end_auto(self.agent.name)
         await self._store.set_current(self.id, False)
         return await self.agent.release(self.state)
 

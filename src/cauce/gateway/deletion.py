@@ -45,10 +45,8 @@ async def delete_room(context: ChannelContext, rooms: Rooms, room: str) -> list[
 async def _delete(context: ChannelContext, agent: str, stored: StoredConversation) -> list[str]:
     if not await Conversations(context.db).delete(stored.id):
         raise CauceError(_IS_BUSY)
-    # A trigger may use the room again. A strict mode stays for it, and `auto` never passes on.
-    choices = Choices(context.db, stored.channel, stored.address)
-    if (mode := await choices.mode(agent)).asking == "auto":
-        await choices.choose_mode(agent, mode.without_auto())
+    # A trigger may use the room again.
+    await Choices(context.db, stored.channel, stored.address).end_auto(agent)
     if host := context.agent_named(agent, for_a_firing=True):
         try:
             return await host.release(stored.state)

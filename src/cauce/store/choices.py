@@ -38,6 +38,11 @@ class Choices:
     async def choose_mode(self, agent: str, mode: Mode) -> None:
         await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
 
+    async def end_auto(self, agent: str) -> None:
+        """Like a grant, `auto` ends with its conversation. A stricter mode stays for the next."""
+        if (mode := await self.mode(agent)).asking == "auto":
+            await self.choose_mode(agent, mode.without_auto())
+
     def choosing_agent(self, name: str) -> Change:
         return self._values.remembering(_key(self._address, "agent"), name)
 

@@ -125,7 +125,7 @@ async def test_earlier_work_outlasts_a_picked_attempt_that_changed_nothing(
         await room.race()
         await room.talk("/pick 1")
         folder = room.folder
-        assert "is on the branch" in await room.talk("/new")
+        assert "uncommitted only in that branch's worktree" in await room.talk("/new")
         assert (folder / "draft").exists()
 
 

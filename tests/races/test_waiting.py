@@ -99,6 +99,7 @@ async def test_discarding_a_race_that_runs_ends_it_and_spares_the_work(command, 
         for hold in holds:
             await hold.reached.wait()
         assert "Discarded the race's attempts" in await room.talk(command)
+        assert "".join(room.texts).count("Discarded") == 1
         assert (room.folder / "draft").exists()
 
 

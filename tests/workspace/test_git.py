@@ -84,7 +84,7 @@ async def test_a_worktree_is_not_led_to_another_git_folder(in_worktree, tmp_path
         booby_trap(tree / "g", tmp_path / "marker")
         (tree / ".git").write_text("gitdir: g\n")
         patch = await room.talk("/diff a.txt")
-        assert "work is on the branch" in await room.talk("/new")
+        assert "work is kept" in await room.talk("/new")
     assert "-one\n+two" in patch and not (tmp_path / "marker").exists()
 
 

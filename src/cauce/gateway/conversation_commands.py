@@ -172,10 +172,15 @@ def _date(seconds: float) -> str:
 async def _end(call: Invocation) -> str:
     """End the current conversation. Returns sentences on where its work is kept."""
     attempts = await discard_attempts(call)
-    named = ", ".join(map(code_span, await call.room.current.end()))
-    context = call.room.context
-    await context.failures.clear(call.room.address.place)
-    kept = f" The last one's work is on the branch {named}." if named else ""
+    branches = await call.room.current.end()
+    await call.room.context.failures.clear(call.room.address.place)
+    kept = ""
+    if branches:
+        named = ", ".join(map(code_span, branches))
+        kept = (
+            f" The last one's work is kept: its commits on the branch {named}, "
+            "and anything uncommitted only in that branch's worktree."
+        )
     return f"{kept} {attempts}" if attempts else kept
 
 

@@ -63,7 +63,9 @@ def table(race: Race, redact: Redact) -> Receipt:
     parts += race.notices
     choices = [each.number for each in race.attempts if each.can_be_picked]
     if not choices:
-        parts += ["There is nothing to pick. The conversation is as it was.", race.report]
+        parts.append("There is nothing to pick. The conversation is as it was.")
+        if not race.discard_asked_by:  # Otherwise the report is the answer to that message.
+            parts.append(race.report)
         return Receipt("\n\n".join(filter(None, parts)))
     parts += [*_verdict(race), HOW_TO_CHOOSE]
     commands = tuple(f"{verb} {number}" for number in choices for verb in ("diff", "pick"))

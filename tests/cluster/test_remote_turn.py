@@ -7,7 +7,7 @@ from contextlib import aclosing
 import pytest
 
 from cauce.cluster import messages, remote_turn
-from cauce.cluster.connection import PASSING
+from cauce.cluster.connection import TRANSIENT_ERRORS
 from cauce.cluster.dispatch import Dispatcher
 from cauce.cluster.link import Link
 from cauce.cluster.masking import StandIns
@@ -223,7 +223,7 @@ async def test_a_link_is_up_only_while_nats_can_be_used(link, nats, how):
     await nats.fail(how)
     await until(lambda: not link.up)
     assert await link.workers() == []
-    with pytest.raises(PASSING):
+    with pytest.raises(TRANSIENT_ERRORS):
         await link.presence("w")
     await nats.recover()
     await until(lambda: link.up)

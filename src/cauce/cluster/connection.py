@@ -14,7 +14,7 @@ from cauce.core.errors import ConfigError
 from cauce.waiting import cancel_all
 
 RETRY_SECS = 0.25
-PASSING = (nats.errors.Error, OSError)
+TRANSIENT_ERRORS = (nats.errors.Error, OSError)
 """What a call raises while NATS, or the other side, is away. It includes `TimeoutError`."""
 _CLOSE_SECS = 1.0
 
@@ -39,7 +39,9 @@ class Connection(Client):
             await cancel_all([closing, *tasks, *self._own_tasks()])
 
     async def _close_quietly(self) -> None:
-        with suppress(*PASSING, AttributeError):  # The library's own, if it never connected.
+        with suppress(
+            *TRANSIENT_ERRORS, AttributeError
+        ):  # The library's own, if it never connected.
             await self.close()
 
     def _own_tasks(self) -> list[asyncio.Task[Any]]:
@@ -57,6 +59,9 @@ class Connection(Client):
 
 
 def options_of(settings: ClusterSettings, environ: Environment) -> dict[str, Any]:
+    def secret_in(variable: str | None, key: str) -> str | None:
+        return secret(environ, variable, key) if variable else None
+
     options: dict[str, Any] = {
         "servers": settings.url,
         "max_reconnect_attempts": -1,
@@ -64,9 +69,8 @@ def options_of(settings: ClusterSettings, environ: Environment) -> dict[str, Any
         "ping_interval": 2,
         "pending_size": 64 << 20,
         "user": settings.user,
-        "password": settings.password_env
-        and secret(environ, settings.password_env, "password_env"),
-        "token": settings.token_env and secret(environ, settings.token_env, "token_env"),
+        "password": secret_in(settings.password_env, "password_env"),
+        "token": secret_in(settings.token_env, "token_env"),
         "user_credentials": settings.credentials_file,
     }
     if settings.tls_ca or settings.tls_cert:

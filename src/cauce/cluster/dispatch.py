@@ -5,7 +5,7 @@ import zlib
 from contextlib import suppress
 
 from cauce.cluster import messages
-from cauce.cluster.connection import PASSING, RETRY_SECS
+from cauce.cluster.connection import RETRY_SECS, TRANSIENT_ERRORS
 from cauce.cluster.link import CALL_SECS, Link
 from cauce.cluster.messages import Ack, Order, Place, Presence
 from cauce.core.errors import CauceError
@@ -35,11 +35,11 @@ class Dispatcher:
         return ack
 
     async def choose(self, own: str, session: str) -> Presence | None:
-        """The conversation's `own` worker while it lives, or else any that has room."""
+        """The conversation's `own` worker while it lives, or else any that has capacity."""
         if own:
             try:
                 presence = await self.link.presence(own)
-            except PASSING:
+            except TRANSIENT_ERRORS:
                 return None
             if presence:
                 return None if presence.draining else presence
@@ -58,10 +58,10 @@ class Dispatcher:
             if self.label.lower() in map(str.lower, each.labels) and not each.draining
         ]
         first = zlib.crc32(race.encode()) + lane
-        for place in range(first, first + len(workers)):
+        for index in range(first, first + len(workers)):
             with suppress(CauceError):  # That worker lacks the agent.
                 order = Place(agent=self.agent, session=session)
-                ack = await self.tell(workers[place % len(workers)], order)
+                ack = await self.tell(workers[index % len(workers)], order)
                 if ack and ack.taken:
                     return ack.presence
         return None
@@ -70,7 +70,7 @@ class Dispatcher:
         """True only if it is certain that the worker no longer runs what it ran in that life."""
         try:
             presence = await self.link.presence(worker)
-        except PASSING:
+        except TRANSIENT_ERRORS:
             return False
         if presence is None:
             return self._absence_counts
@@ -92,7 +92,7 @@ class Dispatcher:
                     f"{link.name}.{subject}", payload, seconds, headers=headers
                 )
             ack: Ack = await link.unpack(reply, Ack)
-        except PASSING:
+        except TRANSIENT_ERRORS:
             return None
         if ack.error:
             raise CauceError(ack.error)

@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 from nats.js.client import JetStreamContext
 from nats.js.errors import ObjectNotFoundError
 
-from cauce.cluster.connection import PASSING, RETRY_SECS
+from cauce.cluster.connection import RETRY_SECS, TRANSIENT_ERRORS
 from cauce.cluster.link import Link
 from cauce.cluster.messages import BATCH_ID, Batch
 from cauce.core.errors import CauceError
@@ -83,7 +83,7 @@ class Feed:
             events = await self._unseen_in(message)
         except ObjectNotFoundError:
             raise EventsLost from None
-        except PASSING:
+        except TRANSIENT_ERRORS:
             await self.close()
             await asyncio.sleep(RETRY_SECS)
             return None
@@ -91,7 +91,7 @@ class Feed:
 
     async def is_drained(self) -> bool:
         """Whether the server confirms that it has nothing more. Silence alone does not show it."""
-        with suppress(*PASSING):
+        with suppress(*TRANSIENT_ERRORS):
             if self._consumer and self._epoch == self._link.epoch:
                 async with self._link.call():
                     info = await self._consumer.consumer_info()
@@ -103,7 +103,7 @@ class Feed:
 
     async def close(self) -> None:
         consumer, self._consumer = self._consumer, None
-        with suppress(*PASSING):
+        with suppress(*TRANSIENT_ERRORS):
             if consumer:
                 await consumer.unsubscribe()
 

@@ -8,7 +8,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from cauce.cluster.connection import PASSING, RETRY_SECS
+from cauce.cluster.connection import RETRY_SECS, TRANSIENT_ERRORS
 from cauce.cluster.link import Link
 from cauce.cluster.masking import TurnMask
 from cauce.cluster.messages import BATCH_ID, Batch
@@ -43,9 +43,9 @@ class HostedTurn:
         self._turn = turn
         self._mask = mask
         self._unsent: asyncio.Queue[SessionEvent] = asyncio.Queue(_MAX_UNSENT)
-        self._open: set[str] = set()
+        self._open_requests: set[str] = set()
         self._progress = Progress()
-        self._because: str | None = None
+        self._stop_reason: str | None = None
         self._stopped = False
 
     async def run(self) -> None:
@@ -53,13 +53,13 @@ class HostedTurn:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publish())
             final = await self._produce()
-            if self._because and final.finish_reason == "cancelled":
-                final = replace(final, finish_reason="error", error=self._because)
+            if self._stop_reason and final.finish_reason == "cancelled":
+                final = replace(final, finish_reason="error", error=self._stop_reason)
             await self._emit(final)
 
     async def answer(self, answer: Answer) -> None:
-        if answer.request_id in self._open:
-            self._open.remove(answer.request_id)
+        if answer.request_id in self._open_requests:
+            self._open_requests.remove(answer.request_id)
             if answer.allowed:
                 self._progress.allow(answer.request_id)
             # A gateway that reads the turn again must not ask again.
@@ -67,7 +67,7 @@ class HostedTurn:
             await self._session.answer(answer)
 
     async def stop(self, because: str | None = None) -> None:
-        self._stopped, self._because = True, self._because or because
+        self._stopped, self._stop_reason = True, self._stop_reason or because
         await self._session.interrupt()
 
     def mark_position(self) -> None:
@@ -89,7 +89,7 @@ class HostedTurn:
                 while not isinstance(event := await anext(events), Final):
                     progress.note(event)
                     if isinstance(event, ApprovalRequest | Question | FileSent):
-                        self._open.add(event.id)
+                        self._open_requests.add(event.id)
                     over_budget = progress.spent.cost_usd >= allowance
                     if over_budget and isinstance(event, PreExecutedToolCall):
                         await self.stop()
@@ -108,7 +108,8 @@ class HostedTurn:
                 await self.answer(Answer(event.id, False, each.text))
 
     async def _publish(self) -> None:
-        seq, spoken = count(1), False
+        """The first text goes out at once. After it, events gather into fewer batches."""
+        seq, has_sent_text = count(1), False
         for number in count(1):
             events = [await self._unsent.get()]
             while not self._unsent.empty():
@@ -116,8 +117,8 @@ class HostedTurn:
             await self._store(Batch(number, [replace(each, seq=next(seq)) for each in events]))
             if isinstance(events[-1], Final):
                 return
-            spoken = spoken or isinstance(events[-1], TextDelta)
-            if spoken:
+            has_sent_text = has_sent_text or isinstance(events[-1], TextDelta)
+            if has_sent_text:
                 await asyncio.sleep(GATHER_SECS)
 
     async def _store(self, batch: Batch) -> None:
@@ -130,6 +131,6 @@ class HostedTurn:
                     headers[BATCH_ID] = f"{self.id}.{batch.number}"
                     await link.js.publish(f"{link.name}.events.{self.id}", payload, headers=headers)
                     return
-            except PASSING as error:
+            except TRANSIENT_ERRORS as error:
                 log.debug("an event is not stored yet: %r", error)
             await asyncio.sleep(RETRY_SECS)

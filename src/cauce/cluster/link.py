@@ -17,7 +17,7 @@ from nats.js import api
 from nats.js.errors import KeyNotFoundError, NotFoundError
 
 from cauce.cluster import messages
-from cauce.cluster.connection import PASSING, Connection, options_of
+from cauce.cluster.connection import TRANSIENT_ERRORS, Connection, options_of
 from cauce.cluster.messages import VERSION, Presence
 from cauce.config.schema import ClusterSettings
 from cauce.core.environment import Environment
@@ -47,7 +47,7 @@ class Mismatch(CauceError):
 class Link:
     """A gateway's or a worker's way to NATS. The service owns it, for as long as it runs.
 
-    While NATS cannot be used, its calls raise one of `PASSING`.
+    While NATS cannot be used, its calls raise one of `TRANSIENT_ERRORS`.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Link:
         self._check_now = asyncio.Event()
         self._calls: set[asyncio.Timeout] = set()
         self._stream_created: object = None
-        self._complaint = ""
+        self._last_error = ""
         self._make_client()
 
     async def __aenter__(self) -> Self:
@@ -151,7 +151,7 @@ class Link:
     async def workers(self) -> list[Presence]:
         # The library's `keys` reads through a consumer, and never returns if the server is lost.
         prefix = f"$KV.{self._workers_bucket}."
-        with suppress(*PASSING, Mismatch):
+        with suppress(*TRANSIENT_ERRORS, Mismatch):
             async with self.call():
                 info = await self.js.stream_info(f"KV_{self._workers_bucket}", f"{prefix}>")
             names = sorted(subject.removeprefix(prefix) for subject in info.state.subjects or {})
@@ -183,7 +183,7 @@ class Link:
             try:
                 await self.client.connect(
                     **self._options,
-                    error_cb=self._complain,
+                    error_cb=self._log_error,
                     disconnected_cb=self._on_break,
                     reconnected_cb=self._on_break,
                 )
@@ -191,9 +191,9 @@ class Link:
                     self._check_now.clear()
                     await self._check()
                     await is_set_within(self._check_now, CHECK_SECS)
-                await self._complain(self.client.last_error or ConnectionError("closed"))
-            except PASSING as error:
-                await self._complain(error)
+                await self._log_error(self.client.last_error or ConnectionError("closed"))
+            except TRANSIENT_ERRORS as error:
+                await self._log_error(error)
             self._go_down()
             await self.client.shut()
             self._make_client()
@@ -205,17 +205,17 @@ class Link:
             return
         try:
             async with self._until_down(None):
-                intact = await self._provide()
-        except PASSING as error:
+                intact = await self._ensure_stream_and_buckets()
+        except TRANSIENT_ERRORS as error:
             self._go_down()
-            await self._complain(error)
+            await self._log_error(error)
             return
         if not intact:
             self._go_down()
         if not self._checked:
             self._come_up()
 
-    async def _provide(self) -> bool:
+    async def _ensure_stream_and_buckets(self) -> bool:
         """Whoever finds one missing makes it. Returns whether all are as at the last check."""
         intact = True
         try:
@@ -273,15 +273,15 @@ class Link:
                 limit.reschedule(self._now())
 
     def _come_up(self) -> None:
-        if self._complaint:
+        if self._last_error:
             log.info("NATS can be used again")
-        self._checked, self._changed_at, self._complaint = True, self._now(), ""
+        self._checked, self._changed_at, self._last_error = True, self._now(), ""
         self.epoch += 1
         self.ready.set()
 
-    async def _complain(self, error: Exception) -> None:
-        complaint = str(error) or type(error).__name__
-        if complaint != self._complaint:
+    async def _log_error(self, error: Exception) -> None:
+        cause = str(error) or type(error).__name__
+        if cause != self._last_error:
             remedy = "Check `cluster.url`, the credentials, and that the server has JetStream on."
-            log.warning("NATS: %s. %s", complaint.removeprefix("nats: "), remedy)
-        self._complaint = complaint
+            log.warning("NATS: %s. %s", cause.removeprefix("nats: "), remedy)
+        self._last_error = cause

@@ -103,7 +103,8 @@ class RemoteTurn:
         """Ends every wait, once a stopped turn has waited long enough."""
         self._feed = Feed(self._link, turn.id)
         self._progress = Progress()
-        self._answers = Tasks()
+        self._orders = Tasks()
+        """The answers and steers that are on their way to the worker."""
         self._stopping = Tasks()
         self._steering = asyncio.Lock()
         """Keeps messages in their order."""
@@ -136,7 +137,7 @@ class RemoteTurn:
         if answer.allowed:
             self._progress.allow(answer.request_id)
         order = Respond(answer, agent=self._dispatcher.agent, session=self._session)
-        self._answers.spawn(self._dispatcher.insist(self._worker, self._life, order))
+        self._orders.spawn(self._dispatcher.insist(self._worker, self._life, order))
 
     def steer(self, steer: Steer) -> None:
         agent = self._dispatcher.agent
@@ -150,14 +151,14 @@ class RemoteTurn:
         if self._stopped:
             return
         self._stopped = True
-        self._answers.cancel()  # A yes that is still on its way must not start a tool now.
+        self._orders.cancel()  # A yes that is still on its way must not start a tool now.
         if self._may_be_running:
             self._stopping.spawn(self._limit_the_wait(self._interrupt_worker()))
         else:
             self._deadline.stop()
 
     async def close(self) -> None:
-        await self._answers.close()
+        await self._orders.close()
         await self._stopping.close()
         await self._feed.close()
 
@@ -191,7 +192,7 @@ class RemoteTurn:
 
     def _steer_by(self, order: Join | Withdraw) -> None:
         if not self._stopped:
-            self._answers.spawn(self._send_once_placed(order))
+            self._orders.spawn(self._send_once_placed(order))
 
     async def _send_once_placed(self, order: Join | Withdraw) -> None:
         async with self._steering:

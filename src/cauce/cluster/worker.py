@@ -12,7 +12,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from cauce.cluster import messages
-from cauce.cluster.connection import PASSING, Connection
+from cauce.cluster.connection import TRANSIENT_ERRORS, Connection
 from cauce.cluster.hosted_turn import HostedTurn
 from cauce.cluster.link import Link, Mismatch
 from cauce.cluster.masking import StandIns, TurnMask
@@ -72,14 +72,17 @@ class Worker:
         self._link = link
         self._name, self._life, self._labels = name, uuid.uuid4().hex, labels
         self._agents = {agent.name.casefold(): agent for agent in agents}
-        self._offered = self._joined_for = list(self._agents)
+        self._offered = list(self._agents)
+        """The agents that take new conversations."""
+        self._joined_for = self._offered
+        """Those whose queue groups it has last joined."""
         self._capacity = capacity
         self._policy, self._stand_ins = policy, stand_ins
         self._now = asyncio.get_running_loop().time
         self._held: dict[str, _HeldSession] = {}
         self._reserved: dict[str, float] = {}
         """The sessions that were promised a slot, and until when."""
-        self._ended: dict[str, bool] = {}
+        self._has_ended: dict[str, bool] = {}
         """Each turn that was begun here, the oldest first, and whether it has ended."""
         self._stopped_early: deque[str] = deque(maxlen=_REMEMBERED_STOPS)
         """Turns whose `Interrupt` came before any `Start`."""
@@ -107,7 +110,7 @@ class Worker:
         return self._now() < self._renewed_at + messages.HEARTBEAT_SECS + messages.LEASE_SECS
 
     @property
-    def _has_room(self) -> bool:
+    def _has_capacity(self) -> bool:
         self._reserved = {
             session: until for session, until in self._reserved.items() if until > self._now()
         }
@@ -126,7 +129,7 @@ class Worker:
         self._epoch = self._link.epoch
         try:
             await self._renew()
-            await self._follow_load()
+            await self._update_queue_groups()
             log.info("ready as %s, for %s", self._name, ", ".join(self._agents))
             self._tasks.spawn(self._keep_lease())
             while True:
@@ -137,12 +140,12 @@ class Worker:
             await self._tasks.close()
             for held in self._held.values():
                 await held.session.close()
-            with suppress(*PASSING):
+            with suppress(*TRANSIENT_ERRORS):
                 await self._link.withdraw(self._name)
 
     async def drain(self, grace: float) -> None:
         self._draining = True
-        await self._follow_load()
+        await self._update_queue_groups()
         for seconds in (grace, _INTERRUPT_SECS):
             await ends_within(lambda: self._turns, seconds)
             for turn in self._turns:
@@ -155,12 +158,12 @@ class Worker:
 
     async def _renew(self) -> None:
         asked_at = self._now()
-        with suppress(*PASSING):
+        with suppress(*TRANSIENT_ERRORS):
             await self._link.announce(self._presence)
-            self._fence()  # After a freeze, the lease may have run out unnoticed.
+            self._stop_turns_if_lease_lost()  # After a freeze, it may have run out unnoticed.
             self._renewed_at = asked_at
 
-    def _fence(self) -> None:
+    def _stop_turns_if_lease_lost(self) -> None:
         if not self._leased:
             for turn in self._turns:
                 self._tasks.spawn(
@@ -168,7 +171,7 @@ class Worker:
                 )
 
     async def _tidy(self) -> None:
-        self._fence()
+        self._stop_turns_if_lease_lost()
         if self._epoch != self._link.epoch:
             self._epoch = self._link.epoch
             for turn in self._turns:
@@ -177,12 +180,12 @@ class Worker:
             if not held.turn and held.keep_until < self._now():
                 del self._held[key]
                 self._tasks.spawn(held.session.close())
-        await self._follow_load()
+        await self._update_queue_groups()
 
-    async def _follow_load(self) -> None:
-        """A worker is in the queue groups only while it has room."""
+    async def _update_queue_groups(self) -> None:
+        """A worker is in the queue groups only while it has capacity."""
         async with self._joining:
-            with suppress(*PASSING):
+            with suppress(*TRANSIENT_ERRORS):
                 if self._link.up:
                     await self._subscribe(self._link.client)
 
@@ -191,9 +194,9 @@ class Worker:
         if client is not self._subscribed_on:  # The last one took its subscriptions with it.
             await client.subscribe(f"{prefix}.worker.{self._name}", cb=self._receive)
             self._subscribed_on, self._groups = client, []
-        while self._groups and not (self._has_room and self._joined_for == self._offered):
+        while self._groups and not (self._has_capacity and self._joined_for == self._offered):
             await self._groups.pop().unsubscribe()
-        if not self._groups and self._has_room:
+        if not self._groups and self._has_capacity:
             self._joined_for = self._offered
             for label, agent in product(self._labels, self._offered):
                 subject = f"{prefix}.place.{messages.group_of(label, agent)}"
@@ -204,43 +207,45 @@ class Worker:
             self._tasks.spawn(self._reply(message))
 
     async def _reply(self, message: Msg) -> None:
-        with suppress(*PASSING):  # The gateway asks again.
+        with suppress(*TRANSIENT_ERRORS):  # The gateway asks again.
             try:
-                ack = await self._obey(await self._link.unpack(message, AnyOrder))
+                ack = await self._carry_out(await self._link.unpack(message, AnyOrder))
             except CauceError as error:
                 log.log(logging.ERROR if isinstance(error, Mismatch) else logging.INFO, "%s", error)
                 ack = Ack(self._presence, error=self._policy.redact(str(error)))
             payload, headers = await self._link.pack(ack)
             await self._link.client.publish(message.reply, payload, headers=headers)
-            await self._follow_load()
+            await self._update_queue_groups()
 
-    async def _obey(self, order: AnyOrder) -> Ack:
+    async def _carry_out(self, order: AnyOrder) -> Ack:
         if (agent := self._agents.get(order.agent.casefold())) is None:
             raise CauceError(
                 f"The worker {self._name} has no agent {order.agent}. Check its config."
             )
         held = self._held.get(order.session)
+        running = held.turn if held else None
         match order:
             case Place():
-                if taken := self._has_room and order.agent.casefold() in self._offered:
+                taken = self._has_capacity and order.agent.casefold() in self._offered
+                if taken:
                     self._reserved[order.session] = self._now() + _RESERVATION_SECS
                 return Ack(self._presence, taken)
             case Start():
-                taken = order.turn.id in self._ended or self._start(order, agent)
-                return Ack(self._presence, taken, self._ended.get(order.turn.id, False))
-            case Respond() if held and held.turn:
-                await held.turn.answer(order.answer)
-            case Join() if held and held.turn and held.turn.id == order.turn:
+                taken = order.turn.id in self._has_ended or self._start(order, agent)
+                return Ack(self._presence, taken, self._has_ended.get(order.turn.id, False))
+            case Respond() if running:
+                await running.answer(order.answer)
+            case Join() if held and running and running.id == order.turn:
                 await held.session.steer(order.steer)
-            case Withdraw() if held and held.turn and held.turn.id == order.turn:
+            case Withdraw() if held and running and running.id == order.turn:
                 await held.session.withdraw(order.steer_id)
             case Interrupt():
-                if held and held.turn and held.turn.id == order.turn:
-                    await held.turn.stop()
-                elif order.turn not in self._ended:
+                if running and running.id == order.turn:
+                    await running.stop()
+                elif order.turn not in self._has_ended:
                     self._stopped_early.append(order.turn)
-                return Ack(self._presence, order.turn in self._ended)
-            case Prepare() if not (self._draining or (held and held.turn)):
+                return Ack(self._presence, order.turn in self._has_ended)
+            case Prepare() if not (self._draining or running):
                 held = self._hold(order.session, agent, fresh=False)
                 await held.session.prepare(order.state)
             case Diff():
@@ -252,7 +257,7 @@ class Worker:
             case ListCommands():
                 commands = self._stand_ins.mask(await agent.own_commands(order.state))
                 return Ack(self._presence, commands=commands)
-            case Release() if not (held and held.turn):
+            case Release() if not running:
                 if held:
                     del self._held[order.session]
                     await held.session.close()
@@ -277,9 +282,9 @@ class Worker:
         held.turn = turn = HostedTurn(
             self._link, held.session, self._stand_ins.restore(order.turn), mask
         )
-        self._ended[turn.id] = False
-        if len(self._ended) > _REMEMBERED_TURNS:
-            del self._ended[next(iter(self._ended))]
+        self._has_ended[turn.id] = False
+        if len(self._has_ended) > _REMEMBERED_TURNS:
+            del self._has_ended[next(iter(self._has_ended))]
 
         async def run() -> None:
             try:
@@ -287,9 +292,9 @@ class Worker:
                     await turn.stop()
                 await turn.run()
             finally:
-                self._ended[turn.id] = True
+                self._has_ended[turn.id] = True
                 held.turn, held.keep_until = None, self._now() + agent.linger_secs
-            await self._follow_load()
+            await self._update_queue_groups()
 
         self._tasks.spawn(run())
         return True

@@ -74,12 +74,7 @@ def _read(value: object, shape: types.Type, base: Path) -> Any:
             items = value if isinstance(value, list | tuple) else [value]
             return [_read_at(at, item, shape.item_type, base) for at, item in enumerate(items)]
         case types.DictType():
-            return {
-                _read_at(str(key), key, shape.key_type, base): _read_at(
-                    str(key), item, shape.value_type, base
-                )
-                for key, item in _mapping(value).items()
-            }
+            return _read_dict(value, shape, base)
         case types.IntType() | types.FloatType():
             return _read_number(value, shape)
         case types.BoolType():
@@ -101,6 +96,14 @@ def _read_at(key: str | int, value: object, shape: types.Type, base: Path) -> An
         return _read(value, shape, base)
     except ConfigError as error:
         raise error.under(key) from None
+
+
+def _read_dict(value: object, shape: types.DictType, base: Path) -> dict[object, object]:
+    found = {}
+    for written, item in _mapping(value).items():
+        key = _read_at(str(written), written, shape.key_type, base)
+        found[key] = _read_at(str(written), item, shape.value_type, base)
+    return found
 
 
 def _read_struct(value: object, shape: types.StructType, base: Path) -> object:

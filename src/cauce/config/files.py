@@ -45,7 +45,8 @@ def read_env(path: Path) -> dict[str, str]:
         written = binding.original.string
         is_malformed = binding.key and (binding.value is None or "=" in binding.key)
         if binding.error or "\0" in written or is_malformed:
-            line = binding.original.line + written[: -len(written.lstrip())].count("\n")
+            blank_before = written.removesuffix(written.lstrip())  # The parser counts it in.
+            line = binding.original.line + blank_before.count("\n")
             raise ConfigError(f"{path}:{line}: expected NAME=value, with any quote closed.")
         if binding.key and binding.value is not None:
             variables[binding.key] = binding.value

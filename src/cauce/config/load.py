@@ -106,11 +106,14 @@ class Config:
         self._file = source if isinstance(source, YamlFile) else None
         self._models = models
         self._moved: set[KeyPath] = set()
+        """The keys that were written beside a `model_config`, by the paths they now have in it."""
         self.path = self._file.path if self._file else None
         self.folder = self.path.absolute().parent if self.path else Path.cwd()
         data = source.data if isinstance(source, YamlFile) else source
         with self.blame():
-            self.settings = conform(self._gather(data or {}), FileSettings, self.folder)
+            self.settings = conform(
+                self._move_into_model_config(data or {}), FileSettings, self.folder
+            )
         self.state_dir = Path(self.settings.state_dir or platformdirs.user_state_path("cauce"))
         for alias, model in self.settings.aliases.items():
             if model.startswith("claude-") and not model.startswith("claude-code"):
@@ -118,16 +121,11 @@ class Config:
             models.aliases[alias.strip().lower()] = model.strip()
         self.agents = [self._read_agent(index) for index in range(len(self.settings.agents))]
         self.channels: list[ChannelSettings] = []
-        for index, entry in enumerate(self.settings.channels):
-            if channels:
-                with self.blame("channels", index):
-                    self.channels.append(self._with_agents(channels(entry, self.folder)))
-        self.all_channels = self.channels
         self.triggers: list[tuple[TriggerSettings, Target]] = []
-        for index, trigger in enumerate(self.settings.triggers):
-            if channels:
-                with self.blame("triggers", index, "to"):
-                    self.triggers.append((trigger, self.target(trigger.to)))
+        if channels:
+            self._read_channels_and_triggers(channels)
+        self.all_channels = self.channels
+        """Also those that `serve_only` leaves out."""
         for agent in self.agents:
             with self.blame("agents", agent.index, "model_config"):
                 self._check(agent)
@@ -162,7 +160,7 @@ class Config:
         """The agent of that name, or else the first; with `model` in place of its own."""
         for agent in self.agents:
             if name is None or agent.name.casefold() == name.strip().casefold():
-                return self._on_model(agent, model) if model else agent
+                return self._with_model(agent, model) if model else agent
         raise ConfigError(
             f"there is no agent `{name}`. {nearest(str(name), (a.name for a in self.agents))}"
         )
@@ -196,12 +194,13 @@ class Config:
 
     def at(self, path: KeyPath, problem: str) -> str:
         """The problem, after its file, line and key."""
+        agent, in_model_config = path[:2], path[3:]  # As in `agents, 0, model_config, budget`.
         if path[:4] in self._moved:
-            path = (*path[:2], *path[3:])
+            path = (*agent, *in_model_config)
         place = self._file.where(path) if self._file else spell_path(path[3:])
         return f"{place}: {problem}" if place else problem
 
-    def _gather(self, data: Any) -> Any:
+    def _move_into_model_config(self, data: Any) -> Any:
         """Move into each `model_config` the keys that were written beside it."""
         top = data.items() if isinstance(data, dict) else ()
         agents: Any = next((value for key, value in top if plain_key(key) == "agents"), [])
@@ -216,7 +215,7 @@ class Config:
                 self._moved.add(("agents", index, "model_config", key))
         return data
 
-    def _on_model(self, agent: AgentConfig, name: str) -> AgentConfig:
+    def _with_model(self, agent: AgentConfig, name: str) -> AgentConfig:
         """A model that the agent lists keeps its own settings, and so its own rules."""
         for model in agent.models:
             if name.strip().casefold() in (model.name.casefold(), model.resolved.casefold()):
@@ -282,6 +281,14 @@ class Config:
             )
         return msgspec.structs.replace(settings, working_dir=own.working_dir)
 
+    def _read_channels_and_triggers(self, read_channel: ChannelReader) -> None:
+        for index, entry in enumerate(self.settings.channels):
+            with self.blame("channels", index):
+                self.channels.append(self._with_agents(read_channel(entry, self.folder)))
+        for index, trigger in enumerate(self.settings.triggers):
+            with self.blame("triggers", index, "to"):
+                self.triggers.append((trigger, self.target(trigger.to)))
+
     def _with_agents(self, channel: ChannelSettings) -> ChannelSettings:
         """With each name as its agent spells it. `agents` then always holds `agent`."""
         if not (channel.agent or channel.agents) and len(self.agents) > 1:
@@ -305,7 +312,7 @@ class Config:
         servers = [server for settings in models for server in settings.mcp_servers.values()]
         passed = [name for each in models for name in each.pass_env]
         passed += [name for server in servers for name in server.pass_env]
-        for name in self.channel_secrets.intersection(passed):
+        if name := next((each for each in passed if each in self.channel_secrets), None):
             raise ConfigError(
                 f"{name} is a channel's token or a webhook's secret; no agent gets it. Remove it.",
                 ("pass_env",),
@@ -319,6 +326,7 @@ class Config:
             raise error.under("delegates") from None
 
     def _delegation(self, agent: AgentConfig) -> dict[str, list[str]]:
+        """Who delegates to whom, among the agents that this one can reach."""
         graph: dict[str, list[str]] = {}
         waiting = [agent]
         while waiting:

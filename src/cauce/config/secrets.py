@@ -24,7 +24,7 @@ _SWITCHES = {"true", "false", "none", "null"}
 
 
 def configured_secrets(config: Config) -> set[str]:
-    models = [m for a in config.agents for m in a.models]
+    models = [model for agent in config.agents for model in agent.models]
     parts = [config.settings, *config.all_channels, *(model.settings for model in models)]
     values = {config.environ.get(name, "") for name in [*_ALWAYS, *config.channel_secrets]}
     for settings in parts:
@@ -40,12 +40,11 @@ def _secrets_in(settings: Settings, environ: Environment) -> Iterator[str]:
         elif key == "env":
             yield from (v for name, v in value.items() if _is_set_secret(name, v))
         elif key.endswith("_env"):
-            yield from (
-                environ.get(name, "")
-                for name in ([value] if isinstance(value, str) else value or [])
-            )
+            names = [value] if isinstance(value, str) else value
+            yield from (environ.get(name, "") for name in names or [])
         else:
-            for each in value.values() if isinstance(value, dict) else [value]:
+            sections = value.values() if isinstance(value, dict) else [value]
+            for each in sections:
                 if isinstance(each, Settings):
                     yield from _secrets_in(each, environ)
 

@@ -55,10 +55,11 @@ class TriggerSettings(Settings, frozen=True, kw_only=True):
         """`when`, by the dotted path of each field. The values are in lower case."""
         found: dict[str, set[str]] = {}
         for path, values in _conditions(self.when, ("when",)):
-            if found.setdefault(path, values) is not values:
+            if path in found:
                 raise ConfigError(
                     f"`{path}` is given twice. List its values in one place.", ("when",)
                 )
+            found[path] = values
         return found
 
     def __post_init__(self) -> None:

@@ -26,7 +26,8 @@ class YamlText:
     """A text while it is edited. As in the config, one value may stand for a list of one."""
 
     def __init__(self, text: str) -> None:
-        self._newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
+        found = _NEWLINE.search(text)
+        self._newline = found[0] if found else "\n"
         self._is_json = text.lstrip().startswith("{")
         self._read(text)
 

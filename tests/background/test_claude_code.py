@@ -32,7 +32,7 @@ def bash(command):
 
 
 def background_of(room):
-    return room.gateway._rooms.get(HERE).follow_ups.background
+    return room.gateway.rooms.get(HERE).follow_ups.background
 
 
 @in_and_out
@@ -54,7 +54,7 @@ async def test_a_subagents_call_after_the_turn_is_asked_stored_and_paid_for(
         assert "`found`" in str(room.texts) and "empty answer" not in str(room.texts)
         assert "<history>" not in model.seen[-1].history and len(model.seen) == 5
         spent = await Accounts(room.gateway.db).spent_today("main")
-        first = (await room.gateway._rooms.get(HERE).conversation()).history
+        first = (await room.gateway.rooms.get(HERE).conversation()).history
         assert any("touch found" in str(turn.messages) for turn in first)
         subagent.main.append(["Hello."])
         await room.talk("hello")
@@ -319,7 +319,7 @@ async def test_a_quiet_subagent_is_not_taken_for_a_hung_cli(task_room, subagent,
     async with task_room(CLAUDE) as room:
         await room.say("go")
         await room.shows("works in the background")
-        await until(lambda: room.gateway._rooms.get(HERE).turn.is_at_work)
+        await until(lambda: room.gateway.rooms.get(HERE).turn.is_at_work)
         with monkeypatch.context() as patch:
             patch.setattr("cauce.providers.claude_code.live.SILENCE_SECS", 0.01)
             patch.setattr(LiveProcess, "_wait_for_news", counting)

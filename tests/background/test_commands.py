@@ -161,7 +161,7 @@ async def test_messages_that_wait_go_first_and_each_gets_its_own_answer(
         await hold.reached.wait()
         await room.say("<task-notification> second")
         (work / "go").touch()
-        await until(lambda: room.gateway._rooms.get(HERE).follow_ups.background.ended)
+        await until(lambda: room.gateway.rooms.get(HERE).follow_ups.background.ended)
         hold.go.set()
         await room.sees("It is done.")
     assert room.texts[-3:-1] == ["One.", "Two."] and room.texts[-1].startswith("🔔")

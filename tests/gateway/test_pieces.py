@@ -154,7 +154,7 @@ async def test_in_a_group_what_was_meant_for_others_is_not_brought(why, serving_
         if why == "deleted":
             await room.unsend("photo")
         await room.talk("/queue hello" if why == "a command" else "hello", sent_at=time.time())
-        assert gateway.open_rooms == 1
+        assert len(gateway.rooms) == 1
     assert [images_in(seen) for seen in model.seen] == [0]
 
 

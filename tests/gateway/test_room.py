@@ -119,11 +119,11 @@ async def test_an_idle_conversation_leaves_no_room_and_no_task(serving_in, model
     model.otherwise = lambda seen: ["ok"]
     async with serving_in(room := MemoryChannel()) as gateway:
         await room.talk("first")
-        await until(lambda: not gateway.open_rooms)
+        await until(lambda: not gateway.rooms)
         before = len(asyncio.all_tasks())
         for number in range(20):
             await room.talk("hi", address=Address(str(number)))
-        await until(lambda: not gateway.open_rooms and len(asyncio.all_tasks()) <= before, 10)
+        await until(lambda: not gateway.rooms and len(asyncio.all_tasks()) <= before, 10)
 
 
 @pytest.mark.parametrize("name", ["openai/m", "claude-code"])

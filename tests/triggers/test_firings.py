@@ -190,7 +190,7 @@ async def test_only_the_latest_quiet_ones_are_kept(serving_in, room, model, monk
             left = await outcomes(gateway)
         assert left == ["answered", "quiet", "quiet"]
         assert len(await gateway.db.query("SELECT 1 FROM conversations")) == 3
-        await until(lambda: not gateway.open_rooms)
+        await until(lambda: not gateway.rooms)
 
 
 async def test_its_prompt_is_no_command_and_its_data_is_quoted(serving_in, room, model, work):
@@ -450,7 +450,7 @@ async def test_a_checked_fix_waits_for_one_tap_and_an_idle_look_leaves_no_folder
         model.will(shell("openai/m", "touch fix")).will("Fixed.")
         await fire(room.gateway)
         await outcomes(room.gateway)
-        await until(lambda: not room.gateway.open_rooms)
+        await until(lambda: not room.gateway.rooms)
         assert "Check passed" in room.texts[-1] and "As a reply to this" in room.texts[-1]
     async with desk(room=room, check="test -e fix"):
         assert await room.gateway.press(Press(HERE.room, "me", room.last_receipt, "/merge"))

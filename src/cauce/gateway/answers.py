@@ -19,7 +19,7 @@ _NO_WITH_REASON = re.compile(
     r"(?:(?:n|no|deny)(?: *[,.:;!\n]| +[-–—])|(?:[/!]no|[/!]?deny)\s)[\s,.:;!]*(.*)",
     re.IGNORECASE | re.DOTALL,
 )
-_ATTEMPT = re.compile(
+_LIKE_AN_ANSWER = re.compile(
     r"[/!]?(?:y|n|yes|yeah|yep|no|nope|ok|okay|sure|always|forever|allow|approved?|deny)\b"
     r"|[/!]?go ahead\b|[✅👍❌👎♾📌]",
     re.IGNORECASE,
@@ -27,7 +27,7 @@ _ATTEMPT = re.compile(
 _LIKE_A_YES = re.compile(
     r"[/!]?(?:y|yes|yeah|yep|ok|okay|sure|approved?|go ahead|no problem)\b|[✅👍]", re.IGNORECASE
 )
-_WORDS_OF_A_YES = 3
+_MAX_WORDS_OF_A_YES = 3
 _EMOJI_MARKS = re.compile("[\ufe0f\u20e3\U0001f3fb-\U0001f3ff]")
 
 
@@ -58,7 +58,7 @@ def tries_to_answer(request: Request, text: str) -> bool:
     """It is an answer or begins like one, so it is not meant for the model."""
     if read_answer(request, text, free_text=False):
         return True
-    return isinstance(request, ApprovalRequest) and bool(_ATTEMPT.match(text.strip()))
+    return isinstance(request, ApprovalRequest) and bool(_LIKE_AN_ANSWER.match(text.strip()))
 
 
 def _read_approval(request: ApprovalRequest, text: str) -> Verdict | None:
@@ -82,7 +82,7 @@ def _read_plan(request: ApprovalRequest, text: str, free_text: bool) -> Verdict 
     verdict = _read_approval(request, text)
     if verdict and verdict.outcome == YES:
         return verdict._replace(shown="✅ Approved")
-    may_mean_yes = _LIKE_A_YES.match(text) and len(text.split()) <= _WORDS_OF_A_YES
+    may_mean_yes = _LIKE_A_YES.match(text) and len(text.split()) <= _MAX_WORDS_OF_A_YES
     if verdict is None and free_text and text and not may_mean_yes:
         return _denial(request, text)
     return verdict

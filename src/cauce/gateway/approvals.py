@@ -140,12 +140,13 @@ class Approvals:
         return Heard(prompt.message_id, hint=f"{why} {how_to_answer(request)}")
 
     def press(self, press: Press) -> bool:
+        """Returns whether it has decided the prompt that waits."""
         if not (prompt := self._open_to(press.sender)):
             return False
         verdict = read_answer(prompt.request, press.key, free_text=False)
-        return bool(
-            verdict and self.answer(press.message_id, verdict, press.sender, press.sender_name)
-        )
+        if verdict is None:
+            return False
+        return self.answer(press.message_id, verdict, press.sender, press.sender_name)
 
     def answer(self, prompt_id: str, verdict: Verdict, person: str, name: str = "") -> bool:
         if not self._prompt or self._prompt.message_id != prompt_id:
@@ -162,7 +163,8 @@ class Approvals:
         return True
 
     async def run(self) -> None:
-        while not self._ended and await self._arrived.wait():
+        while not self._ended:
+            await self._arrived.wait()
             self._arrived.clear()
             while self._requests:
                 request = next(iter(self._requests.values()))
@@ -180,18 +182,17 @@ class Approvals:
                 and request.tool == SCHEDULE
                 and self._proposals
             ):
-                return await self._proposals.decide(request, self._put)
-            return await self._put(request)
+                return await self._proposals.decide(request, self._ask)
+            return await self._ask(request)
 
     def _follows(self, message: Incoming, prompt: _Prompt, arrived_at: float) -> bool:
         """Whether the person could see the prompt when they sent the message."""
-        channel = self._reply.channel
+        channel = self._channel
         if message.reply_to == prompt.message_id:
             return True
         if message.reply_to:  # It counts if it replies to something below it, such as a reminder.
-            return bool(
-                channel.came_after(replace(message, id=message.reply_to), prompt.message_id)
-            )
+            replied_to = replace(message, id=message.reply_to)
+            return bool(channel.came_after(replied_to, prompt.message_id))
         if (in_order := channel.came_after(message, prompt.message_id)) is not None:
             return in_order
         arrived_later = arrived_at > prompt.asked_at.monotonic
@@ -202,6 +203,7 @@ class Approvals:
         return arrived_later and message.sent_at >= shown_at
 
     def _open_to(self, sender: str) -> _Prompt | None:
+        """The prompt that waits, if that person may answer it."""
         if not self._channel.settings.is_approver(sender):
             return None
         return self._prompt if self.waiting else None
@@ -211,7 +213,7 @@ class Approvals:
         trigger = self._reply.trigger
         return labelled(request, f"From {trigger}") if trigger else request
 
-    async def _put(self, request: Request) -> Verdict:
+    async def _ask(self, request: Request) -> Verdict:
         self._sending_ended.clear()
         self.spoken_over_by = set()
         try:
@@ -229,18 +231,24 @@ class Approvals:
             self.withdraw(request.id)
         async with asyncio.TaskGroup() as tasks:
             offering = tasks.create_task(self._reply.offer(place, message_id))
-            half = self._channel.settings.approval_timeout_secs / 2
-            if not (await asyncio.wait([future], timeout=half))[0]:
-                reminder = f"⏰ Still waiting for an answer. In {duration(half)} it will be no."
-                if trigger := self._reply.trigger:
-                    reminder += f" The request is from {literal(trigger)}."
-                await self._reply.interject(reminder)
-                await asyncio.wait([future], timeout=half)
+            await self._wait_for(future)
             offering.cancel()
         silence = Answer(request.id, False, "Nobody answered in time, so the answer is no.")
         self.decide(Verdict(silence, "timed out", "⌛ Denied, as nobody answered"))
         await self._reply.close_prompt(place, f"{future.result().shown}.")
         return future.result()
+
+    async def _wait_for(self, verdict: asyncio.Future[Verdict]) -> None:
+        """Until the timeout. Halfway there, the room is reminded."""
+        half = self._channel.settings.approval_timeout_secs / 2
+        await asyncio.wait([verdict], timeout=half)
+        if verdict.done():
+            return
+        reminder = f"⏰ Still waiting for an answer. In {duration(half)} it will be no."
+        if trigger := self._reply.trigger:
+            reminder += f" The request is from {literal(trigger)}."
+        await self._reply.interject(reminder)
+        await asyncio.wait([verdict], timeout=half)
 
 
 def labelled(request: Request, label: str) -> Request:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from cauce.core.channel import MAX_FILE_BYTES
-from cauce.core.errors import ChannelError, Unreachable
+from cauce.core.errors import ChannelError
 from cauce.core.incoming import Attachment
 from cauce.core.messages import ImagePart
 from cauce.core.session import File
@@ -40,12 +40,12 @@ class Attachments:
         self._downloads = 0
 
     @property
-    def has_room(self) -> bool:
-        return self._downloads < MAX_FILES
+    def is_full(self) -> bool:
+        return self._downloads >= MAX_FILES
 
     async def download(self, attachment: Attachment) -> bytes | None:
         """None if it is left out, which the room is told."""
-        if not self.has_room:
+        if self.is_full:
             self._tell(_TOO_MANY)
             return None
         self._downloads += 1
@@ -56,7 +56,7 @@ class Attachments:
             return None
 
     async def show(self, attachment: Attachment, data: bytes) -> bool:
-        """False if it is no picture that a model can be shown."""
+        """Add it to the `images`. False if it is no picture that a model can be shown."""
         if not _PICTURE.match(data):
             return False
         from cauce.images import UnusableImage, fit_image  # Pillow would slow every start.
@@ -102,15 +102,8 @@ class Attachments:
         if attachment.size > MAX_FILE_BYTES:
             raise ChannelError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
         limited = self._context.limited
-        tries = iter(range(_TRIES - 1))
-
-        async def download(attachment: Attachment) -> bytes:
-            try:
-                return await limited.channel.download(attachment)
-            except Unreachable as error:
-                raise error if next(tries, None) is not None else ChannelError(str(error)) from None
-
-        return await limited.retry(self._room, partial(download, attachment))
+        download = partial(limited.channel.download, attachment)
+        return await limited.retry(self._room, download, max_failures=_TRIES)
 
 
 def may_be_speech(attachment: Attachment) -> bool:

@@ -42,14 +42,14 @@ class ReceiptButtons:
     ) -> None:
         commands = {_plain(name): each.key for each in choices for name in (each.key, each.emoji)}
         async with self._writing:
-            posted = await self._in(address.room)
+            posted = await self._posted_in(address.room)
             posted.append(_Posted(message_id, address.thread, seen, commands))
             stored = msgspec.json.encode(posted[-REMEMBERED_RECEIPTS:]).decode()
             await self._values.remember(_key(address.room), stored)
 
     async def command_of(self, press: Press) -> Incoming | None:
         """The message that the press stands for. None if it is on no receipt's button."""
-        for posted in await self._in(press.room):
+        for posted in await self._posted_in(press.room):
             if posted.message == press.message_id and _plain(press.key) in posted.commands:
                 return Incoming(
                     id=f"press:{press.id or uuid.uuid4().hex}",
@@ -65,9 +65,9 @@ class ReceiptButtons:
 
     async def seen_in(self, room: str) -> dict[str, Seen]:
         """By its message's id, what each receipt is about. The latest comes last."""
-        return {posted.message: posted.seen for posted in await self._in(room)}
+        return {posted.message: posted.seen for posted in await self._posted_in(room)}
 
-    async def _in(self, room: str) -> list[_Posted]:
+    async def _posted_in(self, room: str) -> list[_Posted]:
         stored = await self._values.recall(_key(room))
         return msgspec.json.decode(stored or "[]", type=list[_Posted])
 
@@ -77,7 +77,7 @@ def is_outdated(seen: Seen, conversation: Conversation, command: str) -> bool:
     if is_race_id(seen.turn):
         return False  # The command itself looks whether that race is still open.
     if command == GO_ON:  # Its turn may have ended before a word was said.
-        return [past.id for past in conversation.history[-1:]] != [seen.turn]
+        return not conversation.history or conversation.history[-1].id != seen.turn
     turns = [past.id for past in spoken(conversation.history)]
     if seen.turn not in turns:
         return True

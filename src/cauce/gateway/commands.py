@@ -85,7 +85,7 @@ COMMANDS = {
             "Send a message into the running turn",
             turn_commands.send,
             argument="The message",
-            looks_when_bare=True,
+            read_only_when_bare=True,
             is_a_message=True,
         ),
         Command(
@@ -93,7 +93,7 @@ COMMANDS = {
             "Send a message after the running turn",
             turn_commands.send,
             argument="The message",
-            looks_when_bare=True,
+            read_only_when_bare=True,
             is_a_message=True,
         ),
         Command(
@@ -107,22 +107,22 @@ COMMANDS = {
             "List the agents, or choose the one that answers here",
             conversation_commands.agent,
             argument="Its name",
-            looks_when_bare=True,
+            read_only_when_bare=True,
         ),
         Command(
             "model",
             "Show or change the model",
             status_commands.model,
             argument="Its name",
-            needs_one_work=True,
-            looks_when_bare=True,
+            refused_while_attempts_wait=True,
+            read_only_when_bare=True,
         ),
         Command(
             "mode",
             "Show or change how freely the agent works",
             permission_commands.mode,
             argument="plan, ask, auto or default",
-            looks_when_bare=True,
+            read_only_when_bare=True,
         ),
         Command(
             "permissions",
@@ -147,18 +147,23 @@ COMMANDS = {
         ),
         Command("reload", "Apply the changed config", _reload, waits=False, for_approvers=True),
         Command("usage", "Show tokens and cost", status_commands.usage, waits=False),
-        Command("retry", "Send the last message again", turn_commands.retry, needs_one_work=True),
+        Command(
+            "retry",
+            "Send the last message again",
+            turn_commands.retry,
+            refused_while_attempts_wait=True,
+        ),
         Command(
             GO_ON,
             "Go on with the last turn, once any usage limit has ended",
             turn_commands.go_on,
-            needs_one_work=True,
+            refused_while_attempts_wait=True,
         ),
         Command(
             "compact",
             "Summarise the conversation to make room",
             turn_commands.compact,
-            needs_one_work=True,
+            refused_while_attempts_wait=True,
         ),
         Command(
             "diff",
@@ -168,21 +173,25 @@ COMMANDS = {
             argument="One file or folder, or the number of an attempt",
         ),
         Command(
-            "check", "Run the check", work_commands.check, for_approvers=True, needs_one_work=True
+            "check",
+            "Run the check",
+            work_commands.check,
+            for_approvers=True,
+            refused_while_attempts_wait=True,
         ),
         Command(
             "undo",
             "Take back the last turn",
             work_commands.undo,
             for_approvers=True,
-            needs_one_work=True,
+            refused_while_attempts_wait=True,
         ),
         Command(
             "merge",
             "Check the work, and merge it into the base",
             work_commands.merge,
             argument="resolve, to hand a conflict to the agent",
-            needs_one_work=True,
+            refused_while_attempts_wait=True,
             for_approvers=True,
         ),
         Command(
@@ -190,7 +199,7 @@ COMMANDS = {
             "Push the work, and open a pull request",
             work_commands.pr,
             for_approvers=True,
-            needs_one_work=True,
+            refused_while_attempts_wait=True,
         ),
         Command("discard", "Drop the work", work_commands.discard, for_approvers=True),
         Command(
@@ -198,7 +207,7 @@ COMMANDS = {
             "Run several attempts at a task at once",
             race_commands.race,
             argument="NAME,NAME TASK",
-            looks_when_bare=True,
+            read_only_when_bare=True,
         ),
         Command(
             "pick",

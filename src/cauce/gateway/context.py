@@ -19,6 +19,7 @@ from cauce.delivery.reply import Reply
 from cauce.gateway.admission import Admission
 from cauce.gateway.buttons import ReceiptButtons
 from cauce.gateway.conversation import Conversation
+from cauce.gateway.excerpts import Redact
 from cauce.gateway.failures import Failures
 from cauce.gateway.speakers import Speaker, Speakers
 from cauce.gateway.triggers.firings import Firings
@@ -64,6 +65,7 @@ class ChannelContext:
     tidying: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while the folders that races have left are removed."""
     closing: bool = False
+    """The service is shutting down, so no more turns are started."""
 
     @property
     def channel(self) -> Channel:
@@ -80,6 +82,10 @@ class ChannelContext:
     def agent_named(self, name: str, for_a_firing: bool = False) -> Host | None:
         agents = [*self.agents, *self.trigger_agents] if for_a_firing else self.agents
         return next((each for each in agents if each.name.casefold() == name.casefold()), None)
+
+    def redact_for(self, conversation: Conversation) -> Redact:
+        """It also masks the secrets that the conversation's tools have shown."""
+        return self.policy.knowing(conversation.learnt).redact
 
     def reply(
         self,

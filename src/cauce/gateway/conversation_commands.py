@@ -21,8 +21,8 @@ _TITLE_CHARS = 60
 
 
 async def new(call: Invocation) -> str | StartTurn:
-    kept = "" if call.again else await _end(call)
-    said = f"Started a new conversation.{kept}{_mode(await call.room.conversation())}"
+    kept = "" if call.is_rerun else await _end_current(call)
+    said = f"Started a new conversation.{kept}{_mode_note(await call.room.conversation())}"
     return StartTurn(call.argument, said) if call.argument else said
 
 
@@ -45,7 +45,7 @@ async def agent(call: Invocation) -> str:
 
 
 async def sessions(call: Invocation) -> str:
-    known, policy = await _known(call), call.room.context.policy
+    known, policy = await _resumable(call), call.room.context.policy
     lines = []
     for number, each in enumerate(known, 1):
         if isinstance(each, TerminalSession):
@@ -61,12 +61,13 @@ async def sessions(call: Invocation) -> str:
 
 
 async def resume(call: Invocation) -> str:
-    known = await _known(call)
+    known = await _resumable(call)
     wanted = call.argument.lower()
     numbered = {str(number): each for number, each in enumerate(known, 1)}
-    found = numbered.get(wanted) or {
-        each.id: each for each in [*known, *await _own(call.room)]
-    }.get(wanted)
+    found = numbered.get(wanted)
+    if found is None:  # An id also finds one that is too old to be listed.
+        candidates = [*known, *await _of_this_agent(call.room)]
+        found = next((each for each in candidates if each.id == wanted), None)
     if isinstance(found, TerminalSession):
         return await _adopt(call, found)
     if found:
@@ -90,7 +91,7 @@ async def _switch_to(agent: Host, call: Invocation) -> str:
     where = "in a new conversation"
     if conversation.history:
         where = f"and goes on after {wording.turns(len(conversation.history))}"
-    said = f"{name} answers here now, {where}.{_mode(conversation)}"
+    said = f"{name} answers here now, {where}.{_mode_note(conversation)}"
     if left and left.id != conversation.id and RACE.read(left.state):
         said += "\n\nThe race's attempts still wait. `/pick N` goes back to that conversation."
     if previous != agent.name and await room.context.postponed.cancel(room.address):
@@ -105,7 +106,7 @@ async def _return_to(call: Invocation, conversation: Listed) -> str:
     room = call.room
     if conversation.current:
         return "That conversation is the current one."
-    kept = await _end(call)
+    kept = await _end_current(call)
     await Conversations(room.context.db).set_current(conversation.id, True)
     return f"Back in “{_title(conversation, room.context.policy)}”.{kept}"
 
@@ -113,7 +114,7 @@ async def _return_to(call: Invocation, conversation: Listed) -> str:
 async def _adopt(call: Invocation, session: TerminalSession) -> str:
     room = call.room
     adopted = await (await room.conversation()).agent.adopt(session)
-    kept = await _end(call)
+    kept = await _end_current(call)
     await (await room.conversation()).begin_with(adopted, session.title)
     return (
         f"This goes on from a copy of “{_title(session, room.context.policy)}”, in the agent's "
@@ -121,10 +122,10 @@ async def _adopt(call: Invocation, session: TerminalSession) -> str:
     )
 
 
-async def _known(call: Invocation) -> list[Listed | TerminalSession]:
-    """The owner's terminals may hold anything, so nobody else sees them."""
+async def _resumable(call: Invocation) -> list[Listed | TerminalSession]:
+    """What `/sessions` numbers. A terminal's may hold anything, so only the owner sees those."""
     call.room.current.refuse_in_cauce_open()
-    own = (await _own(call.room))[:_LISTED]
+    own = (await _of_this_agent(call.room))[:_LISTED]
     if not (call.by_owner and call.message.private):
         return list(own)
     agent = (await call.room.conversation()).agent
@@ -154,7 +155,7 @@ async def _rest_of_the_list(room: RoomView, numbered: list[Listed | TerminalSess
     return ["To go on with one of these, choose it in the list:", "\n".join(lines)]
 
 
-async def _own(room: RoomView) -> list[Listed]:
+async def _of_this_agent(room: RoomView) -> list[Listed]:
     context, agent = room.context, (await room.conversation()).agent
     listing = await Conversations(context.db).listing(context.channel.name, room.address)
     return [each for each in listing if each.agent == agent.name]
@@ -169,11 +170,12 @@ def _date(seconds: float) -> str:
     return time.strftime("%d %b %H:%M", time.localtime(seconds))
 
 
-async def _end(call: Invocation) -> str:
+async def _end_current(call: Invocation) -> str:
     """End the current conversation. Returns sentences on where its work is kept."""
     attempts = await discard_attempts(call)
-    branches = await call.room.current.end()
-    await call.room.context.failures.clear(call.room.address.place)
+    room = call.room
+    branches = await room.current.end()
+    await room.context.failures.clear(room.address.place)
     kept = ""
     if branches:
         named = ", ".join(map(code_span, branches))
@@ -184,6 +186,6 @@ async def _end(call: Invocation) -> str:
     return f"{kept} {attempts}" if attempts else kept
 
 
-def _mode(conversation: Conversation) -> str:
+def _mode_note(conversation: Conversation) -> str:
     name = conversation.mode.name
     return "" if name == "default" else f" The mode is **{name}**."

@@ -46,6 +46,7 @@ class CurrentConversation:
         self._loading = asyncio.Lock()
         self._agents = context.agents
         self._desk = uuid.uuid4().hex if context.opened else ""
+        """Marks this `cauce open` in `AT_DESK`. Empty in the conversation's own room."""
 
     @property
     def loaded(self) -> Conversation | None:
@@ -66,8 +67,8 @@ class CurrentConversation:
         if address.firing:
             chosen = await context.firings.stored.agent_of(address.firing)
         elif address.thread and len(context.agents) > 1:
-            for earlier in await self._store.listing(context.channel.name, address):
-                return earlier.agent
+            if earlier := await self._store.listing(context.channel.name, address):
+                return earlier[0].agent
             chosen = await self._choices.agent_of_room()
         return chosen or context.agents[0].name
 
@@ -101,8 +102,8 @@ class CurrentConversation:
             self._loaded = None
             return await conversation.end()
 
-    async def put_away(self, is_unattended: bool) -> None:
-        """Close it, and remove its folder unless that holds work. Nobody ends a firing's.
+    async def close_and_release(self, is_unattended: bool) -> None:
+        """Remove its folder too, unless that holds work. For a firing, which no `/new` ends.
 
         If it `is_unattended`, files that git ignores are no work: any run of tests leaves some.
         """

@@ -75,7 +75,7 @@ class Gateway:
         inbox = StoredInbox(db, channel.name)
         self._values = ChannelValues(db, channel.name)
         limited, buttons = RateLimitedChannel(channel, monitor), ReceiptButtons(self._values)
-        self._postponed = Postponed(inbox, lambda job: self._rooms.put(job))
+        self._postponed = Postponed(inbox, lambda job: self.rooms.put(job))
         self._admission = Admission(settings)
         self.firings = Firings(db, channel.name, inbox, self._submit_now)
         self.scheduler = Scheduler(db, channel, self.firings, self._submit_now)
@@ -99,8 +99,8 @@ class Gateway:
             config_path,
             transcriber,
         )
-        self._rooms = Rooms(self.context)
-        self._reception = Reception(self.context, self._rooms)
+        self.rooms = Rooms(self.context)
+        self._reception = Reception(self.context, self.rooms)
         self.announcer = Announcer(self.context)
 
     @property
@@ -114,16 +114,7 @@ class Gateway:
     @property
     def running(self) -> int:
         """How many messages are being answered."""
-        return sum(room.turn is not None for room in self._rooms)
-
-    @property
-    def rooms(self) -> Rooms:
-        return self._rooms
-
-    @property
-    def open_rooms(self) -> int:
-        """How many rooms are held in memory."""
-        return len(self._rooms)
+        return sum(room.turn is not None for room in self.rooms)
 
     @property
     def is_failing(self) -> bool:
@@ -141,13 +132,13 @@ class Gateway:
                 tasks.spawn(self.scheduler.run())
             tasks.spawn(tidy_up(self.context))
             await self._listen()
-            await self._end_tasks()
+            await self._end_background_tasks()
         finally:
             self.connected = self._is_running = False
             await tasks.close()
             await self.announcer.close()
             self._postponed.close()
-            await self._rooms.close()
+            await self.rooms.close()
             await self.context.limited.close()
             await self.channel.close()
 
@@ -158,13 +149,13 @@ class Gateway:
         a tool.
         """
         self.context.closing = True
-        for room in self._rooms:
+        for room in self.rooms:
             room.follow_ups.note_waiting(True)
-        if await self._quiet(grace, _is_busy_here):
+        if await self._wait_until_none(grace, _is_busy_here):
             return
-        for room in filter(_has_acted, self._rooms):
+        for room in filter(_has_acted, self.rooms):
             await room.stop_because(_SHUTTING_DOWN)
-        await self._quiet(_CLOSING_SECS, _has_acted)
+        await self._wait_until_none(_CLOSING_SECS, _has_acted)
 
     def ready(self) -> None:
         if not self.connected:
@@ -201,7 +192,7 @@ class Gateway:
             raise ValueError("a submitted message needs an origin")
         job = await self._reception.store(submitted(address, text, origin, key))
         if job:
-            self._rooms.put(job)
+            self.rooms.put(job)
         return job is not None
 
     async def announce(self, message: Incoming) -> bool:
@@ -209,7 +200,7 @@ class Gateway:
         return await self._submit_now(replace(message, is_announcement=True), ())
 
     async def press(self, press: Press) -> bool:
-        rooms = self._rooms.threads_of(press.room)
+        rooms = self.rooms.threads_of(press.room)
         # A press on a prompt that is open need not wait for others that are still being sent.
         if _answers_a_prompt(press, rooms):
             return True
@@ -229,10 +220,10 @@ class Gateway:
 
     def stirring(self, address: Address, sender: str) -> None:
         if self.admits(sender) and not self.context.closing:
-            self._rooms.open(address).expect_message()
+            self.rooms.open(address).expect_message()
 
     async def settled(self, address: Address) -> bool:
-        room = self._rooms.get(address)
+        room = self.rooms.get(address)
         return room is not None and await room.settled()
 
     async def recall(self, key: str) -> str | None:
@@ -253,7 +244,7 @@ class Gateway:
         if job.message.is_announcement:
             self.announcer.put(job)
         else:
-            self._rooms.put(job)
+            self.rooms.put(job)
 
     async def _take_up_unfinished(self) -> None:
         """A room that is not listed here keeps its messages until its own folder is served."""
@@ -270,18 +261,19 @@ class Gateway:
             else:
                 self._put(job)
 
-    async def _end_tasks(self) -> None:
+    async def _end_background_tasks(self) -> None:
         """The channel has ended in good order, as when a person leaves `cauce chat`."""
-        with_tasks = [room for room in self._rooms if room.follow_ups.background.in_flight]
+        with_tasks = [room for room in self.rooms if room.follow_ups.background.in_flight]
         for room in with_tasks:
             room.follow_ups.background.stop_all("was ended with the chat")
 
-        def is_telling(room: Room) -> bool:
+        def has_yet_to_report(room: Room) -> bool:
             return room in with_tasks and (room.busy or room.follow_ups.background.in_flight)
 
-        await self._quiet(_CLOSING_SECS, is_telling)
+        await self._wait_until_none(_CLOSING_SECS, has_yet_to_report)
 
     async def _listen(self) -> None:
+        """Run the channel. One that is `durable` is run again after a failure."""
         pause = FIRST_RETRY_SECS
         while True:
             try:
@@ -290,16 +282,19 @@ class Gateway:
                 self.outage = Outage.of(error)
                 if not self.channel.durable:
                     raise
-                if self.connected or pause == FIRST_RETRY_SECS:
+                is_first_failure = self.connected or pause == FIRST_RETRY_SECS
+                if is_first_failure:
                     log.warning("%s: %s; trying again", self.channel.name, error)
                     pause = FIRST_RETRY_SECS
-                self.connected, pause = False, min(pause * 2, LONGEST_RETRY_SECS)
+                self.connected = False
+                pause = min(pause * 2, LONGEST_RETRY_SECS)
                 self.tried.set()
                 await asyncio.sleep(getattr(error, "retry_after", pause))
             except Exception as error:
                 self.outage = Outage.of(error)
                 expected = isinstance(error, CauceError)
-                if not self.channel.durable or (expected and not self.context.connected.is_set()):
+                is_refused_at_start = expected and not self.context.connected.is_set()
+                if is_refused_at_start or not self.channel.durable:
                     raise
                 log.error(
                     "%s: %s; trying again later", self.channel.name, error, exc_info=not expected
@@ -308,8 +303,8 @@ class Gateway:
                 self._try_again.clear()
                 await is_set_within(self._try_again, _AFTER_REFUSAL_SECS)
 
-    async def _quiet(self, seconds: float, active: Callable[[Room], bool]) -> bool:
-        return await ends_within(lambda: any(map(active, self._rooms)), seconds)
+    async def _wait_until_none(self, seconds: float, active: Callable[[Room], bool]) -> bool:
+        return await ends_within(lambda: any(map(active, self.rooms)), seconds)
 
 
 def _answers_a_prompt(press: Press, rooms: list[Room]) -> bool:

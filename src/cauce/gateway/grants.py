@@ -27,6 +27,5 @@ def _from_label(label: str) -> Grant | None:
     commands = simple_commands(label.removesuffix(" …"))
     if not commands or is_destructive(command := commands[0]):
         return None
-    return Grant(
-        "prefix" if command_prefix(command) == command else "command", canonical_text(command)
-    )
+    is_prefix = command_prefix(command) == command
+    return Grant("prefix" if is_prefix else "command", canonical_text(command))

@@ -71,14 +71,15 @@ class MessageReader:
         if self._quotes_and_files is None:
             self._quotes_and_files = await self._read_quotes_and_files()
         thread = await self._thread() if reads_thread else []
-        author = _one_line(incoming.origin or incoming.sender_name)[:_NAME_CHARS]
+        author = _without_brackets(incoming.origin or incoming.sender_name)[:_NAME_CHARS]
         speaker = [f"[From {author}]"] if author else []
         lines = [*speaker, *thread, *self._quotes_and_files, self._text]
         text = "\n".join(lines).strip() or "(no text)"
         images = attachments.images
         message = Message("user", [*images, TextPart(text)] if images else text)
         words = "\n".join([*self._spoken, self._text]).strip()
-        is_only_voice = {file.voice for file in incoming.attachments} == {True}
+        files = incoming.attachments
+        is_only_voice = bool(files) and all(file.voice for file in files)
         is_void = is_only_voice and not (words or incoming.forwards)
         return Intake(
             message,
@@ -91,12 +92,14 @@ class MessageReader:
         )
 
     async def _read_quotes_and_files(self) -> list[str]:
-        """The sender's own files are fetched first, so that they find room."""
+        """The sender's own files are fetched first, so that `MAX_FILES` does not leave them out."""
         incoming = self._incoming
         own = [line for file in incoming.attachments for line in await self._own_file(file)]
         if incoming.unread:
             self._attachments.notices.append(f"⚠ {_cannot_read(incoming.unread)}")
-            own.append(f"[Also sent, but not readable: {_one_line(', '.join(incoming.unread))}]")
+            own.append(
+                f"[Also sent, but not readable: {_without_brackets(', '.join(incoming.unread))}]"
+            )
         quoted = [line for quote in self._quotes() for line in await self._quote(quote)]
         return [*self._from_trigger(), *quoted, *own]
 
@@ -165,7 +168,7 @@ class MessageReader:
         """Nobody has pointed at it, so a stranger's file must not reach the working directory."""
         may_save = self._context.admission.admits(quote.sender) and not may_be_speech(file)
         is_picture = file.media_type.lower().startswith("image/")
-        if self._attachments.has_room and (may_save or is_picture):
+        if (may_save or is_picture) and not self._attachments.is_full:
             return await self._quoted_file(file, may_save)
         return [_not_fetched(file)]
 
@@ -183,15 +186,15 @@ class MessageReader:
         opening = _HEADINGS[quote.kind]
         if quote.own:
             return f"[{opening} a message of yours:]"
-        name = _one_line(quote.sender_name or quote.sender)[:_NAME_CHARS]
+        name = _without_brackets(quote.sender_name or quote.sender)[:_NAME_CHARS]
         author = f"“{name}”" if name else "an unknown author"
         if self._context.admission.admits(quote.sender):
             return f"[{opening} a message by {author}:]"
         return f"[{opening} a message by {author}. {_NOT_ADMITTED}:]"
 
 
-def _one_line(text: str) -> str:
-    """Without what could close the brackets or the quotation marks around it."""
+def _without_brackets(text: str) -> str:
+    """On one line, and with nothing that could close the brackets or quotes around it."""
     return " ".join(re.sub(r"[\[\]“”]", "", text).split())
 
 

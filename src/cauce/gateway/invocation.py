@@ -26,8 +26,6 @@ class TaskView(Protocol):
 
     async def account_for(self, conversation: Conversation, ended: list[Ended]) -> str: ...
 
-    def redact_for(self, conversation: Conversation) -> Callable[[str], str]: ...
-
 
 class RoomView(Protocol):
     """A room, as its commands and its responders see it."""
@@ -64,7 +62,7 @@ class Invocation:
     room: RoomView
     message: Incoming
     argument: str
-    again: bool
+    is_rerun: bool
     """It began a turn before a restart, so all that comes before the turn is done."""
 
     @property
@@ -130,13 +128,14 @@ class Command:
     argument: str = ""
     """What may follow its name."""
     for_approvers: bool = False
-    looks_when_bare: bool = False
+    read_only_when_bare: bool = False
     """With no argument it changes nothing, and so does not wait."""
     is_a_message: bool = False
-    """It only says when its argument is to reach the model."""
-
-    needs_one_work: bool = False
-    """It acts on the work or the history, and so not while attempts wait to be picked."""
+    """It only carries its argument to the model, as `/steer` and `/queue` do."""
+    refused_while_attempts_wait: bool = False
+    """It acts on the work or the history, which must stay as they are until a race is decided."""
 
     def must_wait(self, argument: str) -> bool:
-        return self.waits and bool(argument or not self.looks_when_bare)
+        if self.read_only_when_bare and not argument:
+            return False
+        return self.waits

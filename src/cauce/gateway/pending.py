@@ -40,7 +40,7 @@ class Pending:
         self._settings = room.context.settings
         self._gathers_until = 0.0
         self._changed = asyncio.Event()
-        self._read()
+        self._parse()
         self.expect_piece()
         self._remark: Remark | asyncio.TimerHandle | None = None
         """That it waits: as it was said, or the timer that is to say it."""
@@ -97,17 +97,17 @@ class Pending:
 
     def add_piece(self, piece: Incoming) -> None:
         self.job.message = pieces.with_piece(self.job.message, piece)
-        self._read()
+        self._parse()
         self.expect_piece()
 
     def revise(self, message: Incoming) -> None:
         self.job.message, self.is_revised = message, True
         self._until_revised.stop()
-        self._read()
+        self._parse()
         if self.is_deleted:
             self.stop_gathering()
 
-    async def take_in(self, text: str, reads_thread: bool = False) -> Intake:
+    async def read_intake(self, text: str, reads_thread: bool = False) -> Intake:
         """Raises `TurnInterrupted` if the message is changed meanwhile."""
         reader = self._reader or MessageReader(self._room.context, self.message, text)
         self._reader = None  # One that is cut short is not used again.
@@ -161,7 +161,7 @@ class Pending:
         self.stop_gathering()
         self.end_wait()
 
-    def _read(self) -> None:
+    def _parse(self) -> None:
         self.message = pieces.whole(self.job.message)
         self.command, self.argument = read_command(self.message)
         self.notices, self._reader = [], None

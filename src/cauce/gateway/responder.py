@@ -25,7 +25,7 @@ from cauce.gateway.excerpts import quotation
 from cauce.gateway.intake import Intake
 from cauce.gateway.invocation import Command, Invocation, Report, RoomView, StartRace, StartTurn
 from cauce.gateway.pending import Pending
-from cauce.gateway.races.answering import RaceAnswer, held_back
+from cauce.gateway.races.answering import RaceAnswer, refusal_while_attempts_wait
 from cauce.gateway.record import TurnRecord
 from cauce.gateway.recovery import MAX_TRIES, Action, next_action
 from cauce.gateway.traces import facts_of, unended_record
@@ -92,7 +92,7 @@ class Responder:
         return asker.approvals if asker else None
 
     @property
-    def makes_way(self) -> bool:
+    def only_attends(self) -> bool:
         """Its turn only attends to subagents, and ends as soon as a message waits."""
         task_news = self._job.message.task_news
         return task_news is not None and task_news.kind == "attend"
@@ -112,6 +112,7 @@ class Responder:
         await self.turn.stop(because)
 
     def abandon_soon(self) -> None:
+        """After /stop, limit how long and in how many messages the answer may still go on."""
         if self._abandon and self._abandon.when() is None:
             self._abandon.reschedule(asyncio.get_running_loop().time() + ABANDON_SECS)
             if self._audience:
@@ -188,12 +189,16 @@ class Responder:
 
     @asynccontextmanager
     async def _claim(self) -> AsyncIterator[None]:
-        """`/agent` needs no conversation, since it is the way out of one that cannot be loaded."""
+        """Keep other processes out of the conversation, if the message may change it.
+
+        `/agent` needs no conversation, since it is the way out of one that cannot be loaded.
+        """
         current, pending = self._room.current, self.pending
         if self._room.turn is self.turn:
             await current.follow_config()
         is_about_agent = pending.command is not None and pending.command.name == "agent"
-        if pending.waits and not (pending.is_dropped or is_about_agent or self._job.pages):
+        needs_no_claim = pending.is_dropped or is_about_agent or self._job.pages
+        if pending.waits and not needs_no_claim:
             async with current.claimed(self._wait_for_other_process):
                 yield
         else:
@@ -248,7 +253,7 @@ class Responder:
             await self._answer_tasks()
         elif too_long := self._context.admission.refusal_of_length(self.pending.message):
             await self._writer.say(f"⚠ {too_long}")
-        elif refusal := held_back(self._room, self.pending):
+        elif refusal := refusal_while_attempts_wait(self._room, self.pending):
             await self._writer.say(refusal)
         elif self.pending.command:
             await self._run_command(self.pending.command)
@@ -276,8 +281,8 @@ class Responder:
         else:
             self._begin()
         # A message that has been edited may have begun its turn as something else.
-        again = self._job.turn is not None and not message.revision
-        call = Invocation(self._room, message, self.pending.argument, again)
+        is_rerun = self._job.turn is not None and not message.revision
+        call = Invocation(self._room, message, self.pending.argument, is_rerun)
         outcome = await command.handler(call)
         is_a_new_message = isinstance(outcome, StartTurn) and isinstance(outcome.message, str)
         takes_files = is_a_new_message or isinstance(outcome, StartRace)
@@ -293,7 +298,7 @@ class Responder:
                 await self._run_turn(StartTurn(Message("user", ""), errand=errand))
             case StartRace(agents, task):
                 self.race = RaceAnswer(self._room, self._job, self.turn, self._writer)
-                await self.race.run(agents, await self._take_in(task))
+                await self.race.run(agents, await self._intake_of(task))
             case Report() as report:
                 await self._writer.show_report(command, report)
             case str(text):
@@ -307,8 +312,8 @@ class Responder:
         if not (message.seen or self._job.turn):
             return ""
         conversation = await self._room.conversation()
-        errand, _, report = ERRAND_REPORT.read(conversation.state).partition(" ")
-        if errand == self._job.turn:  # It was done, and a restart came before the report.
+        errand_turn, _, report = ERRAND_REPORT.read(conversation.state).partition(" ")
+        if errand_turn == self._job.turn:  # It was done, and a restart came before the report.
             return report
         if message.seen and is_outdated(message.seen, conversation, command.name):
             how = ", as a reply to this," if message.home else ""
@@ -321,7 +326,7 @@ class Responder:
     async def _run_turn(self, start: StartTurn) -> None:
         async with self._turn_slot():
             self._check_unchanged()
-            intake = await self._take_in(start.message)
+            intake = await self._intake_of(start.message)
             self._begin()
             notices = [notice for notice in (start.notice, *intake.notices) if notice]
             if intake.is_void:
@@ -373,7 +378,7 @@ class Responder:
 
     @asynccontextmanager
     async def _turn_slot(self) -> AsyncIterator[None]:
-        """A turn that is stopped first needs no slot to say so."""
+        """Wait for a free turn slot. If /stop comes first, the block runs without one."""
         slots, held = self._context.turn_slots, False
         if slots.locked() and not (self.turn.stopped or self._job.message.firing):
             self.pending.say_it_waits(_NO_SLOT)
@@ -398,7 +403,7 @@ class Responder:
                     await self.turn.unless_stopped(stack.enter_async_context(slot))
             yield
 
-    async def _take_in(self, message: str | Message) -> Intake:
+    async def _intake_of(self, message: str | Message) -> Intake:
         if isinstance(message, Message):
             return Intake(message)
         incoming, conversation = self.pending.message, await self._room.conversation()
@@ -408,7 +413,7 @@ class Responder:
         if any(map(may_be_speech, incoming.attachments)):
             self.pending.say_it_waits(_TRANSCRIBING, QUIET_TRANSCRIBING_SECS)
         try:
-            return await self.turn.unless_stopped(self.pending.take_in(message, reads_thread))
+            return await self.turn.unless_stopped(self.pending.read_intake(message, reads_thread))
         except TurnInterrupted:  # It was stopped or changed, so the model is not given this.
             return Intake(Message("user", message or "(no text)"))
         finally:
@@ -418,7 +423,9 @@ class Responder:
 
     async def _rerun(self, record: TurnRecord) -> None:
         await record.conversation.forget_turn(record.turn.id)
-        if self._job.slots and not (self.turn.stopped or self.pending.is_deleted or self.makes_way):
+        if self._job.slots and not (
+            self.turn.stopped or self.pending.is_deleted or self.only_attends
+        ):
             await self._writer.interject(_RERUN)
         await self._answer()
 

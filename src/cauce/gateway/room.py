@@ -87,9 +87,9 @@ class Room:
 
     @property
     def is_about_to_end(self) -> bool:
-        """A firing is answered, and its folder is being put away."""
-        has_work = self.busy or self.waiting or self.follow_ups.background.in_flight
-        return self._is_unattended and not has_work
+        """A firing is answered, and its folder is being released."""
+        has_more_to_do = self.busy or self.waiting or self.follow_ups.background.in_flight
+        return self._is_unattended and not has_more_to_do
 
     @property
     def stoppable(self) -> bool:
@@ -128,7 +128,7 @@ class Room:
             self._side_queue.append(responder)
             self._wake_side.set()
         else:
-            self._queue.insert(self._place_for(responder.pending), responder)
+            self._queue.insert(self._position_for(responder.pending), responder)
             self._wake.set()
             self._steer()
         if not self.is_asking:
@@ -141,7 +141,7 @@ class Room:
         running, waiting = self._running, self.put(job).pending
         if running is None or not waiting.waits:
             return
-        if running.makes_way and not self.is_asking:
+        if running.only_attends and not self.is_asking:
             return
         if running.race:
             await running.race.hear(waiting)
@@ -241,13 +241,14 @@ class Room:
         for each in self._side_queue:
             if isinstance(each, Remark) and each.text == text and not each.is_outdated:
                 return each
-        self._put_aside(remark := Remark(text, self.reply()))
+        remark = Remark(text, self.reply())
+        self._queue_remark(remark)
         return remark
 
     def take_back(self, remark: Remark) -> None:
         remark.is_outdated = True
         if remark not in self._side_queue:
-            self._put_aside(remark)
+            self._queue_remark(remark)
 
     def expect_message(self) -> None:
         """One is probably on its way, so the session may get ready."""
@@ -274,7 +275,7 @@ class Room:
             while True:
                 await self._serve_until_idle()
                 if self.address.firing:
-                    await self.current.put_away(self._is_unattended)
+                    await self.current.close_and_release(self._is_unattended)
                 await self.current.close()
                 if not (self.busy or self._expects_message):
                     return
@@ -306,7 +307,7 @@ class Room:
         self._queue.remove(responder)
         responder.pending.end_wait()
 
-    def _place_for(self, new: Pending) -> int:
+    def _position_for(self, new: Pending) -> int:
         """Where a message goes in the queue: at the end, but `/steer` ahead of waiting commands.
 
         So a `/steer` that comes too late is still answered before a switch to another agent. After
@@ -315,12 +316,12 @@ class Room:
         waiting = [each.pending for each in self._queue]
         is_under_way = self._running is not None or any(each.job.turn for each in waiting)
         if new.command and new.steers and is_under_way:
-            for place, each in enumerate(waiting):
+            for position, each in enumerate(waiting):
                 if each.blocks_steering and not each.job.turn:
-                    return place
+                    return position
         return len(waiting)
 
-    def _put_aside(self, remark: Remark) -> None:
+    def _queue_remark(self, remark: Remark) -> None:
         self._side_queue.append(remark)
         self._side_idle.clear()
         self._wake_side.set()
@@ -382,7 +383,8 @@ class Room:
         return woken
 
     async def _serve_side_queue(self) -> None:
-        while await self._wake_side.wait():
+        while True:
+            await self._wake_side.wait()
             self._wake_side.clear()
             while self._side_queue:
                 self._side_running = self._side_queue.popleft()

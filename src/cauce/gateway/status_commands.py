@@ -5,7 +5,7 @@ import shlex
 from cauce.core.state import MODEL, OPEN_WITH, SANDBOX_HOME, WORKDIR, WORKER, WorktreeRecord
 from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, RoomView
-from cauce.gateway.usage_limit import moment
+from cauce.gateway.usage_limit import spell_time
 from cauce.output import wording
 from cauce.output.fences import code_block, code_span, literal
 from cauce.store.accounts import Accounts
@@ -59,7 +59,7 @@ def _room(call: Invocation) -> str:
 
 def _activity(room: RoomView) -> str:
     if due := room.context.postponed.due_at(room.address):
-        return f"{room.activity}; goes on after a usage limit on {moment(due)}"
+        return f"{room.activity}; goes on after a usage limit on {spell_time(due)}"
     return room.activity
 
 

@@ -52,11 +52,12 @@ class Steerer:
 
     async def _offer(self, waiting: Pending) -> None:
         """One that is unfit stays in the queue, where its responder says why."""
-        self._seen.add(steer_id := waiting.steer_id)
+        steer_id = waiting.steer_id
+        self._seen.add(steer_id)
         if self._context.admission.refusal_of_length(waiting.message):
             return
         try:
-            intake = await waiting.take_in(waiting.text)
+            intake = await waiting.read_intake(waiting.text)
         except TurnInterrupted:  # It was changed, and is offered again as it now stands.
             return
         if not intake.is_void:

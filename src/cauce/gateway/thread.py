@@ -25,11 +25,11 @@ async def unseen_in_thread(context: ChannelContext, message: Incoming) -> list[Q
     if not before:
         return []
     brought_thread = await context.inbox.known(message.address, [each.id for each in before])
-    turns = [place for place, each in enumerate(before) if brought_thread.get(each.id)]
-    if turns:  # That turn was given all before it, and the agent knows what it has said since.
-        before = [each for each in before[turns[-1] :] if not each.own]
-    elsewhere = {*brought_thread, *(quote.id for quote in message.quotes if quote.id)}
-    return _bounded([each for each in before if each.id not in elsewhere])
+    caught_up_at = [index for index, each in enumerate(before) if brought_thread.get(each.id)]
+    if caught_up_at:  # The model was given all before that, and knows what it has said since.
+        before = [each for each in before[caught_up_at[-1] :] if not each.own]
+    given_anyway = {*brought_thread, *(quote.id for quote in message.quotes if quote.id)}
+    return _bounded([each for each in before if each.id not in given_anyway])
 
 
 def _bounded(thread: list[Quote]) -> list[Quote]:

@@ -18,7 +18,7 @@ MARGIN_SECS = 5.0
 """The API's clock may be behind this machine's."""
 
 
-def moment(seconds: float) -> str:
+def spell_time(seconds: float) -> str:
     """In this machine's time zone, and as a wait for a reader who is in another."""
     clock = time.strftime("%a %H:%M %Z", time.localtime(seconds))
     return f"{clock}, in {wording.duration(max(seconds - time.time(), 0))}"
@@ -27,7 +27,7 @@ def moment(seconds: float) -> str:
 def with_end_of_limit(final: Final) -> Final:
     if not (final.limit_ends and final.error):
         return final
-    return replace(final, error=f"{final.error} It ends on {moment(final.limit_ends)}.")
+    return replace(final, error=f"{final.error} It ends on {spell_time(final.limit_ends)}.")
 
 
 def offering_to_go_on(receipt: Receipt | None, turn_id: str) -> Receipt:

@@ -7,12 +7,11 @@ from cauce.core.session import Changes, spoken
 from cauce.core.state import BASE_BROUGHT_IN, CLOSED_THROUGH, SNAPSHOTS, WORKDIR
 from cauce.core.work import Errand, ErrandKind
 from cauce.gateway.conversation import Conversation
-from cauce.gateway.excerpts import opening_words
+from cauce.gateway.excerpts import Redact, opening_words
 from cauce.gateway.invocation import Invocation, Report, StartTurn
 from cauce.gateway.races.commands import attempt_to_show, attempts_wait, discard_attempts
 from cauce.output import patches, wording
 from cauce.output.fences import code_block
-from cauce.output.policy import OutputPolicy
 
 _SUMMARY_LINES = 40
 _TITLE_CHARS = 72
@@ -52,7 +51,7 @@ async def _report(call: Invocation, changes: Changes, whose: str, path: str) -> 
 
 
 async def check(call: Invocation) -> str | Errand:
-    return _takes_no_argument(call, "check") or Errand("check")
+    return _refusal_of_argument(call, "check") or Errand("check")
 
 
 async def undo(call: Invocation) -> str | Errand:
@@ -62,60 +61,60 @@ async def undo(call: Invocation) -> str | Errand:
         return "There is no turn to take back."
     if turns[-1] == CLOSED_THROUGH.read(conversation.state):
         return "The last turn's work has been merged or discarded, which `/undo` cannot take back."
-    return _takes_no_argument(call, "undo") or Errand("undo", tree=_tree_seen(call))
+    return _refusal_of_argument(call, "undo") or Errand("undo", tree=_tree_seen(call))
 
 
 async def merge(call: Invocation) -> str | Errand | StartTurn:
     if call.argument.casefold() != "resolve":
-        return await _on_the_branch(call, "merge")
+        return await _errand_on_branch(call, "merge")
     if not BASE_BROUGHT_IN.read((await call.room.conversation()).state):
         return "No conflict is known. Try `/merge` first."
     return StartTurn("Resolve the conflict with the base.")
 
 
 async def pr(call: Invocation) -> str | Errand:
-    return await _on_the_branch(call, "pr")
+    return await _errand_on_branch(call, "pr")
 
 
 async def discard(call: Invocation) -> str | Errand:
-    if refusal := _takes_no_argument(call, "discard"):
+    if refusal := _refusal_of_argument(call, "discard"):
         return refusal
     if report := await discard_attempts(call):
         return f"{report}\n\nThe conversation is as it was before the race."
     if await attempts_wait(call.room):
         return _WHICH_TO_DISCARD
-    return await _on_the_branch(call, "discard")
+    return await _errand_on_branch(call, "discard")
 
 
-async def _on_the_branch(call: Invocation, kind: ErrandKind) -> str | Errand:
+async def _errand_on_branch(call: Invocation, kind: ErrandKind) -> str | Errand:
     conversation = await call.room.conversation()
     if not WORKDIR.read(conversation.state):
         return "This conversation has no work that is still open."
-    title = _title(conversation, call.room.context.policy)
-    return _takes_no_argument(call, kind) or Errand(kind, title, _tree_seen(call))
+    title = _title(conversation, call.room.context.redact_for(conversation))
+    return _refusal_of_argument(call, kind) or Errand(kind, title, _tree_seen(call))
 
 
 def _tree_seen(call: Invocation) -> str:
     """After a restart, the folder may hold what the command itself has done so far."""
     seen = call.message.seen
-    return seen.tree if seen and not call.again else ""
+    return seen.tree if seen and not call.is_rerun else ""
 
 
-def _takes_no_argument(call: Invocation, name: str) -> str:
+def _refusal_of_argument(call: Invocation, name: str) -> str:
     """“/undo only the tests” must not undo everything."""
     if call.argument:
         return f"Nothing was done. Send `/{name}` alone, or tell the agent without the slash."
     return ""
 
 
-def _title(conversation: Conversation, policy: OutputPolicy) -> str:
+def _title(conversation: Conversation, redact: Redact) -> str:
     """The first line of the request that the open work began with."""
     turns = spoken(conversation.history)
     ids, closed = [past.id for past in turns], CLOSED_THROUGH.read(conversation.state)
-    turns = turns[ids.index(closed) + 1 :] if closed in ids else turns
-    changing = {each.turn for each in SNAPSHOTS.read(conversation.state) if each.has_changes}
-    first = next((past for past in turns if past.id in changing), turns[0] if turns else None)
-    if first is None:
+    if closed in ids:
+        turns = turns[ids.index(closed) + 1 :]
+    if not turns:
         return ""
-    redact = policy.knowing(conversation.learnt).redact
+    changing = {each.turn for each in SNAPSHOTS.read(conversation.state) if each.has_changes}
+    first = next((past for past in turns if past.id in changing), turns[0])
     return opening_words(first.messages[0], redact, _TITLE_CHARS)

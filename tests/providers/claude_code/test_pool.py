@@ -85,7 +85,7 @@ async def test_an_idle_process_ends_and_typing_resumes_it(serving_in, model, mon
     pool = {"warm": 0, "idle_timeout": 1.5}
     async with serving_in(room := MemoryChannel(), "claude-code", pool=pool) as gateway:
         await room.talk("one")
-        await until(lambda: not gateway.open_rooms and not gateway.agent.processes["idle"])
+        await until(lambda: not gateway.rooms and not gateway.agent.processes["idle"])
         gateway.stirring(HERE, "me")
         await until(lambda: gateway.agent.processes["idle"])
         assert await room.talk("two") == "Two."

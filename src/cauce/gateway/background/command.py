@@ -4,6 +4,7 @@ import time
 
 from cauce.core.background import Background, Task
 from cauce.gateway.background import wording
+from cauce.gateway.excerpts import Redact
 from cauce.gateway.invocation import Invocation
 from cauce.output.wording import duration
 
@@ -17,7 +18,7 @@ async def tasks(call: Invocation) -> str:
         if conversation.agent.outlives_gateway:
             return "An agent on a worker runs nothing in the background."
         return "No background task is running in this conversation."
-    listing = _listing(background, call.room.follow_ups.redact_for(conversation))
+    listing = _listing(background, call.room.context.redact_for(conversation))
     match call.argument.lower().split():
         case []:
             return listing
@@ -42,7 +43,7 @@ def _numbered(background: Background, number: str) -> list[Task]:
     return [task for task in background.running if str(task.number) == number]
 
 
-def _listing(background: Background, redact: wording.Redact) -> str:
+def _listing(background: Background, redact: Redact) -> str:
     lines = [
         f"- {wording.name(task, redact)}, for {duration(time.time() - task.started)}"
         for task in background.running

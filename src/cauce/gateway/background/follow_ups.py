@@ -30,7 +30,7 @@ from cauce.waiting import is_set_within
 log = logging.getLogger(__name__)
 
 MAX_TURNS_IN_A_ROW = 25
-"""That background tasks may begin with no other message in between."""
+"""How many turns background tasks may begin with no other message in between."""
 
 _TOO_MANY = (
     "⚠ Background tasks have begun {} turns in a row, which is the limit. "
@@ -94,18 +94,18 @@ class FollowUps:
         background = self.background
         if not background.in_flight:
             return False
-        if self._is_held_up or not _due(background):
+        if self._is_held_up or not _has_news(background):
             with background.watched_by(wake.set):
                 await is_set_within(wake, RETRY_SECS if self._is_held_up else None)
         return True
 
     async def leave(self, conversation: Conversation) -> None:
-        """The room is about to go on with another."""
+        """End its tasks, since the room is about to go on with another conversation."""
         conversation.session.background.stop_all("was ended, as its conversation was left")
         await self.catch_up(is_idle=False)
 
     async def tell_of_lost(self, conversation: Conversation) -> None:
-        """Those of a session that is gone, as after `cauce open`, or a kill of `cauce chat`."""
+        """Report the tasks that ended with an earlier session, as when `cauce chat` was killed."""
         background = conversation.session.background
         lost = [task for task in TASKS.read(conversation.state) if not background.began_here(task)]
         if lost and conversation.hears_of_tasks:
@@ -113,28 +113,25 @@ class FollowUps:
             self._room.remark(await self.account_for(conversation, ended))
 
     async def account_for(self, conversation: Conversation, ended: list[Ended]) -> str:
-        """The caller tells the room what this returns. The model is told with the next message."""
+        """Keep the ended tasks for the model's next message. Returns what to tell the room."""
         conversation.session.background.take_ended(ended)
         for each in ended:
             await conversation.learn_secrets(each.output)
         notes = list(map(wording.for_model, ended))
         await conversation.store_tasks(news.with_untold(conversation.state, notes))
-        return wording.for_room(ended, self.redact_for(conversation))
-
-    def redact_for(self, conversation: Conversation) -> wording.Redact:
-        return self._context.policy.knowing(conversation.learnt).redact
+        return wording.for_room(ended, self._context.redact_for(conversation))
 
     def _tell_of_quiet_firing(self, origin: str) -> None:
-        """It has posted nothing, and only a reply can reach its tasks."""
+        """Only a reply can reach a firing's tasks, so give the room a message to reply to."""
         conversation, background = self._room.current.loaded, self.background
         if conversation and background.running and not background.subagents:
-            redact = self.redact_for(conversation)
+            redact = self._context.redact_for(conversation)
             self._room.remark(wording.left_running(origin, background.running, redact))
 
     async def _queue_what_is_due(self, conversation: Conversation, is_idle: bool) -> None:
         background, closing = conversation.session.background, self._context.closing
         more = ""
-        if is_idle and _due(background) and self._in_a_row >= MAX_TURNS_IN_A_ROW:
+        if is_idle and _has_news(background) and self._in_a_row >= MAX_TURNS_IN_A_ROW:
             background.stop_all("was ended")
             more = _TOO_MANY.format(MAX_TURNS_IN_A_ROW)
         cut = [each for each in background.ended if each.is_cut]
@@ -144,9 +141,10 @@ class FollowUps:
         elif finished and (is_idle or closing):
             await self._queue_ended(conversation, "follow-up", finished)
         elif is_idle and not closing and background.subagents:
-            text = wording.at_work(background.subagents, self.redact_for(conversation))
-            what = TaskNews(conversation.id, "attend", "", self._continues(background.subagents))
-            await self._queue(conversation, what, text, {})
+            subagents = background.subagents
+            text = wording.at_work(subagents, self._context.redact_for(conversation))
+            task_news = TaskNews(conversation.id, "attend", "", self._continues(subagents))
+            await self._queue(conversation, task_news, text, {})
         elif is_idle and not closing and background.is_asking:
             await self._queue(conversation, TaskNews(conversation.id, "ask"), wording.ASKS, {})
 
@@ -162,23 +160,25 @@ class FollowUps:
             entries |= news.with_untold(conversation.state, notes)
         else:
             for_model = "\n\n".join(notes)
-        text = f"{wording.for_room(ended, self.redact_for(conversation))}\n\n{more}".strip()
-        what = TaskNews(conversation.id, kind, for_model, self._continues(gone))
-        await self._queue(conversation, what, text, entries)
+        said = wording.for_room(ended, self._context.redact_for(conversation))
+        text = f"{said}\n\n{more}".strip()
+        task_news = TaskNews(conversation.id, kind, for_model, self._continues(gone))
+        await self._queue(conversation, task_news, text, entries)
         conversation.session.background.take_ended(ended)
 
     def _continues(self, tasks: list[Task]) -> bool:
+        """Whether a turn about these tasks shares the budget and the `/undo` of the last one."""
         return not any(task in self._of_earlier_messages for task in tasks)
 
     async def _queue(
-        self, conversation: Conversation, what: TaskNews, text: str, entries: dict[str, str]
+        self, conversation: Conversation, task_news: TaskNews, text: str, entries: dict[str, str]
     ) -> None:
-        room, key = self._room, uuid.uuid4().hex
-        job = await news.store(self._context, room.address, room.place, key, text, what, entries)
+        home, place, key = self._room.address, self._room.place, uuid.uuid4().hex
+        job = await news.store(self._context, home, place, key, text, task_news, entries)
         conversation.note_stored(entries)
         if job:
             self._put(job)
 
 
-def _due(background: Background) -> bool:
+def _has_news(background: Background) -> bool:
     return bool(background.ended or background.subagents or background.is_asking)

@@ -1,12 +1,9 @@
 """What the room and the model are told of background tasks."""
 
-from collections.abc import Callable
-
 from cauce.core.background import Ended, Task
+from cauce.gateway.excerpts import Redact
 from cauce.output.fences import code_span
 from cauce.output.wording import inert, one_line
-
-Redact = Callable[[str], str]
 
 ORIGIN = "background tasks"
 ASKS = "⏳ A background task has a request."

@@ -95,14 +95,14 @@ class RaceAnswer:
             await closing.tidy_up(context)
 
 
-def held_back(room: RoomView, pending: Pending) -> str:
+def refusal_while_attempts_wait(room: RoomView, pending: Pending) -> str:
     """What to say to a message that would change the work under the attempts. Empty if none."""
     conversation, command = room.current.loaded, pending.command
     if not (conversation and RACE.read(conversation.state) and pending.waits):
         return ""
-    if command and not (command.needs_one_work or command.is_a_message):
+    if command and not (command.refused_while_attempts_wait or command.is_a_message):
         return ""
-    redact = room.context.policy.knowing(conversation.learnt).redact
+    redact = room.context.redact_for(conversation)
     said = quotation(Message("user", pending.message.text), redact)
     return (
         f"Not run, as the attempts of a race wait to be picked: {said}. {wording.HOW_TO_CHOOSE} "

@@ -43,7 +43,7 @@ class PromptSlot:
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
         self.holder: Approvals | None = None
-        """That which last had it."""
+        """The prompts of the attempt that last held the lock."""
 
 
 class _AttemptApprovals(Approvals):
@@ -66,7 +66,7 @@ class _AttemptApprovals(Approvals):
         super().withdraw(request_id)
         self._waiting_for_slot.stop()
 
-    async def _put(self, request: Request) -> Verdict:
+    async def _ask(self, request: Request) -> Verdict:
         is_schedule = isinstance(request, ApprovalRequest) and request.tool == SCHEDULE
         if self._prompt_slot is None or is_schedule:
             said = "An attempt in a race cannot add a schedule." if is_schedule else NOBODY
@@ -75,7 +75,7 @@ class _AttemptApprovals(Approvals):
             return Verdict(None, "withdrawn", "")
         try:
             self._prompt_slot.holder = self
-            return await super()._put(labelled(request, self._label))
+            return await super()._ask(labelled(request, self._label))
         finally:
             self._prompt_slot.lock.release()
 

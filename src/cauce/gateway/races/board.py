@@ -73,5 +73,7 @@ class Board:
         if isinstance(event, Notice):
             said = await policy.redact_paced(event.text)
             return textwrap.shorten(said, _NOTICE_CHARS, placeholder="…")
-        word = partial(tool_line, event, policy.redact_data, WORKDIR.read(lane.conversation.state))
-        return await policy.line(await policy.pacer.run(size_of(event), word), "tool")
+        make_line = partial(
+            tool_line, event, policy.redact_data, WORKDIR.read(lane.conversation.state)
+        )
+        return await policy.line(await policy.pacer.run(size_of(event), make_line), "tool")

@@ -35,7 +35,7 @@ async def pick(room: RoomView, source: Conversation, race: Race, attempt: Attemp
     race.leftovers.append(Leftover(race.agent, dict(source.state), IfCopied(race.start)))
     others = await _list_as_leftovers(context, race, but=attempt)
     parts = [
-        wording.picked(attempt, context.policy.knowing(source.learnt).redact),
+        wording.picked(attempt, context.redact_for(source)),
         f"The conversation goes on from it. The others are discarded.{others}",
     ]
     # A choice that is stored no longer follows the config or the room, so only a new one is.
@@ -80,14 +80,17 @@ async def discard_if_empty(context: ChannelContext, source: Conversation, race: 
 
 
 async def tidy_up(context: ChannelContext, race_id: str = "") -> str:
-    """Remove what the channel's closed races have left. Says what stays of that one's."""
+    """Remove the folders of the closed races. Returns a warning if `race_id` keeps any."""
     async with context.tidying, asyncio.TaskGroup() as tasks:
         removals = [
             (race.id, tasks.create_task(_remove(context, race, leftover)))
             for race in await Races(context.db).with_leftovers(context.channel.name)
             for leftover in race.leftovers
         ]
-    staying = [branch for of, task in removals if of == race_id for branch in task.result()]
+    staying = []
+    for removed_for, task in removals:
+        if removed_for == race_id:
+            staying += task.result()
     if not staying:
         return ""
     return (

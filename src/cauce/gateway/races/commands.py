@@ -15,7 +15,7 @@ from cauce.gateway.conversation import Conversation
 from cauce.gateway.invocation import Invocation, Report, RoomView, StartRace
 from cauce.gateway.races import closing, entry, wording
 from cauce.gateway.races.attempt import changes_of, learn_secrets_of
-from cauce.gateway.races.winding_up import end_interrupted
+from cauce.gateway.races.winding_up import end_if_interrupted
 from cauce.output.fences import literal
 from cauce.store.conversations import Conversations
 from cauce.store.races import Races
@@ -42,7 +42,7 @@ async def race(call: Invocation) -> str | Report | StartRace:
         return await _show(room, latest) if latest and latest.is_open else entry.USAGE
     if latest and latest.message == call.message.id:
         return await _after_a_restart(room, latest)
-    if call.again:
+    if call.is_rerun:
         return wording.RESTARTED
     if latest and latest.is_open:
         return f"The attempts of the last race still wait. {wording.HOW_TO_CHOOSE}"
@@ -58,8 +58,9 @@ async def pick(call: Invocation) -> str | Report:
     room, context = call.room, call.room.context
     room.current.refuse_in_cauce_open()
     latest = await _latest(room)
-    if latest is None or latest.closed_by != call.message.id:  # Or else a restart cut it short.
-        if _is_of_another(call, latest):
+    # If this very message has closed the race, a restart came before its answer.
+    if latest is None or latest.closed_by != call.message.id:
+        if _is_old_button(call, latest):
             return _OLD_BUTTON
         if latest is None or not latest.is_open:
             return _NO_RACE
@@ -74,7 +75,7 @@ async def pick(call: Invocation) -> str | Report:
 
 
 async def discard_attempts(call: Invocation) -> str:
-    """Those of the current conversation, as before it is left. Empty if it has none."""
+    """Discard the current conversation's attempts. Returns the report; empty if it has none."""
     room, latest = call.room, await _latest(call.room)
     if latest is None:
         return ""
@@ -83,14 +84,13 @@ async def discard_attempts(call: Invocation) -> str:
         if not RACE.read(source.state):
             return ""
         room.current.refuse_in_cauce_open()
-        if not latest.has_ended:
-            await end_interrupted(room, source, latest)
+        await end_if_interrupted(room, source, latest)
         await closing.discard(room.context, source, latest, call.message.id)
     return latest.report + await closing.tidy_up(room.context, latest.id)
 
 
 async def attempts_wait(room: RoomView) -> bool:
-    """After `/agent` or a reload, they may be those of another conversation than the room's."""
+    """Whether any wait in this room. After `/agent` or a reload, they may be another agent's."""
     latest = await _latest(room)
     return latest is not None and latest.is_open
 
@@ -101,7 +101,7 @@ async def attempt_to_show(call: Invocation) -> ShownAttempt | None:
         return None
     room, number, path = call.room, typed["number"], typed["path"] or ""
     latest = await _latest(room)
-    if _is_of_another(call, latest):
+    if _is_old_button(call, latest):
         raise CauceError(_OLD_BUTTON)
     if latest is None or not latest.is_open:
         return None
@@ -122,7 +122,7 @@ async def _latest(room: RoomView) -> Race | None:
     return await Races(context.db).latest(channel, address)
 
 
-def _is_of_another(call: Invocation, latest: Race | None) -> bool:
+def _is_old_button(call: Invocation, latest: Race | None) -> bool:
     """It came by a button, of a race that is not the open one."""
     seen = call.message.seen
     if seen is None or not is_race_id(seen.turn):
@@ -143,8 +143,7 @@ async def _carry_out_pick(call: Invocation, open_race: Race) -> str:
     room, by = call.room, call.message.id
     attempt = None if entry.means_none(call.argument) else _numbered(open_race, call.argument)
     async with _source_of(room, open_race) as source:
-        if not open_race.has_ended:
-            await end_interrupted(room, source, open_race)
+        await end_if_interrupted(room, source, open_race)
         if attempt is None:
             await closing.discard(room.context, source, open_race, by)
         elif attempt.can_be_picked:
@@ -187,24 +186,24 @@ async def _show(room: RoomView, open_race: Race) -> Report:
 async def _after_a_restart(room: RoomView, own: Race) -> Report:
     if own.is_open:
         async with _source_of(room, own) as source:
-            if not own.has_ended:
-                await end_interrupted(room, source, own)
+            await end_if_interrupted(room, source, own)
             await closing.discard_if_empty(room.context, source, own)
     if not own.is_open:
         await closing.tidy_up(room.context)
     return await _standings(room, own)
 
 
-async def _standings(room: RoomView, of: Race) -> Report:
-    await _learn_secrets(room, of)
-    redact = room.context.policy.knowing((await room.conversation()).learnt).redact
-    if of.has_ended:
-        return Report("", receipt=wording.table(of, redact))
-    return Report(wording.board(of, {}, "", redact)[0])
+async def _standings(room: RoomView, shown: Race) -> Report:
+    await _learn_secrets(room, shown)
+    redact = room.context.redact_for(await room.conversation())
+    if shown.has_ended:
+        return Report("", receipt=wording.table(shown, redact))
+    in_full, _ = wording.board(shown, {}, "", redact)
+    return Report(in_full)
 
 
-async def _learn_secrets(room: RoomView, of: Race) -> None:
-    await learn_secrets_of(room.context, of, (await room.conversation()).learnt)
+async def _learn_secrets(room: RoomView, shown: Race) -> None:
+    await learn_secrets_of(room.context, shown, (await room.conversation()).learnt)
 
 
 async def _answer_of(room: RoomView, attempt: Attempt) -> str:

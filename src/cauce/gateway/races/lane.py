@@ -54,20 +54,27 @@ class Lane:
         self._prompt_slot = prompt_slot
         self._on_change = on_change
         self._outbox = outbox
-        self._because: str | None = None
+        self._stop_reason: str | None = None
         self._running: tuple[ActiveTurn, AttemptAudience] | None = None
         self._limit: asyncio.Timeout | None = None
         """Set during a step that is due even after a stop."""
 
     @property
+    def is_remote(self) -> bool:
+        return self.conversation.agent.outlives_gateway
+
+    @property
     def is_asking(self) -> bool:
-        return self._running is not None and self._running[0].state is TurnState.ASKING
+        if self._running is None:
+            return False
+        turn, _ = self._running
+        return turn.state is TurnState.ASKING
 
     async def stop(self, because: str | None = None) -> None:
         """With a reason, its turn ends as an error that gives it."""
         if self.is_stopped:
             return
-        self.is_stopped, self._because = True, because
+        self.is_stopped, self._stop_reason = True, because
         if self._limit:
             if not self._limit.expired():
                 self._limit.reschedule(asyncio.get_running_loop().time() + AFTER_A_STOP_SECS)
@@ -77,7 +84,8 @@ class Lane:
             await turn.stop(because)
 
     async def run(self, record: TurnRecord) -> Final:
-        return (await self._run(record, self.is_stopped))[0]
+        final, _ = await self._run(record, self.is_stopped)
+        return final
 
     async def ask(self, step: RaceStep, answer: type[F]) -> F:
         """Raises `CauceError` if it fails, and `TurnInterrupted` if it is stopped first."""
@@ -121,7 +129,7 @@ class Lane:
         self._running = turn, audience
         try:
             if is_stopped:
-                await turn.stop(self._because)
+                await turn.stop(self._stop_reason)
             return await turn.run(record, audience), audience.finding
         finally:
             self._running = self.doing = None

@@ -130,15 +130,15 @@ class RaceRun:
         entering = []
         async with asyncio.TaskGroup() as tasks:
             for attempt in self.race.attempts:
-                is_remote = self._lanes[attempt.number].conversation.agent.outlives_gateway
+                is_remote = self._lanes[attempt.number].is_remote
                 step = Enter(source.commits, self.race.id, next(worker_lanes) if is_remote else 0)
                 entering.append(tasks.create_task(self._enter(attempt, step)))
         sites = []
         for attempt, task in zip(self.race.attempts, entering, strict=True):
             if site := task.result():
                 worker = WORKER.read(self._lanes[attempt.number].conversation.state)
-                is_beside = worker == WORKER.read(self._source.state)
-                entry.check_entrant(attempt.agent, site, source, is_beside)
+                is_on_same_machine = worker == WORKER.read(self._source.state)
+                entry.check_entrant(attempt.agent, site, source, is_on_same_machine)
                 sites.append(site)
         start = await self._own_lane.ask(Pack(source, entry.known_to_all(source, sites)), Start)
         self.race.start = start.commit
@@ -146,17 +146,18 @@ class RaceRun:
             self.race.notices.append(source.notice)
         if start.ignored:
             self.race.notices.append(wording.not_copied(start.ignored))
-        await self._save()
+        await self._save_and_show()
         return start
 
     async def _enter(self, attempt: Attempt, step: Enter) -> Site | None:
         lane = self._lanes[attempt.number]
-        is_remote = lane.conversation.agent.outlives_gateway
+        seconds = WORKER_SECS if lane.is_remote else STEP_SECS
         try:
-            return await lane.ask_despite_stop(step, Site, WORKER_SECS if is_remote else STEP_SECS)
+            return await lane.ask_despite_stop(step, Site, seconds)
         except CauceError as error:
-            is_unplaced = is_remote and not WORKER.read(lane.conversation.state)
-            attempt.ending, attempt.error = "error", _NO_WORKER if is_unplaced else str(error)
+            is_unplaced = lane.is_remote and not WORKER.read(lane.conversation.state)
+            attempt.ending = "error"
+            attempt.error = _NO_WORKER if is_unplaced else str(error)
             return None
 
     async def _run_attempt(self, attempt: Attempt, start: Start, intake: Intake) -> None:
@@ -168,7 +169,7 @@ class RaceRun:
                 attempt.before, attempt.unrecorded = begun.snapshot.tree, begun.unrecorded
                 await self._take_turn(attempt, lane, intake)
                 measured = await measure(lane, attempt, start.commit)
-                await self._save()
+                await self._save_and_show()
                 if attempt.has_finished and attempt.tests is not TestChange.NONE:
                     tests = measured
         except TurnInterrupted:
@@ -178,7 +179,7 @@ class RaceRun:
             attempt.error = attempt.error or explain(error)
         if attempt.ending == "cancelled" and self._is_out_of_time:
             attempt.ending = "timeout"
-        await self._save()
+        await self._save_and_show()
         async with self._more_tests:
             self._tests[attempt.number] = tests
             self._more_tests.notify_all()
@@ -194,7 +195,7 @@ class RaceRun:
             )
             record.draw_on(self._budget)
             attempt.turn, began = record.turn.id, time.monotonic()
-            await self._save()
+            await self._save_and_show()
             final = await lane.run(record)
         attempt.ending, attempt.error = final.finish_reason, final.error or ""
         attempt.spent, attempt.seconds = record.progress.spent, time.monotonic() - began
@@ -225,18 +226,19 @@ class RaceRun:
             attempt.measures = replace(attempt.measures, check=result)
         if attempt.tests is not TestChange.NONE:
             attempt.against[ORIGINAL] = await self._check(attempt, attempt.before)
-        await self._save()
+        await self._save_and_show()
         done = {attempt.number}
         while len(done) < len(self.race.attempts):
             async with self._more_tests:
                 await self._more_tests.wait_for(lambda: self._tests.keys() - done)
-            done.add(number := min(self._tests.keys() - done))
+            number = min(self._tests.keys() - done)
+            done.add(number)
             if tests := self._tests[number]:
                 attempt.against[number] = "not run"  # As a restart is to find it.
                 if tests.objects and not tests.measures.check_timed_out:
                     tree = tests.measures.tree
                     attempt.against[number] = await self._check(attempt, tree, tests.objects)
-                await self._save()
+                await self._save_and_show()
 
     async def _check(self, attempt: Attempt, tests: str, objects: bytes = b"") -> CheckResult:
         """The attempt's code, with the tests of that tree."""
@@ -264,7 +266,7 @@ class RaceRun:
             attempt.open_prompts.pop(place, None)
         await self._races.save(self.race)
 
-    async def _save(self) -> None:
+    async def _save_and_show(self) -> None:
         await self._races.save(self.race)
         self._board.note_result()
 

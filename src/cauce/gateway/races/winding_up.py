@@ -48,8 +48,7 @@ async def measure(lane: Lane, attempt: Attempt, start: str) -> Measured:
 async def restore(lane: Lane, attempt: Attempt) -> None:
     """Raises unless its folder can be reached, and holds its own work."""
     own = attempt.measures.snapshot if attempt.measures and attempt.is_disturbed else None
-    is_remote = lane.conversation.agent.outlives_gateway
-    await lane.ask_despite_stop(Restore(own), Checked, WORKER_SECS if is_remote else STEP_SECS)
+    await lane.ask_despite_stop(Restore(own), Checked, WORKER_SECS if lane.is_remote else STEP_SECS)
     attempt.is_disturbed = False
 
 
@@ -59,8 +58,10 @@ async def end(source: Conversation, race: Race) -> None:
     await Races(source.db).end(race)
 
 
-async def end_interrupted(room: RoomView, source: Conversation, race: Race) -> None:
-    """For one that the store shows as running, though nothing here runs it."""
+async def end_if_interrupted(room: RoomView, source: Conversation, race: Race) -> None:
+    """Call it only while nothing here runs the race. If it has not ended, a crash cut it off."""
+    if race.has_ended:
+        return
     async with asyncio.TaskGroup() as tasks:
         for attempt in race.attempts:
             tasks.create_task(_close_prompts(room, attempt))
@@ -96,7 +97,7 @@ async def _end_turn(lane: Lane, attempt: Attempt) -> None:
     conversation = lane.conversation
     if stored := conversation.unended.get(attempt.turn):
         record = await TurnRecord.reopen(conversation, stored)
-        if conversation.agent.outlives_gateway and record.acted:
+        if lane.is_remote and record.acted:
             await lane.stop()
             await lane.run(record)
         else:

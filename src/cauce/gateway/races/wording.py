@@ -5,17 +5,16 @@ or a tool wrote is masked before it is shortened.
 """
 
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from cauce.core.events import Receipt
 from cauce.core.race import ORIGINAL, Attempt, Ending, Race
 from cauce.core.race_steps import CheckResult, TestChange
 from cauce.core.work import Seen
+from cauce.gateway.excerpts import Redact
 from cauce.gateway.races.ranking import known_cost, recommend
 from cauce.output import wording
 from cauce.output.fences import code_span, literal
-
-Redact = Callable[[str], str]
 
 HOW_TO_CHOOSE = "`/diff N` shows an attempt, `/pick N` keeps it, and `/discard` drops them all."
 RESTARTED = "⚠ cauce ended in the middle of this race. Nothing was run again."
@@ -110,7 +109,8 @@ def _verdict(race: Race) -> list[str]:
     parts = []
     if not any(each.check in ("passed", "failed") for each in race.attempts):
         lacks_check = all(each.check == "none" for each in race.attempts if each.measures)
-        parts.append(f"**Nothing was checked**{': there is no `check`' if lacks_check else ''}.")
+        why = ": there is no `check`" if lacks_check else ""
+        parts.append(f"**Nothing was checked**{why}.")
     if number is None:
         return [*parts, f"**None is recommended**: {reason}."]
     has_passed = race.attempts[number - 1].check == "passed"
@@ -158,10 +158,10 @@ def _facts(attempt: Attempt) -> str:
 
 
 def _against(attempt: Attempt) -> str:
-    results = [
-        f"{_MARKS[result]} {'original' if number == ORIGINAL else f'of {number}'}"
-        for number, result in sorted(attempt.against.items())
-    ]
+    results = []
+    for number, result in sorted(attempt.against.items()):
+        whose = "original" if number == ORIGINAL else f"of {number}"
+        results.append(f"{_MARKS[result]} {whose}")
     return f"Other tests: {', '.join(results)}" if results else ""
 
 

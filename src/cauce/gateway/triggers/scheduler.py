@@ -77,7 +77,7 @@ class Scheduler:
             self._wake.clear()
             try:
                 async with self._changing:
-                    await self._attend_to_all()
+                    await self._look_at_all()
             except Exception as error:
                 name, is_bug = self._channel.name, not isinstance(error, CauceError)
                 log.error("%s: a schedule has to wait: %s", name, error, exc_info=is_bug)
@@ -149,7 +149,7 @@ class Scheduler:
 
     # What follows runs with `_changing` held.
 
-    async def _attend_to_all(self) -> None:
+    async def _look_at_all(self) -> None:
         now = self.clock.now()
         may_have_gone_back = now < self._looked_at or not self._looked_at
         self._looked_at = now
@@ -159,9 +159,9 @@ class Scheduler:
         ended, self._ended = self._ended, set()
         for schedule in list(self._schedules.values()):
             if schedule.due is not None and (schedule.due <= now or schedule.origin in ended):
-                await self._attend_to(schedule, schedule.due, now)
+                await self._fire_or_pause(schedule, schedule.due, now)
 
-    async def _attend_to(self, schedule: Schedule, due: float, now: float) -> None:
+    async def _fire_or_pause(self, schedule: Schedule, due: float, now: float) -> None:
         latest = await self._firings.stored.latest(schedule.origin, MAX_FAILURES)
         outcomes = [outcome for number, outcome in latest if number > schedule.failures_after]
         added_by = schedule.spec.added_by
@@ -225,12 +225,12 @@ class Scheduler:
             self._schedules = {each.number: each for each in await self._stored.all()}
             self._loaded_at = self._loaded_at or self.clock.now()
             self._ended |= {each.origin for each in self._schedules.values()}
-            await self._take_over(self._configured)
+            await self._match_config(self._configured)
         except BaseException:
             self._is_loaded = False
             raise
 
-    async def _take_over(self, specs: Sequence[ScheduleSpec]) -> None:
+    async def _match_config(self, specs: Sequence[ScheduleSpec]) -> None:
         stored = {each.spec.name: each for each in self._schedules.values() if each.spec.name}
         for spec in specs:
             if (before := stored.pop(spec.name, None)) is None:
@@ -254,7 +254,8 @@ class Scheduler:
         timing = schedule.spec.timing
         latest = await self._firings.stored.latest(schedule.origin, 1)
         due = timing.at or timing.first_after(self.clock.now())
-        return replace(schedule, due=due, failures_after=latest[0][0] if latest else 0)
+        last_firing = max((number for number, _ in latest), default=0)
+        return replace(schedule, due=due, failures_after=last_firing)
 
     async def _add(self, spec: ScheduleSpec) -> Schedule:
         schedule = await self._stored.add(await self._begun_afresh(Schedule(0, spec, None)))

@@ -89,7 +89,7 @@ def timing_of(wanted: WantedSchedule, now: float) -> Timing:
 
 
 def first_word(text: str) -> tuple[str, str]:
-    """And the rest."""
+    """The first word, and the rest of the text."""
     words = text.split()
     if not words:
         return "", ""

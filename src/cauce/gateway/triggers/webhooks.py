@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 5 << 20
 MAX_A_MINUTE = 60
-"""Of one webhook's deliveries that start a turn."""
+"""How many turns one webhook may start in a minute."""
 READ_SECS = 10.0
 """GitHub waits no longer for its answer."""
 MAX_UNPROVEN = 32

@@ -60,7 +60,7 @@ export async function call(
 export const read = async (path, options) => (await call(path, options)).json();
 
 // For calls that carry their own id, and so may be repeated.
-export async function insist(path, options) {
+export async function callWithRetries(path, options) {
   for (;;) {
     try {
       return await call(path, options);

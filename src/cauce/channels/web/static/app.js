@@ -31,10 +31,9 @@ function showDrawer(isOpen) {
 function setUpDrawer() {
   $("menu").addEventListener("click", () => showDrawer(true));
   $("scrim").addEventListener("click", () => showDrawer(false));
-  $("side").addEventListener(
-    "click",
-    (event) => event.target.closest("a, #new") && showDrawer(false),
-  );
+  $("side").addEventListener("click", (event) => {
+    if (event.target.closest("a, #new")) showDrawer(false);
+  });
   addEventListener("hashchange", () => showDrawer(false));
   $("new").addEventListener("click", () => {
     location.hash = newId();
@@ -55,13 +54,8 @@ function setUpTheme() {
 
 // It stops the turn only where it can mean nothing else.
 function onEscape(event) {
-  if (
-    event.key !== "Escape" ||
-    event.repeat ||
-    isComposing(event) ||
-    document.querySelector("dialog[open]")
-  )
-    return;
+  if (event.key !== "Escape" || event.repeat || isComposing(event)) return;
+  if (document.querySelector("dialog[open]")) return;
   const isInAnotherField =
     event.target !== $("text") && event.target.matches("input, textarea, select");
   if (isDrawerOpen()) showDrawer(false);

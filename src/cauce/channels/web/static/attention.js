@@ -47,10 +47,10 @@ const rooms = () => state.conversations.filter((entry) => !entry.earlier);
 function drawTitle() {
   const open = entryOf(state.room);
   // A failure that has been read is no news, unless it is on the screen.
-  const marks = rooms().flatMap((entry) => {
-    const mark = markOf(entry);
-    return mark === "failed" && !entry.unread && entry !== open ? [] : [mark];
-  });
+  const isOldFailure = (entry) => markOf(entry) === "failed" && !entry.unread && entry !== open;
+  const marks = rooms()
+    .filter((entry) => !isOldFailure(entry))
+    .map(markOf);
   const first = Object.keys(MARKS).find((mark) => marks.includes(mark));
   const count = marks.filter((mark) => mark === first).length;
   const parts = [titleOfPage(), "cauce"];

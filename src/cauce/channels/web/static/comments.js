@@ -1,8 +1,8 @@
 // Comments on the lines of a change. Each is kept as it is typed, and all go as one message.
 //
 // A place is `{ path, number, isRemoved, code }`. The number of a removed line is its old one.
-// A thread says where the comments go: `{ room, conversation, replyTo }`. Only a reply reaches the
-// conversation of a firing.
+// A destination is where the comments go: `{ room, conversation, replyTo }`. Only a reply reaches
+// the conversation of a firing.
 
 import { newId } from "./api.js";
 import { button, el, growToFit } from "./dom.js";
@@ -15,8 +15,8 @@ const keyOf = ({ room, conversation }, id = "") => `comments/${room}/${conversat
 
 export const onCommentsChanged = (listener) => onSaved("comments/", listener);
 
-export function commentsIn(thread) {
-  const comments = keysUnder(keyOf(thread)).map(load).filter(Boolean);
+export function commentsIn(destination) {
+  const comments = keysUnder(keyOf(destination)).map(load).filter(Boolean);
   return comments.sort(
     (one, other) => one.path.localeCompare(other.path) || one.number - other.number,
   );
@@ -38,20 +38,20 @@ export function isAt(comment, { path, number, isRemoved, code }) {
 export const placeInWords = ({ number, isRemoved }) =>
   `${isRemoved ? "removed line" : "line"} ${number}`;
 
-export function sendComments(thread) {
-  const comments = commentsIn(thread);
+export function sendComments(destination) {
+  const comments = commentsIn(destination);
   if (!comments.length) return;
   const parts = comments.map(
     (each) => `${each.path}, ${placeInWords(each)}:\n> ${each.code}\n\n${each.text.trim()}`,
   );
   const opening = comments.length > 1 ? "My comments on the change." : "My comment on the change.";
-  send(thread.room, { text: [opening, ...parts].join("\n\n"), replyTo: thread.replyTo });
-  for (const { id } of comments) save(keyOf(thread, id), null);
+  send(destination.room, { text: [opening, ...parts].join("\n\n"), replyTo: destination.replyTo });
+  for (const { id } of comments) save(keyOf(destination, id), null);
 }
 
 // `onClose` is called before the form goes, so that the focus can move.
-export function commentForm(thread, comment, onClose) {
-  const key = keyOf(thread, comment.id);
+export function commentForm(destination, comment, onClose) {
+  const key = keyOf(destination, comment.id);
   const label = `Comment on ${comment.path}, ${placeInWords(comment)}`;
   const field = el("textarea", {
     rows: 2,
@@ -83,7 +83,7 @@ export function commentForm(thread, comment, onClose) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     onClose();
-    sendComments(thread);
+    sendComments(destination);
   });
   return form;
 }

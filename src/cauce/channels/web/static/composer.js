@@ -1,6 +1,6 @@
 // The field in which a person writes. It shows the open room's draft, and holds nothing itself.
 
-import { call, insist, newId } from "./api.js";
+import { call, callWithRetries, newId } from "./api.js";
 import {
   $,
   button,
@@ -104,7 +104,10 @@ function stop() {
   withdrawPress(openPrompt()?.id);
   const json = { id: newId(), text: "/stop" };
   showIfFails(
-    insist(`rooms/${state.room}/messages`, { json, signal: AbortSignal.timeout(STOP_WITHIN_MS) }),
+    callWithRetries(`rooms/${state.room}/messages`, {
+      json,
+      signal: AbortSignal.timeout(STOP_WITHIN_MS),
+    }),
   );
 }
 

@@ -17,21 +17,21 @@ const scroller = $("files");
 
 export class DiffView {
   #files = [];
-  #thread = null;
+  #destination = null;
 
   constructor() {
     $("send-comments").addEventListener("click", () => {
       scroller.focus();
-      sendComments(this.#thread);
+      sendComments(this.#destination);
     });
   }
 
-  // `thread` is null where no comment can be made.
-  show({ notes, files }, thread) {
+  // `destination` is null where no comment can be made.
+  show({ notes, files }, destination) {
     const top = scroller.scrollTop;
     for (const file of this.#files) file.close();
-    this.#thread = thread;
-    this.#files = files.map((file) => new FileDiff(file, thread, scroller));
+    this.#destination = destination;
+    this.#files = files.map((file) => new FileDiff(file, destination, scroller));
     scroller.replaceChildren(...this.#outdatedComments());
     if (files.length > 1) scroller.append(this.#contents());
     for (const file of this.#files) scroller.append(file.element);
@@ -56,7 +56,7 @@ export class DiffView {
   }
 
   #comments() {
-    return this.#thread ? commentsIn(this.#thread) : [];
+    return this.#destination ? commentsIn(this.#destination) : [];
   }
 
   #summary(notes) {
@@ -84,7 +84,7 @@ export class DiffView {
     return this.#comments()
       .filter(isOutdated)
       .map((comment) => {
-        const form = commentForm(this.#thread, comment, () => scroller.focus());
+        const form = commentForm(this.#destination, comment, () => scroller.focus());
         const place = `On ${comment.path}, ${placeInWords(comment)}, as it was: `;
         form.prepend(el("p", {}, place, el("code", {}, comment.code)));
         return form;

@@ -15,17 +15,17 @@ const ARROWS = { ArrowDown: 1, ArrowUp: -1 };
 
 export class FileDiff {
   #lines;
-  #thread;
+  #destination;
   #nearView;
   #chunks = [];
   #rows = new Map();
   #isColoured = false;
 
-  // `thread` is null where no comment can be made. `scroller` is the element in which it scrolls.
-  constructor({ path, facts, hunks }, thread, scroller) {
+  // `destination` is null where no comment can be made. It scrolls within `scroller`.
+  constructor({ path, facts, hunks }, destination, scroller) {
     this.path = path;
     this.#lines = readLines(hunks);
-    this.#thread = thread;
+    this.#destination = destination;
     this.added = this.#lines.filter((line) => line.kind === "added").length;
     this.removed = this.#lines.filter((line) => line.kind === "removed").length;
     this.#nearView = new IntersectionObserver((seen) => this.#onSeen(seen), {
@@ -85,7 +85,7 @@ export class FileDiff {
   #fill(chunk) {
     if (chunk.hasChildNodes()) return;
     this.#nearView.unobserve(chunk);
-    const comments = this.#thread ? commentsIn(this.#thread) : [];
+    const comments = this.#destination ? commentsIn(this.#destination) : [];
     const first = Number(chunk.dataset.first);
     for (const [offset, line] of this.#lines.slice(first, first + CHUNK_LINES).entries()) {
       const row = this.#row(line, first + offset);
@@ -100,10 +100,10 @@ export class FileDiff {
 
   #row(line, index) {
     if (!line.sign) return el("div", { className: "diff-line note" }, line.text);
-    const numbers = el(this.#thread ? "button" : "span", { className: "numbers" });
+    const numbers = el(this.#destination ? "button" : "span", { className: "numbers" });
     // The style sheet shows them, so that they are not copied with the code.
     Object.assign(numbers.dataset, { old: line.old ?? "", new: line.new ?? "" });
-    if (this.#thread) {
+    if (this.#destination) {
       // Tab stops at the first line of a file, and the arrows go on from there.
       const ariaLabel = `Comment on ${placeInWords(this.#placeOf(line))}`;
       Object.assign(numbers, {
@@ -148,7 +148,7 @@ export class FileDiff {
   }
 
   #openComment(row, comment) {
-    row.after(commentForm(this.#thread, comment, () => row.firstChild.focus()));
+    row.after(commentForm(this.#destination, comment, () => row.firstChild.focus()));
   }
 
   #onKey(event) {

@@ -17,7 +17,8 @@ export function outline(nodes, form) {
   if (form) return nodes;
   const outlined = [];
   for (const node of nodes) {
-    const [, part, id] = (node[0] === "pre" && STEP_LABEL.exec(node[1].language)) || [];
+    const label = node[0] === "pre" ? STEP_LABEL.exec(node[1].language) : null;
+    const [, part, id] = label ?? [];
     if (part === "input") {
       const line = takeLineAbove(outlined);
       addToRun(outlined, [

@@ -1,13 +1,13 @@
 // The buttons of prompts and receipts. A press counts only for what the person has had time to see.
 
-import { insist, newId } from "./api.js";
+import { callWithRetries, newId } from "./api.js";
 import { button, showBanner } from "./dom.js";
 import { emit } from "./state.js";
 
 // A button can appear under a pointer that was about to press another, so it is disabled at first.
 const SETTLING_MS = 700;
 // While cauce is away, a press is repeated for this long. Later, it may no longer be wanted.
-const INSISTING_MS = 120_000;
+const RETRYING_MS = 120_000;
 
 // By the id of its message, what calls off a press that has not arrived.
 const onTheirWay = new Map();
@@ -38,9 +38,11 @@ async function press(room, messageId, key, element) {
   element.ariaBusy = true;
   emit("sent");
   try {
-    const signal = AbortSignal.any([withdrawal.signal, AbortSignal.timeout(INSISTING_MS)]);
+    const signal = AbortSignal.any([withdrawal.signal, AbortSignal.timeout(RETRYING_MS)]);
     const json = { message: messageId, key, id: newId() };
-    const { taken } = await (await insist(`rooms/${room}/presses`, { json, signal })).json();
+    const { taken } = await (
+      await callWithRetries(`rooms/${room}/presses`, { json, signal })
+    ).json();
     showBanner(taken ? null : "That request was closed already.");
   } catch (error) {
     const why = withdrawal.signal.aborted ? "You answered again first." : error.message;

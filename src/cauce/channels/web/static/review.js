@@ -32,9 +32,15 @@ export function setUpReview() {
   on("review", openReview);
   on("room", closePane);
   on("list", followTheWork);
-  on("sent", () => isNarrow.matches && closeReview());
-  onCommentsChanged(() => review && view.drawComments());
-  addEventListener("popstate", () => review?.hasHistoryEntry && closePane());
+  on("sent", () => {
+    if (isNarrow.matches) closeReview();
+  });
+  onCommentsChanged(() => {
+    if (review) view.drawComments();
+  });
+  addEventListener("popstate", () => {
+    if (review?.hasHistoryEntry) closePane();
+  });
   $("show-changes").addEventListener("click", () => (review ? closeReview() : openReview({})));
   $("close-review").addEventListener("click", closeReview);
   $("to-request").addEventListener("click", goToRequest);
@@ -156,13 +162,13 @@ function hasSameLines(diff) {
 }
 
 function draw(diff) {
-  if (!hasSameLines(diff)) view.show(diff, threadFor(diff));
+  if (!hasSameLines(diff)) view.show(diff, destinationOf(diff));
   Object.assign(review, { diff, newer: null });
   drawActions();
 }
 
 // Where comments go, as comments.js describes it. Null where none can be made.
-function threadFor({ conversation, receipt }) {
+function destinationOf({ conversation, receipt }) {
   if (!conversation) return null;
   const replyTo = messageWithId(receipt)?.isOfAFiring
     ? { id: receipt, opening: "The receipt" }

@@ -59,9 +59,8 @@ function draw() {
 
 function rowsOf(entries) {
   const withDrafts = new Set(roomsWithDrafts());
-  const withFailures = new Set(
-    unsent().flatMap((message) => (message.failure ? [message.room] : [])),
-  );
+  const failed = unsent().filter((message) => message.failure);
+  const withFailures = new Set(failed.map((message) => message.room));
   return entries.map((entry) => {
     const { room, title, at, earlier } = entry;
     if (earlier) return { address: `${room}/${earlier}`, title, at, isEarlier: true };

@@ -25,7 +25,9 @@ let timer;
 let lastSigns = "";
 
 export function setUpStatus() {
-  on("room", () => state.room || refresh());
+  on("room", () => {
+    if (!state.room) refresh();
+  });
   on("list", () => {
     const failed = state.conversations.filter((entry) => entry.activity === "failed").length;
     const signs = `${state.isConnected} ${failed}`;
@@ -160,22 +162,28 @@ function errorsCard(errors) {
 
 function chart(days) {
   const most = Math.max(...days.map((day) => day.usd));
-  const bars = days.map(({ day, usd, tokens, unpriced, estimated }) => {
-    const title = `${day}: ${dollars(usd)}${estimated ? " (estimated)" : ""}, ${tokens.toLocaleString()} tokens${unpriced ? ", some of unknown price" : ""}`;
-    const bar = el("i");
-    bar.style.height = `${most ? (100 * usd) / most : 0}%`;
-    const column = el("div", { className: "column", title, role: "img", ariaLabel: title });
-    column.append(el("div", {}, bar), el("span", {}, String(Number(day.slice(8)))));
-    return column;
-  });
   const total = days.reduce((sum, day) => sum + day.usd, 0);
-  const unknown = days.some((day) => day.unpriced) ? " Tokens of unknown price are left out." : "";
-  const estimate = days.some((day) => day.estimated)
-    ? " Some of it is estimated from a similar model's price."
-    : "";
-  const line = `${dollars(total)} in ${days.length} days, ${dollars(days.at(-1).usd)} today, at most ${dollars(most)} in a day.`;
-  return [
-    el("p", { className: "quiet" }, line + estimate + unknown),
-    el("div", { className: "chart" }, ...bars),
+  const today = days.at(-1).usd;
+  const sentences = [
+    `${dollars(total)} in ${days.length} days, ${dollars(today)} today,`,
+    `at most ${dollars(most)} in a day.`,
   ];
+  if (days.some((day) => day.estimated))
+    sentences.push("Some of it is estimated from a similar model's price.");
+  if (days.some((day) => day.unpriced)) sentences.push("Tokens of unknown price are left out.");
+  const columns = days.map((day) => chartColumn(day, most));
+  return [quiet(sentences.join(" ")), el("div", { className: "chart" }, ...columns)];
+}
+
+function chartColumn({ day, usd, tokens, unpriced, estimated }, most) {
+  let title = `${day}: ${dollars(usd)}`;
+  if (estimated) title += " (estimated)";
+  title += `, ${tokens.toLocaleString()} tokens`;
+  if (unpriced) title += ", some of unknown price";
+  const bar = el("i");
+  bar.style.height = `${most ? (100 * usd) / most : 0}%`;
+  const dayOfMonth = String(Number(day.slice(8)));
+  const column = el("div", { className: "column", title, role: "img", ariaLabel: title });
+  column.append(el("div", {}, bar), el("span", {}, dayOfMonth));
+  return column;
 }

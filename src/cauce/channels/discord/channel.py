@@ -38,11 +38,31 @@ _NO_EMBEDS = 1 << 2
 _QUIET: Json = {"allowed_mentions": {"parse": []}, "flags": _NO_EMBEDS}
 """An edit does not inherit these, so every write has them."""
 _MESSAGES = "/channels/{channel_id}/messages"
-_STYLES = {"yes": 3, "no": 4}
+_ROW, _BUTTON = 1, 2
+_GREY, _GREEN, _RED = 2, 3, 4
+_STYLES = {"yes": _GREEN, "no": _RED}
+_BUTTONS_IN_A_ROW = 5
 
 
 def _once(key: str) -> Json:
+    """With these, Discord takes a repeated call for the first."""
     return {"nonce": hashlib.sha256(key.encode()).hexdigest()[:25], "enforce_nonce": True}
+
+
+def _button_rows(choices: list[Choice]) -> list[Json]:
+    buttons = [
+        {
+            "type": _BUTTON,
+            "style": _STYLES.get(choice.key, _GREY),
+            "label": choice.label[:80] or choice.key,
+            "custom_id": choice.key,
+        }
+        for choice in choices
+    ]
+    return [
+        {"type": _ROW, "components": buttons[at : at + _BUTTONS_IN_A_ROW]}
+        for at in range(0, len(buttons), _BUTTONS_IN_A_ROW)
+    ]
 
 
 class Discord(Channel):
@@ -83,19 +103,9 @@ class Discord(Channel):
         return await self.ask(post, [])
 
     async def ask(self, post: Post, choices: list[Choice]) -> str:
-        buttons = [
-            {
-                "type": 2,
-                "style": _STYLES.get(c.key, 2),
-                "label": c.label[:80] or c.key,
-                "custom_id": c.key,
-            }
-            for c in choices
-        ]
-        rows = [{"type": 1, "components": buttons[at : at + 5]} for at in range(0, len(buttons), 5)]
         body = {
             "content": markup.render(post.text),
-            "components": rows,
+            "components": _button_rows(choices),
             **_QUIET,
             **_once(post.key),
         }

@@ -103,7 +103,7 @@ class Connection:
         """The library resumes a broken connection by itself."""
         gateway = await self.request(Route("GET", "/gateway/bot"))
         self._socket_url = URL(gateway["url"])
-        await _spare_sessions(wire.table(gateway, "session_start_limit"))
+        await _ration_logins(wire.table(gateway, "session_start_limit"))
         try:
             await self.client.connect()
         except discord.PrivilegedIntentsRequired:
@@ -172,7 +172,7 @@ class Connection:
         http.request, http.ws_connect = request_there, connect_there
 
 
-async def _spare_sessions(limit: Json) -> None:
+async def _ration_logins(limit: Json) -> None:
     """Discord resets a token that uses up its sessions for the day, as a restart loop would.
 
     Once half are gone, the rest are spread over the time that is left.
@@ -200,8 +200,8 @@ async def _raise_passing_failures(
         body = wire.decode(await response.read()) or {}
     if response.status != 429:
         raise Unreachable(f"Discord failed with HTTP {response.status}")
-    path = ended.url.path
-    _, _, rest = path.partition("/channels/")
-    shared = body.get("global") or not body  # Without a body, it is Cloudflare's ban of the host.
-    wait = body.get("retry_after") or response.headers.get("Retry-After", 5)
-    raise RateLimited(float(wait), None if shared else rest.partition("/")[0] or None)
+    wait = float(body.get("retry_after") or response.headers.get("Retry-After", 5))
+    if body.get("global") or not body:  # Without a body, it is Cloudflare's ban of the host.
+        raise RateLimited(wait)
+    room = ended.url.path.partition("/channels/")[2].partition("/")[0]
+    raise RateLimited(wait, room or None)

@@ -30,6 +30,9 @@ MAX_MISSED = 500
 """In each channel."""
 _MAX_WAITING = 10_000
 _EPHEMERAL = 1 << 6
+_WITH_A_MESSAGE, _SILENTLY = 4, 6
+"""Two ways to acknowledge an interaction."""
+_TEXT_OPTION = 3
 
 
 class Listener:
@@ -52,8 +55,8 @@ class Listener:
         self._sessions: list[float] = []
         self._private: dict[int, discord.DMChannel] = {}
         self._servers_known = asyncio.Event()
-        self._steps: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
-        """One for each event, in Discord's order."""
+        self._waiting: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
+        """The call that handles each event, in Discord's order."""
         connection.before("READY", self._on_session)
         connection.divert("MESSAGE_CREATE", partial(self._queue, self._created))
         connection.divert("MESSAGE_UPDATE", partial(self._queue, changes.updated))
@@ -74,7 +77,7 @@ class Listener:
             await self._inbox.remember("since", str(discord.utils.time_snowflake(now)))
         await self._register_commands()
         await self._pace_sessions()
-        self._steps = asyncio.Queue(_MAX_WAITING)
+        self._waiting = asyncio.Queue(_MAX_WAITING)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._connection.listen())
@@ -94,35 +97,28 @@ class Listener:
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         """Discord wants an answer within 3 s, so that comes first."""
         self._handlers.adopt_current()
-        data: Any = interaction.data or {}
-        room, user = str(interaction.channel_id), interaction.user
-        callback = Route(
-            "POST",
-            "/interactions/{webhook_id}/{webhook_token}/callback",
-            webhook_id=interaction.id,
-            webhook_token=interaction.token,
-        )
         if interaction.message:
-            with suppress(ChannelError):
-                await self._connection.request(callback, json={"type": 6})
-            key = data.get("custom_id", "")
-            await self._inbox.press(
-                Press(room, str(user.id), str(interaction.message.id), key, user.display_name)
-            )
-            return
-        name = f"/{data.get('name')}"
+            await self._take_press(interaction, str(interaction.message.id))
+        else:
+            await self._take_slash_command(interaction)
+
+    async def _take_press(self, interaction: discord.Interaction, message_id: str) -> None:
+        await self._acknowledge(interaction, {"type": _SILENTLY})
+        data: Any = interaction.data or {}
+        room, user, key = str(interaction.channel_id), interaction.user, data.get("custom_id", "")
+        await self._inbox.press(Press(room, str(user.id), message_id, key, user.display_name))
+
+    async def _take_slash_command(self, interaction: discord.Interaction) -> None:
+        data: Any = interaction.data or {}
+        name, user = f"/{data.get('name')}", interaction.user
         said = name if self._inbox.admits(str(user.id)) else "This bot does not answer you."
-        echo = {
-            "type": 4,
-            "data": {"content": said, "flags": _EPHEMERAL, "allowed_mentions": {"parse": []}},
-        }
-        with suppress(ChannelError):
-            await self._connection.request(callback, json=echo)
+        echo = {"content": said, "flags": _EPHEMERAL, "allowed_mentions": {"parse": []}}
+        await self._acknowledge(interaction, {"type": _WITH_A_MESSAGE, "data": echo})
         text = " ".join([name, *(str(option.get("value")) for option in data.get("options", []))])
         await self._inbox.receive(
             Incoming(
                 id=str(interaction.id),
-                address=Address(room),
+                address=Address(str(interaction.channel_id)),
                 sender=str(user.id),
                 text=text,
                 sender_name=user.display_name,
@@ -130,6 +126,16 @@ class Listener:
                 private=isinstance(interaction.channel, discord.DMChannel),
             )
         )
+
+    async def _acknowledge(self, interaction: discord.Interaction, answer: Json) -> None:
+        callback = Route(
+            "POST",
+            "/interactions/{webhook_id}/{webhook_token}/callback",
+            webhook_id=interaction.id,
+            webhook_token=interaction.token,
+        )
+        with suppress(ChannelError):
+            await self._connection.request(callback, json=answer)
 
     async def _pace_sessions(self) -> None:
         """Discord resets a token that opens 1,000 sessions in a day."""
@@ -143,16 +149,16 @@ class Listener:
         self._servers_known.clear()
         self._queue(self._catch_up)
 
-    def _queue(self, step: Callable[..., Awaitable[None]], *event: Json) -> None:
+    def _queue(self, handle: Callable[..., Awaitable[None]], *event: Json) -> None:
         try:
-            self._steps.put_nowait(partial(step, *event))
+            self._waiting.put_nowait(partial(handle, *event))
         except asyncio.QueueFull:
             log.warning("Discord: an event is dropped, as %d are waiting", _MAX_WAITING)
 
     async def _take_in_order(self) -> None:
         while True:
-            step = await self._steps.get()
-            await step()
+            handle = await self._waiting.get()
+            await handle()
 
     async def _catch_up(self) -> None:
         await self._servers_known.wait()
@@ -204,7 +210,9 @@ class Listener:
         for entry in self._inbox.commands:
             options = []
             if entry.argument:
-                options.append({"type": 3, "name": "value", "description": entry.argument})
+                options.append(
+                    {"type": _TEXT_OPTION, "name": "value", "description": entry.argument}
+                )
             commands.append({"name": entry.name, "description": entry.help, "options": options})
         route = Route("PUT", "/applications/{id}/commands", id=self._client.application_id)
         try:

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from cauce.channels.utf16 import utf16_length
 from cauce.output.dialect import JOINER, Dialect, Rewriter
 
 MAX_UNITS = 2000
@@ -34,4 +35,4 @@ def render(text: str) -> str:
 def fits(text: str) -> bool:
     if len(text) > MAX_UNITS or not _rewrite.is_affordable(text):
         return False
-    return len(render(text).encode("utf-16-le")) <= 2 * MAX_UNITS
+    return utf16_length(render(text)) <= MAX_UNITS

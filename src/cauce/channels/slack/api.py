@@ -25,8 +25,8 @@ from cauce.core.incoming import Attachment
 from cauce.core.wire import Json
 from cauce.network import Connections, proxy_for
 
-quiet = logging.getLogger("cauce.slack_sdk")
-quiet.setLevel(logging.CRITICAL)  # Failures are reported here.
+sdk_log = logging.getLogger("cauce.slack_sdk")
+sdk_log.setLevel(logging.CRITICAL)  # Failures are reported here.
 
 _WAIT_SECS = 5  # Where Slack names no wait. It lets an app post about once a second.
 
@@ -96,7 +96,7 @@ class Api:
         self.close = self._connections.close
         # The SDK's own retry of a broken connection could post or append twice.
         self._web = AsyncWebClient(
-            self._token, f"{settings.api_url}/", retry_handlers=[], logger=quiet
+            self._token, f"{settings.api_url}/", retry_handlers=[], logger=sdk_log
         )
         self._web.proxy = proxy_for(settings.api_url, environ)  # The SDK pays no heed to NO_PROXY.
 

@@ -70,10 +70,15 @@ class History:
         return found, bool(cursor)
 
 
+def is_private(room: str) -> bool:
+    """The id of a direct message's room begins with a D."""
+    return room.startswith("D")
+
+
 def thread_of(room: str, message: Json) -> str:
     """The thread in whose history it is found, if any. In a channel, it is its own root."""
     thread = wire.text(message, "thread_ts")
-    if thread or room.startswith("D"):
+    if thread or is_private(room):
         return thread
     return wire.text(message, "ts")
 

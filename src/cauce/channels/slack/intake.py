@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cauce.channels.slack import content
 from cauce.channels.slack.content import Content
-from cauce.channels.slack.history import thread_of
+from cauce.channels.slack.history import is_private, thread_of
 from cauce.channels.slack.pieces import PIECE_CHARS, Pieces
 from cauce.channels.slack.reader import Reader
 from cauce.channels.slack.recent import RecentMessages
@@ -78,7 +78,7 @@ class Intake:
     async def stopped(self, address: Address, ts: str, sender: str = "") -> None:
         """Slack's stop button was pressed. A refused stream does not say by whom."""
         sender = sender or wire.text(await self._joined(address), "user")
-        private = address.room.startswith("D")
+        private = is_private(address.room)
         await self._inbox.receive(
             Incoming(id=f"stop{ts}", address=address, sender=sender, text="/stop", private=private)
         )
@@ -91,7 +91,7 @@ class Intake:
     async def _read(self, room: str, event: Json) -> Incoming:
         """As it stands alone: it is `addressed` only in private, or if it mentions the bot."""
         sender, ts, raw = (wire.text(event, key) for key in ("user", "ts", "text"))
-        reader, private = self._reader, room.startswith("D")
+        reader, private = self._reader, is_private(room)
         if self._inbox.admits(sender):
             name, held, quotes = await asyncio.gather(
                 reader.name(sender), reader.read(event), reader.forwards(room, event)

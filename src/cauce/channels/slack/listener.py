@@ -14,7 +14,7 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 
 from cauce.channels.http import reaching
-from cauce.channels.slack.api import Api, quiet
+from cauce.channels.slack.api import Api, sdk_log
 from cauce.channels.slack.history import History
 from cauce.channels.slack.intake import Intake
 from cauce.channels.slack.reader import Reader
@@ -61,7 +61,7 @@ class Listener:
         else:
             await self._catch_up(since)  # First, as a live message cannot wait its turn.
         url = await self._api.socket_url()
-        socket: Any = SocketModeClient(self._api.app_token, quiet, self._api.web)
+        socket: Any = SocketModeClient(self._api.app_token, sdk_log, self._api.web)
         socket.wss_uri, socket.proxy = url, self._api.web.proxy
         socket.socket_mode_request_listeners.append(self._on_request)
         socket.message_listeners.append(self._on_frame)
@@ -98,12 +98,7 @@ class Listener:
             log.exception("An event from Slack could not be read")
         await socket.send_socket_mode_response({"envelope_id": request.envelope_id})
         for action in wire.tables(request.payload, "actions"):
-            user, message = (wire.table(request.payload, key) for key in ("user", "message"))
-            room = wire.text(wire.table(request.payload, "channel"), "id")
-            key, name = wire.text(action, "value"), wire.text(user, "username")
-            await self._inbox.press(
-                Press(room, wire.text(user, "id"), wire.text(message, "ts"), key, name)
-            )
+            await self._inbox.press(_press_of(action, request.payload))
 
     async def _on_event(self, event: Json, is_late: bool) -> None:
         kind, subtype, room = (wire.text(event, key) for key in ("type", "subtype", "channel"))
@@ -160,3 +155,14 @@ class Listener:
             yield self._changes
         finally:
             self._changes = None
+
+
+def _press_of(action: Json, payload: Json) -> Press:
+    user = wire.table(payload, "user")
+    return Press(
+        room=wire.text(wire.table(payload, "channel"), "id"),
+        sender=wire.text(user, "id"),
+        message_id=wire.text(wire.table(payload, "message"), "ts"),
+        key=wire.text(action, "value"),
+        sender_name=wire.text(user, "username"),
+    )

@@ -4,6 +4,7 @@ import html
 import re
 from functools import lru_cache
 
+from cauce.channels.utf16 import utf16_length
 from cauce.core.channel import Post
 from cauce.core.wire import Json
 from cauce.output.dialect import JOINER, Dialect, Rewriter
@@ -62,16 +63,13 @@ def settled(draft: str) -> str:
 def fits(text: str) -> bool:
     if len(text) > MAX_CHARS or not _rewrite.is_affordable(text):
         return False
-    rendered = render(text)
-    return len(rendered.encode("utf-16-le")) <= 2 * MAX_CHARS and _count_blocks(text) < MAX_BLOCKS
+    return utf16_length(render(text)) <= MAX_CHARS and _count_blocks(text) < MAX_BLOCKS
 
 
 def body(post: Post) -> Json:
-    return (
-        {"blocks": blocks(post), "text": summary(post)}
-        if post.plain
-        else {"markdown_text": render(post.text)}
-    )
+    if post.plain:
+        return {"blocks": blocks(post), "text": summary(post)}
+    return {"markdown_text": render(post.text)}
 
 
 def blocks(post: Post) -> list[Json]:

@@ -44,7 +44,7 @@ class Stream(EditedMessage):
         self.append_only = False
 
     async def _stream(self, post: Post, method: str) -> bool:
-        """False if the text must be written the other way."""
+        """Append what is new. Returns False if the message must be edited instead."""
         is_draft = method != "chat.stopStream"
         whole = markup.render(post.text)
         text = markup.settled(post.text) if is_draft else whole
@@ -55,14 +55,13 @@ class Stream(EditedMessage):
         if is_draft and (text == self._sent or not text.startswith(self._sent)):
             return True
         more = text[len(self._sent) :]
-        room, thread = self._address.room, self._address.thread
-        place = (
-            {"ts": self.id}
-            if self.id
-            else {"thread_ts": thread, **await self._recipient(self._address)}
-        )
+        place: Json = {"ts": self.id}
+        if not self.id:
+            place = {"thread_ts": self._address.thread, **await self._recipient(self._address)}
         try:
-            answer = await self._api.write(method, channel=room, markdown_text=more, **place)
+            answer = await self._api.write(
+                method, channel=self._address.room, markdown_text=more, **place
+            )
         except Unreachable:
             self.append_only = self.id is None  # A second try could append it twice.
             raise

@@ -62,10 +62,7 @@ class Api:
         self._connections = Connections(settings.api_url, environ)
         self.close = self._connections.close
         self.upgrades = Upgrades()
-        bot, _, rest = token.partition(":")
-        self.bot_id = (
-            bot if rest and bot.isdigit() else hashlib.sha256(token.encode()).hexdigest()[:8]
-        )
+        self.bot_id = _bot_id(token)
 
     async def call(self, method: str, seconds: float = CALL_SECS, **params: Any) -> Any:
         return await self._post(method, seconds, None, json=_given(params))
@@ -140,11 +137,17 @@ class Api:
             )
         if any(words in said.lower() for words in _GONE):
             return MessageGone(said)
-        return (
-            MarkupRefused(said)
-            if any(words in said.lower() for words in _MARKUP)
-            else Refused(status, said)
-        )
+        if any(words in said.lower() for words in _MARKUP):
+            return MarkupRefused(said)
+        return Refused(status, said)
+
+
+def _bot_id(token: str) -> str:
+    """A token begins with it. For one of another form, a digest stands in."""
+    bot, _, rest = token.partition(":")
+    if rest and bot.isdigit():
+        return bot
+    return hashlib.sha256(token.encode()).hexdigest()[:8]
 
 
 def _given(params: Json) -> Json:

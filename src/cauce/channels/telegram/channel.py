@@ -37,6 +37,10 @@ def _topic(address: Address) -> Json:
     return {"message_thread_id": int(address.thread or 0) or None}
 
 
+def _button(choice: Choice) -> Json:
+    return {"text": f"{choice.emoji} {choice.label}", "callback_data": choice.key}
+
+
 def _is_group(address: Address) -> bool:
     return address.room.startswith("-")
 
@@ -78,7 +82,7 @@ class Telegram(Channel):
         return await self.ask(post, [])
 
     async def ask(self, post: Post, choices: list[Choice]) -> str:
-        rows = [[{"text": f"{c.emoji} {c.label}", "callback_data": c.key}] for c in choices]
+        rows = [[_button(choice)] for choice in choices]
         keyboard = {"inline_keyboard": rows} if rows else None
         sent = await self._write("sendMessage", post, **_topic(post.address), reply_markup=keyboard)
         message_id = self._upgrades.id_of(sent)

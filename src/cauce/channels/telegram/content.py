@@ -5,8 +5,10 @@ Text goes with a list of entities and no markup, so nothing in it can be misread
 
 import re
 from bisect import bisect_left, bisect_right
+from itertools import pairwise
 
 from cauce.channels.telegram.links import with_refused_links_spelled
+from cauce.channels.utf16 import utf16_length
 from cauce.core.wire import Json
 from cauce.output.dialect import JOINER
 from cauce.output.fences import unescaped
@@ -24,22 +26,21 @@ def rendered(source: str, plain: bool = False) -> Json:
     text, marks = ("", []) if plain else with_refused_links_spelled(render_styled(source))
     if not text.strip():
         text, marks = unescaped(source), []
-    # Telegram finds @names by itself, outside code, and there is no switch for that.
     marks = sorted(marks, key=lambda mark: (mark.start, -mark.end))
-    code = [mark for mark in marks if mark.style in ("code", "pre")]
-    breaks = [found.end() for found in _MENTION.finditer(text) if not _is_in(code, found.start())]
-    wider = sorted(
-        [*(at - 1 for at in breaks), *(found.start() for found in _ASTRAL.finditer(text))]
-    )
+    breaks = _mention_breaks(text, marks)
+    # An entity counts UTF-16 units. Each of these characters takes two: an emoji by itself, and an
+    # `@` with the joiner that is put after it.
+    at_signs = [at - 1 for at in breaks]
+    doubled = sorted([*at_signs, *(found.start() for found in _ASTRAL.finditer(text))])
+
+    def in_units(at: int) -> int:
+        return at + bisect_left(doubled, at)
+
     entities = [
-        _entity(
-            mark,
-            mark.start + bisect_left(wider, mark.start),
-            mark.end + bisect_left(wider, mark.end),
-        )
+        _entity(mark, in_units(mark.start), in_units(mark.end))
         for mark in _without_inner_quotes(marks)
     ]
-    pieces = [text[a:z] for a, z in zip([0, *breaks], [*breaks, len(text)], strict=True)]
+    pieces = [text[start:end] for start, end in pairwise([0, *breaks, len(text)])]
     return {"text": JOINER.join(pieces), "entities": entities}
 
 
@@ -48,10 +49,15 @@ def fits(source: str) -> bool:
     if len(source) > MAX_UNITS or not styled_blocks.is_affordable(source):
         return False
     return all(
-        len(each["text"].encode("utf-16-le")) <= 2 * MAX_UNITS
-        and len(each["entities"]) <= MAX_ENTITIES
+        utf16_length(each["text"]) <= MAX_UNITS and len(each["entities"]) <= MAX_ENTITIES
         for each in (rendered(source), rendered(source, plain=True))
     )
+
+
+def _mention_breaks(text: str, marks: list[Mark]) -> list[int]:
+    """The place after each `@` of a name. Outside code, Telegram would notify that person."""
+    code = [mark for mark in marks if mark.style in ("code", "pre")]
+    return [found.end() for found in _MENTION.finditer(text) if not _is_in(code, found.start())]
 
 
 def _is_in(marks: list[Mark], at: int) -> bool:
@@ -74,6 +80,6 @@ def _without_inner_quotes(marks: list[Mark]) -> list[Mark]:
 
 def _entity(mark: Mark, start: int, end: int) -> Json:
     entity = {"type": _TYPES.get(mark.style, mark.style), "offset": start, "length": end - start}
-    return entity | (
-        {"url" if mark.style == "link" else "language": mark.detail} if mark.detail else {}
-    )
+    if mark.detail:
+        entity["url" if mark.style == "link" else "language"] = mark.detail
+    return entity

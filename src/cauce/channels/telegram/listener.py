@@ -107,11 +107,11 @@ class Listener:
             if is_comment:
                 incoming = replace(incoming, more_may_follow=True)
             if self._inbox.admits(incoming.sender):
-                incoming = await self._addressed_by_its_place(incoming)
+                incoming = await self._addressed_if_alone(incoming)
             await self._inbox.receive(incoming)
 
-    async def _addressed_by_its_place(self, message: Incoming) -> Incoming:
-        """A message in a group can be for the bot without naming it."""
+    async def _addressed_if_alone(self, message: Incoming) -> Incoming:
+        """In a group of one person and the bot, every message is for the bot."""
         if message.addressed and not message.overheard:
             return message
         if await self._is_alone_with_one(message.address.room):

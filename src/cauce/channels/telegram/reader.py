@@ -6,6 +6,7 @@ from typing import Literal
 
 from cauce.channels.telegram.body import UNKNOWN, Body, body_of, is_service, name_of, words_of
 from cauce.channels.telegram.upgrades import Upgrades
+from cauce.channels.utf16 import utf16_length
 from cauce.core import wire
 from cauce.core.channel import Press
 from cauce.core.incoming import Address, Edit, Incoming, Quote
@@ -157,4 +158,4 @@ def _author_of(message: Json) -> tuple[int, str]:
 
 
 def _may_be_cut(message: Json) -> bool:
-    return len(wire.text(message, "text").encode("utf-16-le")) >= 2 * _MAY_BE_CUT_UNITS
+    return utf16_length(wire.text(message, "text")) >= _MAY_BE_CUT_UNITS

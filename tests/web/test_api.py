@@ -113,6 +113,10 @@ async def test_a_change_and_a_title_are_masked(web, shop, scripts):
         hunks = {file["path"]: file["hunks"] for file in (await web.api(path))["files"]}
         assert hunks == dict.fromkeys(("copy", "token"), "@@ -0,0 +1 @@\n+[redacted]")
     assert (await titles(web))[1] == f"{'word ' * 13}[redacted]"
+    assert dict((await web.api("rooms"))["rooms"])["a"] == f"{'word ' * 13}[redacted]"
+    for words in ("WORD word", TOKEN[:8]):
+        (found,) = (await web.api("search", params={"q": words}))["found"]
+        assert found["excerpt"] == f"{'word ' * 13}[redacted]"
     assert (await refusal(web, "GET", f"rooms/b/diff?receipt={table}&attempt=9"))[0] == 409
     assert "attempts of a race wait" in (await refusal(web, "DELETE", "rooms/b"))[1]
     await web.talk("b", "/discard")
@@ -177,6 +181,24 @@ async def test_a_press_that_is_sent_again_counts_once(web, shop, scripts):
         assert await web.api("rooms/a/presses", "POST", json=press) == {"taken": True}
     await web.talk("a", "Done?")
     assert json.dumps(await web.look("a")).count("+fixed") == 1
+
+
+async def test_a_typed_answer_is_by_you_and_the_model_is_told_no_name(web, model):
+    model.will(Call("bash", {"command": "touch made"})).will("Done.")
+    await web.start()
+    await web.post("a", "Go")
+
+    async def open_prompts():
+        return [each for each in (await web.look("a"))["messages"] if each["choices"]]
+
+    (prompt,) = await until(open_prompts)
+    await web.post("a", "yes", prompt=prompt["id"])
+
+    async def is_said_to_be_mine():
+        return " by you" in json.dumps(await web.look("a"))
+
+    await until(is_said_to_be_mine)
+    assert "[From" not in model.seen[0].history
 
 
 async def test_a_late_nul_in_one_file_unmasks_no_other(web, shop, scripts):
@@ -255,6 +277,11 @@ async def test_status_names_an_agent_that_has_no_worker(web, nats):
     )
     web.env |= {"GATEWAY_PASSWORD": os.environ["GATEWAY_PASSWORD"]}
     await web.start()
-    [problem] = (await web.api("status"))["problems"]
+
+    async def problems_once_nats_is_up():
+        problems = (await web.api("status"))["problems"]
+        return all(each["kind"] != "cluster" for each in problems) and problems
+
+    [problem] = await until(problems_once_nats_is_up)
     assert problem["remedy"] == "Start `cauce worker --label Build`."
     assert (await web.api("rooms/a"))["workplace"]["is_sandboxed"] is None

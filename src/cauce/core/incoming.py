@@ -102,6 +102,8 @@ class Incoming(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     addressed: bool = True
     """False in a larger room, unless the message mentions the bot or replies to it."""
     sender_name: str = ""
+    shown_as: str = ""
+    """What a prompt that it answers calls the sender, if not by name. The model is not told."""
     quoted: str = ""
     """Short for a `Quote` of a reply that has only text, and no known author."""
     reply_to: str = ""

@@ -96,6 +96,9 @@ class Overview(Protocol):
     async def heading(self, room: str, agent: str = "") -> Heading:
         """`agent` is one that a person means to choose there."""
 
+    async def agent_in(self, room: str) -> str:
+        """The name of the one that `/agent` has chosen there, or else of the first."""
+
     async def choose_agent(self, room: str, agent: str) -> None:
         """For a room that has had no message."""
 
@@ -107,3 +110,6 @@ class Overview(Protocol):
 
     async def delete(self, room: str) -> list[str]:
         """All of its conversations. Returns the branches that still hold their work."""
+
+    async def redact(self, text: str, cut_short: bool = False) -> str:
+        """For a person's own text, where it is shown outside its conversation."""

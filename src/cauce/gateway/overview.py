@@ -54,15 +54,18 @@ class RoomsOverview:
         ]
 
     async def heading(self, room: str, agent: str = "") -> Heading:
-        host = self._named(agent or await self._chosen_in(room))
+        host = self._named(agent or await self.agent_in(room))
         stored = await self._store.find_current(self._channel, Address(room), host.name)
         state = stored.state if stored else {}
         mode = await self._choices(room).mode(host.name)
         return Heading(host.name, model_of(state, host), mode.name, await host.workplace(state))
 
+    async def agent_in(self, room: str) -> str:
+        return await self._choices(room).agent() or self.agents[0]
+
     async def choose_agent(self, room: str, agent: str) -> None:
         host = self._named(agent)
-        if host.name == await self._chosen_in(room):
+        if host.name == await self.agent_in(room):
             return
         opened = self._rooms.open(Address(room))
         opened.expect_message()
@@ -73,11 +76,15 @@ class RoomsOverview:
         if attempt:
             return await diffs.of_attempt(receipt, attempt)
         if receipt:
-            return await diffs.of_receipt(receipt, await self._chosen_in(room))
-        return await diffs.of_room(self._named(await self._chosen_in(room)))
+            return await diffs.of_receipt(receipt, await self.agent_in(room))
+        return await diffs.of_room(self._named(await self.agent_in(room)))
 
     async def delete(self, room: str) -> list[str]:
         return await delete_room(self._context, self._rooms, room)
+
+    async def redact(self, text: str, cut_short: bool = False) -> str:
+        policy = self._context.policy
+        return policy.redact(text, cut_short) if cut_short else await policy.redact_paced(text)
 
     def _activities(self) -> dict[str, Activity]:
         """A room and the firings in it count as one, which waits if any of them does."""
@@ -96,6 +103,3 @@ class RoomsOverview:
         if (host := self._context.agent_named(agent)) is None:
             raise CauceError(f"The agent {agent} is not available. `/agent` chooses another.")
         return host
-
-    async def _chosen_in(self, room: str) -> str:
-        return await self._choices(room).agent() or self.agents[0]

@@ -157,7 +157,8 @@ class Reception:
         if not await self._is_new(message):
             return True
         if heard.verdict:
-            approvals.answer(heard.prompt_id, heard.verdict, message.sender, message.sender_name)
+            name = message.shown_as or message.sender_name
+            approvals.answer(heard.prompt_id, heard.verdict, message.sender, name)
             if message.attachments or message.forwards:
                 room.remark(_ONLY_WORDS)
         else:

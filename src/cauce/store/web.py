@@ -4,21 +4,17 @@ import re
 import sqlite3
 import time
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from cauce.core.channel import Form
-from cauce.core.incoming import Address
 from cauce.core.overview import RoomSummary
-from cauce.store.choices import Choices
 from cauce.store.database import Change, Database, statement
 
 SHOWN_MESSAGES = 2000
 SHOWN_ROOMS = 500
-_OPENING_CHARS = 500
-_BEFORE_MATCH_CHARS, _EXCERPT_CHARS = 30, 120
-_FENCE = re.compile(r"```\S*")
+OPENING_CHARS = 500
 
 _ROOMS = """
     SELECT room, title, unread, last_at,
@@ -49,14 +45,6 @@ class WebMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     form: Form = ""
 
 
-class Found(NamedTuple):
-    """The latest message of a room that holds what was searched for."""
-
-    room: str
-    message: str
-    excerpt: str
-
-
 class WebStore:
     """The history of one web channel, which owns it.
 
@@ -68,10 +56,6 @@ class WebStore:
         self._channel = channel
         self._held: dict[str, dict[str, WebMessage | None]] = {}
         """By room and id, what was written since the store last worked. None is a deletion."""
-
-    async def chosen_agent(self, room: str) -> str:
-        """Empty if `/agent` has chosen none there."""
-        return await Choices(self._db, self._channel, Address(room)).agent()
 
     async def put(self, room: str, message: WebMessage) -> None:
         upsert = statement(
@@ -114,7 +98,7 @@ class WebStore:
         else:
             which = "room NOT IN (SELECT value FROM json_each(?))"
             value = msgspec.json.encode(list(leaving_out)).decode()
-        values = (_OPENING_CHARS, self._channel, value, SHOWN_ROOMS)
+        values = (OPENING_CHARS, self._channel, value, SHOWN_ROOMS)
         rows = await self._db.query(_ROOMS.format(which=which), values)
         stored = {}
         for room, title, unread, at, author, opening in rows:
@@ -125,7 +109,7 @@ class WebStore:
             first = next(filter(None, messages.values()), None)
             if first and room not in leaving_out:
                 name = room if first.author == "agent" else ""
-                recent[room] = RoomSummary(room, name, first.text[:_OPENING_CHARS], time.time())
+                recent[room] = RoomSummary(room, name, first.text[:OPENING_CHARS], time.time())
         return list((recent | stored).values())
 
     async def outside_version(self) -> int:
@@ -155,22 +139,17 @@ class WebStore:
 
         await self._db.transact(change)
 
-    async def search(self, words: str, room: str) -> Found | None:
-        """In any letter case. It reads one room, so that other work on the store has its turn."""
+    async def latest_with(self, pattern: re.Pattern[str], room: str) -> WebMessage | None:
+        """It searches one room, so that other work on the store need not wait long."""
         sql = (
-            "SELECT id, json_extract(message, '$.text') FROM web_messages"
+            "SELECT json_extract(message, '$.text'), message FROM web_messages"
             " WHERE channel = ? AND room = ? ORDER BY number DESC"
         )
 
-        pattern = re.compile(re.escape(words), re.IGNORECASE)
-
-        def find(db: sqlite3.Connection) -> Found | None:
-            for message_id, text in db.execute(sql, (self._channel, room)):
-                if match := pattern.search(text):
-                    start = max(match.start() - _BEFORE_MATCH_CHARS, 0)
-                    around = _FENCE.sub("", text[start : start + _EXCERPT_CHARS])
-                    excerpt = " ".join(around.split())
-                    return Found(room, message_id, f"…{excerpt}" if start else excerpt)
+        def find(db: sqlite3.Connection) -> WebMessage | None:
+            for text, message in db.execute(sql, (self._channel, room)):
+                if pattern.search(text):
+                    return msgspec.json.decode(message, type=WebMessage)
             return None
 
         return await self._db.transact(find)

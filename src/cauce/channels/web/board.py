@@ -9,11 +9,9 @@ from cauce.channels.web.listing import Listing
 from cauce.channels.web.watcher import Watcher
 from cauce.core.errors import CauceError
 from cauce.core.overview import Overview, RoomSummary
-from cauce.store.web import Found, WebMessage, WebStore
+from cauce.store.web import WebMessage, WebStore
 
 T = TypeVar("T")
-
-MAX_FOUND = 50
 
 
 class Board:
@@ -26,7 +24,7 @@ class Board:
         self._watchers: set[Watcher] = set()
         self._marked_unread: set[str] = set()
         """So that a draft's every edit does not store the mark again."""
-        self._at_work: dict[asyncio.Task[Any], str] = {}
+        self._under_way: dict[asyncio.Task[Any], str] = {}
         """The messages and the deletions that are under way, each with its room."""
         self._deletions: dict[str, asyncio.Task[list[str]]] = {}
         overview.follow(self._note_changed)
@@ -41,15 +39,6 @@ class Board:
 
     async def rooms(self) -> list[RoomSummary]:
         return await self.store.rooms(leaving_out=await self.overview.rooms_elsewhere())
-
-    async def search(self, words: str) -> list[Found]:
-        found = []
-        for room in await self.rooms():
-            if match := await self.store.search(words, room.id):
-                found.append(match)
-            if len(found) == MAX_FOUND:
-                break
-        return found
 
     async def add(self, room: str, message: WebMessage) -> None:
         await self._write(room, message)
@@ -78,18 +67,18 @@ class Board:
         self._note_changed(room)
 
     async def take_in(self, room: str, arrival: Coroutine[Any, Any, None]) -> None:
-        """Carry out what brings a message or a file, once any deletion of its room is over."""
+        """Run `arrival`, which stores a message or a file, after any deletion of its room."""
 
-        async def in_turn() -> None:
+        async def after_any_deletion() -> None:
             if deletion := self._deletions.get(room):
                 await asyncio.wait([deletion])
             await arrival
 
-        await asyncio.shield(self._begin(room, in_turn()))
+        await asyncio.shield(self._begin(room, after_any_deletion()))
 
     async def delete_room(self, room: str) -> list[str]:
         """Returns the branches that still hold its work."""
-        if room in self._at_work.values():
+        if room in self._under_way.values():
             raise CauceError("Something is just arriving in this conversation. Try again.")
         self._deletions[room] = deletion = self._begin(room, self._delete_room(room))
         deletion.add_done_callback(lambda _: self._deletions.pop(room))
@@ -97,13 +86,13 @@ class Board:
 
     async def finish(self) -> None:
         """Wait for the messages and the deletions that are under way."""
-        await asyncio.gather(*self._at_work, return_exceptions=True)
+        await asyncio.gather(*self._under_way, return_exceptions=True)
 
     def _begin(self, room: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """In a task of its own, so that a tab which closes does not cut it in half."""
         task = asyncio.create_task(work)
-        self._at_work[task] = room
-        task.add_done_callback(self._at_work.pop)
+        self._under_way[task] = room
+        task.add_done_callback(self._under_way.pop)
         return task
 
     async def _delete_room(self, room: str) -> list[str]:

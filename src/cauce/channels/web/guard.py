@@ -37,17 +37,15 @@ class Guard:
 
     def __init__(self, token: str, names: list[str]) -> None:
         self._token = token
-        self._pass = hmac.new(token.encode(), b"page", "sha256").hexdigest()
-        self._cookie = f"cauce-{self._pass[:8]}"
+        self._cookie_value = hmac.new(token.encode(), b"page", "sha256").hexdigest()
+        self._cookie_name = f"cauce-{self._cookie_value[:8]}"
         self._names = {"localhost", *filter(None, map(_host, names))}
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not self._is_ours(_host(request.host)):
+        if not self._is_own_host(_host(request.host)):
             raise web.HTTPForbidden(text="This host name is not in `public_hosts`.")
-        origin = request.headers.get("Origin")
-        same = origin is None or origin.partition("://")[2].lower() == request.host.lower()
-        if not (same or _host(origin or "") in self._names - {"localhost"}):
+        if not self._is_own_origin(request):
             raise web.HTTPForbidden(text="Requests from other sites are refused.")
         if request.path.startswith(_PUBLIC):
             return await handler(request)
@@ -58,20 +56,31 @@ class Guard:
             return await handler(request)
         # In a query, `+` reads as a space.
         linked = _equal(request.query.get("token", given).replace(" ", "+"), self._token)
-        if not (linked or _equal(request.cookies.get(self._cookie, ""), self._pass)):
+        if not (linked or _equal(request.cookies.get(self._cookie_name, ""), self._cookie_value)):
             # The page holds no data. It asks for the token once the API has refused it.
             raise web.HTTPUnauthorized(text=PAGE.read_text("utf-8"), content_type="text/html")
         response = await handler(request)
         response.set_cookie(
-            self._cookie, self._pass, max_age=_YEAR_SECS, httponly=True, samesite="Strict"
+            self._cookie_name,
+            self._cookie_value,
+            max_age=_YEAR_SECS,
+            httponly=True,
+            samesite="Strict",
         )
         return response
+
+    def _is_own_origin(self, request: web.Request) -> bool:
+        """A proxy may rewrite `Host`, so a public name counts too. Another local port does not."""
+        origin = request.headers.get("Origin")
+        if origin is None or origin.partition("://")[2].lower() == request.host.lower():
+            return True
+        return _host(origin) in self._names - {"localhost"}
 
     def _is_socket_with_token(self, request: web.Request) -> bool:
         protocols = request.headers.get("Sec-WebSocket-Protocol", "").replace(" ", "")
         return _equal(protocols, f"{SOCKET_PROTOCOL},{self._token.encode().hex()}")
 
-    def _is_ours(self, host: str) -> bool:
+    def _is_own_host(self, host: str) -> bool:
         """Another site can point its own name here, but it cannot make an address its own."""
         try:
             ipaddress.ip_address(host)

@@ -15,6 +15,8 @@ from cauce.store.web import WebMessage
 
 log = logging.getLogger(__name__)
 
+_YOU = "you"
+
 
 class MessageRoutes:
     """Hands the gateway what the page sends. The web application owns it."""
@@ -49,6 +51,7 @@ class MessageRoutes:
             id=said.id,
             address=Address(room),
             sender=OWNER,
+            shown_as=_YOU,
             text=said.text,
             reply_to=said.reply_to or said.prompt or "",
             reply_is_implied=not said.reply_to,
@@ -60,7 +63,7 @@ class MessageRoutes:
 
     async def _press(self, request: web.Request) -> web.Response:
         room, pressed = request.match_info["room"], await body_of(request, Pressed)
-        press = Press(room, OWNER, pressed.message, pressed.key, "you", pressed.id or "")
+        press = Press(room, OWNER, pressed.message, pressed.key, _YOU, pressed.id or "")
         return as_json({"taken": await self._inbox.press(press)})
 
     async def _typing(self, request: web.Request) -> web.Response:

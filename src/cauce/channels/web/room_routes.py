@@ -4,6 +4,9 @@ from aiohttp import web
 
 from cauce.channels.web.board import Board
 from cauce.channels.web.requests import MAX_TITLE_CHARS, ROOM_PATH, Renamed, as_json, body_of
+from cauce.channels.web.search import search
+from cauce.core.overview import RoomSummary
+from cauce.store.web import OPENING_CHARS
 
 
 class RoomRoutes:
@@ -25,17 +28,17 @@ class RoomRoutes:
 
     async def _rooms(self, request: web.Request) -> web.Response:
         """With the agent that answers in the room which is `open`."""
-        chosen = await self._board.store.chosen_agent(request.query.get("open", ""))
-        rooms = await self._board.rooms()
-        titles = [(room.id, room.name or room.opening[:MAX_TITLE_CHARS]) for room in rooms]
-        return as_json({"agent": chosen or self._overview.agents[0], "rooms": titles})
+        agent = await self._overview.agent_in(request.query.get("open", ""))
+        titles = [(room.id, await self._title_of(room)) for room in await self._board.rooms()]
+        return as_json({"agent": agent, "rooms": titles})
 
     async def _agents(self, request: web.Request) -> web.Response:
         return as_json({"agents": self._overview.agents})
 
     async def _search(self, request: web.Request) -> web.Response:
-        words = request.query.get("q", "").strip()
-        found = await self._board.search(words) if words else []
+        board, found = self._board, []
+        if words := request.query.get("q", "").strip():
+            found = await search(words, await board.rooms(), board.store, self._overview)
         return as_json({"found": [each._asdict() for each in found]})
 
     async def _heading(self, request: web.Request) -> web.Response:
@@ -58,6 +61,13 @@ class RoomRoutes:
     async def _diff(self, request: web.Request) -> web.Response:
         receipt, attempt = request.query.get("receipt", ""), request.query.get("attempt", "")
         return as_json(await self._overview.diff(request.match_info["room"], receipt, attempt))
+
+    async def _title_of(self, room: RoomSummary) -> str:
+        """Masked before it is shortened. The store may have cut a long opening within a secret."""
+        if room.name:
+            return await self._overview.redact(room.name)
+        masked = await self._overview.redact(room.opening, len(room.opening) >= OPENING_CHARS)
+        return masked[:MAX_TITLE_CHARS]
 
     async def _known_room(self, request: web.Request) -> str:
         if not await self._board.store.has_room(room := request.match_info["room"]):

@@ -20,7 +20,9 @@ class Watcher:
         self.news = asyncio.Event()
         self._changed: dict[str, WebMessage | None] = {}
         self._times: dict[str, float] = {}
-        self._last: tuple[str, list[list[Node]]] = ("", [])
+        self._last_id = ""
+        self._last_blocks: list[list[Node]] = []
+        """Of the message that was sent last."""
 
     def note(self, message_id: str, message: WebMessage | None) -> None:
         self._changed[message_id] = message
@@ -44,9 +46,9 @@ class Watcher:
     def _change(self, message: WebMessage) -> Json:
         """Of a growing message, only the blocks from the first that differs."""
         now = _blocks_of(message)
-        before = self._last[1] if self._last[0] == message.id else []
+        before = self._last_blocks if self._last_id == message.id else []
         kept = common_start(before, now)
-        self._last = message.id, now
+        self._last_id, self._last_blocks = message.id, now
         change: dict[str, object] = {
             "id": message.id,
             "author": message.author,

@@ -58,16 +58,6 @@ async def test_a_turn_with_a_tool_is_marked_and_never_replayed(serving_in, model
     )
 
 
-async def test_claude_code_with_allowed_tools_is_presumed_to_have_acted(serving_in, model):
-    model.will("Thinking ", Hold())
-    async with serving_in(room := MemoryChannel(), "claude-code"):
-        await room.say("go")
-        await room.shows("Thinking")
-    async with serving_in(room, "claude-code"):
-        await room.shows("Interrupted")
-    assert len(model.seen) == 1
-
-
 async def test_a_pending_approval_is_closed_and_a_late_click_does_nothing(serving_in, model, work):
     model.will(Call("bash", {"command": "touch a"}))
     async with serving_in(room := MemoryChannel()):

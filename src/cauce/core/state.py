@@ -78,6 +78,8 @@ TAKEN_IN = ListKey("taken_in", list[str])
 """The words of the messages that have joined the last one's turn."""
 MAY_HAVE_ACTED = TextKey("may_have_acted")
 """The id of a turn in which something may run that no event announces first."""
+ABANDONED = TextKey("abandoned")
+"""The last turn that was deleted after a crash, to be run again. A session may still hold it."""
 WRITES_UNANNOUNCED = TextKey("writes_unannounced")
 """The id of a turn whose calls do not wait for cauce. Storing it takes the first snapshot."""
 RACE = TextKey("race")

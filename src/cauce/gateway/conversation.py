@@ -14,8 +14,9 @@ from cauce.core.grants import Grant
 from cauce.core.incoming import Address
 from cauce.core.messages import Message, PreExecutedToolResult, TextPart, ToolResult
 from cauce.core.modes import PLAN_FIRST, Mode
-from cauce.core.session import Adopted, Host, PastTurn
+from cauce.core.session import Adopted, Host, PastTurn, Turn
 from cauce.core.state import (
+    ABANDONED,
     GRANTS,
     LAST_TOLD,
     LAST_TYPED,
@@ -38,6 +39,7 @@ from cauce.threads import on_daemon_thread
 
 log = logging.getLogger(__name__)
 
+_AFTER_TASKS = "\n\n[The new message follows.]\n"
 _PLANNING = TextPart(f"[{PLAN_FIRST}]")
 _PLANNED = TextPart("[Plan mode is over.]")
 
@@ -148,7 +150,7 @@ class Conversation:
             notes.append(TextPart(f"[{note}]"))
         if about_tasks := TASKS_UNTOLD.read(self.state):
             await self.remember(TASKS_UNTOLD.entry([]))
-            notes.append(TextPart("\n\n".join([*about_tasks, "[The new message follows.]\n"])))
+            notes.append(TextPart("\n\n".join(about_tasks) + _AFTER_TASKS))
         if self.mode.planning:
             notes.append(_PLANNING)
         elif self._was_planning:
@@ -176,6 +178,17 @@ class Conversation:
         self._drop(turn_id)
         self.history.append(past_turn(turn_id, message, final))
         self._endings[turn_id] = _ending(final)
+
+    async def abandon_turn(self, turn: Turn) -> None:
+        """Delete it, to be run again. What cauce had told the model in it is untold again."""
+        entries = ABANDONED.entry(turn.id)
+        texts = [part.text for part in turn.message.parts[:-1] if isinstance(part, TextPart)]
+        if f"[{(note := LAST_TOLD.read(self.state))}]" in texts:
+            entries |= UNTOLD.entry(UNTOLD.read(self.state) or note)
+        told = [text.removesuffix(_AFTER_TASKS) for text in texts if text.endswith(_AFTER_TASKS)]
+        entries |= TASKS_UNTOLD.entry(list(dict.fromkeys([*told, *TASKS_UNTOLD.read(self.state)])))
+        await self.remember(entries)
+        await self.forget_turn(turn.id)
 
     async def forget_turn(self, turn_id: str, also: Change | None = None) -> None:
         """So that it can be run again, or because it was only an errand."""

@@ -11,9 +11,9 @@ import pytest
 from cauce.core.errors import StartError
 from cauce.core.messages import Message
 from cauce.providers.claude_code.transcripts import (
+    SessionFiles,
     conversation,
     copy_session,
-    has_turn_after,
     terminal_sessions,
 )
 from tests.support.claude_process import desk_turn, running_claude
@@ -76,11 +76,12 @@ async def test_a_terminal_session_is_listed_and_forked_elsewhere(model, tmp_path
 
 
 async def test_only_a_turn_from_elsewhere_counts_and_a_resume_sees_it(model, tmp_path):
-    session = str(uuid.uuid4())
+    session, files = str(uuid.uuid4()), SessionFiles()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
     model.otherwise = lambda seen: ["ok"]
 
     def was_added():
-        return has_turn_after(tmp_path / ".claude", session, claude.last_message)
+        return files.last_added(tmp_path / ".claude", session, claude.last_message)
 
     async def assert_none_added():
         def written():
@@ -107,7 +108,7 @@ async def test_only_a_turn_from_elsewhere_counts_and_a_resume_sees_it(model, tmp
         )
         await turn
         await assert_none_added()
-        await desk_turn(model, tmp_path, tmp_path, "AT-THE-DESK", resume=session)
+        await desk_turn(model, tmp_path, elsewhere, "AT-THE-DESK", resume=session)
         assert was_added()
     async with running_claude(model, tmp_path, tmp_path, "--resume", session) as claude:
         await claude.say("back in the room")
@@ -189,12 +190,15 @@ def test_a_copy_is_written_through_no_link_and_has_a_limit(write, listed, tmp_pa
 )
 def test_what_counts_as_a_later_turn(later, expected, write, tmp_path):
     path = write(line("assistant", "seen", "a"), *later)
-    assert has_turn_after(tmp_path, path.stem, "a") is expected
+    files = SessionFiles()
+    assert not files.still_ends_at(tmp_path, path.stem, "a")
+    assert files.last_added(tmp_path, path.stem, "a") == ("b" if expected else "")
+    assert files.still_ends_at(tmp_path, path.stem, "a") is not expected
 
 
 def test_no_turn_is_found_through_a_link_or_after_an_unknown_message(write, tmp_path):
     path = write(line("assistant", "seen", "a"), line("assistant", "later", "b"))
     (tmp_path / "linked").symlink_to(tmp_path)
-    assert not has_turn_after(tmp_path / "linked", path.stem, "a")
-    assert not has_turn_after(tmp_path, path.stem, "not written yet")
-    assert not has_turn_after(tmp_path, "*", "a")
+    assert not SessionFiles().last_added(tmp_path / "linked", path.stem, "a")
+    assert not SessionFiles().last_added(tmp_path, path.stem, "not written yet")
+    assert not SessionFiles().last_added(tmp_path, "*", "a")

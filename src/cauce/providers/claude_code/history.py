@@ -2,7 +2,8 @@
 
 The CLI keeps its own copy of the conversation. That copy lacks the turns that another model took,
 and the end of a turn in which the CLI was killed. Those are retold from cauce's record. After
-`/undo` it holds too much, so it is forked at the end of the last turn that stays.
+`/undo`, or a crash whose turn is run again, it holds too much. It is then forked at the end of the
+last turn that stays.
 """
 
 import base64
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from cauce.core.messages import Message
 from cauce.core.session import PastTurn, Turn
-from cauce.core.state import UNDONE, ListKey, State, TextKey
+from cauce.core.state import ABANDONED, UNDONE, ListKey, State, TextKey
 from cauce.core.wire import Json
 from cauce.providers.agent_cli.memory import retold
 
@@ -21,6 +22,8 @@ IN_DOUBT = TextKey("claude_in_doubt")
 """The first turn that the Claude session may not hold whole. Empty once a turn has finished."""
 LAST_MESSAGE = TextKey("claude_last_message")
 """The id of the last message that cauce has seen in the Claude session."""
+_RID_OF = TextKey("claude_rid_of")
+"""The last `ABANDONED` turn that the Claude session is known not to hold."""
 _NO_TURN = "no turn"
 """As `SEEN`, it makes the next turn fork from a mark."""
 _KEPT_MARKS = 31
@@ -60,8 +63,14 @@ class Attempt(NamedTuple):
 
 
 def session_to_resume(state: State) -> Resume | None:
-    seen = SEEN.read(state)
-    return None if seen in ("", _NO_TURN, *UNDONE.read(state)) else Resume(SESSION.read(state))
+    if SEEN.read(state) in ("", _NO_TURN, *UNDONE.read(state)) or _may_hold_abandoned(state):
+        return None
+    return Resume(SESSION.read(state))
+
+
+def _may_hold_abandoned(state: State) -> bool:
+    """`SEEN` cannot tell, since the CLI is given a turn before that is stored."""
+    return ABANDONED.read(state) != _RID_OF.read(state)
 
 
 def attempts(turn: Turn) -> list[Attempt]:
@@ -71,7 +80,7 @@ def attempts(turn: Turn) -> list[Attempt]:
     seen, in_doubt = SEEN.read(turn.state), IN_DOUBT.read(turn.state)
     if not seen:
         return [anew]
-    if seen not in ids:  # The session holds a turn that was taken back, or is being run again.
+    if seen not in ids or _may_hold_abandoned(turn.state):
         for mark in reversed(_MARKS.read(turn.state)):
             if mark.turn in ids:
                 return [Attempt(mark.end, turn.history[ids.index(mark.turn) + 1 :]), anew]
@@ -84,10 +93,11 @@ def attempts(turn: Turn) -> list[Attempt]:
 
 def taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
     """The entries to store when the CLI has taken the turn."""
+    entries = SEEN.entry(turn.id) | _RID_OF.entry(ABANDONED.read(turn.state))
     if turn.compact:  # Nothing is retold with the command to compact.
-        return {} if attempt.missed else SEEN.entry(turn.id)
+        return {} if attempt.missed else entries
     first_told = attempt.missed[0].id if attempt.missed else turn.id
-    return SEEN.entry(turn.id) | IN_DOUBT.entry(first_told)
+    return entries | IN_DOUBT.entry(first_told)
 
 
 def finished(turn: Turn) -> dict[str, str]:
@@ -95,10 +105,10 @@ def finished(turn: Turn) -> dict[str, str]:
     return {} if turn.compact else IN_DOUBT.entry("")
 
 
-def marked(turn: Turn, end: Resume) -> dict[str, str]:
+def marked(state: State, turn_id: str, end: Resume) -> dict[str, str]:
     """The entry by which the session can later go back to the end of this turn."""
-    earlier = [mark for mark in _MARKS.read(turn.state) if mark.turn != turn.id]
-    return _MARKS.entry([*earlier, _Mark(turn.id, end)][-_KEPT_MARKS:])
+    earlier = [mark for mark in _MARKS.read(state) if mark.turn != turn_id]
+    return _MARKS.entry([*earlier, _Mark(turn_id, end)][-_KEPT_MARKS:])
 
 
 def ran_ahead() -> dict[str, str]:
@@ -114,7 +124,7 @@ def adopted(turn_id: str, session: Resume) -> dict[str, str]:
 def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
     """The entries that undo `taken`, since another model may take the turn."""
     before = turn.state if attempt.resume else {}
-    return SEEN.entry(SEEN.read(before)) | IN_DOUBT.entry(IN_DOUBT.read(before))
+    return {key.name: key.read(before) for key in (SEEN, IN_DOUBT, _RID_OF)}
 
 
 def content_of(message: Message, missed: list[PastTurn], text: str | None = None) -> list[Json]:

@@ -58,8 +58,9 @@ class Launch:
         return self.permissions.built_in_tools
 
     @property
-    def acts_unasked(self) -> bool:
-        return self.settings.trust_project or self.permissions.allows_any_call
+    def acts_unannounced(self) -> bool:
+        """Something can run that does not wait for cauce, such as a hook of the project's."""
+        return self.settings.trust_project or bool(self.permissions.left_to_cli)
 
     @property
     def cli_folder(self) -> Path:

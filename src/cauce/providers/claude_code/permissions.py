@@ -18,7 +18,7 @@ from cauce.core.wire import Json
 from cauce.permissions.actions import Action, ReadPath, RunCommand, WritePath
 from cauce.permissions.judge import Judge
 from cauce.permissions.programs import may_change_folder
-from cauce.permissions.tool_rules import CLAUDE_TOOLS, READERS, WRITERS
+from cauce.permissions.tool_rules import CLAUDE_TOOLS, READERS, WRITERS, Rule
 from cauce.providers.claude_code.calls import action_of, request_for, starts_task
 
 QUESTION_TOOL = "AskUserQuestion"
@@ -61,9 +61,10 @@ class Permissions:
         return self.judge.workdir
 
     @property
-    def allows_any_call(self) -> bool:
-        """Whether some call can run with no request before it."""
-        return any(rule.verdict == "allow" for rule in self.judge.rules)
+    def left_to_cli(self) -> list[Rule]:
+        """The rules whose patterns cauce cannot read, such as `Skill(deploy)`."""
+        rules = self.judge.rules
+        return [rule for rule in rules if rule.pattern and rule.tool not in _JUDGED_BY_PATTERN]
 
     @property
     def allows_any_search(self) -> bool:
@@ -91,10 +92,9 @@ class Permissions:
         return replace(self, skills=skills.resolve(), temporary=temporary and temporary.resolve())
 
     def cli_settings(self) -> Json:
-        # Patterns that cauce cannot read, such as `Skill(deploy)`, are the CLI's to apply.
-        theirs = [r for r in self.judge.rules if r.pattern and r.tool not in _JUDGED_BY_PATTERN]
-        left_to_cli = {rule.tool for rule in theirs}
-        ask = [tool for tool in self._judged_tools if tool not in left_to_cli]
+        theirs = self.left_to_cli
+        their_tools = {rule.tool for rule in theirs}
+        ask = [tool for tool in self._judged_tools if tool not in their_tools]
         ask += [rule.written for rule in theirs if rule.verdict == "ask"]
         # A search of a folder skips the files that a `Read` rule denies.
         protected = self.judge.boundary.protected

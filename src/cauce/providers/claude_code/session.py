@@ -43,6 +43,7 @@ class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
         self._background = spec.background
         self._make_launch = make_launch
         self._launch: Launch | None = None
+        self._files = transcripts.SessionFiles()
 
     def run(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
         return self._attend(turn) if turn.attends else self._answer(turn)
@@ -68,8 +69,11 @@ class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
             if kept and self._switch.mode.planning and not kept.is_planning:
                 await starting.within(self._lease.close())  # Its last plan was approved.
             for attempt in history.attempts(turn):
-                if await starting.within(self._catch_up(launch, attempt.resume, turn.state)):
-                    turn = msgspec.structs.replace(turn, state=turn.state | _SPENT.entry(_UNKNOWN))
+                if news := await starting.within(
+                    self._catch_up(launch, attempt.resume, turn.state)
+                ):
+                    turn = msgspec.structs.replace(turn, state=turn.state | news)
+                    yield Checkpoint(news)
                     yield Notice(_FROM_THE_DESK)
                 if self._lease.would_wait(launch, attempt.resume):
                     yield Notice("⏳ Every Claude Code process is busy. This turn is in line.")
@@ -77,7 +81,7 @@ class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
                 try:
                     for event in _left_out(process, turn.state):
                         yield event
-                    if launch.acts_unasked:
+                    if launch.acts_unannounced:
                         yield Checkpoint(MAY_HAVE_ACTED.entry(turn.id))
                     starting.check()
                     async with aclosing(_ask(process, turn, attempt)) as events:
@@ -104,20 +108,27 @@ class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
             launch = replace(launch, setup_stamp=await asyncio.to_thread(launch.setup.stamp))
         return launch.in_plan_mode() if self._switch.mode.planning else launch
 
-    async def _catch_up(self, launch: Launch, resume: Resume | None, state: State) -> bool:
-        """Bring in what was done in a terminal. Returns whether this session has a turn more."""
+    async def _catch_up(
+        self, launch: Launch, resume: Resume | None, state: State
+    ) -> dict[str, str]:
+        """Bring in what was done in a terminal. Returns the entries to store, if it adds a turn."""
         if resume and resume.file and launch.sandbox:
             with suppress(StartError):  # The next attempt then retells what the store has of it.
                 copy = partial(transcripts.copy_session, Path(resume.file), launch.cli_folder)
                 await asyncio.to_thread(copy)
         if not resume or resume.is_fork or launch.sandbox:
-            return False
+            return {}
         where = launch.cli_folder, resume.session, history.LAST_MESSAGE.read(state)
-        if not await asyncio.to_thread(transcripts.has_turn_after, *where):
-            return False
+        if self._files.still_ends_at(*where):
+            return {}
+        if not (added := await asyncio.to_thread(self._files.last_added, *where)):
+            return {}
         await self._lease.close()  # A live process does not read its session again.
-        # A turn that was cut off leaves messages that cauce has not seen either.
-        return not history.IN_DOUBT.read(state)
+        if history.IN_DOUBT.read(state):
+            return {}  # A turn that was cut off leaves messages that cauce has not seen either.
+        # If this turn is taken back or run again, the one from the terminal stays.
+        mark = history.marked(state, history.SEEN.read(state), Resume(resume.session, added))
+        return mark | _SPENT.entry(_UNKNOWN)
 
 
 def _left_out(process: LiveProcess, state: State) -> list[SessionEvent]:
@@ -194,7 +205,8 @@ def _closing_entries(
         entries |= history.finished(turn)
         is_whole = final.finish_reason == "stop" and not (turn.compact and attempt.missed)
         if is_whole and process.last_message:
-            entries |= history.marked(turn, Resume(process.session_id, process.last_message))
+            end = Resume(process.session_id, process.last_message)
+            entries |= history.marked(turn.state, turn.id, end)
     if process.ran_ahead:
         entries |= history.ran_ahead()
     return entries

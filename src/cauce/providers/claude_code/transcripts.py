@@ -1,7 +1,7 @@
 """Claude Code's session files, `<config dir>/projects/<folder>/<session id>.jsonl`.
 
 A file grows by one JSON object a line, and can be very large, so only its ends are read.
-Everything here looks at the disk, so it is called off the event loop.
+Everything here looks at the disk, so it is called off the event loop, unless it says otherwise.
 """
 
 import os
@@ -23,6 +23,7 @@ from cauce.providers.claude_code import transcript_lines
 MAX_COPY_MIB = 512
 _MIB = 1024 * 1024
 _HEAD_BYTES = 8 * _MIB  # The first message can hold images, and its `cwd` comes after them.
+_SHORT_TAIL_BYTES = 32 * 1024
 _TAIL_BYTES = _MIB // 4
 _LONG_TAIL_BYTES = 32 * _MIB
 _TITLE_CHARS = 200
@@ -73,30 +74,65 @@ def conversation(session: TerminalSession) -> list[Message]:
     return []
 
 
-def has_turn_after(config_dir: Path, session_id: str, last_message: str) -> bool:
-    """Whether another process has added a turn since the message with the id `last_message`.
+class SessionFiles:
+    """Watches a conversation's session for turns from a terminal. Its `ClaudeSession` owns it.
 
-    The agent may have written there, so no link in `config_dir`, or above it, is followed.
+    It searches for a session's file only once, since that takes a look into every project.
     """
-    if not _UUID.fullmatch(session_id):
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[Path, str], list[Path]] = {}
+
+    def still_ends_at(self, config_dir: Path, session_id: str, last_message: str) -> bool:
+        """True if the end of a file that is known shows that no turn was added.
+
+        It reads so little that it is called on the event loop: a thread would take longer.
+        """
+        with suppress(OSError):
+            match self._found.get((config_dir, session_id)):
+                case [path]:
+                    with nofollow.open_file(path) as file:
+                        later = _after(_tail(file, _SHORT_TAIL_BYTES), last_message)
+                    return later is not None and not _last_of_turns(later)
         return False
-    for path in config_dir.glob(f"projects/*/{session_id}.jsonl"):
-        with suppress(OSError), nofollow.open_file(path) as file:
-            if _has_turn_after(file, last_message):
-                return True
-    return False
+
+    def last_added(self, config_dir: Path, session_id: str, last_message: str) -> str:
+        """The id of the last message of the turns that another process has added, if any.
+
+        `last_message` is the last that cauce has seen. The agent may have written there, so no
+        link in `config_dir`, or above it, is followed.
+        """
+        if not (last_message and _UUID.fullmatch(session_id)):
+            return ""
+        key = config_dir, session_id
+        if not self._found.get(key):
+            self._found = {key: list(config_dir.glob(f"projects/*/{session_id}.jsonl"))}
+        for path in self._found[key]:
+            with suppress(OSError), nofollow.open_file(path) as file:
+                if added := _last_of_turns(_lines_after(file, last_message)):
+                    return added
+        return ""
 
 
-def _has_turn_after(file: BinaryIO, last_message: str) -> bool:
-    if not last_message:
-        return False
+def _lines_after(file: BinaryIO, message_id: str) -> bytes:
     for size in (_TAIL_BYTES, _LONG_TAIL_BYTES):
-        _, found, rest = _tail(file, size).rpartition(f'"uuid":"{last_message}"'.encode())
-        if found:
-            later = _decoded(rest.partition(b"\n")[2])
-            return any(map(transcript_lines.is_part_of_turn, later))
+        tail = _tail(file, size)
+        if (later := _after(tail, message_id)) is not None:
+            return later
     # Either much was added, or the CLI has yet to write that message.
-    return file.seek(0, os.SEEK_END) > _LONG_TAIL_BYTES
+    return tail if file.seek(0, os.SEEK_END) > _LONG_TAIL_BYTES else b""
+
+
+def _after(lines: bytes, message_id: str) -> bytes | None:
+    """The lines that follow a message. None if it is not among them."""
+    _, found, rest = lines.rpartition(f'"uuid":"{message_id}"'.encode())
+    return rest.partition(b"\n")[2] if found else None
+
+
+def _last_of_turns(lines: bytes) -> str:
+    """The id of the last line that is part of a turn, if any is."""
+    messages = list(filter(transcript_lines.is_part_of_turn, _decoded(lines)))
+    return wire.text(messages[-1], "uuid") if messages else ""
 
 
 def _candidates(config_dir: Path, repository: Path) -> Iterator[tuple[float, Path]]:

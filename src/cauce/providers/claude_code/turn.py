@@ -1,4 +1,8 @@
-"""One turn's lines in, stream events out. A pure state machine."""
+"""One turn's lines in, stream events out. A pure state machine.
+
+A call is announced no later than the CLI's request to run it. Its reader stores each event before
+it reads on and answers the request, so a turn with no stored call has run no tool.
+"""
 
 from typing import Any
 
@@ -45,6 +49,10 @@ class TurnReader:
         self._earlier: list[Message] = []
         """The record up to the last message that joined the turn."""
         self._parts: list[Part] = []
+        self._open_calls: set[str] = set()
+        """The ids of the calls that were announced, and have no result yet."""
+        self._announced_early: set[str] = set()
+        """The ids of those whose message has yet to come."""
         self._checklists: dict[str, Checklist] = {}
         """By the id of the call that is to set each."""
         self._subagent_messages: set[str] = set()
@@ -86,6 +94,8 @@ class TurnReader:
                     if call.name == CHECKLIST_TOOL
                 }
                 events += calls
+            case "control_request", _:
+                events += self._requested_call(wire.table(event, "request"))
             case "user", _:
                 events += self._results(event)
             case "system", "init":
@@ -126,24 +136,36 @@ class TurnReader:
         return final
 
     def _calls(self, event: Json) -> list[PreExecutedToolCall]:
-        calls = [
-            PreExecutedToolCall(
-                wire.text(use, "id"),
-                wire.text(use, "name").removeprefix(OWN),
-                wire.table(use, "input"),
-            )
-            for use in blocks_of(event, "tool_use")
-        ]
-        if calls and (text := self._narration.take()):
-            self._parts.append(TextPart(text))
-        self._parts += calls
+        calls = []
+        for use in blocks_of(event, "tool_use"):
+            if (call_id := wire.text(use, "id")) in self._announced_early:
+                self._announced_early.remove(call_id)
+            else:
+                calls.append(self._announce(call_id, wire.text(use, "name"), use))
         return calls
+
+    def _requested_call(self, request: Json) -> list[PreExecutedToolCall]:
+        """The request for a subagent's call can come before the message that makes the call."""
+        call_id = wire.text(request, "tool_use_id")
+        if request.get("subtype") != "can_use_tool" or call_id in self._open_calls:
+            return []
+        self._announced_early.add(call_id)
+        return [self._announce(call_id, wire.text(request, "tool_name"), request)]
+
+    def _announce(self, call_id: str, name: str, use: Json) -> PreExecutedToolCall:
+        call = PreExecutedToolCall(call_id, name.removeprefix(OWN), wire.table(use, "input"))
+        if text := self._narration.take():
+            self._parts.append(TextPart(text))
+        self._parts.append(call)
+        self._open_calls.add(call_id)
+        return call
 
     def _results(self, event: Json) -> list[SessionEvent]:
         events: list[SessionEvent] = []
         for block in blocks_of(event, "tool_result"):
             call_id, failed = wire.text(block, "tool_use_id"), bool(block.get("is_error"))
             result = PreExecutedToolResult(call_id, result_text(block), failed)
+            self._open_calls.discard(call_id)
             self._parts.append(result)
             events.append(result)
             checklist = self._checklists.pop(call_id, None)

@@ -1,6 +1,6 @@
 """Every screen of the page, at a desk and on a phone, in light and in dark.
 
-With SCREENSHOTS set to a folder, each is saved there. The README's picture is `review-desk-light`.
+With SCREENSHOTS set to a folder, each is saved there. `docs/web.png` is `review-desk-light`.
 """
 
 import io

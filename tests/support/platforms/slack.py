@@ -19,7 +19,7 @@ IDS = {"me": "U7", "stranger": "U8", "bot": "U9"}
 ROOT = "1700000000.000001"
 
 MANUAL = (Path(__file__).parents[3] / "docs/channels/slack.md").read_text()
-MANIFEST = YAML(typ="safe").load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
+MANIFEST = YAML(typ="safe").load(re.search(r"(?s)\n( +display_information:.*?)```", MANUAL)[1])
 EVENTS = MANIFEST["settings"]["event_subscriptions"]["bot_events"]
 KINDS = {"D": "im", "C": "channels", "G": "groups"}
 SCOPES = {

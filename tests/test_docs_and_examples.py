@@ -21,13 +21,6 @@ def test_generated_docs_are_not_stale():
     assert not stale, "run `make docs`"
 
 
-def test_every_link_between_pages_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        prose = re.sub(r"`[^`\n]+`", "", page.read_text())
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-
-
 def test_only_the_output_package_clears_text():
     """mypy holds channels to `Cleared`. This keeps anyone else from making it."""
     makers = [

@@ -44,7 +44,7 @@ class Context:
         return [*head, *earlier, *self.current]
 
     def outgrows(self, tokens: int | None) -> bool:
-        """By a cautious estimate, with a fifth of the context left for the answer."""
+        """Whether, by a cautious estimate, less than a fifth of `tokens` is left to answer in."""
         if tokens is None:
             return False
         parts = (part for message in self.messages for part in message.parts)
@@ -77,7 +77,8 @@ class Context:
     def shorten_results(self) -> bool:
         """For a single turn that outgrows the context: the oldest long results go first."""
         long = [at for at, message in enumerate(self.current) if any(map(_is_long, message.parts))]
-        for at in long[: len(long) // 2 or 1]:
+        older_half = long[: max(len(long) // 2, 1)]
+        for at in older_half:
             self.current[at] = Message("user", list(map(_shortened, self.current[at].parts)))
         if long:  # Signatures vouch for what came before them, which has now changed.
             self.current = [

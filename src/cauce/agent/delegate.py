@@ -32,7 +32,7 @@ _STOP_SECS = 4.0
 
 
 def state_of(agent: str, state: State) -> dict[str, str]:
-    """A delegate's checkpoints are kept among its caller's."""
+    """A delegate's own state, whose entries are kept among its caller's."""
     prefix = f"delegate/{agent}/"
     return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
 

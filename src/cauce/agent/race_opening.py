@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from cauce.agent.confinement import Confinement
 from cauce.agent.spec import AgentSpec
-from cauce.agent.work.leftovers import is_cache
+from cauce.agent.work.by_products import is_cache
 from cauce.core.errors import StartError
 from cauce.core.events import Checkpoint, Found, SessionEvent
 from cauce.core.race_steps import Begin, Begun, Enter, OpeningStep, Pack, Site, Start, Survey

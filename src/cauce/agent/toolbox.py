@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from cauce.core.requests import FILE_CHANGED
 from cauce.core.session import Answer
 from cauce.core.shortening import start_of
 from cauce.core.tools import MAX_RESULT_CHARS, Denied, Tool, ToolError
+from cauce.open_requests import OpenRequests
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Toolbox:
         self._granted = tools
         self._switch = switch
         self._plan_tool = plan_tool
-        self._asked: dict[str, asyncio.Future[Answer]] = {}
+        self._requests = OpenRequests()
         self.begin_turn()
 
     def begin_turn(self) -> None:
@@ -52,8 +53,7 @@ class Toolbox:
             await tool.close()
 
     def answer(self, answer: Answer) -> None:
-        if (asked := self._asked.get(answer.request_id)) and not asked.done():
-            asked.set_result(answer)
+        self._requests.answer(answer)
 
     async def run(self, call: ToolCall) -> AsyncGenerator[SessionEvent | ToolResult, None]:
         text, failed, denied = "", True, False
@@ -86,7 +86,8 @@ class Toolbox:
         if call.error:
             raise ToolError(call.error)
         if request := await asyncio.to_thread(tool.review, call):
-            with self._awaiting_answer() as (request_id, asked):
+            request_id = uuid.uuid4().hex  # The model chose the call's id, so that will not do.
+            with self._requests.expecting(request_id) as asked:
                 yield replace(request, id=request_id, call=call.id)
                 answer = await asked
             if not answer.allowed:
@@ -100,19 +101,10 @@ class Toolbox:
                 if not isinstance(step, FileSent) or step.id:  # A delegate's file has its id.
                     yield step
                     continue
-                with self._awaiting_answer() as (request_id, asked):
+                request_id = uuid.uuid4().hex
+                with self._requests.expecting(request_id) as asked:
                     yield replace(step, id=request_id)
                     answer = await asked
                 if not answer.allowed:
                     raise ToolError(answer.text)
                 yield answer.text
-
-    @contextmanager
-    def _awaiting_answer(self) -> Iterator[tuple[str, asyncio.Future[Answer]]]:
-        """The model chose the call's id, so that cannot be what an answer binds to."""
-        request_id = uuid.uuid4().hex
-        self._asked[request_id] = asked = asyncio.get_running_loop().create_future()
-        try:
-            yield request_id, asked
-        finally:
-            del self._asked[request_id]

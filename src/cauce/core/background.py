@@ -124,7 +124,7 @@ class Background:
         return task.id.startswith(self._id_prefix)
 
     def take_over(self, earlier: "Background") -> None:
-        """From the session whose place this one takes, once none of its tasks is running."""
+        """Go on with the news and the numbers of a replaced session, whose tasks have ended."""
         self.ended, earlier.ended = earlier.ended, []
         self._id_prefix, self._numbers = earlier._id_prefix, earlier._numbers
 
@@ -154,7 +154,7 @@ class Background:
             self._changed()
 
     def forget(self, task: Task) -> None:
-        """It has ended and the model knows, so nobody need be told."""
+        """Drop a task whose end the model knows of, so that nobody is told."""
         self._running.pop(task.id, None)
         self.ended = [each for each in self.ended if each.task != task or each.is_cut]
         self._changed()
@@ -172,13 +172,13 @@ class Background:
         self.stop(task, f"was ended for printing over {self.max_output_bytes >> 20} MiB")
 
     def stop_all(self, outcome: str) -> None:
-        """Those that have ended by themselves get no follow-up either."""
+        """Stop every task. Those that have ended by themselves get no follow-up either."""
         self.ended = [msgspec.structs.replace(each, is_cut=True) for each in self.ended]
         for task in self.running:
             self.stop(task, outcome)
 
     def take_ended(self, taken: list[Ended]) -> None:
-        """They have been told of."""
+        """Forget these ended tasks, as their news has been passed on."""
         tasks = [each.task for each in taken]
         self.ended = [each for each in self.ended if each.task not in tasks]
 

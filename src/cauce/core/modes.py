@@ -15,7 +15,7 @@ PLAN_FIRST = (
 
 
 class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It is stored as JSON. The default leaves the configured rules as they are."""
+    """A room's mode, stored as JSON. The default leaves the configured rules as they are."""
 
     asking: Asking = "default"
     planning: bool = False

@@ -84,7 +84,10 @@ class SessionSpec:
 
 
 class Provider(ABC):
-    """Bad config and failure to start raise. A later failure is a result with a finish reason."""
+    """The adapter for one model. Whoever built it owns it, and closes it.
+
+    Bad config and failure to start raise. A later failure is a result with a finish reason.
+    """
 
     settings_type: ClassVar[type[ModelSettings]] = ModelSettings
     """The keys that `model_config` may hold."""
@@ -157,11 +160,9 @@ class Provider(ABC):
 
     async def price(self, usage: Usage) -> Usage:
         """With its cost, or with its tokens marked as of unknown price."""
-        return (
-            usage
-            if usage.cost_usd
-            else msgspec.structs.replace(usage, unpriced=usage.input + usage.output)
-        )
+        if usage.cost_usd:
+            return usage
+        return msgspec.structs.replace(usage, unpriced=usage.input + usage.output)
 
     def open_session(self, spec: SessionSpec) -> Session | None:
         """A session, if this provider keeps conversations and runs tools by itself."""

@@ -92,7 +92,7 @@ class Leftover(msgspec.Struct, frozen=True):
 
 
 class Race(msgspec.Struct):
-    """It is open from `/race` until an attempt is picked, or all are discarded."""
+    """A race's record. It is open from `/race` until an attempt is picked or all are discarded."""
 
     id: str
     conversation: str

@@ -229,10 +229,14 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
 
     @property
     def key_variable(self) -> str | None:
-        """One vendor's key never goes to another, as it would if only `model` was changed."""
+        """The variable that holds its API key.
+
+        One vendor's key never goes to another, as it would if only `model` was changed.
+        """
         own = VENDOR_KEYS.get(self.vendor)
-        strays = self.api_key_env in VENDOR_KEYS.values() and not getattr(self, "base_url", None)
-        return own if strays else self.api_key_env or own
+        if self.api_key_env in VENDOR_KEYS.values() and not getattr(self, "base_url", None):
+            return own
+        return self.api_key_env or own
 
     @property
     def credential_variables(self) -> set[str]:

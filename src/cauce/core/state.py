@@ -71,7 +71,7 @@ AT_DESK = TextKey("at_desk")
 UNTOLD = TextKey("untold")
 """What cauce has to tell the model with the next message."""
 LAST_TOLD = TextKey("last_told")
-"""What it last told so. If that turn is taken back, it must be told again."""
+"""The last such note. If its turn is taken back, the model must be told again."""
 LAST_TYPED = TextKey("last_typed")
 """The last message as it was typed, if it may name one of the agent's own commands."""
 TAKEN_IN = ListKey("taken_in", list[str])

@@ -23,6 +23,10 @@ class Snapshot(msgspec.Struct, frozen=True):
     """The commit that was checked out, if there was one."""
     branch: str = ""
 
+    def has_head_of(self, other: "Snapshot") -> bool:
+        """Whether the same commit was checked out in both, on the same branch."""
+        return (self.head, self.branch) == (other.head, other.branch)
+
 
 class Comparison(msgspec.Struct, frozen=True):
     """Two trees of a conversation's folder. Without a `new` one, it is the folder as it is now."""

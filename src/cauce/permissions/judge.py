@@ -23,7 +23,8 @@ from cauce.permissions.actions import (
     WritePath,
 )
 from cauce.permissions.files import with_home
-from cauce.permissions.tool_rules import ToolRules, covers
+from cauce.permissions.patterns import covers
+from cauce.permissions.tool_rules import ToolRules
 from cauce.permissions.trusted import why_trusted
 
 # A subagent or a skill acts only through further calls, each of which comes here too.

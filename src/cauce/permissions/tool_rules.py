@@ -7,7 +7,6 @@ shorthand. Where several rules match a call, the most specific decides, and of e
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from cauce.core.errors import ConfigError
 from cauce.core.grants import Grant
 from cauce.core.rules import Boundary, Verdict
 from cauce.core.settings import ModelSettings
+from cauce.permissions.patterns import covers, is_whole_folder, matches_command, may_match_command
 from cauce.permissions.programs import command_prefix, is_destructive
 from cauce.permissions.shell import Command, canonical_text, simple_commands
 
@@ -58,13 +58,7 @@ class ToolRules:
     """The rules of one model. It is a value, and knows no folder: see `Judge` for that."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        allowed, asking = settings.allowed_tools or [], settings.ask_tools or []
-        if settings.allowed_tools is None and settings.ask_tools is None:
-            asking = list(_added(settings))
-            if settings.sandbox:
-                allowed = ["read_file", "write_file", "bash", "git", "send_file"]
-            elif settings.working_dir:
-                allowed, asking = [*ALLOWED_BY_DEFAULT], [*ASKING_BY_DEFAULT, *asking]
+        allowed, asking = _lists_of(settings)
         own = _own_names(settings)
         self._rules = [
             # Naming a delegate grants it: its own rules guard what it does.
@@ -140,7 +134,7 @@ class ToolRules:
         if commands is None:
             return bool(patterns)
         asking = [each for each in commands if self._judge_one(each) == "ask"]
-        return any(_may_run(pattern, each) for pattern in patterns for each in asking)
+        return any(may_match_command(pattern, each) for pattern in patterns for each in asking)
 
     def judge_file(self, tool: str, path: Path, workdir: Path, boundary: Boundary) -> Verdict:
         """`path` and `workdir` are resolved."""
@@ -150,20 +144,28 @@ class ToolRules:
     def has_narrower_rule(self, tool: str, path: Path, workdir: Path) -> bool:
         """Whether a rule asks for this path, and not for all of the folder."""
         asking = self.asking_patterns(tool)
-        return any(covers(each, path, workdir) for each in asking if not _is_whole_folder(each))
+        return any(covers(each, path, workdir) for each in asking if not is_whole_folder(each))
 
     def _judge_one(self, command: Command) -> Verdict:
-        matching = [rule for rule in self._bash if not rule.pattern or _runs(rule.pattern, command)]
+        matching = [
+            rule
+            for rule in self._bash
+            if not rule.pattern or matches_command(rule.pattern, command)
+        ]
         if _decide(matching) == "allow":
             # `env git -C x push` is no way around a rule that asks for `git push`.
-            matching += [rule for rule in self._bash_guards if _may_run(rule.pattern, command)]
+            matching += [
+                rule for rule in self._bash_guards if may_match_command(rule.pattern, command)
+            ]
         return _decide(matching)
 
     def _grant_for(self, command: Command) -> Grant:
         """A grant for the first words does not reach what a narrower rule asks for."""
         prefix = command_prefix(command)
-        guards = [rule.pattern for rule in self._bash_guards if _may_run(rule.pattern, command)]
-        if prefix and all(each.endswith("*") and _runs(each, prefix) for each in guards):
+        guards = [
+            rule.pattern for rule in self._bash_guards if may_match_command(rule.pattern, command)
+        ]
+        if prefix and all(each.endswith("*") and matches_command(each, prefix) for each in guards):
             return Grant("prefix", canonical_text(prefix))
         return Grant("command", canonical_text(command))
 
@@ -198,6 +200,18 @@ def with_inherited_rules(
     return settings
 
 
+def _lists_of(settings: ModelSettings) -> tuple[list[str], list[str]]:
+    """What is allowed and what asks. The defaults hold only if neither list is written."""
+    if settings.allowed_tools is not None or settings.ask_tools is not None:
+        return settings.allowed_tools or [], settings.ask_tools or []
+    added = list(_added(settings))
+    if settings.sandbox:
+        return ["read_file", "write_file", "bash", "git", "send_file"], added
+    if settings.working_dir:
+        return [*ALLOWED_BY_DEFAULT], [*ASKING_BY_DEFAULT, *added]
+    return [], added
+
+
 def _added(settings: ModelSettings) -> dict[str, str]:
     """Functions and MCP servers, each with its name in a rule."""
     functions = {name: name for name in map(function_name, settings.tools)}
@@ -214,10 +228,6 @@ def _own_names(settings: ModelSettings) -> dict[str, str]:
     return own
 
 
-def _is_whole_folder(pattern: str) -> bool:
-    return pattern.removeprefix("./").removeprefix("/") in ("", "**", "**/*")
-
-
 def _decide(rules: Iterable[Rule]) -> Verdict:
     best = max(rules, key=_precedence, default=None)
     return best.verdict if best else "deny"
@@ -226,52 +236,6 @@ def _decide(rules: Iterable[Rule]) -> Verdict:
 def _precedence(rule: Rule) -> tuple[int, bool]:
     """The longer rule is the more specific. Of equals, the one that asks wins."""
     return len(rule.tool + rule.pattern.rstrip(" :*")), rule.verdict == "ask"
-
-
-def _runs(pattern: str, command: Command) -> bool:
-    line = " ".join(word.text for word in command)
-    pattern = re.sub(r":\*$", " *", pattern).replace("[", "[[]")
-    return fnmatchcase(line, pattern) or fnmatchcase(line, pattern.removesuffix(" *"))
-
-
-def _may_run(pattern: str, command: Command) -> bool:
-    return _runs(pattern, command) or _mentions(pattern, command) or _expands_to(pattern, command)
-
-
-def _mentions(pattern: str, command: Command) -> bool:
-    """The pattern's words stand in the command in their order, though others come between."""
-    line = " ".join(word.text for word in command)
-    wanted = re.findall(r"[\w.-]+", pattern)
-    for word in re.findall(r"[\w.-]+", re.sub(r"""['"\\]""", "", line)):
-        if wanted and word == wanted[0]:
-            del wanted[0]
-    return not wanted
-
-
-def _expands_to(pattern: str, command: Command) -> bool:
-    """`git pu?h` is `git push` where there is a file named `push`."""
-    program, *wanted = pattern.removesuffix(":*").replace("*", "").split() or [""]
-    if not any(word.text.rpartition("/")[2] == program for word in command):
-        return False
-    for word in command:
-        while wanted and word.could_be(wanted[0]):
-            del wanted[0]
-    return not wanted
-
-
-def covers(pattern: str, path: Path, workdir: Path) -> bool:
-    """As in Claude Code: `//` opens an absolute path, and a bare name matches at any depth."""
-    if pattern.startswith("//"):
-        name, pattern = path.as_posix(), pattern[1:]
-    elif path.is_relative_to(workdir):
-        name = path.relative_to(workdir).as_posix()
-        pattern = re.sub(r"^\.?/", "", pattern) if "/" in pattern.rstrip("/") else f"**/{pattern}"
-    else:
-        return False
-    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removesuffix("/**").rstrip("/"))
-    wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    expression = "".join(wild.get(piece) or re.escape(piece) for piece in pieces)
-    return bool(re.fullmatch(f"{expression}(?:/.*)?", name, re.DOTALL))
 
 
 def _read(names: list[str], verdict: Verdict, key: str, own: dict[str, str]) -> list[Rule]:

@@ -26,7 +26,7 @@ _MOVE = 'Move the config out of it, or use working_dir: "{{worktree}}".'
 
 
 def refuse_unsafe_folder(folder: Path, boundary: Boundary, environ: Environment) -> None:
-    """For what no read-only file can prevent, since a new file would do as much harm."""
+    """Raises for a folder that read-only files cannot make safe, as a new file would do harm."""
 
     def refusal(problem: str, remedy: str = _MOVE) -> ConfigError:
         return ConfigError(f"the agent's folder, {folder}, {problem} {remedy}", ("sandbox",))
@@ -56,7 +56,7 @@ def refuse_unsafe_folder(folder: Path, boundary: Boundary, environ: Environment)
 
 
 def read_only_in(folder: Path, boundary: Boundary, environ: Environment) -> list[Path]:
-    """Of those that exist. Only what is there can be made read-only."""
+    """The folder's paths that must be read-only. Only what exists can be made so."""
     paths = [folder / name for name in TRUSTED_NAMES]
     paths += _nested_repositories(folder)
     paths += used_by_git(folder, environ)

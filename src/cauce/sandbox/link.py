@@ -8,6 +8,7 @@ from cauce.core.background import Background
 from cauce.core.events import ApprovalRequest, Final, Notice, RequestWithdrawn, SessionEvent
 from cauce.core.processes import Clock
 from cauce.core.session import NOBODY, Answer
+from cauce.open_requests import OpenRequests
 from cauce.waiting import wait_out
 
 MAX_NOTES = 20
@@ -28,12 +29,12 @@ class TurnLink:
         self._events: list[SessionEvent] = []
         self._news = asyncio.Event()
         self._notes: dict[str, None] = {}
-        self._asked: dict[str, asyncio.Future[Answer]] = {}
+        self._requests = OpenRequests()
         self._clocks: set[Clock] = set()
 
     @property
     def is_asking(self) -> bool:
-        return bool(self._asked)
+        return bool(self._requests)
 
     @property
     def can_ask(self) -> bool:
@@ -56,21 +57,18 @@ class TurnLink:
     async def ask(self, request: ApprovalRequest) -> Answer:
         if not self.can_ask:
             return Answer(request.id, False, NOBODY)
-        asked: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._asked[request.id] = asked
-        self._emit(request)
-        self._set_clocks()
-        self._background.note_asking(True)
         try:
-            return await asked
+            with self._requests.expecting(request.id) as answer:
+                self._emit(request)
+                self._set_clocks()
+                self._background.note_asking(True)
+                return await answer
         finally:
-            del self._asked[request.id]
             self._set_clocks()
             self._background.note_asking(self.is_asking)
 
     def answer(self, answer: Answer) -> None:
-        if (asked := self._asked.get(answer.request_id)) and not asked.done():
-            asked.set_result(answer)
+        self._requests.answer(answer)
 
     @contextmanager
     def pausing(self, clock: Clock) -> Iterator[None]:
@@ -132,7 +130,7 @@ class TurnLink:
                 await changed.wait()
 
     def _keep_for_next_turn(self) -> None:
-        unanswered = [request_id for request_id, asked in self._asked.items() if not asked.done()]
+        unanswered = self._requests.unanswered
         self._events = [
             event
             for event in self._events
@@ -141,10 +139,9 @@ class TurnLink:
 
     def _end_turn(self) -> None:
         self._in_turn = False
-        for request_id, asked in self._asked.items():
-            if not asked.done():
-                asked.set_result(Answer(request_id, False, "The turn ended first."))
-                self._emit(RequestWithdrawn(request_id))
+        for request_id in self._requests.unanswered:
+            self.answer(Answer(request_id, False, "The turn ended first."))
+            self._emit(RequestWithdrawn(request_id))
 
     def _emit(self, event: SessionEvent) -> None:
         self._events.append(event)

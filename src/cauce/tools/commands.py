@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import AsyncGenerator, Callable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
@@ -46,6 +46,15 @@ class _Git(Arguments):
     timeout_secs: _Seconds = 120
 
 
+class _Command(NamedTuple):
+    """What a call would run."""
+
+    line: str
+    """As it is judged and shown."""
+    argv: list[str]
+    timeout_secs: float
+
+
 class Bash(Tool):
     """The `bash` tool of one model in one folder."""
 
@@ -56,14 +65,14 @@ class Bash(Tool):
         _Bash,
     )
     native_too = True
+    _arguments: type[_Bash] = _Bash
 
     def __init__(self, context: ToolContext) -> None:
         self._context = context
 
-    def command(self, call: ToolCall) -> tuple[str, list[str], float]:
-        """As it is judged and shown, as it is run, and its time limit."""
-        args = read_arguments(call, _Bash)
-        return args.command, ["bash", "-c", args.command], args.timeout_secs
+    def command(self, call: ToolCall) -> _Command:
+        args = read_arguments(call, self._arguments)
+        return _Command(args.command, ["bash", "-c", args.command], args.timeout_secs)
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         return self._review(call, ask_to_run)
@@ -71,7 +80,7 @@ class Bash(Tool):
     def _review(
         self, call: ToolCall, ask: Callable[[str, str, str, Ruling], ApprovalRequest]
     ) -> ApprovalRequest | None:
-        line, _, _ = self.command(call)
+        line = self.command(call).line
         if "\0" in line:
             raise ToolError("A command cannot hold a NUL character.")
         ruling = self._context.permit(RunCommand(line))
@@ -112,14 +121,11 @@ class BashWithTasks(Bash):
         f"{Bash.spec.description} For a long job or a server, set `background`.",
         _BashOrTask,
     )
+    _arguments = _BashOrTask
 
     def __init__(self, context: ToolContext, tasks: TaskTool) -> None:
         super().__init__(context)
         self._tasks = tasks
-
-    def command(self, call: ToolCall) -> tuple[str, list[str], float]:
-        args = read_arguments(call, _BashOrTask)
-        return args.command, ["bash", "-c", args.command], args.timeout_secs
 
     def review(self, call: ToolCall) -> ApprovalRequest | None:
         if not read_arguments(call, _BashOrTask).background:
@@ -141,7 +147,7 @@ class Git(Bash):
 
     spec = spec_of("git", "Run git in the working directory, with no shell.", _Git)
 
-    def command(self, call: ToolCall) -> tuple[str, list[str], float]:
+    def command(self, call: ToolCall) -> _Command:
         args = read_arguments(call, _Git)
         argv = args.args if args.args[0] == "git" else ["git", *args.args]
-        return shlex.join(argv), argv, args.timeout_secs
+        return _Command(shlex.join(argv), argv, args.timeout_secs)

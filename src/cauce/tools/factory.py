@@ -111,8 +111,8 @@ class ToolFactory:
             tools = await self._mcp_tools(name, server, server_env, rules)
             added += self._granted(f"mcp__{name}", tools)
         added = _without_namesakes(added)
-        # A model with no tool at all may be one whose API refuses tools.
         is_taken = "schedule" in [*map(function_name, settings.tools), *settings.delegates]
+        # A model with no tool at all may be one whose API refuses tools.
         if self._can_schedule and rules.tools and not is_taken:
             added.append(ScheduleTool())
         return ModelTools(rules, self._boundary, self._environ, env, self._launcher, added)

@@ -20,7 +20,7 @@ from cauce.core.settings import doc
 from cauce.core.shortening import start_of
 from cauce.core.tools import MAX_RESULT_CHARS, Tool, ToolError
 from cauce.permissions.actions import ReadPath
-from cauce.permissions.tool_rules import covers
+from cauce.permissions.patterns import covers
 from cauce.tools.arguments import Arguments, read_arguments, spec_of
 from cauce.tools.context import ToolContext
 

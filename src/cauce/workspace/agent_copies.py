@@ -24,8 +24,8 @@ from cauce.workspace.branch import Branch
 from cauce.workspace.clones import PrivateClones
 from cauce.workspace.copies import Copies, Copy
 from cauce.workspace.git import Git, NoRepository
-from cauce.workspace.lease import locked
 from cauce.workspace.linked import LinkedWorktrees
+from cauce.workspace.locks import locked
 from cauce.workspace.remotes import Remotes
 from cauce.workspace.setup import run_setup
 from cauce.workspace.snapshots import Snapshots, store_of
@@ -33,7 +33,7 @@ from cauce.workspace.spec import WorkspaceSpec
 
 
 class AgentCopies:
-    """They are all in the state folder. `Worktrees` owns it."""
+    """Names and opens one agent's copies, all in the state folder. `Worktrees` owns it."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class AgentCopies:
         sandbox: SandboxLauncher | None,
     ) -> None:
         self.prefix = _slug(agent)
-        """The name of each begins with it."""
+        """The name of each copy begins with it."""
         self.root = (spec.state_dir / "worktrees").resolve()
         self._settings = settings
         self._spec = spec
@@ -75,7 +75,7 @@ class AgentCopies:
 
     @property
     def git(self) -> Git:
-        """In the user's repository. Known once `repository` has found that."""
+        """git in the user's repository. `repository` must have been awaited first."""
         assert self._found
         return self._found
 
@@ -98,13 +98,15 @@ class AgentCopies:
         return f"{self.prefix}-{self._owner()}-shared"
 
     async def name_in(self, record: WorktreeRecord) -> str | None:
-        """That of the conversation's own copy in this repository, if it has one."""
+        """The name of the conversation's own copy in this repository, if it has one."""
         match = re.fullmatch(r"cauce/([a-z0-9-]+-[0-9a-f]{10})", record.branch)
-        if match is None or record.repository == str(await self.repository()):
-            return match[1] if match else None
+        if match is None:
+            return None
+        if record.repository == str(await self.repository()):
+            return match[1]
         # The repository's folder was renamed, if the old one is gone and the branch is here.
         has_moved = not Path(record.repository).exists()
-        if has_moved and await self.git.commit(f"refs/heads/{record.branch}"):
+        if has_moved and await self.git.branch_tip(record.branch):
             return match[1]
         return None
 
@@ -112,7 +114,7 @@ class AgentCopies:
         return Copy(self.root / f"cauce-{name}", f"cauce/{name}")
 
     @asynccontextmanager
-    async def only_one(self, name: str) -> AsyncIterator[None]:
+    async def lock(self, name: str) -> AsyncIterator[None]:
         """In the block, nothing else makes or removes that copy."""
         async with self._locks.setdefault(name, asyncio.Lock()), AsyncExitStack() as stack:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -140,7 +142,7 @@ class AgentCopies:
         return Remotes(self.git, self._spec.user_env)
 
     def _owner(self) -> str:
-        """A hash that parts agents whose names differ only in what `_slug` drops."""
+        """A hash that tells apart agents whose names differ only in what `_slug` drops."""
         owner = os.fsencode(f"{self._agent}\0{self.git.common_dir}\0{self.root}")
         return hashlib.sha256(owner).hexdigest()[:10]
 

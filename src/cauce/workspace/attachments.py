@@ -9,7 +9,7 @@ from cauce.nofollow import open_file, read_file
 
 
 def saved_files(workdir: Path, ignored: list[str], most_bytes: int) -> dict[str, bytes]:
-    """Those among the paths that git ignores, as far as they fit. No link is followed."""
+    """Read the attachments among the `ignored` paths, as far as they fit. No link is followed."""
     files: dict[str, bytes] = {}
     for path in ignored:
         if Path(path).parent == Path("attachments") and path.isprintable():

@@ -12,7 +12,7 @@ FETCH_SECONDS = 15.0
 OWN_BRANCHES = "refs/heads/cauce/"
 
 
-class Start(NamedTuple):
+class BaseCommit(NamedTuple):
     """The base as it is now."""
 
     commit: str
@@ -31,18 +31,18 @@ class Base:
         self._name = name
         self._fetching = asyncio.Lock()
 
-    async def known(self) -> Start:
-        """Without asking a remote."""
+    async def known(self) -> BaseCommit:
+        """The base as the repository knows it, without asking a remote."""
         done = await self._git.run(
             "rev-parse", f"{self._name}^{{commit}}", "--symbolic-full-name", self._name, "--"
         )
         if not done.ok or self._name.startswith("-"):
             raise self._missing()
         commit, ref, *_ = done.stdout.decode(errors="replace").split()
-        return Start(commit, ref if ref.startswith("refs/") else commit)
+        return BaseCommit(commit, ref if ref.startswith("refs/") else commit)
 
-    async def fresh(self) -> Start:
-        """A remote branch is fetched. A local one that is only behind its upstream gives way."""
+    async def fresh(self) -> BaseCommit:
+        """The latest base: a remote branch is fetched, and a local one follows its upstream."""
         start = await self.known()
         if start.ref.startswith("refs/remotes/"):
             notice = await self._fetch(start.ref)
@@ -53,16 +53,18 @@ class Base:
         if not await self._git.is_ancestor(start.commit, upstream):
             return start
         branch = code_span(short_name(start.ref))
-        return Start(upstream, start.ref, f"{branch} is behind its upstream, so this starts there.")
+        return BaseCommit(
+            upstream, start.ref, f"{branch} is behind its upstream, so this starts there."
+        )
 
     async def upstream_of(self, ref: str) -> str | None:
-        """Its commit, as it was last fetched or pushed."""
+        """The commit of a local branch's upstream, as it was last fetched or pushed."""
         if not ref.startswith("refs/heads/"):
             return None
         return await self._git.commit(f"{short_name(ref)}@{{upstream}}")
 
     async def ref_at_start(self, commit: str) -> str:
-        """For a conversation that began at that commit, and has not stored the base's name."""
+        """Guess the base's name, for a conversation that has stored only its first commit."""
         if self._name != "HEAD" or not commit:
             return (await self.known()).ref
         options = ("--format=%(refname)", f"--contains={commit}", "refs/heads")

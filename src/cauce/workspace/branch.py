@@ -6,13 +6,14 @@ from cauce.core.errors import CauceError
 from cauce.core.work import Snapshot
 from cauce.output.fences import code_span
 from cauce.output.wording import listed
-from cauce.workspace.changes import checked_out_submodules, without_quoted_lines
+from cauce.workspace.changes import without_quoted_lines
 from cauce.workspace.copies import Copies, Copy
 from cauce.workspace.git import UNDER_WAY, Git
 from cauce.workspace.remotes import Remotes
 from cauce.workspace.removal import remove_folder
 from cauce.workspace.seed import BASE_REF
 from cauce.workspace.snapshots import Snapshots
+from cauce.workspace.submodules import checked_out_submodules
 
 _CONFLICT_MARKER = "^(<<<<<<<|>>>>>>>) "
 _MOST_TIPS = 100
@@ -21,7 +22,8 @@ _MOST_TIPS = 100
 async def tips_beyond(clone: Git, commit: str) -> list[str]:
     """The commits that a clone's HEAD, branches and stashes are at, unless `commit` has them."""
     stashes = (await clone.text("stash", "list", "--format=%H")).split()
-    refs = ["--ignore-missing", "--branches", "--end-of-options", "HEAD", *stashes[:_MOST_TIPS]]
+    named = ["HEAD", "refs/stash", *stashes[:_MOST_TIPS]]
+    refs = ["--ignore-missing", "--branches", "--end-of-options", *named]
     tips = (await clone.text("rev-list", "--no-walk", *refs, "--")).split()
     new_commits = set((await clone.text("rev-list", *refs, f"^{commit}", "--")).split())
     return [tip for tip in tips if tip in new_commits][:_MOST_TIPS]
@@ -48,7 +50,7 @@ class Branch:
         git = self.snapshots.git
         if not now.head or any((git.git_dir / name).exists() for name in UNDER_WAY):
             raise CauceError("A rebase or the like is under way. Ask the agent to finish it.")
-        own = await git.commit(self._ref)
+        own = await git.branch_tip(self.name)
         if own and own != now.head and not await git.is_ancestor(own, now.head):
             raise CauceError(f"The agent has left {code_span(self.name)}. Ask it to go back there.")
         if left_out := self.snapshots.unrecorded.left_out:
@@ -71,8 +73,7 @@ class Branch:
 
     async def fork_point(self, commit: str, began_at: str) -> str:
         """The last commit that it shares with the base, or else the one that it `began_at`."""
-        done = await self.repository.run("merge-base", self.base_ref, commit)
-        fork = done.stdout.decode().strip()
+        fork = await self.repository.merge_base(self.base_ref, commit)
         if began_at and (not fork or await self.repository.is_ancestor(fork, began_at)):
             return began_at
         if not fork:
@@ -91,14 +92,15 @@ class Branch:
         return without_quoted_lines(patch).decode(errors="replace").rstrip("\n")
 
     async def bring_in(self, commit: str) -> None:
-        """Let git in the folder know a commit of the repository."""
+        """Copy a commit of the repository into the folder's clone, if that lacks it."""
         git = self.snapshots.git
-        if not self._is_clone:
+        if not self._is_clone or await git.commit(commit):
             return
-        if not await git.commit(commit):
-            held = await self.repository.commit(await git.commit(BASE_REF) or commit)
-            revisions = [commit, f"^{held}"] if held and held != commit else [commit]
-            await self.repository.send_objects(git, revisions, checked=False)
+        revisions = [commit]
+        cloned_at = await git.commit(BASE_REF)
+        if cloned_at and await self.repository.commit(cloned_at):
+            revisions.append(f"^{cloned_at}")
+        await self.repository.send_objects(git, revisions, checked=False)
 
     async def check_out(self, commit: str, now: Snapshot) -> None:
         """Put the branch at that commit, and make the files match."""
@@ -111,11 +113,10 @@ class Branch:
         """Put the branch at that commit, and change no file."""
         git = self.snapshots.git
         await self.bring_in(commit)
-        await git.output("update-ref", self._ref, commit)
-        await git.output("symbolic-ref", "HEAD", self._ref)
+        await git.move_head(commit, self.name)
         await git.output("reset", "-q")
 
-    async def what_else(self, commit: str) -> str:
+    async def work_beyond(self, commit: str) -> str:
         """What would be lost with the folder, if only that commit were kept. Empty if nothing."""
         git = self.snapshots.git
         now = await self.snapshots.take()
@@ -124,21 +125,18 @@ class Branch:
             return f"changes to {listed([change.path for change in changes])}"
         if others := [*self.snapshots.unrecorded.left_out, *await checked_out_submodules(git)]:
             return listed(others)
-        own = await self.repository.commit(self._ref)
+        own = await self.repository.branch_tip(self.name)
         if own and not await self.repository.is_ancestor(own, commit):
             return "commits of yours on its branch"
-        tips = ["HEAD", "--branches", "--glob=refs/stas[h]"] if self._is_clone else ["HEAD"]
-        if await git.text("rev-list", "-1", *tips, f"^{commit}", "--"):
-            return "other commits or a stash"
-        return ""
+        if self._is_clone:
+            has_more = bool(await tips_beyond(git, commit))
+        else:  # Its branches and stashes are the repository's, and outlast the folder.
+            has_more = not await git.is_ancestor("HEAD", commit)
+        return "other commits or a stash" if has_more else ""
 
     async def remove(self) -> None:
         await self.copies.remove(self.copy, branch_too=True)
         await remove_folder(self.snapshots.store)
-
-    @property
-    def _ref(self) -> str:
-        return f"refs/heads/{self.name}"
 
     @property
     def _is_clone(self) -> bool:

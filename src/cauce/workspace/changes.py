@@ -11,12 +11,12 @@ from cauce.core.errors import CauceError
 from cauce.core.rules import Boundary
 from cauce.core.session import Changes
 from cauce.workspace.git import Git, copy_index
+from cauce.workspace.submodules import checked_out_submodules
 
 # git shortens a long name in its summary, and the line that it quotes after `@@`. What is left of
 # a secret would pass the redactor, so names are given room and that line is dropped.
 _SUMMARY = ("--stat=10000", "--stat-graph-width=20")
 _HUNK_HEADER = re.compile(rb"(?m)^(@@ [-+\d, ]+ @@) .*")
-_SUBMODULE = re.compile(rb"(?:^|\0)160000 [^\t]+\t([^\0]+)")
 
 
 def head_at(when: float) -> str:
@@ -25,7 +25,7 @@ def head_at(when: float) -> str:
 
 
 def pathspec(path: str) -> str:
-    """For a path that a person typed, in the folder that git runs in. Empty means all of it."""
+    """The pathspec for a path that a person typed. An empty path means the whole folder."""
     if Path(path).is_absolute() or ".." in Path(path).parts or "\0" in path:
         raise CauceError("Name a file or a folder inside the working directory.")
     return f":(literal){path}" if path else "."
@@ -84,7 +84,7 @@ async def changes_in(git: Git, base: str, boundary: Boundary, path: str = "") ->
 
 
 def joined(parts: list[Changes]) -> Changes:
-    """Those of an agent and its delegates, as one patch."""
+    """The changes of an agent and of its delegates, as one patch."""
     patch, altered = b"", []
     for part in parts:
         lines_before = patch.count(b"\n")
@@ -93,15 +93,10 @@ def joined(parts: list[Changes]) -> Changes:
     return Changes("\n".join(part.summary for part in parts).strip("\n"), patch, tuple(altered))
 
 
-async def checked_out_submodules(git: Git) -> list[str]:
-    names = map(os.fsdecode, _SUBMODULE.findall(await git.output("ls-files", "-z", "--stage")))
-    return [f"{name}/" for name in names if (git.cwd / name / ".git").exists()]
-
-
 async def _add_new_files(git: Git, untracked: list[str], listing: Path) -> None:
-    """By name, since `git add .` runs git in each submodule, with that one's config.
+    """Add them by name, since `git add .` runs git in each submodule, with that one's config.
 
-    git holds each file against each name, so a new folder is named in place of its files. In
+    git compares each file with each name, so a new folder is named in place of its files. In
     `untracked`, a name that ends in a slash is a nested repository.
     """
     by_folder = ("--exclude-standard", "--directory", "--no-empty-directory")

@@ -15,7 +15,7 @@ from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.copies import Copy, no_longer_a_worktree
 from cauce.workspace.git import UNDER_WAY, Git
 from cauce.workspace.hand_back import Fetched
-from cauce.workspace.lease import locked
+from cauce.workspace.locks import locked
 from cauce.workspace.removal import remove_folder
 from cauce.workspace.seed import BASE_REF, Seed, refuse_partial_clone
 from cauce.workspace.untouched import seal_of, stamps
@@ -23,6 +23,8 @@ from cauce.workspace.untouched import seal_of, stamps
 FETCH_SECONDS = 120.0
 _HOLDS_WORK = "it began with work in it"
 """A seal that no fingerprint matches."""
+_WRITTEN_BY_READERS = (".git/index", ".git/opencode")
+"""No sign of work: `git status` refreshes the index, and OpenCode notes an id when it starts."""
 
 
 class PrivateClones:
@@ -68,7 +70,7 @@ class PrivateClones:
 
     async def is_untouched(self, copy: Copy, base: str) -> bool:
         commits = [*(await Fetched(self._git, copy).commits()).values()]
-        commits.append(await self._git.commit(f"refs/heads/{copy.branch}") or base)
+        commits.append(await self._git.branch_tip(copy.branch) or base)
         if set(commits) != {base}:
             return False
         if not copy.path.exists():
@@ -81,7 +83,7 @@ class PrivateClones:
         await self._forget_worktree(copy)
         if branch_too:
             async with locked(self._git.common_dir):
-                if tip := await self._git.commit(f"refs/heads/{copy.branch}"):
+                if tip := await self._git.branch_tip(copy.branch):
                     await self._git.output("branch", "-D", copy.branch)
                     await Fetched(self._git, copy).forget(f"--merged={tip}")
         await remove_folder(_unfinished(copy).path)
@@ -112,7 +114,7 @@ class PrivateClones:
         return unfinished
 
     async def _latest_commit(self, copy: Copy) -> str:
-        """The branch may have been left behind, such as while the user had it checked out."""
+        """The last one fetched. The branch may lag behind, as when the user had it checked out."""
         branch = f"refs/heads/{copy.branch}"
         later = await Fetched(self._git, copy).commits(f"--contains={branch}")
         return next(iter(later.values()), None) or str(await self._git.commit(branch))
@@ -124,7 +126,7 @@ class PrivateClones:
         """
         checked_out = await linked.output("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
         head, name = os.fsdecode(checked_out).split()
-        own = await self._git.commit(f"refs/heads/{copy.branch}") or head
+        own = await self._git.branch_tip(copy.branch) or head
         unfinished = await self._begin(copy, own)
         await self._seed.add(head, unfinished.path / ".git")
         if (git_dir := copy.path / ".git").is_symlink() or not git_dir.is_dir():
@@ -135,7 +137,7 @@ class PrivateClones:
         git = self.git_in(copy).as_new()
         await git.output("update-ref", f"refs/heads/{copy.branch}", own)
         await git.output("update-ref", "--no-deref", name, head)
-        if name != "HEAD":
+        if name != "HEAD":  # Else it was detached.
             await git.output("symbolic-ref", "HEAD", name)
         await git.output("reset", "-q")
         if seal_of(self._git.common_dir, copy.path).exists():  # Else `setup` has yet to run.
@@ -152,7 +154,7 @@ class PrivateClones:
 
 
 async def _refuse_if_not_whole(linked: Git) -> None:
-    """A worktree is left as it is if a clone would lack some of it."""
+    """Raises if a clone made of the worktree would lack some of it."""
     unfiltered = (":(exclude,attr:!filter).", ":(exclude,attr:-filter).")
     if (linked.git_dir / "modules").exists():
         obstacle = "has submodules, whose commits"
@@ -181,8 +183,7 @@ def _fingerprint(clone: Path) -> str:
 
 
 def _files_in(clone: Path) -> Iterator[Path]:
-    """All but what is written by merely looking: git's index, and OpenCode's id of the project."""
-    no_work = (clone / ".git/index", clone / ".git/opencode")
+    no_work = [clone / name for name in _WRITTEN_BY_READERS]
     for folder, folders, files in os.walk(clone):
         folders.sort()
         links = [name for name in folders if Path(folder, name).is_symlink()]

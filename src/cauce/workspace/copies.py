@@ -24,10 +24,10 @@ class Copies(Protocol):
         """With a `base` the branch is new, and starts there. Else it is in the repository."""
 
     async def take_over(self, copy: Copy) -> None:
-        """For a folder that is there, but is not sealed. Raises unless it can be used."""
+        """Make a folder usable that is there but is not sealed. Raises if it cannot be."""
 
     async def seal(self, copy: Copy) -> None:
-        """Note that it is set up, and how it stands now."""
+        """Store its fingerprint. That marks it as set up, and later tells if it was touched."""
 
     def unseal(self, copy: Copy) -> None: ...
 
@@ -42,7 +42,7 @@ class Copies(Protocol):
         """Bring its commits to the user's repository. Returns what the room must be told."""
 
     async def repair(self, copy: Copy) -> None:
-        """For one whose repository has moved."""
+        """Link it to its repository again, after that has moved."""
 
     def git_in(self, copy: Copy) -> Git: ...
 

@@ -16,7 +16,7 @@ from cauce.sandbox.guards import trusted_names_in
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.changes import changes_in, head_at, pathspec
 from cauce.workspace.git import Git, NoRepository
-from cauce.workspace.lease import locked
+from cauce.workspace.locks import locked
 from cauce.workspace.snapshots import Snapshots, TooLarge, store_of
 from cauce.workspace.spec import WorkspaceSpec
 from cauce.workspace.workspace import Checkout, Untracked, Workspace, is_same_or_gone

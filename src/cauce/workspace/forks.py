@@ -6,7 +6,6 @@ The state goes through the user's repository, which checks each object that it t
 import asyncio
 import logging
 from contextlib import suppress
-from itertools import count, takewhile
 
 from msgspec.structs import replace
 
@@ -31,7 +30,7 @@ from cauce.workspace.workspace import Checkout
 log = logging.getLogger(__name__)
 
 _DEEPEST_LANDMARK = 10_000
-_RULES = "attachments/.gitignore"
+_IGNORE_FILE = "attachments/.gitignore"
 """`save_files` writes it itself."""
 
 
@@ -42,7 +41,7 @@ class Forks:
         self._copies = copies
 
     async def site_of(self, state: State) -> Site:
-        """With the conversation's base, or else the one that a new conversation would get."""
+        """Where the agent works, with the conversation's base or else a new conversation's."""
         record, copies = WorktreeRecord.read(state), self._copies
         if record.branch and record.base:
             base, base_ref, notice = record.base, record.base_ref, ""
@@ -53,13 +52,13 @@ class Forks:
         )
 
     async def site_among(self, commits: list[str]) -> Site:
-        """With those of the `commits` that this repository has."""
+        """Where the agent works, with those of the `commits` that this repository has."""
         options = ("--no-walk=unsorted", "--ignore-missing", "--end-of-options")
         known = await self._copies.git.text("rev-list", *options, *commits, "--")
         return self._site(known.split())
 
     async def start_at_base(self, site: Site, known: str) -> Start:
-        """For a conversation that has no folder yet. Every repository has the commit `known`."""
+        """The start for a conversation with no folder yet. Every repository has `known`."""
         base = site.commits[0]
         objects = await _pack(self._copies.git, [base, f"^{known}"])
         return Start(base, site.base_ref, base, base, objects)
@@ -79,7 +78,7 @@ class Forks:
             raise StartError("The agent's config has changed since the race began.")
         copy = copies.named(name)
         await copies.git.unpack(start.objects, checked=True)
-        async with copies.only_one(name):
+        async with copies.lock(name):
             await clones.make(copy, start.base)
             await _lay_out(await copies.branch_of(copy, record), start)
             await copies.set_up(copy, sandbox)
@@ -88,7 +87,7 @@ class Forks:
         return Checkout(copy.path, record.entries() | IN_CLONE.entry("yes"))
 
     async def compare(self, record: WorktreeRecord, between: Comparison, path: str) -> Changes:
-        """An attempt that is being removed is not made again."""
+        """Compare two trees of an attempt. Unlike `acquire`, this never makes its folder again."""
         copies = self._copies
         name = await copies.name_in(record)
         if name is None or not (copy := copies.named(name)).path.is_dir():
@@ -105,7 +104,7 @@ class Forks:
         try:
             if (name := await copies.name_in(record)) is None:
                 return False
-            async with copies.only_one(name):
+            async with copies.lock(name):
                 return await _remove(await copies.branch_of(copies.named(name), record), removal)
         except (CauceError, OSError) as error:
             log.warning("kept the worktree of %s: %s", record.branch, error)
@@ -120,12 +119,12 @@ async def _landmarks(git: Git, base: str) -> list[str]:
     """The base, and ancestors ever further apart. Another copy of the repository has some."""
     options = ("--first-parent", f"--max-count={_DEEPEST_LANDMARK}")
     history = (await git.text("rev-list", *options, base, "--")).split()
-    places = takewhile(lambda place: place < len(history), (2**n - 1 for n in count()))
-    return list(dict.fromkeys([*(history[place] for place in places), history[-1]]))
+    sample = [history[2**n - 1] for n in range(len(history).bit_length())]
+    return list(dict.fromkeys([*sample, history[-1]]))
 
 
 async def start_in(branch: Branch, base: str, state: State, known: str) -> Start:
-    """For a conversation that works on that branch. Every repository has the commit `known`."""
+    """The start for a conversation on that branch. Every repository has the commit `known`."""
     snapshots, repository = branch.snapshots, branch.repository
     now = await snapshots.take()
     if await snapshots.git.commit("MERGE_HEAD"):
@@ -151,14 +150,14 @@ async def start_in(branch: Branch, base: str, state: State, known: str) -> Start
 
 
 async def _lay_out(branch: Branch, start: Start) -> None:
-    """In a new clone of the base. What was not committed stays so."""
+    """Give a new clone of the base the state of `start`. What was not committed stays so."""
     if start.commit != start.base:
         await branch.check_out(start.commit, await branch.snapshots.take())
         await branch.point_at(start.head)
         await _add_ignored_work(branch.snapshots, start.commit)
     if start.brought_in:
         await branch.bring_in(start.brought_in)
-    sent = [File(path, data) for path, data in start.attachments.items() if path != _RULES]
+    sent = [File(path, data) for path, data in start.attachments.items() if path != _IGNORE_FILE]
     await asyncio.to_thread(save_files, branch.copy.path, sent)
     if start.earlier:
         await branch.snapshots.unpack(start.earlier_objects)
@@ -177,14 +176,15 @@ async def _remove(branch: Branch, removal: IfCopied | Always) -> bool:
     """Returns whether the folder is gone."""
     repository, fetched = branch.repository, Fetched(branch.repository, branch.copy)
     is_whole = branch.copy.path.is_dir() and branch.copies.is_sealed(branch.copy)
-    tip = await repository.commit(f"refs/heads/{branch.name}")
+    tip = await repository.branch_tip(branch.name)
     kept = removal.commit
     if isinstance(removal, Always):
         if is_whole:
-            handed_back = [*filter(None, [tip]), *(await fetched.commits()).values()]
+            handed_back = [tip] if tip else []
+            handed_back += (await fetched.commits()).values()
             await _keep(branch, removal, handed_back)
         kept = await repository.commit(removal.keep_at) or kept
-    elif is_whole and await branch.what_else(kept):
+    elif is_whole and await branch.work_beyond(kept):
         return False
     if tip and not await repository.is_ancestor(tip, kept):
         return False  # The user has committed to its branch.

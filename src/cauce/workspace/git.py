@@ -24,6 +24,8 @@ FETCH_ONLY = (
 )
 UNDER_WAY = ("rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 """What a git folder holds during a rebase or the like."""
+DEFAULT_IDENTITY = {"user.name": "cauce", "user.email": "cauce@localhost"}
+"""The author of a commit, where the user's config names none."""
 
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "log.showSignature=false"),
@@ -37,7 +39,6 @@ _RUN_NO_FILTER = {
 }
 _LFS = re.compile(r"git-lfs (?:filter-process|clean|smudge)(?: --skip)?(?: -- %f)?")
 _EMPTY, _FALSE = "CAUCE_GIT_EMPTY", "CAUCE_GIT_FALSE"
-_NOBODY = ("user.name=cauce", "user.email=cauce@localhost")
 
 
 class GitFailed(StartError):
@@ -81,7 +82,7 @@ class Git:
         )
 
     def worktree(self, path: Path) -> "Git":
-        """By the repository's own record of it, whatever its `.git` file says by now."""
+        """A linked worktree, found by the repository's record and not by its own `.git` file."""
         git_dir = self.common_dir / "worktrees" / path.name
         return replace(self, git_dir=git_dir, work_tree=path, cwd=path)
 
@@ -96,19 +97,31 @@ class Git:
         )
         return replace(git, launcher=self.launcher.sharing(scratch))
 
+    def at_top(self) -> "Git":
+        """Run from the top of the work tree, where the paths that git prints begin."""
+        return replace(self, cwd=self.work_tree or self.cwd)
+
     def with_env(self, **variables: str) -> "Git":
         return replace(self, env={**self.env, **variables})
 
     def as_new(self) -> "Git":
-        """For one that no agent has been in yet, so that its config names no program."""
+        """Skip reading the config, for a repository that no agent has been in yet."""
         return replace(self, programs=frozenset())
 
     async def with_config_read(self) -> "Git":
-        """For several commands in a row."""
+        """Read the config once, for several commands in a row."""
         return replace(self, programs=await self._program_keys())
 
     def with_settings(self, *settings: str) -> "Git":
         return replace(self, settings=settings)
+
+    async def setting(self, key: str) -> str:
+        """A value of its config. Empty if it is not set."""
+        return os.fsdecode((await self.run("config", "--get", key)).stdout).strip()
+
+    async def merge_base(self, one: str, other: str) -> str:
+        """The last commit that the two share. Empty if there is none."""
+        return (await self.run("merge-base", one, other)).stdout.decode().strip()
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
         return (await self.run("merge-base", "--is-ancestor", older, newer)).ok
@@ -117,15 +130,27 @@ class Git:
         done = await self.run("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
         return done.stdout.decode().strip() if done.ok else None
 
+    async def branch_tip(self, branch: str) -> str | None:
+        return await self.commit(f"refs/heads/{branch}")
+
+    async def move_head(self, commit: str, branch: str) -> None:
+        """Put HEAD and `branch` at the commit, or detach HEAD there. No file or index changes."""
+        if branch:
+            await self.output("update-ref", f"refs/heads/{branch}", commit)
+            await self.output("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        else:
+            await self.output("update-ref", "--no-deref", "HEAD", commit)
+
     async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> str:
         """A new commit, on no branch. It is the user's, if git knows who that is."""
-        is_known = (await self.run("var", "GIT_COMMITTER_IDENT")).ok
-        git = self if is_known else self.with_settings(*_NOBODY)
+        git = self
+        if not (await self.run("var", "GIT_COMMITTER_IDENT")).ok:
+            git = self.with_settings(*(f"{key}={value}" for key, value in DEFAULT_IDENTITY.items()))
         options = [f"-p{parent}" for parent in dict.fromkeys(parents) if parent]
         return await git.text("commit-tree", *options, tree, stdin=f"{message}\n".encode())
 
     async def send_objects(self, to: "Git", revisions: Sequence[str], checked: bool) -> None:
-        """Neither side opens the other, so either may be in a sandbox."""
+        """Copy objects as a pack. Neither side opens the other, so either may be in a sandbox."""
         await to.unpack(await self.pack(revisions), checked)
 
     async def pack(self, revisions: Sequence[str], most_bytes: int = MAX_GIT_OUTPUT) -> bytes:
@@ -178,7 +203,7 @@ class Git:
         )
 
     async def has_filters(self) -> bool:
-        """Such as git-crypt's. With it turned off, a file cannot be compared with its commit."""
+        """Whether a filter such as git-crypt's is off here, so that its files seem changed."""
         return any(key.startswith("filter.") for key in await self._program_keys())
 
     async def needing_a_filter(self, paths: Sequence[str]) -> list[str]:
@@ -186,8 +211,8 @@ class Git:
         keys = await self._program_keys()
         if not paths or not any(key.startswith("filter.") for key in keys):
             return []
-        at_top = replace(self, cwd=self.work_tree or self.cwd)
-        found = await at_top.names("check-attr", "-z", "--stdin", "filter", stdin=join_names(paths))
+        options = ("-z", "--stdin", "filter")
+        found = await self.at_top().names("check-attr", *options, stdin=join_names(paths))
         filters = dict(zip(found[::3], found[2::3], strict=True))
         return [path for path, name in filters.items() if f"filter.{name}.required" in keys]
 
@@ -221,7 +246,7 @@ def join_names(names: Sequence[str]) -> bytes:
 
 
 def copy_index(index: Path, copy: Path) -> None:
-    """With its time, by which git tells the files that may have changed since."""
+    """Copy it with its time, by which git tells the files that may have changed since."""
     copy.unlink(missing_ok=True)
     try:
         data, written = nofollow.read_file(index, MAX_GIT_OUTPUT), index.lstat().st_mtime_ns

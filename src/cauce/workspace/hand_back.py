@@ -13,7 +13,7 @@ from cauce.output.fences import code_span
 from cauce.sandbox.launcher import SandboxLauncher
 from cauce.workspace.copies import Copy
 from cauce.workspace.git import FETCH_ONLY, Git
-from cauce.workspace.lease import locked
+from cauce.workspace.locks import locked
 
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _UNDONE = "refs/cauce/undone/"
@@ -29,7 +29,7 @@ class Fetched:
         self._prefix = f"refs/cauce/fetched/{copy.branch.removeprefix('cauce/')}/"
 
     async def commits(self, *options: str) -> dict[str, str]:
-        """By their refs, the latest first. `options` narrow them down, as `--contains` does."""
+        """The fetched commits by ref, the latest first. `options` are filters, as `--contains`."""
         listed = await self._git.output(
             "for-each-ref",
             *("--format=%(refname) %(objectname)", "--sort=-committerdate", *options),
@@ -38,7 +38,7 @@ class Fetched:
         return dict(line.split() for line in listed.decode().splitlines())
 
     async def note(self, commit: str) -> None:
-        """For one that is in the repository already."""
+        """Count a commit as fetched that is in the repository already."""
         await self._git.output("update-ref", self._ref(commit), commit)
 
     async def forget(self, *options: str, but: str = "") -> None:
@@ -82,7 +82,7 @@ class Fetched:
 
     async def _move_branch(self, tip: str, is_new: bool) -> list[str]:
         branch, notices = self._copy.branch, []
-        theirs = await self._git.commit(f"refs/heads/{branch}")
+        theirs = await self._git.branch_tip(branch)
         if theirs == tip:
             return []
         stays = f"so it was left as it is. The agent's commits are at {self._shown(tip)}."
@@ -105,7 +105,7 @@ class Fetched:
 
 
 async def _tips_of(clone: Git, branch: str) -> tuple[str, str]:
-    """The commit that is checked out, and that of its own branch. Each stands in for the other."""
+    """The commits of HEAD and of the clone's own branch. If one is missing, both are the other."""
     options = ("--no-walk=unsorted", "--ignore-missing")
     listed = await clone.output("rev-list", *options, "HEAD", f"refs/heads/{branch}", "--")
     commits = os.fsdecode(listed).split()

@@ -37,11 +37,11 @@ class Homes:
         return self._root / name if _NAME.fullmatch(name) else None
 
     def reserve(self) -> dict[str, str]:
-        """The entry for one that is made only once it is stored, and so needs no lease."""
+        """The entry that names a new home. Stored before the home is made, it needs no lease."""
         return SANDBOX_HOME.entry(_new_name())
 
     def make(self, home: Path | None) -> Path:
-        """That one, if it is missing. Or a new one, which must be adopted or abandoned."""
+        """Make `home` if it is missing. With None, a new one, to be adopted or abandoned."""
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if home is None:
@@ -58,7 +58,7 @@ class Homes:
         return home
 
     def adopt(self, home: Path) -> None:
-        """A stored conversation leads to it now."""
+        """End its lease, as a stored conversation leads to it now."""
         if lease := self._leases.pop(home, None):
             lease.end()
 

@@ -6,7 +6,7 @@ from cauce.workspace import landing
 from cauce.workspace.base import OWN_BRANCHES, Base
 from cauce.workspace.branch import Branch
 from cauce.workspace.git import Git
-from cauce.workspace.lease import claimed
+from cauce.workspace.locks import claimed
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Kept:
     base: Base
 
     async def is_merged(self) -> bool:
-        """It has had commits, the base or its upstream has them all, and it holds nothing else."""
+        """Whether it has had commits, the base or its upstream has them, and it holds no more."""
         branch, repository = self.branch, self.branch.repository
         git = branch.snapshots.git
         if not branch.base_ref.startswith("refs/") or branch.base_ref.startswith(OWN_BRANCHES):
@@ -31,7 +31,7 @@ class Kept:
         )
         for base in filter(None, bases):
             if await landing.holds(repository, base, head):
-                return not await branch.what_else(head)
+                return not await branch.work_beyond(head)
         return False
 
     def is_in_use(self) -> bool:
@@ -49,14 +49,14 @@ class Kept:
     async def remove_if_unchanged(self, start: str) -> bool:
         """Likewise, if git sees no change since that commit. Ignored files go with it."""
         with claimed(self.branch.copy.path, alone=True) as is_ours:
-            if self.branch.is_shared or not is_ours or await self.branch.what_else(start):
+            if self.branch.is_shared or not is_ours or await self.branch.work_beyond(start):
                 return False
             await self.branch.remove()
         return True
 
 
 async def _is_all_of_the_work(git: Git, head: str) -> bool:
-    """It has changed something since the start, and no commit was left behind by a checkout."""
+    """Whether `head` differs from the start, and no checkout has left a commit behind."""
     moves = (await git.text("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--")).splitlines()
     if not moves:
         return False

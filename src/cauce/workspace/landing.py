@@ -4,14 +4,13 @@ Until `advance`, only objects are written: no ref, no index and no file.
 """
 
 import asyncio
-from dataclasses import replace
 from pathlib import Path
 
 from cauce.core.errors import CauceError
 from cauce.core.shortening import error_text
 from cauce.waiting import wait_out
 from cauce.workspace.git import FETCH_ONLY, Git, GitFailed, split_names
-from cauce.workspace.lease import locked
+from cauce.workspace.locks import locked
 
 # git would overwrite an ignored file, such as a `.env`. And the user's config may say otherwise.
 _FAST_FORWARD = ("-q", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash")
@@ -31,10 +30,9 @@ class Refused(CauceError):
 
 
 async def joined_tree(git: Git, base: str, work: str) -> str:
-    """Raises `Conflict`."""
-    at_top = replace(git, cwd=git.work_tree or git.cwd)
+    """The tree that merging the two would give. Raises `Conflict`."""
     options = ("--write-tree", "--name-only", "--no-messages", "-z")
-    done = await at_top.run("merge-tree", *options, base, work)
+    done = await git.at_top().run("merge-tree", *options, base, work)
     if done.returncode == _BAD_USAGE:
         raise CauceError("The base has moved, and bringing it in needs git 2.38 or later.")
     if not done.stdout:

@@ -1,10 +1,8 @@
-"""File locks that let several cauce processes share a repository and a folder of worktrees."""
+"""Marks the folders that were made ahead, so that those of a process which died are found."""
 
-import asyncio
 import fcntl
-import os
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -35,45 +33,9 @@ class Lease:
 
 
 def abandoned_leases(root: Path, prefix: str) -> Iterator[State]:
-    """Those whose holder has died. Each is deleted once the caller asks for the next."""
+    """The entries of each lease whose holder has died. It is deleted when the caller reads on."""
     for path in root.glob(f"{prefix}-*.spare"):
         with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield msgspec.json.decode(file.read(), type=dict[str, str])
             path.unlink()
-
-
-@contextmanager
-def claimed(folder: Path, alone: bool) -> Iterator[bool]:
-    """Whether the claim holds. Sessions share a folder, and who would remove it needs it alone."""
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        try:
-            _lock(fd, alone)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
-    finally:
-        os.close(fd)
-
-
-@asynccontextmanager
-async def locked(path: Path, flags: int = 0, alone: bool = True) -> AsyncIterator[None]:
-    """A lock across processes. git fails, and does not wait, when it meets one of its own."""
-    fd = os.open(path, os.O_RDONLY | flags, 0o600)
-    try:
-        while True:
-            try:
-                _lock(fd, alone)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.02)
-        yield
-    finally:
-        os.close(fd)
-
-
-def _lock(fd: int, alone: bool) -> None:
-    """Raises `BlockingIOError` rather than wait."""
-    fcntl.flock(fd, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)

@@ -5,7 +5,7 @@ from pathlib import Path
 from cauce.core.errors import StartError
 from cauce.workspace.copies import Copy, no_longer_a_worktree
 from cauce.workspace.git import Git
-from cauce.workspace.lease import locked
+from cauce.workspace.locks import locked
 from cauce.workspace.untouched import fingerprint, is_untouched, seal_of
 
 # Included only in cauce's worktrees, which git knows by their folders' names. The usual way,
@@ -56,12 +56,12 @@ class LinkedWorktrees:
         return self._seal(copy).exists()
 
     async def is_untouched(self, copy: Copy, base: str) -> bool:
-        return await is_untouched(self._git, self._repository, copy.path, copy.branch, base)
+        return await is_untouched(self._git, copy.path, copy.branch, base)
 
     async def remove(self, copy: Copy, branch_too: bool) -> None:
         async with locked(self._repository):
             await self._unlink(copy)
-            if branch_too and await self._git.commit(f"refs/heads/{copy.branch}"):
+            if branch_too and await self._git.branch_tip(copy.branch):
                 await self._git.output("branch", "-D", copy.branch)
 
     async def hand_back(self, copy: Copy) -> str:

@@ -36,36 +36,38 @@ class Remotes:
 
     async def fetch(self, ref: str) -> None:
         """Bring one remote-tracking branch up to date."""
-        remote, branch = await self.behind(ref)
+        remote, branch = await self.branch_for(ref)
         await self._fetch(remote, f"+refs/heads/{branch}:{ref}")
 
-    async def get_to_know(self, remote: str) -> None:
+    async def fetch_if_unknown(self, remote: str) -> None:
         """Fetch its branches, unless the repository has some of them already."""
         known = f"refs/remotes/{remote}"
         if not await self.git.text("for-each-ref", "--count=1", known):
             await self._fetch(remote, f"refs/heads/*:{known}/*")
 
-    async def behind(self, ref: str) -> RemoteBranch:
-        """The one that a base stands for."""
+    async def branch_for(self, ref: str) -> RemoteBranch:
+        """The remote branch that a base tracks, or else the one of its name on `origin`."""
         remotes = (await self.git.text("remote")).splitlines()
         for remote in sorted(remotes, key=len, reverse=True):
             if ref.startswith(prefix := f"refs/remotes/{remote}/"):
                 return RemoteBranch(remote, ref.removeprefix(prefix))
         branch = short_name(ref) if ref.startswith("refs/heads/") else ""
-        if branch and (remote := await self._setting(f"branch.{branch}.remote")) in remotes:
-            theirs = await self._setting(f"branch.{branch}.merge")
+        if branch and (remote := await self.git.setting(f"branch.{branch}.remote")) in remotes:
+            theirs = await self.git.setting(f"branch.{branch}.merge")
             return RemoteBranch(remote, theirs.removeprefix("refs/heads/") or branch)
-        if "origin" in remotes or len(remotes) == 1:
-            return RemoteBranch("origin" if "origin" in remotes else remotes[0], branch)
+        if "origin" in remotes:
+            return RemoteBranch("origin", branch)
+        if len(remotes) == 1:
+            return RemoteBranch(remotes[0], branch)
         raise StartError("The repository has no remote `origin`. Add one with `git remote add`.")
 
     async def commits_it_lacks(self, remote: str, commit: str) -> int:
-        """Of that commit's history, as far as the repository knows."""
+        """How many commits of that history the remote lacked when it was last fetched."""
         revisions = (commit, "--not", f"--remotes={remote}")
         return int(await self.git.text("rev-list", "--count", *revisions, "--"))
 
     async def url_of(self, remote: str) -> str:
-        return await self._setting(f"remote.{remote}.url")
+        return await self.git.setting(f"remote.{remote}.url")
 
     async def push(self, remote: str, commit: str, branch: str, pushed_before: str) -> str:
         """Only what was `pushed_before` may be overwritten. Returns what the remote said."""
@@ -81,6 +83,3 @@ class Remotes:
 
     async def _fetch(self, remote: str, refspec: str) -> None:
         await self.git.output("fetch", "-q", *FETCH_ONLY, "--", remote, refspec)
-
-    async def _setting(self, key: str) -> str:
-        return (await self.git.run("config", "--get", key)).stdout.decode(errors="replace").strip()

@@ -4,7 +4,6 @@ import asyncio
 import os
 import stat
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from cauce import nofollow
@@ -20,7 +19,7 @@ async def restore_files(git: Git, index: Path, now: str, tree: str, paths: set[s
     """
     assert git.work_tree
     top = git.work_tree
-    git = replace(git, cwd=top).with_env(GIT_INDEX_FILE=str(index))
+    git = git.at_top().with_env(GIT_INDEX_FILE=str(index))
     fields = await git.names("diff", "--raw", "-z", "--no-renames", "--no-abbrev", now, tree, "--")
     present, wanted = [], []
     for facts, path in zip(fields[::2], fields[1::2], strict=True):

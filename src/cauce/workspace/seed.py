@@ -12,14 +12,13 @@ from pathlib import Path
 from cauce.core.errors import ConfigError, StartError
 from cauce.core.shortening import error_text
 from cauce.permissions.files import small_text
-from cauce.workspace.git import GIT_SECONDS, Git
-from cauce.workspace.lease import locked
+from cauce.workspace.git import DEFAULT_IDENTITY, GIT_SECONDS, Git
+from cauce.workspace.locks import locked
 from cauce.workspace.removal import remove_folder
 
 BASE_REF = "refs/cauce/base"
 
 _SHA256_DIGITS = 64
-_NOBODY = {"user.name": "cauce", "user.email": "cauce@localhost"}
 _SETTINGS = (
     "protocol.version=2",  # Earlier ones cannot ask for a commit by its id.
     *("gc.autoDetach=false", "maintenance.autoDetach=false"),  # Or it would repack under a copy.
@@ -73,9 +72,8 @@ class Seed:
             object_format = "sha256" if len(commit) == _SHA256_DIGITS else "sha1"
             await self._git.output("init", "-q", "--template=", f"--object-format={object_format}")
             await self._git.output("config", "core.bare", "false")
-        for key, otherwise in _NOBODY.items():
-            theirs = os.fsdecode((await self._source.run("config", "--get", key)).stdout).strip()
-            await self._git.output("config", "--", key, theirs or otherwise)
+        for key, default in DEFAULT_IDENTITY.items():
+            await self._git.output("config", "--", key, await self._source.setting(key) or default)
         try:
             await self._fetch(self._git, commit)
         except BaseException:

@@ -12,7 +12,7 @@ import os
 import stat
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from cauce.core.session import Changes
 from cauce.core.work import Snapshot
 from cauce.workspace.changes import leaving_out, patch_of, pathspec
 from cauce.workspace.git import Git, copy_index, join_names
-from cauce.workspace.lease import locked
+from cauce.workspace.locks import locked
 from cauce.workspace.restore import restore_files
 from cauce.workspace.seed import BASE_REF
 from cauce.workspace.status import Status, read_status
@@ -76,21 +76,21 @@ def store_of(folder: Path, stores: Path) -> Path:
 
 
 class Snapshots:
-    """Those of one folder. A session owns it, and several may share a store."""
+    """Takes and restores one folder's snapshots. A session owns it; several may share a store."""
 
-    def __init__(self, git: Git, store: Path, home: Git, hidden: Sequence[Path] = ()) -> None:
-        """`git` opens the folder. Refs go to `home`. What is `hidden` is never recorded."""
+    def __init__(self, git: Git, store: Path, repository: Git, hidden: Sequence[Path] = ()) -> None:
+        """`git` opens the folder. Commits go to `repository`. What is `hidden` is left out."""
         assert git.work_tree
         self.git = git
         self.top = git.work_tree
         self.unrecorded = Unrecorded()
         """What the latest snapshot lacks."""
         self.store = store
-        self._home = home
+        self._repository = repository
         self._hidden = leaving_out(hidden, git.cwd)
         self._index_stamp: object = ()
         self._latest: tuple[object, Snapshot] | None = None
-        """With what the folder looked like then."""
+        """The status and the stamps from which the latest snapshot was made, and that snapshot."""
 
     async def take(self) -> Snapshot:
         try:
@@ -138,7 +138,7 @@ class Snapshots:
             return await git.pack(revisions, most_bytes)
 
     async def unpack(self, pack: bytes) -> None:
-        """Into the store, and not into any repository."""
+        """Add the objects to the store, and not to any repository."""
         async with self._opened() as git:
             await git.unpack(pack, checked=True)
 
@@ -149,28 +149,28 @@ class Snapshots:
             return await git.names("diff", *options, tree, "--", ".")
 
     async def commit(self, snapshot: Snapshot, parents: Sequence[str], message: str) -> str:
-        """As a commit in the home repository, which checks each object that it takes."""
-        if self._home.common_dir != self.store:
+        """Make it a commit in the repository, which checks each object that it takes."""
+        if self._repository.common_dir != self.store:
             revisions = [snapshot.tree]
-            if snapshot.head and await self._home.commit(snapshot.head):
+            if snapshot.head and await self._repository.commit(snapshot.head):
                 revisions.append(f"^{snapshot.head}^{{tree}}")
             elif snapshot.head:
                 revisions += [snapshot.head, f"^{BASE_REF}"]
             async with self._opened() as git:
-                await git.send_objects(self._home, revisions, checked=True)
-        return await self._home.commit_tree(snapshot.tree, [snapshot.head, *parents], message)
+                await git.send_objects(self._repository, revisions, checked=True)
+        return await self._repository.commit_tree(snapshot.tree, [snapshot.head, *parents], message)
 
     async def keep(self, snapshot: Snapshot, kind: str, parents: Sequence[str] = ()) -> str:
         """Put it under a new ref, and return that."""
         commit = await self.commit(snapshot, parents, f"The work that was {kind}")
         ref = f"refs/cauce/{kind}/{commit[:12]}"
-        await self._home.output("update-ref", ref, commit)
+        await self._repository.output("update-ref", ref, commit)
         return ref
 
     @property
     def kept_in(self) -> Path | None:
         """The git folder that `keep` writes to, unless that is the user's own repository."""
-        return self.store if self._home.common_dir == self.store else None
+        return self.store if self._repository.common_dir == self.store else None
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[Git]:
@@ -180,7 +180,7 @@ class Snapshots:
                 for stale in self.store.glob("*-index.lock"):  # A stop or a kill may leave one.
                     stale.unlink(missing_ok=True)
                 git = await self.git.writing_to(self.store).with_config_read()
-                yield replace(git, settings=_SETTINGS).with_env(GIT_INDEX_FILE=str(self._index))
+                yield git.with_settings(*_SETTINGS).with_env(GIT_INDEX_FILE=str(self._index))
         except OSError as error:
             raise CauceError(f"cannot use {self.store}: {error.strerror}.") from None
 
@@ -190,7 +190,7 @@ class Snapshots:
         return self.store / "copied-index"
 
     def _with_next_index(self, git: Git) -> Git:
-        """One that a command may change."""
+        """git with a fresh copy of the index, which a command may change."""
         copy_index(self._index, self.store / "next-index")
         return git.with_env(GIT_INDEX_FILE=str(self.store / "next-index"))
 
@@ -217,7 +217,7 @@ class Snapshots:
             raise TooLarge(f"over {MAX_BYTES >> 20} MiB of files are new or changed.")
         left_out = [*status.repositories, *(path for path in files if path not in taken)]
         self.unrecorded = Unrecorded(left_out, status.ignored)
-        git = replace(self._with_next_index(git), cwd=self.top)
+        git = self._with_next_index(git).at_top()
         if status.deleted:
             deleted = join_names(status.deleted)
             await git.output("update-index", "--force-remove", "-z", "--stdin", stdin=deleted)

@@ -1,7 +1,7 @@
 """Takes back what happened in a folder between two snapshots."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from cauce.core.errors import CauceError
@@ -30,7 +30,7 @@ class Undone:
 
 
 async def undo_in_own_folder(snapshots: Snapshots, turn: TurnSnapshots, branch: str) -> Undone:
-    """Later changes stay if they are apart from the turn's. Else all is put back as it was."""
+    """Later changes stay unless they overlap the turn's. If they do, all of them go too."""
     before, after = turn.before, turn.after
     if before == after:
         return Undone()
@@ -42,15 +42,14 @@ async def undo_in_own_folder(snapshots: Snapshots, turn: TurnSnapshots, branch: 
         own, overlap = await _changes_of_turn(snapshots, before, after, now)
         if not overlap:
             changes = own
-    moved = (now.head, now.branch) != (before.head, before.branch)
+    moved = not now.has_head_of(before)
     undone = await _restore(snapshots, turn, now, changes, moved)
     if after:
         since = {change.path for change in await snapshots.changes(after.tree, now.tree)}
         undone.later = [path for path in undone.files if path in since]
     git = snapshots.git
     if moved:
-        await git.output("update-ref", f"refs/heads/{branch}", before.head)
-        await git.output("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        await git.move_head(before.head, branch)
     if undone.ref:
         await git.run("rebase", "--quit")  # It fails if none is under way.
         await git.output("reset", "-q")
@@ -67,9 +66,8 @@ async def undo_in_shared_folder(snapshots: Snapshots, turn: TurnSnapshots) -> Un
     changes, overlap = await _changes_of_turn(snapshots, before, after, now)
     if overlap:
         raise ChangedSince(f"Changed since that turn: {listed(overlap)}.")
-    place, start, end = ((each.head, each.branch) for each in (now, before, after))
-    moved = bool(before.head) and start != end and place != start
-    if moved and place != end:
+    moved = bool(before.head) and not after.has_head_of(before) and not now.has_head_of(before)
+    if moved and not now.has_head_of(after):
         raise ChangedSince("That turn made commits, and there has been a commit or checkout since.")
     staged = {change.path for change in changes} - set(await snapshots.unlike_index(now.tree))
     if moved:
@@ -78,7 +76,7 @@ async def undo_in_shared_folder(snapshots: Snapshots, turn: TurnSnapshots) -> Un
     if moved:
         await _move_head_back(snapshots, before, after)
     if staged and before.head:
-        git = replace(snapshots.git, cwd=snapshots.top).with_env(GIT_LITERAL_PATHSPECS="1")
+        git = snapshots.git.at_top().with_env(GIT_LITERAL_PATHSPECS="1")
         from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
         # In a sandbox the index is read-only, and so the turn has staged nothing.
         await git.run("reset", "-q", *from_input, stdin=join_names(sorted(staged)))
@@ -99,7 +97,7 @@ async def put_back(snapshots: Snapshots, before: Snapshot, changes: list[FileCha
     await snapshots.restore(before.tree, first)
     only_seems_new: list[str] = []
     if added := [each.path for each in changes if each.status == "A"]:
-        git = replace(snapshots.git, cwd=snapshots.top)
+        git = snapshots.git.at_top()
         names = join_names([f"./{path}" for path in added])
         found = await git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=names)
         only_seems_new = [name.removeprefix("./") for name in split_names(found.stdout)]
@@ -125,7 +123,7 @@ async def _restore(
 async def _changes_of_turn(
     snapshots: Snapshots, before: Snapshot, after: Snapshot, now: Snapshot
 ) -> tuple[list[FileChange], list[str]]:
-    """Those that still stand, and the paths of later changes that are in their way."""
+    """The turn's changes that still stand, and the paths of later ones that overlap them."""
     standing = {each.path for each in await snapshots.changes(before.tree, now.tree)}
     changes = [c for c in await snapshots.changes(before.tree, after.tree) if c.path in standing]
     paths = {PurePosixPath(change.path) for change in changes}
@@ -148,7 +146,7 @@ async def _move_head_back(snapshots: Snapshots, before: Snapshot, after: Snapsho
         await git.output("update-ref", ref, before.head, tip)
         await git.output("symbolic-ref", "HEAD", ref)
     else:
-        await git.output("update-ref", "--no-deref", "HEAD", before.head)
+        await git.move_head(before.head, branch="")
 
 
 def _is_file(snapshots: Snapshots, path: str) -> bool:

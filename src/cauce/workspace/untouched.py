@@ -10,16 +10,14 @@ from pathlib import Path
 from cauce.workspace.git import Git
 
 
-async def is_untouched(
-    git: Git, repository: Path, path: Path, branch: str, base: str | None
-) -> bool:
-    if await git.commit(f"refs/heads/{branch}") not in (None, base):
+async def is_untouched(git: Git, path: Path, branch: str, base: str) -> bool:
+    if await git.branch_tip(branch) not in (None, base):
         return False
     if await git.commit("refs/stash"):
         stashes = await git.output("log", "--walk-reflogs", "--format=%gs", "refs/stash", "--")
         if f" {branch}:".encode() in stashes:
             return False
-    seal = seal_of(repository, path)
+    seal = seal_of(git.common_dir, path)
     if path.exists():
         return seal.exists() and seal.read_text() == await fingerprint(git.worktree(path))
     if not seal.parent.exists():

@@ -57,15 +57,15 @@ class Workspace(ABC):
         """False if the conversation began in another place, which is still there."""
 
     async def compare(self, state: State, between: Comparison, path: str) -> Changes:
-        """For an attempt of a race, which only a private clone can hold."""
+        """Compare two trees of a race's attempt, which only a private clone can hold."""
         raise CauceError("That attempt's folder is gone.")
 
     def adopt(self, checkout: Checkout) -> None:
-        """Its state is stored now, so a provisional checkout is there to stay."""
+        """Keep a provisional checkout for good, as its state is stored now."""
         return None
 
     def own_branch(self, checkout: Checkout) -> str:
-        """Empty unless the folder is this conversation's alone."""
+        """The name of its branch. Empty unless the folder is this conversation's alone."""
         return ""
 
     async def branch(self, checkout: Checkout) -> Branch | None:
@@ -73,7 +73,7 @@ class Workspace(ABC):
         return None
 
     async def branch_name(self, state: State) -> str:
-        """That on which the conversation works. Empty if there is none, or none yet."""
+        """The branch that the conversation works on. Empty if there is none, or none yet."""
         return WorktreeRecord.read(state).branch
 
     async def after_turn(self, checkout: Checkout) -> str:

@@ -123,7 +123,7 @@ class Worktrees(Workspace):
             is_ours = re.fullmatch(rf"{self._copies.prefix}-[0-9a-f]{{10}}(-shared)?", name)
             if is_ours and not (self._copies.root / f"{name}.spare").exists():
                 copy = self._copies.named(name)
-                if await self._copies.git.commit(f"refs/heads/{copy.branch}"):
+                if await self._copies.git.branch_tip(copy.branch):
                     base_ref = small_text(self._base_file(copy))
                     branch = await self._copies.branch_of(copy, WorktreeRecord(base_ref=base_ref))
                     found.append(Kept(branch, self._copies.base))
@@ -164,9 +164,7 @@ class Worktrees(Workspace):
         start = WorktreeRecord.read(checkout.state).base or head_at(since)
         if brought_in := BASE_BROUGHT_IN.read(state):
             # What came from the base since is not this conversation's doing.
-            start = (
-                await git.run("merge-base", brought_in, "HEAD")
-            ).stdout.decode().strip() or start
+            start = await git.merge_base(brought_in, "HEAD") or start
         return await changes_in(git, start, self._spec.boundary, path)
 
     async def compare(self, state: State, between: Comparison, path: str) -> Changes:
@@ -198,10 +196,10 @@ class Worktrees(Workspace):
         elif name is None:
             name = self._copies.new_name()
             record = WorktreeRecord(self._copies.named(name).branch, "", str(repository))
-            async with self._copies.only_one(name):
+            async with self._copies.lock(name):
                 return self._copies.named(name), await self._make_leased(name, record, sandbox)
         copy = self._copies.named(name)
-        async with self._copies.only_one(name):
+        async with self._copies.lock(name):
             if stored.branch == copy.branch and stored.repository != record.repository:
                 await self._copies.kind.repair(copy)
             if not (copy.path.is_dir() and self._copies.kind.is_sealed(copy)):
@@ -224,12 +222,12 @@ class Worktrees(Workspace):
     async def _make_again(
         self, copy: Copy, record: WorktreeRecord, sandbox: Sandbox | None
     ) -> WorktreeRecord:
-        """For one whose name is fixed, and whose folder is gone or is not sealed."""
+        """Restore a copy whose name is fixed, and whose folder is gone or is not sealed."""
         if copy.path.exists():
             await self._copies.kind.take_over(copy)
             if not self._copies.kind.is_sealed(copy):
                 await self._copies.set_up(copy, sandbox)
-        elif await self._copies.git.commit(f"refs/heads/{copy.branch}"):
+        elif await self._copies.git.branch_tip(copy.branch):
             await self._make(copy, None, sandbox)
         else:
             record = await self._from_fresh_base(record)
@@ -263,7 +261,7 @@ class Worktrees(Workspace):
             if name is None or self._settings.shared:
                 return False
             copy, kind = self._copies.named(name), self._copies.kind
-            async with self._copies.only_one(name):
+            async with self._copies.lock(name):
                 half_made = unadopted and copy.path.exists() and not kind.is_sealed(copy)
                 if half_made or await kind.is_untouched(copy, record.base):
                     await kind.remove(copy, branch_too=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cauce.agent.work.by_products import Aftermath, tidy_up
 from cauce.agent.work.context import Work
-from cauce.agent.work.leftovers import Aftermath, tidy_up
 from cauce.core.events import Notice
 from cauce.core.processes import Completed
 from cauce.core.race_steps import CheckResult
@@ -39,13 +39,13 @@ PUT_OFF = Outcome("not run", "⏳ **Not checked yet**, as a subagent is still at
 
 
 async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False) -> Outcome:
-    """On the folder, which is in that `state`. Raises `TurnInterrupted` at a stop."""
+    """Check the folder, which is in that `state`. Raises `TurnInterrupted` at a stop."""
     check = work.spec.check
     if check is None:
         return NO_CHECK
     command = code_span(" ".join(check.command.split()))
-    if not is_allowed and (refusal := await _refusal(work, check)):
-        return Outcome("not run", f"⚠ **Not checked**: {refusal.format(command)}")
+    if not is_allowed and (refusal := await _refusal(work, check, command)):
+        return Outcome("not run", f"⚠ **Not checked**: {refusal}")
     if state and await _has_changed(work, state):
         return Outcome("not run", "⚠ **Not checked**: the folder changed before the check began.")
     work.reporter.check_stop()
@@ -67,20 +67,20 @@ async def run_check(work: Work, state: Snapshot | None, is_allowed: bool = False
     return Outcome("failed", "\n\n".join([*warnings, failed]), output, changed_to, done.timed_out)
 
 
-async def _refusal(work: Work, check: CheckSettings) -> str:
-    """Why it may not run, with a place for its command. Empty if it may."""
+async def _refusal(work: Work, check: CheckSettings, shown: str) -> str:
+    """Why it may not run, or nothing if it may. `shown` is its command as the room sees it."""
     mode = work.switch.mode
     if mode.planning and not work.turn.errand:
-        return "{} does not run by itself until a plan is approved."
+        return f"{shown} does not run by itself until a plan is approved."
     verdict = "allow" if work.sandbox else work.rules.judge_command(check.command)
     if verdict == "deny":
-        return "the agent's rules do not permit {}. Add it to `allowed_tools` or `ask_tools`."
+        return f"the agent's rules do not permit {shown}. Add it to `allowed_tools` or `ask_tools`."
     if verdict == "ask" or mode.asking == "ask":
         grants = () if mode.asking == "ask" else work.rules.command_grants(check.command)
         ruling = Ruling("ask", grants)
         request = ask_to_run(uuid.uuid4().hex, "check", check.command, ruling)
         if not await work.reporter.ask(replace(request, title="Run the check?")):
-            return "{} was not allowed."
+            return f"{shown} was not allowed."
     return ""
 
 
@@ -99,4 +99,5 @@ async def _run(work: Work, check: CheckSettings) -> tuple[Completed, str]:
         merge_stderr=True,
         sweep=True,
     )
-    return done, await work.sandbox.after_command() if work.sandbox else ""
+    notes = await work.sandbox.after_command() if work.sandbox else ""
+    return done, notes

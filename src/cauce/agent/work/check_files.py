@@ -9,7 +9,8 @@ from typing import Any
 from cauce.core.environment import Environment
 from cauce.permissions.scripts import named_by
 
-_OF_PYTEST = r"conftest\.py|\.?pytest\.(?:ini|toml)|pyproject\.toml|setup\.cfg|tox\.(?:ini|toml)"
+_OF_ANY_RUNNER = r"conftest\.py"  # Any of them may start pytest, and nothing else has this name.
+_OF_PYTEST = r"\.?pytest\.(?:ini|toml)|pyproject\.toml|setup\.cfg|tox\.(?:ini|toml)"
 _OF_NODE = r"package\.json|(?:jest|vitest)\.config\.\w+|\.mocharc\.\w+"
 # The files that tell a test runner what to run, by a word of the command.
 _RUNNER_FILES = {
@@ -36,7 +37,7 @@ _OF_THE_PACKAGE = {
 def run_by_check(
     paths: list[str], command: str, folder: Path, top: Path, environ: Environment
 ) -> list[str]:
-    """`command` runs in `folder`, and the `paths` begin at `top`."""
+    """The `paths` that decide what `command` does. It runs in `folder`; they begin at `top`."""
     named = named_by(_without_compiled_sources(command), folder, environ)
     named |= {folder / f"{module}.py" for module in re.findall(r"-m\s+(\w+)", command)}
     settings = _runner_files(command)
@@ -53,12 +54,12 @@ def _without_compiled_sources(command: str) -> str:
 
 
 def _runner_files(command: str) -> re.Pattern[str]:
-    """Those of every runner, unless the command shows which it starts."""
+    """The names of the settings of every runner, unless the command shows which it starts."""
     words = set(re.findall(r"\w+", command))
     runners = words & _RUNNER_FILES.keys()
     if not runners or words & _MAY_START_ANY_RUNNER:
         runners = set(_RUNNER_FILES)
-    return re.compile("|".join(_RUNNER_FILES[runner] for runner in runners))
+    return re.compile("|".join([_OF_ANY_RUNNER, *(_RUNNER_FILES[runner] for runner in runners)]))
 
 
 def is_manifest(path: str) -> bool:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 async def branch_of(work: Work) -> Branch:
-    """With nothing left running that could change its folder. Raises for a plain folder."""
+    """End all that could change the folder, and return its branch. Raises for a plain folder."""
     folder = work.folder
     branch = await folder.workspace.branch(folder.checkout)
     if branch is None:
@@ -43,7 +43,7 @@ async def discard(work: Work) -> Receipt:
     if branch.is_shared and base is None:
         raise CauceError("The base is gone, so the shared folder has nothing to go back to.")
     work.reporter.check_stop()
-    tip = await branch.repository.commit(f"refs/heads/{branch.name}")
+    tip = await branch.repository.branch_tip(branch.name)
     ref = await branch.snapshots.keep(now, "discarded", [tip or ""])
     if base:
         await branch.check_out(base, now)
@@ -53,8 +53,8 @@ async def discard(work: Work) -> Receipt:
 
 
 async def close(work: Work, branch: Branch, commit: str, text: str, for_model: str) -> Receipt:
-    """All that should be kept of the work is in `commit`. `text` says what became of it."""
-    entries = CLOSED_THROUGH.entry(work.last_turn_id) | work.as_done(text)
+    """Leave the folder. All that should be kept is in `commit`, and `text` tells the room."""
+    entries = CLOSED_THROUGH.entry(work.last_turn_id) | work.report_entry(text)
     entries |= SNAPSHOTS.entry([]) | PUSHED.entry("")
     if branch.is_shared:
         await work.store(entries | BASE_BROUGHT_IN.entry(commit) | UNTOLD.entry(for_model))
@@ -77,7 +77,7 @@ def how_to_recover(ref: str, git_dir: Path | None = None) -> str:
 async def _remove(branch: Branch, commit: str) -> str:
     folder = code_span(str(branch.copy.path))
     try:
-        if more := await branch.what_else(commit):
+        if more := await branch.work_beyond(commit):
             return f"⚠ {folder} stays, since it also holds {more}. The next message gets a new one."
         await branch.remove()
     except (CauceError, OSError) as error:

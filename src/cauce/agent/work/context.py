@@ -21,7 +21,7 @@ from cauce.core.state import ERRAND_REPORT, WorktreeRecord
 from cauce.core.work import Seen, Snapshot
 from cauce.output.scanner import Scanner
 from cauce.permissions.tool_rules import ToolRules
-from cauce.workspace.lease import claimed, locked
+from cauce.workspace.locks import claimed, locked
 from cauce.workspace.snapshots import Snapshots
 from cauce.workspace.workspace import Checkout, Workspace
 
@@ -62,7 +62,7 @@ class WorkFolder:
         self.is_left = False
         """Its work was merged or discarded, and the conversation has moved on."""
         self.left_changing: Snapshot | None = None
-        """As the last turn left it, if it is its own and background tasks went on in it."""
+        """The last turn's closing snapshot, if background tasks went on in a folder of its own."""
         self.is_unchecked = False
         """Its check was put off, as a subagent was still at work."""
         self.last_check: LastCheck | None = None
@@ -141,18 +141,18 @@ class Work:
 
     @property
     def last_turn_id(self) -> str:
-        """Of the history. Empty if there is none."""
+        """The id of the history's last turn. Empty if there is none."""
         turns = spoken(self.turn.history)
         return turns[-1].id if turns else ""
 
-    def as_done(self, report: str) -> dict[str, str]:
+    def report_entry(self, report: str) -> dict[str, str]:
         """The entry by which a restart repeats the errand's report, and not the errand."""
         return ERRAND_REPORT.entry(f"{self.turn.id} {report}")
 
     async def store(self, entries: dict[str, str]) -> None:
         await self.reporter.tell(Checkpoint(entries))
 
-    async def as_seen(self, snapshots: Snapshots) -> Snapshot:
+    async def snapshot_if_current(self, snapshots: Snapshots) -> Snapshot:
         """The folder now. Raises if the errand came by the button of a receipt for other work."""
         now = await snapshots.take()
         errand = self.turn.errand

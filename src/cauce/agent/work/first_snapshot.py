@@ -6,11 +6,11 @@ from cauce.agent.work.context import WorkFolder
 from cauce.core.work import Snapshot
 
 AHEAD_AFTER_SECS = 1.0
-"""git reads again each file that is as young as its index, to the second. So sooner gains less."""
+"""git reads again each file from the same second as its index, so an earlier start gains less."""
 
 
 class FirstSnapshot:
-    """It is taken when it is asked for, or ahead, while the model thinks. Its turn closes it.
+    """Takes it when it is asked for, or ahead, while the model thinks. Its turn closes it.
 
     A folder that others work in is never recorded ahead: what they do would count as the turn's.
     """

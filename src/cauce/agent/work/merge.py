@@ -29,7 +29,7 @@ async def merge(work: Work) -> Receipt:
             "branch, so it cannot be merged here. `/pr` pushes it and opens a pull request."
         )
     merging = _Merge(work, branch)
-    now = await work.as_seen(branch.snapshots)
+    now = await work.snapshot_if_current(branch.snapshots)
     for _ in range(MAX_ROUNDS):
         if result := await merging.attempt(now):
             return result
@@ -49,7 +49,7 @@ class _Merge:
         self._has_checked = False
 
     async def attempt(self, now: Snapshot) -> Receipt | None:
-        """None if the base has moved meanwhile."""
+        """One round: join, check, and move the base. None if the base has moved meanwhile."""
         work, branch, name = self._work, self._branch, code_span(self._base)
         base = await self._git.commit(branch.base_ref)
         if base is None:

@@ -20,8 +20,8 @@ from cauce.workspace.forges import Opened, PullRequest
 async def open_pull_request(work: Work) -> Receipt:
     branch = await branch_of(work)
     remotes, reporter, state = branch.remotes, work.reporter, work.turn.state
-    remote, base = await remotes.behind(branch.base_ref)
-    now = await work.as_seen(branch.snapshots)
+    remote, base = await remotes.branch_for(branch.base_ref)
+    now = await work.snapshot_if_current(branch.snapshots)
     commit = await branch.commit(now, work.title)
     fork = await branch.fork_point(commit, work.folder.record.base)
     if not await branch.changed_paths(fork, commit):
@@ -38,11 +38,11 @@ async def open_pull_request(work: Work) -> Receipt:
     said = await remotes.push(remote, commit, branch.name, PUSHED.read(state))
     await work.store(PUSHED.entry(commit))
     changes = await branch.snapshots.changes(fork, commit)
-    facts = [receipt.heading(changes), receipt.file_list(changes), outcome.text]
-    body = scanner.mask("\n\n".join(facts))
+    heading = receipt.heading(changes)
+    body = scanner.mask("\n\n".join([heading, receipt.file_list(changes), outcome.text]))
     request = PullRequest(await remotes.url_of(remote), branch.name, base, work.title, body)
     opened = await request.open(remotes.git)
-    parts = [f"📤 **Pushed {code_span(branch.name)} to {code_span(remote)}**: {facts[0]}."]
+    parts = [f"📤 **Pushed {code_span(branch.name)} to {code_span(remote)}**: {heading}."]
     if theirs:
         parts.append(f"⚠ Commits of your base that the remote lacked went with it: {theirs:,}.")
     parts += _where_it_is(opened, request.link(said))
@@ -61,8 +61,8 @@ def _where_it_is(opened: Opened, link: str) -> list[str]:
 
 
 async def _refuse_secrets(branch: Branch, remote: str, commit: str, scanner: Scanner) -> None:
-    """In all that the remote lacks, be it the agent's or the user's."""
-    await branch.remotes.get_to_know(remote)
+    """Raises at a secret in any commit that the remote lacks, the agent's or the user's."""
+    await branch.remotes.fetch_if_unknown(remote)
     revisions = [commit, "--not", f"--remotes={remote}"]
     if found := await secret_in(branch.repository, revisions, scanner):
         place = wording.file_name(found.path) if found.path else "the message"

@@ -8,15 +8,14 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from cauce.agent.work import check_files, receipt
+from cauce.agent.work.by_products import is_cache
 from cauce.agent.work.check import run_check
 from cauce.agent.work.context import Work
-from cauce.agent.work.leftovers import is_cache
-from cauce.agent.work.receipt import line_counts
 from cauce.core.errors import CauceError, StartError
 from cauce.core.events import Final, Found, SessionEvent
 from cauce.core.race_steps import (
@@ -35,7 +34,7 @@ from cauce.core.work import Snapshot
 from cauce.output.policy import sound
 from cauce.process.deadline import TurnInterrupted
 from cauce.workspace.branch import tips_beyond
-from cauce.workspace.git import Git, join_names
+from cauce.workspace.git import join_names
 from cauce.workspace.snapshots import FileChange, Snapshots, Unrecorded
 
 _CLOCK_LAG_SECS = 0.02
@@ -77,7 +76,7 @@ async def _measure(work: Work, snapshots: Snapshots, step: Measure) -> Measured:
     tests = [each for each in tests if not _is_new_cache(each)]
     runners = [each for each in [*runners, *ignored_runners] if not _is_new_cache(each)]
     of_tests = {change.path for change in [*tests, *runners]}
-    added, removed = line_counts(changes)
+    added, removed = receipt.line_counts(changes)
     measures = Measures(
         now.tree,
         files=len(changes),
@@ -140,8 +139,6 @@ def _tests_among(
     command = work.spec.check.command if work.spec.check else ""
     paths = [each.path for each in changes]
     runs = set(check_files.run_by_check(paths, command, work.folder.path, top, work.spec.environ))
-    # Whichever runner the check names, that one may go on to start pytest.
-    runs |= {path for path in paths if PurePosixPath(path).name == "conftest.py"}
     tests = [each for each in changes if receipt.is_test(each.path) and each.path not in runs]
     return tests, [each for each in changes if each.path in runs]
 
@@ -155,7 +152,7 @@ async def _tests_changed(
 
 
 async def _is_code(change: FileChange, snapshots: Snapshots, old: str, new: str) -> bool:
-    """A new dependency is part of the code, though its file can also say which tests run."""
+    """Whether a manifest changed only in what counts as code, such as a dependency."""
     if change.status != "M" or not check_files.is_manifest(change.path):
         return False
     before = await snapshots.file_in(old, change.path)
@@ -191,7 +188,10 @@ def _kind(test: FileChange) -> TestChange:
 
 
 async def _swap(snapshots: Snapshots, paths: list[str], old: str, new: str) -> None:
-    """Python takes a file of the same size and second for the one that it has compiled."""
+    """Replace these files with those of the tree `new`, in a later second than their last write.
+
+    Python would run its cached bytecode for a file of the same size and the same second.
+    """
     if await asyncio.to_thread(_any_is_of_this_second, [snapshots.top / path for path in paths]):
         await asyncio.sleep(1 - time.time() % 1 + _CLOCK_LAG_SECS)
     await snapshots.restore(new, paths, now=old)
@@ -207,20 +207,11 @@ def _any_is_of_this_second(files: list[Path]) -> bool:
 
 
 async def _restore(snapshots: Snapshots, own: Snapshot) -> None:
-    """Another attempt's tests may have changed files, made a commit, or left the branch."""
+    """Undo what another attempt's tests did: changed files, a commit, or a change of branch."""
     now = await snapshots.take()
-    if own.head and (now.head, now.branch) != (own.head, own.branch):
-        await _move_head(snapshots.git, own)
+    if own.head and not now.has_head_of(own):
+        await snapshots.git.move_head(own.head, own.branch)
+        await snapshots.git.output("reset", "-q")
         now = await snapshots.take()
     changes = await snapshots.changes(now.tree, own.tree)
     await snapshots.restore(own.tree, [change.path for change in changes])
-
-
-async def _move_head(git: Git, to: Snapshot) -> None:
-    """It changes no file."""
-    if to.branch:
-        await git.output("symbolic-ref", "HEAD", f"refs/heads/{to.branch}")
-        await git.output("update-ref", "HEAD", to.head)
-    else:
-        await git.output("update-ref", "--no-deref", "HEAD", to.head)
-    await git.output("reset", "-q")

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from cauce.agent.work.by_products import is_cache
 from cauce.agent.work.check_files import run_by_check
-from cauce.agent.work.leftovers import is_cache
 from cauce.core.environment import Environment
 from cauce.output import wording
 from cauce.workspace.snapshots import FileChange, Unrecorded

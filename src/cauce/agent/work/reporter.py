@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from cauce.core.events import ApprovalRequest, RequestWithdrawn, SessionEvent
 from cauce.core.session import Answer
+from cauce.open_requests import OpenRequests
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.waiting import wait_out
 
@@ -23,7 +24,7 @@ class Reporter:
         self._stop = Deadline(None)
         self._grace: asyncio.Timeout | None = None
         self._told: asyncio.Queue[SessionEvent | None] = asyncio.Queue()
-        self._asked: dict[str, asyncio.Future[Answer]] = {}
+        self._requests = OpenRequests()
 
     async def events_of(
         self, work: Coroutine[Any, Any, None]
@@ -49,20 +50,16 @@ class Reporter:
 
     async def ask(self, request: ApprovalRequest) -> bool:
         self.check_stop()
-        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._asked[request.id] = answer
         try:
-            await self.tell(request)
-            return (await self.unless_stopped(answer)).allowed
+            with self._requests.expecting(request.id) as answer:
+                await self.tell(request)
+                return (await self.unless_stopped(answer)).allowed
         except TurnInterrupted:
             await self.tell(RequestWithdrawn(request.id))
             raise
-        finally:
-            del self._asked[request.id]
 
     def answer(self, answer: Answer) -> None:
-        if (asked := self._asked.get(answer.request_id)) and not asked.done():
-            asked.set_result(answer)
+        self._requests.answer(answer)
 
     def stop(self) -> None:
         self.is_stopped = True
@@ -72,7 +69,7 @@ class Reporter:
 
     @asynccontextmanager
     async def winding_up(self) -> AsyncIterator[None]:
-        """For what should be done even after a stop. It then has little time: `TimeoutError`."""
+        """A block that runs even after a stop, but then soon raises `TimeoutError`."""
         try:
             async with asyncio.timeout(
                 AFTER_A_STOP_SECS if self.is_stopped else None
@@ -86,5 +83,5 @@ class Reporter:
         self._stop.check()
 
     async def unless_stopped(self, work: Awaitable[T]) -> T:
-        """For what may take long, and does no harm if it is cut short."""
+        """Await work that is safe to cancel. Raises `TurnInterrupted` at a stop."""
         return await self._stop.within(work)

@@ -12,7 +12,7 @@ from cauce.workspace.branch import Branch
 
 
 class Review:
-    """It lasts for one errand, and does not ask twice about the same lines."""
+    """Asks a person about changes to trusted files, once for the same lines. An errand owns it."""
 
     def __init__(self, work: Work, branch: Branch, verb: str) -> None:
         """`verb` is what would be done with the work."""

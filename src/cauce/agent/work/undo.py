@@ -41,14 +41,17 @@ async def undo(work: Work) -> Receipt:
     gone = [past.id for past in history[history.index(target) :]]
     entries = UNDONE.entry([*UNDONE.read(state), *gone])
     entries |= SNAPSHOTS.entry([each for each in recorded if each.turn not in gone])
-    await work.store(entries | UNTOLD.entry(_note_of(target, state)) | work.as_done(text))
+    await work.store(entries | UNTOLD.entry(_note_of(target, state)) | work.report_entry(text))
     return Receipt(text)
 
 
 def _as_one(
     turns: list[PastTurn], recorded: list[TurnSnapshots]
 ) -> tuple[list[PastTurn], TurnSnapshots | None]:
-    """The latest of the turns, as far back as nobody else has changed the folder between two."""
+    """The latest turns, with their snapshots joined into one.
+
+    It goes no further back than a change that someone else made between two of them.
+    """
     by_turn = {each.turn: each for each in recorded}
     taken: list[PastTurn] = []
     whole: TurnSnapshots | None = None
@@ -79,7 +82,7 @@ async def _take_back(work: Work, turn: TurnSnapshots) -> str:
     work.reporter.check_stop()
     try:
         if branch := work.folder.own_branch:
-            await work.as_seen(snapshots)
+            await work.snapshot_if_current(snapshots)
             undone = await undo_in_own_folder(snapshots, turn, branch)
         else:
             undone = await undo_in_shared_folder(snapshots, turn)

@@ -141,7 +141,7 @@ class WatchedTurn:
     async def _end(self, before: Snapshot, final: Final) -> None:
         try:
             async with self._reporter.winding_up():
-                await self._take_stock(before, final)
+                await self._check_and_report(before, final)
         except CauceError as error:
             await self._say_unrecorded(error)
         except TimeoutError:
@@ -150,7 +150,7 @@ class WatchedTurn:
             self._next = None
             self._final = replace(final, finish_reason="cancelled", error=None)
 
-    async def _take_stock(self, before: Snapshot, final: Final) -> None:
+    async def _check_and_report(self, before: Snapshot, final: Final) -> None:
         folder, background = self._work.folder, self._work.background
         tasks_go_on = bool(background.running and folder.own_branch)
         snapshots = await folder.snapshots()
@@ -175,19 +175,22 @@ class WatchedTurn:
             await self._store(replace(recorded, after=after))
         folder.last_check = LastCheck(after.tree, outcome.verdict, outcome.timed_out)
         may_be_mended = outcome.verdict == "failed" and final.finish_reason == "stop"
-        if not (may_be_mended and await self._goes_back(outcome)):
-            text = await self._wording(changes, unrecorded, outcome)
-            await self._reporter.tell(self._work.receipt(text, after, outcome.output))
+        if may_be_mended and await self._prepare_retry(outcome):
+            return
+        text = await self._receipt_text(changes, unrecorded, outcome)
+        await self._reporter.tell(self._work.receipt(text, after, outcome.output))
 
-    async def _goes_back(self, failure: Outcome) -> bool:
-        """Give the failure to the model, if it has a retry left."""
+    async def _prepare_retry(self, failure: Outcome) -> bool:
+        """Make the failure the model's next message. False if it gets no retry."""
         turn, check = self._work.turn, self._work.spec.check
         if not check or self._retries >= check.retries:
             return False
         allowance = turn.allowance_usd
-        if allowance is not None and (allowance := allowance - self._spent.cost_usd) <= 0:
-            await self._reporter.tell(Notice("The budget is spent, so there is no retry."))
-            return False
+        if allowance is not None:
+            allowance -= self._spent.cost_usd
+            if allowance <= 0:
+                await self._reporter.tell(Notice("The budget is spent, so there is no retry."))
+                return False
         count = f"{self._retries + 1} of {check.retries}"
         await self._reporter.tell(
             Notice(f"↻ The check failed, and goes back to the agent ({count}).")
@@ -209,7 +212,7 @@ class WatchedTurn:
         self._retries += 1
         return True
 
-    async def _wording(
+    async def _receipt_text(
         self, changes: list[FileChange], unrecorded: Unrecorded, outcome: Outcome
     ) -> str:
         spec, folder = self._work.spec, self._work.folder

@@ -38,7 +38,7 @@ class Endpoint:
 
 
 class Connection:
-    """It begins to open when it is made, and is never opened again. An `McpServer` owns it."""
+    """One connection, which opens when it is made and never again. An `McpServer` owns it."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint

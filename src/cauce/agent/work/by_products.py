@@ -29,7 +29,7 @@ def is_cache(path: str) -> bool:
 
 
 async def tidy_up(folder: WorkFolder, before: Snapshot, tasks_ran: bool) -> Aftermath:
-    """New files are no part of the work. They go, unless a task or a person may have made them."""
+    """Remove the files that the check made, unless a task or a person may have made them."""
     snapshots = await folder.snapshots()
     now = await snapshots.take()
     changes = await snapshots.changes(before.tree, now.tree)

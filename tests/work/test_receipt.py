@@ -106,6 +106,21 @@ async def test_changed_tests_and_a_changed_check_are_pointed_out(desk, repositor
     assert "Changed what the check runs: `check.sh`, `conftest.py`" in receipt
 
 
+async def test_a_rename_counts_once_and_hides_no_lost_test(desk, repository):
+    files = "seq 50 >old; seq 99 199 >test_a.py; echo '# x' >conftest.py; printf '\\0' >bin"
+    commit(repository, f"{files}; touch empty")
+    async with desk(check="echo npm test") as room:
+        moves = "mv old new; mv test_a.py off.py; mv conftest.py c; mv bin :bin; mv empty void"
+        receipt = await room.agent_runs(f"{moves}; echo 51 >>new")
+        assert receipt.startswith("**Changed 6 files, +1 −0**") and "`void` +0 −0 (new)" in receipt
+        assert "- `new` +1 −0 (renamed from `old`)" in receipt and "`:bin` binary (ren" in receipt
+        assert "Renamed tests: `test_a.py`" in receipt and "check runs: `conftest.py`" in receipt
+        await room.talk("/undo")
+        assert not sh(room.folder, "git status -s")
+        await room.agent_runs("mv old new")
+        assert "1 file, +0 −0" in await room.talk("/merge")
+
+
 async def test_names_and_output_stay_text_and_are_masked_before_they_are_cut(desk, tmp_path):
     token, core = secrets()["GitHub"]
     (tmp_path / "said").write_text(f"{'early' * 9}\n" * 50 + f"```\n{token} {'x ' * 490}\n")

@@ -10,6 +10,7 @@ import asyncio
 import hashlib
 import os
 import stat
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ _STATUS = (
     *("--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty"),
 )
 _SETTINGS = ("core.safecrlf=false", "diff.relative=false")
+# Past 200 new and 200 deleted files, git no longer compares each of the one with each of the other.
+_FIND_RENAMES = ("--find-renames", "--no-rename-empty", "-l200")
 
 
 class TooLarge(CauceError):
@@ -50,9 +53,10 @@ class FileChange(NamedTuple):
     path: str
     """From the top of the work tree."""
     status: str
-    """git's letter: `A`dded, `D`eleted, `M`odified, or changed in `T`ype."""
+    """git's letter: `A`dded, `D`eleted, `M`odified, `R`enamed, or changed in `T`ype."""
     lines: tuple[int, int] | None
     """Added and removed. None for a binary file."""
+    renamed_from: str = ""
 
 
 @dataclass(frozen=True)
@@ -99,20 +103,15 @@ class Snapshots:
         except TimeoutError:
             raise TooLarge(f"it took over {SNAPSHOT_SECONDS:g} s.") from None
 
-    async def changes(self, old: str, new: str) -> list[FileChange]:
+    async def changes(self, old: str, new: str, find_renames: bool = False) -> list[FileChange]:
+        """A rename is a deletion and an addition, unless `find_renames` is set, as for a reader."""
         if old == new:
             return []
-        options = ("--raw", "--numstat", "-z", "--no-renames")
+        options = ["--raw", "--numstat", "-z"]
+        options += _FIND_RENAMES if find_renames else ["--no-renames"]
         async with self._opened() as git:
             fields = await git.names("diff", *options, old, new, "--", ".", *self._hidden)
-        # First come a status and a path for each file, and then the counts of each.
-        count = len(fields) // 3
-        changes = []
-        for at, counts in enumerate(fields[2 * count :]):
-            added, removed, path = counts.split("\t", 2)
-            lines = None if added == "-" else (int(added), int(removed))
-            changes.append(FileChange(path, fields[2 * at][-1], lines))
-        return changes
+        return _read_changes(deque(fields))
 
     async def file_in(self, tree: str, path: str) -> bytes:
         async with self._opened() as git:
@@ -229,6 +228,23 @@ class Snapshots:
             # Nobody else keeps an index here, and without one each file would be read each time.
             (self.store / "next-index").replace(self.store / "index")
         return tree
+
+
+def _read_changes(fields: deque[str]) -> list[FileChange]:
+    """First come a status and a path for each file, and then its counts. A rename has two paths."""
+    changes = []
+    while fields and fields[0].startswith(":"):
+        status = fields.popleft().split()[-1][0]
+        renamed_from = fields.popleft() if status == "R" else ""
+        changes.append(FileChange(fields.popleft(), status, None, renamed_from))
+    for at, change in enumerate(changes):
+        added, removed, _ = fields.popleft().split("\t", 2)
+        if added != "-":
+            changes[at] = change._replace(lines=(int(added), int(removed)))
+        if change.renamed_from:  # Its paths follow again.
+            fields.popleft()
+            fields.popleft()
+    return changes
 
 
 class _Stamp(NamedTuple):

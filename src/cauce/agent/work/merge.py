@@ -79,7 +79,7 @@ class _Merge:
         if outcome.changed_to:
             text = "**Not merged**: what passed is not what would land. Merge again to take it all."
             return work.receipt(f"{text}\n\n{outcome.text}", outcome.changed_to)
-        changes = await branch.snapshots.changes(base, result)
+        changes = await branch.snapshots.changes(base, result, find_renames=True)
         work.reporter.check_stop()
         try:
             if not await landing.advance(self._git, branch.base_ref, base, result):

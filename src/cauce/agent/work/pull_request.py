@@ -37,7 +37,7 @@ async def open_pull_request(work: Work) -> Receipt:
     await branch.point_at(commit)
     said = await remotes.push(remote, commit, branch.name, PUSHED.read(state))
     await work.store(PUSHED.entry(commit))
-    changes = await branch.snapshots.changes(fork, commit)
+    changes = await branch.snapshots.changes(fork, commit, find_renames=True)
     heading = receipt.heading(changes)
     body = scanner.mask("\n\n".join([heading, receipt.file_list(changes), outcome.text]))
     request = PullRequest(await remotes.url_of(remote), branch.name, base, work.title, body)

@@ -35,10 +35,16 @@ def file_list(changes: list[FileChange]) -> str:
     lines = []
     for change in changes[:LISTED_FILES]:
         counts = "+{:,} −{:,}".format(*change.lines) if change.lines else "binary"
-        lines.append(f"- {wording.file_name(change.path)} {counts}{_KINDS.get(change.status, '')}")
+        lines.append(f"- {wording.file_name(change.path)} {counts}{_kind(change)}")
     if len(changes) > LISTED_FILES:
         lines.append(f"- and {len(changes) - LISTED_FILES:,} more")
     return "\n".join(lines)
+
+
+def _kind(change: FileChange) -> str:
+    if change.renamed_from:
+        return f" (renamed from {wording.file_name(change.renamed_from)})"
+    return _KINDS.get(change.status, "")
 
 
 def is_test(path: str) -> bool:
@@ -46,11 +52,12 @@ def is_test(path: str) -> bool:
 
 
 def about_tests(changes: list[FileChange]) -> list[str]:
-    """A new test is no cause for doubt. A changed or deleted one may be why the check passes."""
+    """A new test is no cause for doubt. Any other change to one may be why the check passes."""
     tests = [change for change in changes if is_test(change.path)]
     groups = {
         "Changed tests": [test.path for test in tests if test.status in "MT"],
         "Deleted tests": [test.path for test in tests if test.status == "D"],
+        "Renamed tests": [each.renamed_from for each in changes if is_test(each.renamed_from)],
     }
     return _warnings(groups)
 
@@ -58,8 +65,9 @@ def about_tests(changes: list[FileChange]) -> list[str]:
 def about_check(
     changes: list[FileChange], command: str, folder: Path, top: Path, environ: Environment
 ) -> list[str]:
-    paths = run_by_check([change.path for change in changes], command, folder, top, environ)
-    return _warnings({"Changed what the check runs": paths})
+    paths = [path for each in changes for path in (each.renamed_from, each.path) if path]
+    run = run_by_check(paths, command, folder, top, environ)
+    return _warnings({"Changed what the check runs": run})
 
 
 def about_unrecorded(unrecorded: Unrecorded) -> list[str]:

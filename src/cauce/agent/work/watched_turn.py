@@ -159,7 +159,7 @@ class WatchedTurn:
         unrecorded = snapshots.unrecorded.since(self._unrecorded_before)
         recorded = TurnSnapshots(self._work.turn.id, before, after, unrecorded.left_out)
         await self._store(recorded)
-        changes = await snapshots.changes(before.tree, after.tree)
+        changes = await snapshots.changes(before.tree, after.tree, find_renames=True)
         if not (changes or unrecorded.left_out or self._retries or folder.is_unchecked):
             return
         folder.is_unchecked = bool(self._work.spec.check and background.subagents)

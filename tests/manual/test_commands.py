@@ -78,7 +78,8 @@ async def test_every_command_succeeds(terminal, telegram):
     page = await terminal.start("cauce web")
     await page.prints("Open http://127.0.0.1:")
     await page.stop()
-    await (await terminal.start("cauce serve")).prints("telegram:4242: ready")
+    service = await terminal.start("cauce serve")
+    await service.prints("telegram:4242: ready")
     await has_answered(telegram)
     await telegram.say("/status")
     found = await until(lambda: re.search(r"cauce open (\w+)", "".join(telegram.notified)))
@@ -98,6 +99,9 @@ async def test_every_command_succeeds(terminal, telegram):
     program("curl")
     curl = curl.replace("https://YOUR-HOST", f"http://127.0.0.1:{telegram.webhook_port}")
     await terminal.run(f"{curl} --silent --include", "202 Accepted")
+    # The first answer, that to `cauce send --ask`, and that to the webhook.
+    await until(lambda: sum("Scripted." in each for each in telegram.notified) == 3)
+    await service.stop()
 
 
 async def test_a_second_project_is_added_to_the_first_config(terminal):

@@ -69,6 +69,7 @@ class TurnRecord:
         self.turn = turn
         self.progress = Progress()
         self.acted = bool(self._stored.steps) or MAY_HAVE_ACTED.read(conversation.state) == turn.id
+        """Something may have run, so the turn must never be run again."""
         self.ended = False
         self.shown_before_restart = ""
         self.on_steered: Callable[[str], Change | None] = lambda steer_id: None
@@ -250,6 +251,7 @@ class TurnRecord:
 
     @property
     def _furthest(self) -> Progress:
+        """The progress from before the restart or since, whichever has come further."""
         if self._is_behind or (self.turn.rejoin and self.progress.is_empty):
             return self._stored
         return self.progress

@@ -126,10 +126,13 @@ class AnthropicReader(Reader):
         for index in list(self._open):
             self._finish(index)
         cut = self._stop in ("max_tokens", "model_context_window_exceeded")
-        self.reason, self.ended = "max_tokens" if cut else "stop", True
+        self.reason = "max_tokens" if cut else "stop"
+        self.ended = True
         self.paused = self._stop == "pause_turn"
         if self._stop in _DISCARDED:
-            self.fail(Failure(_DISCARDED[self._stop], "Rephrase, or use /new.", None, False))
+            self.fail(
+                Failure(_DISCARDED[self._stop], "Rephrase, or use /new.", fault=None, retry=False)
+            )
 
 
 def _server_result(block: Json) -> PreExecutedToolResult:
@@ -158,9 +161,10 @@ class Anthropic(HttpProvider[AnthropicSettings]):
         return self.idle_secs  # The API sends pings, so silence means a dead connection.
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"anthropic-version": self.settings.api_version} | (
-            {"x-api-key": key} if key else {}
-        )
+        headers = {"anthropic-version": self.settings.api_version}
+        if key:
+            headers["x-api-key"] = key
+        return headers
 
     def origin(self, request: CompletionRequest) -> str:
         """Newer models refuse a thinking block once anything before it has changed."""
@@ -219,7 +223,8 @@ def _blocks(entry: Entry) -> list[Json]:
     # The result of a failed call may hold only text.
     entry = with_images_outside(entry, [result for result in entry.results if result.is_error])
     blocks = [*map(_result_block, entry.results), *map(_image_block, entry.images)]
-    blocks += [{"type": "text", "text": entry.text}] if entry.text else []
+    if entry.text:
+        blocks.append({"type": "text", "text": entry.text})
     return blocks + [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         for call in entry.calls

@@ -152,7 +152,9 @@ def _tool_message(result: ToolResult) -> Json:
 
 def _messages(entry: Entry) -> list[Json]:
     messages = [_tool_message(result) for result in entry.results]
-    message: Json = {"role": entry.role, "content": entry.text, **(entry.native or [{}])[0]}
+    message: Json = {"role": entry.role, "content": entry.text}
+    if entry.native:
+        message |= entry.native[0]
     if entry.images:
         message["images"] = list(map(in_base64, entry.images))
     if entry.calls:

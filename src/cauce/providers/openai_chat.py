@@ -51,7 +51,7 @@ class _Call:
 
 
 def _only_text(event: Json) -> str:
-    """The short way, for the event that nearly all are."""
+    """A fast path: the text of an event that holds nothing else, as nearly all do. Else empty."""
     try:
         [choice] = event["choices"]
         text = (delta := choice["delta"])["content"]
@@ -91,7 +91,8 @@ class ChatReader(Reader):
             self.read_done()
 
     def read_done(self) -> None:
-        self.reason, self.ended = self.reason or "stop", True
+        self.reason = self.reason or "stop"
+        self.ended = True
 
     def conclude(self) -> None:
         self._tags.finish()
@@ -113,12 +114,14 @@ class ChatReader(Reader):
         if reason == "error":
             self.fail(Failure("ended the answer with an error"))
         elif reason == "content_filter":
-            self.fail(Failure("filtered the answer", "Rephrase, or use /new.", None, False))
+            self.fail(
+                Failure("filtered the answer", "Rephrase, or use /new.", fault=None, retry=False)
+            )
         self.reason = "max_tokens" if reason in ("length", "model_length") else "stop"
 
     def _delta(self, delta: Json) -> None:
         if len(delta) > 1 or "content" not in delta:
-            self._reason(delta)
+            self._read_reasoning(delta)
             self.say(wire.text(delta, "refusal"))
             for fragment in wire.tables(delta, "tool_calls"):
                 self._fragment(fragment)
@@ -131,7 +134,7 @@ class ChatReader(Reader):
             self.think("".join(wire.text(each, "text") for each in wire.tables(part, "thinking")))
             self._tags.feed(wire.text(part, "text"))
 
-    def _reason(self, delta: Json) -> None:
+    def _read_reasoning(self, delta: Json) -> None:
         """A server may give the same text under several names."""
         self._reasoning.append(named := wire.text(delta, "reasoning_content"))
         details = wire.tables(delta, "reasoning_details")
@@ -155,7 +158,8 @@ class ChatReader(Reader):
         if isinstance(index, int):
             self._by_index[index] = call
         call.id, call.name = call.id or call_id, call.name or name
-        call.arguments += [arguments] if arguments else []
+        if arguments:
+            call.arguments.append(arguments)
         call.extra |= wire.table(fragment, "extra_content")
 
 

@@ -61,7 +61,9 @@ class ResponsesReader(Reader):
         elif body.get("status") != "incomplete":
             self.fail(read_failure(body))
         elif wire.table(body, "incomplete_details").get("reason") == "content_filter":
-            self.fail(Failure("filtered the answer", "Rephrase, or use /new.", None, False))
+            self.fail(
+                Failure("filtered the answer", "Rephrase, or use /new.", fault=None, retry=False)
+            )
         else:
             self.reason = "max_tokens"
 
@@ -150,7 +152,8 @@ def _items(entry: Entry) -> list[Json]:
     ]
     if entry.images:
         content = [{"type": "input_image", "image_url": data_url(i)} for i in entry.images]
-        content += [{"type": "input_text", "text": entry.text}] if entry.text else []
+        if entry.text:
+            content.append({"type": "input_text", "text": entry.text})
         items.append({"type": "message", "role": entry.role, "content": content})
     elif entry.text:
         items.append({"type": "message", "role": entry.role, "content": entry.text})

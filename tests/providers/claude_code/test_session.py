@@ -12,11 +12,14 @@ import pytest
 
 from cauce import CompletionRequest, ConfigError, Message, StartError, default_registry
 from cauce.core.events import Question, Retract
+from cauce.core.messages import ImagePart, TextPart
 from cauce.core.provider import SessionSpec
 from cauce.core.rules import Boundary
+from cauce.core.session import PastTurn
 from cauce.permissions.tool_rules import CLAUDE_TOOLS
 from cauce.providers.claude_code import live
 from tests.support.claude import CLAUDE, fake_claude
+from tests.support.samples import png
 from tests.support.script import Call, Cut, Fail, Hold
 from tests.support.sessions import Talk, only, shown
 from tests.support.waiting import pid_in, running, until
@@ -271,3 +274,16 @@ async def test_the_process_survives_a_stop(claude, model):
     stopped = await turn
     assert (stopped.finish_reason, stopped.content) == ("cancelled", "Half an ")
     assert (await talk.say("again")).metadata["session_id"] == stopped.metadata["session_id"]
+
+
+@pytest.mark.parametrize("has_failed_since", [False, True])
+async def test_a_retold_turn_keeps_its_image_or_the_room_is_told(has_failed_since, claude, model):
+    talk = claude()
+    look = Message("user", [ImagePart("image/png", png()), TextPart("look")])
+    talk.history.append(PastTurn("other", [look, Message("assistant", "I see")]))
+    if has_failed_since:
+        talk.history.append(PastTurn("failed", []))
+    model.will("ok")
+    await talk.say("what was in it?")
+    assert ("image/png" not in model.seen[0].history) == has_failed_since
+    assert ("no longer sees 1 of the earlier images" in str(talk.events)) == has_failed_since

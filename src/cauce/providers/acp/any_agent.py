@@ -14,7 +14,7 @@ from cauce.permissions.tool_rules import RULE_KEYS
 from cauce.providers.acp.provider import AcpProvider, AcpSettings
 from cauce.providers.agent_cli.api_requests import APIS
 from cauce.providers.agent_cli.known import Cli
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
 from cauce.providers.agent_cli.vendors import VENDORS, Vendor
 
 
@@ -78,15 +78,15 @@ class AnyAcpAgent(AcpProvider):
             )
         return vendor
 
-    def program(self, launch: Launch, scratch: Path) -> Program:
+    def program(self, launch: Launch, scratch: Path) -> ProcessSpec:
         env = {}
         if access := launch.access:
             env = {access.vendor.key_variable: launch.api_key}
             if access.url:
                 env[access.vendor.url_variable] = launch.api_url
-        return Program(launch.command, {name: value for name, value in env.items() if name})
+        return ProcessSpec(launch.command, {name: value for name, value in env.items() if name})
 
-    async def try_out(self) -> str:
+    async def probe(self) -> str:
         """The protocol has no flag for a version, and a session may only start in its sandbox."""
         program = self.settings.command[0]
         if not shutil.which(program, path=self.environ.get("PATH")):

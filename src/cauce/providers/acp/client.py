@@ -1,7 +1,6 @@
 """Version 1 of the Agent Client Protocol, as a client speaks it."""
 
 import asyncio
-import base64
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +17,8 @@ from cauce.providers.acp.quirks import Quirks
 from cauce.providers.acp.spending import Spending
 from cauce.providers.agent_cli.checklists import checklist_of
 from cauce.providers.agent_cli.client import Client, Prompt
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
+from cauce.providers.agent_cli.mcp import image_block
 from cauce.providers.agent_cli.rpc import METHOD_NOT_FOUND, Exited, RpcError
 from cauce.providers.agent_cli.tool_server import SERVER, bridge_command
 from cauce.providers.agent_cli.turn import Ending, LiveTurn
@@ -46,7 +46,7 @@ class AcpClient(Client):
         launch: Launch,
         scratch: Path,
         quirks: Quirks,
-        make_program: Callable[[Launch, Path], Program],
+        make_program: Callable[[Launch, Path], ProcessSpec],
     ) -> None:
         super().__init__(launch, scratch)
         self.can_be_steered = quirks.joins_prompts
@@ -73,7 +73,7 @@ class AcpClient(Client):
         self._is_counted = False
         self._has_text = False
 
-    def program(self) -> Program:
+    def program(self) -> ProcessSpec:
         return self._make_program(self.launch, self.scratch)
 
     async def open(self, resume: str | None) -> str:
@@ -225,9 +225,8 @@ class AcpClient(Client):
         """An agent runs a text that begins with `/` or `$` as a command of its own."""
         text = prompt.text if prompt.text[:1].isalnum() else f"User: {prompt.text}"
         blocks: list[Json] = [{"type": "text", "text": text}]
-        for image in prompt.images if self._takes_images else []:
-            data = base64.b64encode(image.data).decode()
-            blocks.append({"type": "image", "mimeType": image.media_type, "data": data})
+        if self._takes_images:
+            blocks += map(image_block, prompt.images)
         return await self.rpc.call("session/prompt", {"sessionId": self._session, "prompt": blocks})
 
     async def _begin_message(self, turn: LiveTurn, message_id: str) -> str:
@@ -252,6 +251,7 @@ class AcpClient(Client):
         return ""
 
     def _merged(self, update: Json) -> AgentCall:
+        """The call that an update is about, with the update applied."""
         call_id = wire.text(update, "toolCallId")
         if call_id not in self._calls:
             name = wire.text(update, self._quirks.tool_name_in)

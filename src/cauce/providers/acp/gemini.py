@@ -6,14 +6,13 @@ from typing import Annotated
 import msgspec
 
 from cauce.core.provider import ProviderSpec
-from cauce.core.settings import Program as ProgramName
-from cauce.core.settings import doc
+from cauce.core.settings import Program, doc
 from cauce.core.wire import Json
 from cauce.providers.acp.provider import AcpProvider, AcpSettings
 from cauce.providers.acp.quirks import Quirks
 from cauce.providers.agent_cli.homes import private_home, put_settings
 from cauce.providers.agent_cli.known import GEMINI_CLI
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
 from cauce.providers.agent_cli.tool_server import CALL_SECS, SERVER, bridge_command
 
 _SCRATCH_VARIABLE = "CAUCE_SCRATCH"
@@ -35,7 +34,7 @@ class GeminiSettings(AcpSettings, frozen=True, kw_only=True):
     vendor = "google"
     vendors = GEMINI_CLI.vendors
 
-    binary: Annotated[ProgramName, doc("The CLI: a name on PATH, or a path.")] = GEMINI_CLI.binary
+    binary: Annotated[Program, doc("The CLI: a name on PATH, or a path.")] = GEMINI_CLI.binary
 
 
 class GeminiCli(AcpProvider):
@@ -57,7 +56,7 @@ class GeminiCli(AcpProvider):
     def __init__(self, spec: ProviderSpec[GeminiSettings]) -> None:
         super().__init__(spec, [spec.settings.binary])
 
-    def program(self, launch: Launch, scratch: Path) -> Program:
+    def program(self, launch: Launch, scratch: Path) -> ProcessSpec:
         home = private_home(launch, scratch)
         put_settings(home / ".gemini/settings.json", msgspec.json.encode(_settings(launch)))
         policy = scratch / "policy.toml"
@@ -70,7 +69,7 @@ class GeminiCli(AcpProvider):
         env = _ENV | {"GEMINI_CLI_HOME": str(home), _SCRATCH_VARIABLE: str(scratch)}
         if launch.access:
             env |= {"GEMINI_API_KEY": launch.api_key, "GOOGLE_GEMINI_BASE_URL": launch.api_url}
-        return Program(argv, env)
+        return ProcessSpec(argv, env)
 
 
 def _settings(launch: Launch) -> Json:

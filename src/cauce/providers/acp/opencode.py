@@ -9,14 +9,13 @@ import msgspec
 
 from cauce.core.errors import ConfigError
 from cauce.core.provider import ProviderSpec
-from cauce.core.settings import Program as ProgramName
-from cauce.core.settings import doc
+from cauce.core.settings import Program, doc
 from cauce.core.wire import Json
 from cauce.providers.acp.provider import AcpProvider, AcpSettings
 from cauce.providers.acp.quirks import Quirks
 from cauce.providers.agent_cli.access import Access, require_login
 from cauce.providers.agent_cli.known import OPENCODE
-from cauce.providers.agent_cli.launch import BLANK, Launch, Program
+from cauce.providers.agent_cli.launch import BLANK, Launch, ProcessSpec
 from cauce.providers.agent_cli.tool_server import CALL_SECS, SERVER
 from cauce.providers.agent_cli.vendors import VENDORS, Vendor
 
@@ -35,7 +34,7 @@ class OpenCodeSettings(AcpSettings, frozen=True, kw_only=True):
     vendor = "opencode"
     vendors = OPENCODE.vendors
 
-    binary: Annotated[ProgramName, doc("The CLI: a name on PATH, or a path.")] = OPENCODE.binary
+    binary: Annotated[Program, doc("The CLI: a name on PATH, or a path.")] = OPENCODE.binary
 
 
 class OpenCode(AcpProvider):
@@ -86,7 +85,7 @@ class OpenCode(AcpProvider):
         require_login(self.cli, variables, settings, self.environ)
         return None
 
-    def program(self, launch: Launch, scratch: Path) -> Program:
+    def program(self, launch: Launch, scratch: Path) -> ProcessSpec:
         config = _config(launch)
         env = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED}
         # It also serves its sessions on a port of the loopback, and that cannot be turned off.
@@ -100,7 +99,7 @@ class OpenCode(AcpProvider):
             env |= {_KEY_VARIABLE: launch.api_key, "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
         (scratch / BLANK / ".gitignore").touch()  # It exits if it cannot make one.
         env["OPENCODE_CONFIG_CONTENT"] = msgspec.json.encode(config).decode()
-        return Program([*launch.command, "acp"], env, _plugin_folders(launch))
+        return ProcessSpec([*launch.command, "acp"], env, _plugin_folders(launch))
 
 
 def _config(launch: Launch) -> Json:

@@ -16,7 +16,7 @@ from cauce.core.settings import doc
 from cauce.providers.acp.client import AcpClient
 from cauce.providers.acp.quirks import Quirks
 from cauce.providers.agent_cli.client import Client
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
 from cauce.providers.agent_cli.notes import project_folders
 from cauce.providers.agent_cli.provider import CliProvider
 from cauce.providers.agent_cli.session import CannotBeHeld
@@ -53,12 +53,12 @@ class AcpProvider(CliProvider):
             )
 
     @abstractmethod
-    def program(self, launch: Launch, scratch: Path) -> Program: ...
+    def program(self, launch: Launch, scratch: Path) -> ProcessSpec: ...
 
     def client(self, launch: Launch, scratch: Path) -> Client:
         return AcpClient(launch, scratch, self.quirks, self._checked_program)
 
-    def fitted(self, launch: Launch) -> Launch:
+    def fit_to_rules(self, launch: Launch) -> Launch:
         mode, is_sandboxed = launch.mode, launch.session.sandbox is not None
         is_restricted = mode.is_strict or not self.rules.allows_all_work
         is_guarded = self.can_be_guarded and is_restricted
@@ -83,7 +83,7 @@ class AcpProvider(CliProvider):
             acts_unannounced=not is_guarded,
         )
 
-    def _checked_program(self, launch: Launch, scratch: Path) -> Program:
+    def _checked_program(self, launch: Launch, scratch: Path) -> ProcessSpec:
         """A guarded agent must not run the repository's code either."""
         program = self.program(launch, scratch)
         if not launch.is_guarded:

@@ -12,7 +12,7 @@ from cauce.core.events import Usage
 from cauce.core.lines import LineTooLong
 from cauce.providers.agent_cli.api_answers import UsageCounter
 from cauce.providers.agent_cli.api_requests import CheckedRequest, Refused, Route, check, route_of
-from cauce.providers.agent_cli.upstream import Upstream, only
+from cauce.providers.agent_cli.upstream import Upstream, headers_starting_with
 from cauce.providers.http.failure import Failure, read_failure
 from cauce.tasks import Tasks
 from cauce.waiting import ends_within
@@ -41,11 +41,13 @@ class ApiProxy:
     """Checks each request, adds the key, and counts the tokens. The CLI's process owns it.
 
     It passes requests on only during a turn, since only then is there a budget to hold them to.
-    With `holds`, one that comes between turns waits for the next, as a subagent's must.
+    With `holds_requests`, one that comes between turns waits for the next, as a subagent's must.
     """
 
-    def __init__(self, upstream: Upstream, may_always_search: bool, holds: bool = False) -> None:
-        self._holds = holds
+    def __init__(
+        self, upstream: Upstream, may_always_search: bool, holds_requests: bool = False
+    ) -> None:
+        self._holds_requests = holds_requests
         self._admits = asyncio.Event()
         """Set during a turn, and once it is closed."""
         self._upstream = upstream
@@ -80,7 +82,7 @@ class ApiProxy:
 
     async def close(self) -> None:
         await self.end_turn()
-        self._holds = False
+        self._holds_requests = False
         self._admits.set()
 
     def allow_search(self) -> None:
@@ -107,7 +109,7 @@ class ApiProxy:
             return await self._passing.spawn(self._pass_on(request, route, body))
 
     async def _wait_for_turn(self, request: web.BaseRequest) -> None:
-        while self._holds and not self._admits.is_set():
+        while self._holds_requests and not self._admits.is_set():
             await self._admits.wait()
             if request.transport is None:
                 raise Refused("Whoever asked has left.")
@@ -166,7 +168,9 @@ class ApiProxy:
         if answer.status != 200:
             self.on_answer(read_failure(wire.decode(body) or {}, answer.status))
         return web.Response(
-            status=answer.status, body=body, headers=only(answer.headers, _SENT_BACK)
+            status=answer.status,
+            body=body,
+            headers=headers_starting_with(answer.headers, _SENT_BACK),
         )
 
 
@@ -174,7 +178,7 @@ async def _relay(
     request: web.BaseRequest, answer: aiohttp.ClientResponse, counter: UsageCounter
 ) -> web.StreamResponse:
     """Each piece is counted before it is passed on, since whoever asked may have left."""
-    response = web.StreamResponse(headers=only(answer.headers, _SENT_BACK))
+    response = web.StreamResponse(headers=headers_starting_with(answer.headers, _SENT_BACK))
     # An answer that is no stream has its counts at its end, so it is read whole.
     read = answer.content.readany if counter.is_stream else answer.content.read
     try:

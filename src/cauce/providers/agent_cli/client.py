@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cauce.core.messages import ImagePart, Message, ToolCall, ToolResult
 from cauce.core.session import Steer
 from cauce.core.wire import Json
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
 from cauce.providers.agent_cli.rpc import Connection
 from cauce.providers.agent_cli.turn import Ending, LiveTurn
 from cauce.providers.http.failure import Failure, read_failure
@@ -56,7 +56,7 @@ class Client(ABC):
         self._announced = asyncio.Semaphore(0)
 
     @abstractmethod
-    def program(self) -> Program:
+    def program(self) -> ProcessSpec:
         """It may write files, so it is called off the event loop."""
 
     @abstractmethod

@@ -73,7 +73,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Program:
+class ProcessSpec:
     """The command line for a `Launch`, with what it needs around it."""
 
     argv: list[str]

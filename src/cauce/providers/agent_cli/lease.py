@@ -1,7 +1,8 @@
 """The one process of the pool that is kept for a conversation, or for a request."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -60,6 +61,20 @@ class Lease(Generic[P, L, R]):
                 process = await self._start(launch, resume)
             process.note_in_use(True)
             return process
+
+    @asynccontextmanager
+    async def for_one_request(self, launch: L) -> AsyncIterator[P]:
+        """A blank process, which is ended with the block."""
+        process = None
+        try:
+            process = await self.acquire(launch, None)
+            yield process
+        finally:
+            try:
+                await self.close()
+            finally:
+                if process:
+                    self.release(process)
 
     def acquire_as_it_is(self) -> P | None:
         """The process that it has, if that is alive."""

@@ -1,11 +1,11 @@
 """The results of an MCP server that has nothing but tools. Pure."""
 
-import base64
 from collections.abc import Mapping
 
-from cauce.core.messages import ToolResult
+from cauce.core.messages import ImagePart, ToolResult
 from cauce.core.tools import ToolSpec
 from cauce.core.wire import Json
+from cauce.providers.http.history import in_base64
 
 
 def initialized(server: str, params: Json) -> Json:
@@ -25,9 +25,12 @@ def listed(tools: Mapping[str, ToolSpec]) -> Json:
     return {"tools": described}
 
 
+def image_block(image: ImagePart) -> Json:
+    """ACP has the same form."""
+    return {"type": "image", "data": in_base64(image), "mimeType": image.media_type}
+
+
 def called(result: ToolResult) -> Json:
     blocks: list[Json] = [{"type": "text", "text": result.content}]
-    for image in result.images:
-        data = base64.b64encode(image.data).decode()
-        blocks.append({"type": "image", "data": data, "mimeType": image.media_type})
+    blocks += map(image_block, result.images)
     return {"content": blocks, "isError": result.is_error}

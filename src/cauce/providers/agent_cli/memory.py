@@ -36,6 +36,18 @@ def latest_images_that_fit(images: list[ImagePart]) -> list[ImagePart]:
     return latest_that_fit(images, lambda image: len(image.data), MAX_RETOLD_IMAGE_BYTES)
 
 
+def images_to_resend(missed: list[PastTurn], after_failure: bool) -> tuple[list[ImagePart], str]:
+    """The images of the turns that are retold, and a notice if any is left out.
+
+    An image may be why the last turn failed, and would then fail every later one.
+    """
+    images = [image for past in missed for message in past.messages for image in message.images]
+    kept = [] if after_failure else latest_images_that_fit(images)
+    if left_out := len(images) - len(kept):
+        return kept, f"⚠ The model no longer sees {left_out} of the earlier images."
+    return kept, ""
+
+
 class Resumption(NamedTuple):
     """How a turn is given to the CLI."""
 

@@ -12,7 +12,7 @@ _STAND_IN = "claude-opus-4-5"
 def estimate(
     usage: Usage, model: str, price: PriceSettings | None, url: str | None = None
 ) -> Usage:
-    """A model that the list lacks is priced as a dear one, so that no budget is passed unseen."""
+    """A model with no known price counts as an expensive one, so that a budget still holds."""
     if not (priced := priced_now(usage, model, price, url)).unpriced:
         return priced
     return replace(priced_now(usage, _STAND_IN), estimated=priced.unpriced)

@@ -82,7 +82,7 @@ class CliProvider(Provider):
     def client(self, launch: Launch, scratch: Path) -> Client: ...
 
     @abstractmethod
-    def fitted(self, launch: Launch) -> Launch:
+    def fit_to_rules(self, launch: Launch) -> Launch:
         """Decides which of cauce's tools it is offered, and how it is held to the rules."""
 
     def vendor(self) -> Vendor | None:
@@ -102,14 +102,14 @@ class CliProvider(Provider):
                     keys = [access.key or PLACEHOLDER]
                     self._upstream = Upstream(access.url, keys, access.vendor.apis, self.environ)
                 await load_prices(self.settings.price)
-                self._version = await self.try_out()
+                self._version = await self.probe()
         if self._access and self._access.key:
             return f"{self.cli.title} bills the API key in {self._access.vendor.key_variable}."
         if self._access:
             return f"{self.cli.title} uses {self._access.url}, with no key."
         return f"{self.cli.title} is given no key, so it uses any login of its own."
 
-    async def try_out(self) -> str:
+    async def probe(self) -> str:
         """Returns its version. Raises `StartError` if it will not do."""
         env = self._boundary.outside_env(self.environ)
         return await version_of(self._launcher, self._command[0], env, self.cli.install)
@@ -129,19 +129,13 @@ class CliProvider(Provider):
 
     async def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
         """A process for this request alone. It heeds neither `temperature` nor `max_tokens`."""
-        theirs = CallersTools(request.tools)
-        lease = self._new_lease()
-        process = await lease.acquire(await self._launch_for(request, theirs), None)
-        try:
+        callers_tools = CallersTools(request.tools)
+        launch = await self._launch_for(request, callers_tools)
+        async with self._new_lease().for_one_request(launch) as process:
             await process.wait_until_ready()
-            async with aclosing(answer_once(process, request, theirs)) as events:
+            async with aclosing(answer_once(process, request, callers_tools)) as events:
                 async for event in events:
                     yield event
-        finally:
-            try:
-                await lease.close()
-            finally:
-                lease.release(process)
 
     def open_session(self, spec: SessionSpec) -> Session:
         return CliSession(self._new_lease(), partial(self._launch, spec), Memory(self.cli.model))
@@ -164,14 +158,14 @@ class CliProvider(Provider):
     def _new_lease(self) -> Lease[CliProcess, Launch, str]:
         return Lease(self._pool, partial(CliProcess.start, self.client))
 
-    async def _launch_for(self, request: CompletionRequest, theirs: CallersTools) -> Launch:
-        spec = SessionSpec(folder_for_a_request(self.settings), theirs)
+    async def _launch_for(self, request: CompletionRequest, callers_tools: CallersTools) -> Launch:
+        spec = SessionSpec(folder_for_a_request(self.settings), callers_tools)
         return await self._launch(spec, request.system_prompt)
 
     async def _launch(self, spec: SessionSpec, instructions: str | None = None) -> Launch:
         require_sandbox(self.settings, spec.sandbox)
         await self.start()
-        return self.fitted(await self._launch_in(spec, instructions))
+        return self.fit_to_rules(await self._launch_in(spec, instructions))
 
     async def _launch_in(self, spec: SessionSpec, instructions: str | None) -> Launch:
         workdir = spec.workdir.resolve()

@@ -15,7 +15,7 @@ from cauce.providers.agent_cli.lease import Lease
 from cauce.providers.agent_cli.leased_session import LeasedSession
 from cauce.providers.agent_cli.memory import (
     Memory,
-    latest_images_that_fit,
+    images_to_resend,
     latest_turns_that_fit,
     retold,
 )
@@ -86,12 +86,10 @@ class CliSession(LeasedSession[CliProcess, Launch, str]):
     ) -> AsyncGenerator[SessionEvent, None]:
         mode = f"[From cauce, for this turn] {PLAN_FIRST}" if process.is_planning else ""
         text = "\n\n".join(filter(None, [mode, retold(told), turn.message.text]))
-        earlier = [image for past in told for each in past.messages for image in each.images]
-        # An image may be why the last turn failed, and would then fail every later one.
-        again = [] if self._memory.was_dropped(turn.state) else latest_images_that_fit(earlier)
-        if left_out := len(earlier) - len(again):
-            yield Notice(f"⚠ The model no longer sees {left_out} of the earlier images.")
-        prompt = Prompt(text, [*again, *turn.message.images])
+        images, notice = images_to_resend(told, self._memory.was_dropped(turn.state))
+        if notice:
+            yield Notice(notice)
+        prompt = Prompt(text, [*images, *turn.message.images])
         async with aclosing(process.ask(prompt, turn.allowance_usd)) as events:
             async for event in events:
                 if type(event) is Final:

@@ -15,7 +15,7 @@ from cauce.providers.agent_cli.process import CliProcess
 
 
 async def answer_once(
-    process: CliProcess, request: CompletionRequest, theirs: CallersTools
+    process: CliProcess, request: CompletionRequest, callers_tools: CallersTools
 ) -> AsyncGenerator[StreamEvent, None]:
     """The first call of one of the caller's tools ends the CLI's turn."""
     images = [image for message in request.messages for image in message.images]
@@ -24,12 +24,12 @@ async def answer_once(
         async for event in events:
             if isinstance(event, ApprovalRequest):
                 process.answer(Answer(event.id, False, NOBODY))
-            elif isinstance(event, PreExecutedToolCall) and theirs.claim(event):
+            elif isinstance(event, PreExecutedToolCall) and callers_tools.claim(event):
                 process.interrupt()
-                yield theirs.calls[-1]
-            elif isinstance(event, Final) and theirs.calls:
-                yield theirs.hand_over(replace(event, content="".join(said)))
-            elif isinstance(event, StreamEvent) and not theirs.calls:
+                yield callers_tools.calls[-1]
+            elif isinstance(event, Final) and callers_tools.calls:
+                yield callers_tools.hand_over(replace(event, content="".join(said)))
+            elif isinstance(event, StreamEvent) and not callers_tools.calls:
                 if isinstance(event, TextDelta):
                     said.append(event.text)
                 yield event

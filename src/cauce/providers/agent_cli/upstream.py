@@ -29,9 +29,11 @@ class Upstream:
     def headers_for(self, sent: Mapping[str, str]) -> dict[str, str]:
         """The key goes in whichever header the CLI has put its placeholder."""
         keys = {name: prefix + self.secrets[0] for name, prefix in _KEY_HEADERS.items()}
-        return only(sent, _SENT_ON) | {name: keys[name] for name in keys if name in sent}
+        return headers_starting_with(sent, _SENT_ON) | {
+            name: keys[name] for name in keys if name in sent
+        }
 
 
-def only(headers: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+def headers_starting_with(headers: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
     named = ((name.lower(), value) for name, value in headers.items())
     return {name: value for name, value in named if name.startswith(prefixes)}

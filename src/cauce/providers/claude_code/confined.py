@@ -40,7 +40,9 @@ class Confined:
             self.hooks["PostToolUse"] = _HOOK
             self._has_both_hooks.set()
         self.proxy = ApiProxy(
-            upstream, launch.permissions.allows_any_search, launch.background is not None
+            upstream,
+            may_always_search=launch.permissions.allows_any_search,
+            holds_requests=launch.background is not None,
         )
         binary, api = launch.settings.binary, self.proxy.service
         cli = AgentCli(binary, prompts, upstream.stand_ins, api, self._add_hook)

@@ -13,11 +13,10 @@ from cauce.core.requests import FILE_CHANGED
 from cauce.core.session import Answer
 from cauce.core.tools import Denied, ToolError
 from cauce.core.wire import Json
+from cauce.providers.agent_cli.turn import STOPPED
 from cauce.providers.claude_code.permissions import QUESTION_TOOL, Permissions, Review
 
 log = logging.getLogger(__name__)
-
-_STOPPED = "The user stopped this turn."
 
 
 class Control:
@@ -85,7 +84,7 @@ class Control:
         elif request.get("subtype") != "can_use_tool":
             self._respond({"subtype": "error", "request_id": control_id, "error": "Not supported"})
         elif self._refusing:
-            self.succeed(control_id, {"behavior": "deny", "message": _STOPPED})
+            self.succeed(control_id, {"behavior": "deny", "message": STOPPED})
         else:
             call = ToolCall(
                 wire.text(request, "tool_use_id"),
@@ -116,7 +115,7 @@ class Control:
                 if self._admit:
                     arguments = self._admit(call)
             if self._refusing:
-                raise ToolError(_STOPPED)
+                raise ToolError(STOPPED)
         except Exception as error:
             if not isinstance(error, ToolError):
                 log.exception("a call of %s could not be judged", call.name)
@@ -162,7 +161,7 @@ class Control:
     ) -> dict[str, str]:
         """The text of each answer, by its request's id. Raises `ToolError` at the first no."""
         if self._refusing:
-            raise ToolError(_STOPPED)
+            raise ToolError(STOPPED)
         answers: asyncio.Queue[Answer] = asyncio.Queue()
         for request in requests:
             self._unanswered[request.id] = (control_id, answers)

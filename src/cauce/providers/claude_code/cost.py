@@ -1,11 +1,39 @@
 """What a turn cost. The CLI tells only at the end, and as a sum over its whole session."""
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from cauce.core.events import Final, Usage
 from cauce.core.settings import PriceSettings
+from cauce.core.state import State, TextKey
 from cauce.prices import load_prices
 from cauce.providers.agent_cli.meter import estimate
+from cauce.providers.claude_code.history import SESSION, Resume
+
+_TOTAL = TextKey("claude_spent")
+"""The CLI's cost figure, which adds up over a session, its resumptions and its forks."""
+_UNKNOWN = "unknown"
+
+
+def session_total(resume: Resume | None, state: State) -> float | None:
+    """The CLI's figure before a turn. None if it includes what was spent in a terminal."""
+    if resume is None:
+        return 0.0
+    key = _TOTAL if resume.session == SESSION.read(state) else _total_of_earlier(resume.session)
+    total = key.read(state)
+    return None if resume.file or total == _UNKNOWN else float(total or 0)
+
+
+def total_entry(total: float | None) -> dict[str, str]:
+    return _TOTAL.entry(_UNKNOWN if total is None else str(total))
+
+
+def entry_on_leaving(state: State) -> dict[str, str]:
+    """A session that is left keeps its figure, since `/undo` may fork it again."""
+    return _total_of_earlier(SESSION.read(state)).entry(_TOTAL.read(state))
+
+
+def _total_of_earlier(session: str) -> TextKey:
+    return TextKey(f"claude_spent_{session}")
 
 
 class Meter:
@@ -41,16 +69,12 @@ class Meter:
 
     def settle(self, final: Final) -> tuple[Usage, Final]:
         """The correction to what has been counted, and the `Final` with its cost."""
-        counted, whole = self._counted, final.usage
-        rest = Usage(
-            *(max(a - b, 0) for a, b in zip(astuple(whole)[:4], astuple(counted)[:4], strict=True))
-        )
-        counted += rest
+        rest = _tokens_beyond(final.usage, self._counted)
+        counted = self._counted + rest
         if (total := final.metadata.get("total_cost_usd")) is None:
-            unknown = 0 if counted.cost_usd else counted.input + counted.output
-            return replace(rest, unpriced=unknown), replace(
-                final, usage=replace(counted, unpriced=unknown)
-            )
+            unpriced = 0 if counted.cost_usd else counted.input + counted.output
+            usage = replace(counted, unpriced=unpriced)
+            return replace(rest, unpriced=unpriced), replace(final, usage=usage)
         cost = self._reported(total)
         estimated = 0
         if cost is None or (self._at_the_proxy and round(counted.cost_usd - cost, 9) > 0):
@@ -69,3 +93,12 @@ class Meter:
         if total < self._spent_before:
             return total  # A process that was killed may not have saved its figure.
         return total - self._spent_before
+
+
+def _tokens_beyond(whole: Usage, counted: Usage) -> Usage:
+    return Usage(
+        input=max(whole.input - counted.input, 0),
+        output=max(whole.output - counted.output, 0),
+        cache_read=max(whole.cache_read - counted.cache_read, 0),
+        cache_write=max(whole.cache_write - counted.cache_write, 0),
+    )

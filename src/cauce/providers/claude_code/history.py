@@ -6,14 +6,10 @@ and the end of a turn in which the CLI was killed. Those are retold from cauce's
 last turn that stays.
 """
 
-import base64
 from typing import NamedTuple
 
-from cauce.core.messages import Message
 from cauce.core.session import PastTurn, Turn
 from cauce.core.state import ABANDONED, UNDONE, ListKey, State, TextKey
-from cauce.core.wire import Json
-from cauce.providers.agent_cli.memory import retold
 
 SESSION = TextKey("claude_session")
 SEEN = TextKey("claude_seen")
@@ -25,7 +21,7 @@ LAST_MESSAGE = TextKey("claude_last_message")
 _RID_OF = TextKey("claude_rid_of")
 """The last `ABANDONED` turn that the Claude session is known not to hold."""
 _NO_TURN = "no turn"
-"""As `SEEN`, it makes the next turn fork from a mark."""
+"""As `SEEN`, it makes the next turn fork from the last `_Mark`."""
 _KEPT_MARKS = 31
 
 
@@ -125,19 +121,3 @@ def not_taken(turn: Turn, attempt: Attempt) -> dict[str, str]:
     """The entries that undo `taken`, since another model may take the turn."""
     before = turn.state if attempt.resume else {}
     return {key.name: key.read(before) for key in (SEEN, IN_DOUBT, _RID_OF)}
-
-
-def content_of(message: Message, missed: list[PastTurn], text: str | None = None) -> list[Json]:
-    """`text` stands in place of the message's own."""
-    return content_blocks([retold(missed), message.text if text is None else text], [message])
-
-
-def content_blocks(texts: list[str], messages: list[Message]) -> list[Json]:
-    """The images of `messages`, then `texts`."""
-    sources = [
-        {"type": "base64", "media_type": p.media_type, "data": base64.b64encode(p.data).decode()}
-        for message in messages
-        for p in message.images
-    ]
-    images: list[Json] = [{"type": "image", "source": source} for source in sources]
-    return images + [{"type": "text", "text": text} for text in texts if text.strip()]

@@ -14,8 +14,7 @@ from cauce.core.session import Steer
 from cauce.core.steering import Steering
 from cauce.core.wire import Json
 from cauce.providers.claude_code.blocks import blocks_of
-from cauce.providers.claude_code.history import content_of
-from cauce.providers.claude_code.lines import Prompt, control_request, user_message
+from cauce.providers.claude_code.lines import Prompt, content_blocks, control_request, user_message
 
 _NEEDED = ("msg_lifecycle_v1", "interrupt_cancel_queued_v1")
 """A CLI without these does not say what became of a message, so it is handed none."""
@@ -27,7 +26,7 @@ class Joining:
     def __init__(self, steering: Steering, send: Callable[[Json], None]) -> None:
         self._steering = steering
         self._send = send
-        self._is_able = False
+        self._is_supported = False
         self._open_calls: set[str] = set()
         self._handed_over: dict[str, Steer] = {}
         """By the id that the CLI knows each under."""
@@ -44,13 +43,14 @@ class Joining:
             if message_id not in self._withdrawn and steer not in self._steering.waiting:
                 self._withdrawn.add(message_id)
                 self._cancel(message_id)
-        if not (self._open_calls and self._is_able):
+        if not (self._open_calls and self._is_supported):
             return
         for steer in self._steering.waiting:
             if steer not in self._handed_over.values():
                 message_id = str(uuid.uuid4())
                 self._handed_over[message_id] = steer
-                self._send(user_message(message_id, Prompt(content_of(steer.message, []))))
+                content = content_blocks(steer.message.images, steer.message.text)
+                self._send(user_message(message_id, Prompt(content)))
 
     def feed(self, event: Json) -> Steered | None:
         if event.get("parent_tool_use_id"):
@@ -62,7 +62,8 @@ class Joining:
                 results = blocks_of(event, "tool_result")
                 self._open_calls -= {wire.text(each, "tool_use_id") for each in results}
             case "system", "init":
-                self._is_able = all(name in event.get("capabilities", ()) for name in _NEEDED)
+                capabilities = event.get("capabilities", ())
+                self._is_supported = all(name in capabilities for name in _NEEDED)
             case "system", "status" if event.get("status") == "requesting":
                 self._call_back()
             case "command_lifecycle", _ if event.get("state") in ("started", "cancelled"):

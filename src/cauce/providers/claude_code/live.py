@@ -41,7 +41,7 @@ from cauce.providers.claude_code.user_setup import PLUGINS, Copied
 from cauce.waiting import is_set_within
 
 SILENCE_SECS = 360.0
-"""The CLI sits out a stalled API stream for 300 s before it retries. A tool beats every 30 s."""
+"""The CLI sits out a stalled API stream for 300 s before it retries. A tool reports every 30 s."""
 INTERRUPT_GRACE_SECS = 3.0
 UNBEGUN_GRACE_SECS = 0.5
 """How long a process that has taken no message gets to exit. It has no tool to end."""
@@ -111,7 +111,8 @@ class LiveProcess:
     async def start(cls, launch: Launch, resume: Resume | None) -> Self:
         session_id = resume.session if resume and not resume.is_fork else str(uuid.uuid4())
         scratch = tempfile.TemporaryDirectory(prefix="cauce-")
-        launcher, confined, setup = launch.launcher, None, Copied([], [], [])
+        launcher, confined = launch.launcher, None
+        setup = Copied(flags=[], commands=[], notices=[])
         try:
             if launch.sandbox and launch.upstream:
                 confined = Confined(launch, launch.sandbox, launch.upstream, Path(scratch.name))
@@ -271,7 +272,10 @@ class LiveProcess:
     async def _follow(
         self, reader: TurnReader, meter: Meter, deadline: Deadline
     ) -> AsyncGenerator[SessionEvent, None]:
-        """The turn's events, until it is over. Raises `TurnInterrupted` at the deadline."""
+        """The turn's events, until it is over. Raises `TurnInterrupted` at the deadline.
+
+        A request is served only after its line's events were taken, so a call is stored first.
+        """
         while not self._is_over(reader):
             deadline.check()
             deadline.pause(self._waiting and not self._cause)
@@ -316,6 +320,7 @@ class LiveProcess:
         return {}
 
     def _end_attending_if_due(self) -> None:
+        """A turn that only serves subagents ends when its message is sent."""
         has_work = self._tasks.any_subagent or self._held
         must_make_way = self._background.others_wait or self._background.ended
         if self._unsent and (self._cause or must_make_way or not has_work):
@@ -342,7 +347,7 @@ class LiveProcess:
 
     @property
     def _expects_silence(self) -> bool:
-        if self._unsent:  # A subagent's answers are not streamed, and its tools give no beat.
+        if self._unsent:  # A subagent's answers are not streamed, nor its tools' progress.
             return True
         sandbox = self.launch.sandbox
         return self._waiting or self._hosted.busy or (sandbox is not None and sandbox.is_asking)

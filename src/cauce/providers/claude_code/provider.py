@@ -51,7 +51,6 @@ from cauce.providers.agent_cli.notes import project_folders
 from cauce.providers.agent_cli.settings import folder_for_a_request, require_sandbox
 from cauce.providers.claude_code import history, transcripts
 from cauce.providers.claude_code.environment import cli_env, config_folder, payer, with_attachments
-from cauce.providers.claude_code.history import content_blocks
 from cauce.providers.claude_code.hosted import cli_name
 from cauce.providers.claude_code.installed import (
     can_add_hooks,
@@ -61,7 +60,7 @@ from cauce.providers.claude_code.installed import (
     logged_in,
 )
 from cauce.providers.claude_code.launch import Launch
-from cauce.providers.claude_code.lines import Prompt
+from cauce.providers.claude_code.lines import Prompt, content_blocks
 from cauce.providers.claude_code.live import LiveProcess
 from cauce.providers.claude_code.permissions import Permissions
 from cauce.providers.claude_code.session import ClaudeSession
@@ -129,9 +128,10 @@ class ClaudeCode(Provider):
 
     async def stream(self, request: CompletionRequest) -> AsyncGenerator[StreamEvent, None]:
         """A process for this request alone. The CLI has no setting for `temperature`."""
-        theirs = CallersTools(request.tools)
-        launch = await self._launch_for(request, theirs)
-        content = content_blocks([flatten(request.messages, None)], request.messages)
+        callers_tools = CallersTools(request.tools)
+        launch = await self._launch_for(request, callers_tools)
+        images = [image for message in request.messages for image in message.images]
+        content = content_blocks(images, flatten(request.messages, None))
         async with (
             self._requests.process(launch) as process,
             aclosing(process.ask(Prompt(content))) as events,
@@ -141,13 +141,13 @@ class ClaudeCode(Provider):
                     process.answer(Answer(event.id, False, NOBODY))
                 elif isinstance(event, Final):
                     await process.close()
-                    yield theirs.hand_over(event)
-                elif isinstance(event, PreExecutedToolCall) and theirs.claim(event):
-                    yield theirs.calls[-1]
+                    yield callers_tools.hand_over(event)
+                elif isinstance(event, PreExecutedToolCall) and callers_tools.claim(event):
+                    yield callers_tools.calls[-1]
                 elif isinstance(event, RequestWithdrawn):
-                    if theirs.calls:
+                    if callers_tools.calls:
                         process.interrupt()
-                elif isinstance(event, StreamEvent) and not theirs.calls:
+                elif isinstance(event, StreamEvent) and not callers_tools.calls:
                     yield event
 
     async def check(self) -> str:

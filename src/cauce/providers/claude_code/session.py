@@ -18,15 +18,12 @@ from cauce.core.state import MAY_HAVE_ACTED, OPEN_WITH, State, TextKey
 from cauce.output.fences import literal
 from cauce.process.deadline import Deadline, TurnInterrupted
 from cauce.providers.agent_cli.leased_session import LeasedSession
-from cauce.providers.claude_code import history, transcripts
+from cauce.providers.claude_code import cost, history, transcripts
 from cauce.providers.claude_code.history import Attempt, Resume
 from cauce.providers.claude_code.launch import Launch
 from cauce.providers.claude_code.live import ClaudeLease, LiveProcess
 from cauce.providers.claude_code.prompts import prompt_for
 
-_SPENT = TextKey("claude_spent")
-"""The CLI's cost figure, which adds up over a session, its resumptions and its forks."""
-_UNKNOWN = "unknown"
 _LEFT_OUT = TextKey("claude_left_out")
 """What the room was last told is missing of the person's set-up."""
 _FROM_THE_DESK = "This goes on from what was done in Claude Code at the desk."
@@ -49,7 +46,7 @@ class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
         return self._attend(turn) if turn.attends else self._answer(turn)
 
     async def _attend(self, turn: Turn) -> AsyncGenerator[SessionEvent, None]:
-        """No other process would have the subagents, so none is started."""
+        """Serve the background subagents. They live in this process, so no other is started."""
         if (process := self._lease.acquire_as_it_is()) is None:
             yield Final()
             return
@@ -128,7 +125,7 @@ class ClaudeSession(LeasedSession[LiveProcess, Launch, Resume]):
             return {}  # A turn that was cut off leaves messages that cauce has not seen either.
         # If this turn is taken back or run again, the one from the terminal stays.
         mark = history.marked(state, history.SEEN.read(state), Resume(resume.session, added))
-        return mark | _SPENT.entry(_UNKNOWN)
+        return mark | cost.total_entry(None)
 
 
 def _left_out(process: LiveProcess, state: State) -> list[SessionEvent]:
@@ -145,8 +142,10 @@ async def _ask(
 
     Ends without a `Final` if the session to be resumed is gone.
     """
-    spent = _spent_by(attempt.resume, turn.state) if attempt.resume else 0.0
-    prompt = prompt_for(turn, attempt.missed, process.setup.commands)
+    spent = cost.session_total(attempt.resume, turn.state)
+    prompt, notice = prompt_for(turn, attempt.missed, process.setup.commands)
+    if notice:
+        yield Notice(notice)
     recorded = acted = False
     async with aclosing(process.ask(prompt, spent, turn.allowance_usd)) as events:
         async for event in events:
@@ -168,34 +167,22 @@ async def _ask(
             yield event
 
 
-def _spent_by(resume: Resume, state: State) -> float | None:
-    """None if it holds what was spent in a terminal."""
-    is_current = resume.session == history.SESSION.read(state)
-    spent = (_SPENT if is_current else _spent_by_earlier(resume.session)).read(state)
-    return None if resume.file or spent == _UNKNOWN else float(spent or 0)
-
-
-def _spent_by_earlier(session: str) -> TextKey:
-    """A session that was left keeps its figure, since `/undo` may fork it again."""
-    return TextKey(f"claude_spent_{session}")
-
-
 def _session_entries(process: LiveProcess, spent: float | None, state: State) -> dict[str, str]:
     # Outside its sandbox, the CLI would run whatever the agent has put in its HOME.
     opener = "" if process.launch.sandbox else f"claude --resume {process.session_id}"
     entries = history.SESSION.entry(process.session_id) | OPEN_WITH.entry(opener)
-    if (earlier := history.SESSION.read(state)) not in ("", process.session_id):
-        entries |= _spent_by_earlier(earlier).entry(_SPENT.read(state))
-    return entries | _SPENT.entry(_UNKNOWN if spent is None else str(spent))
+    if history.SESSION.read(state) not in ("", process.session_id):
+        entries |= cost.entry_on_leaving(state)
+    return entries | cost.total_entry(spent)
 
 
 def _closing_entries(
     final: Final, turn: Turn, attempt: Attempt, acted: bool, process: LiveProcess
 ) -> dict[str, str]:
-    """A process that has survived a stop keeps what it had said until then."""
+    """What to store when the turn ends. After a stop, a live process holds all that it said."""
     entries: dict[str, str] = {}
     if total := final.metadata.get("total_cost_usd"):
-        entries |= _SPENT.entry(str(total))
+        entries |= cost.total_entry(total)
     if process.last_message:
         entries |= history.LAST_MESSAGE.entry(process.last_message)
     # After a usage limit the session is kept, as it holds the message that is to be gone on with.

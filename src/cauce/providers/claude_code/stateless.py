@@ -36,18 +36,10 @@ class RequestLeases:
     async def process(self, launch: Launch) -> AsyncIterator[LiveProcess]:
         spare = None if launch.tools else self._spares.take()  # Tools are one request's own.
         lease = spare or Lease(self._pool, LiveProcess.start)
-        process = None
-        try:
-            process = await lease.acquire(launch, None)
+        async with lease.for_one_request(launch) as process:
             if not launch.tools:
                 self.expect(launch)
             yield process
-        finally:
-            try:
-                await lease.close()
-            finally:
-                if process:
-                    lease.release(process)
 
     async def close(self) -> None:
         keeping, self._keeping = self._keeping, None

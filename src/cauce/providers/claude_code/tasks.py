@@ -56,8 +56,8 @@ class CliTasks:
     def __init__(
         self, background: Background, session: object, send: Callable[[Json], None]
     ) -> None:
-        self._is_rogue = False
-        """The CLI has asked the model outside a turn after all."""
+        self._ran_outside_turn = False
+        """The CLI has asked the model outside a turn, in spite of the hook."""
         self._background = background
         self._session = session
         self._send = send
@@ -87,7 +87,7 @@ class CliTasks:
     @property
     def process_should_end(self) -> bool:
         """The daemons that a stopped task has started end only with the process."""
-        return self._is_rogue or (self._has_stopped_one and not self._known)
+        return self._ran_outside_turn or (self._has_stopped_one and not self._known)
 
     def expect(self, message_id: str) -> None:
         """The model may be asked from when the CLI takes this message until it has answered."""
@@ -100,7 +100,7 @@ class CliTasks:
             case "result", _:
                 self._is_in_turn = False
             case "stream_event", _ if not (self._is_in_turn or event.get("parent_tool_use_id")):
-                self._is_rogue = True
+                self._ran_outside_turn = True
             case "assistant", _:
                 self._note_calls(event)
             case "user", _:

@@ -4,7 +4,12 @@ from collections.abc import Mapping
 
 from cauce.core.environment import Environment
 from cauce.core.errors import ConfigError
-from cauce.providers.agent_cli.upstream import PLACEHOLDER, PROXY_URL, Upstream, only
+from cauce.providers.agent_cli.upstream import (
+    PLACEHOLDER,
+    PROXY_URL,
+    Upstream,
+    headers_starting_with,
+)
 from cauce.providers.claude_code.environment import cloud_in_use
 from cauce.providers.claude_code.settings import (
     API_KEY,
@@ -51,7 +56,7 @@ class ClaudeUpstream(Upstream):
         self.stand_ins[_BASE_URL] = PROXY_URL
 
     def headers_for(self, sent: Mapping[str, str]) -> dict[str, str]:
-        return only(sent, _SENT_ON) | self._headers
+        return headers_starting_with(sent, _SENT_ON) | self._headers
 
 
 def _custom_headers(lines: str) -> dict[str, str]:

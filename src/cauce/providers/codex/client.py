@@ -14,7 +14,7 @@ from cauce.core.wire import Json
 from cauce.providers.agent_cli import reviews
 from cauce.providers.agent_cli.api_proxy import OVER_BUDGET
 from cauce.providers.agent_cli.client import Client, Prompt
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
 from cauce.providers.agent_cli.rpc import METHOD_NOT_FOUND, Exited, RpcError
 from cauce.providers.agent_cli.turn import Ending, LiveTurn
 from cauce.providers.codex import config, items
@@ -45,7 +45,7 @@ class CodexClient(Client):
         self._follows_text = False
         """Whether a message with text has ended since the last call."""
 
-    def program(self) -> Program:
+    def program(self) -> ProcessSpec:
         return config.program(self.launch, self.scratch)
 
     async def open(self, resume: str | None) -> str:

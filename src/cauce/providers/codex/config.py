@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cauce.core.wire import Json
 from cauce.providers.agent_cli.homes import private_home, put_settings
-from cauce.providers.agent_cli.launch import Launch, Program
+from cauce.providers.agent_cli.launch import Launch, ProcessSpec
 from cauce.providers.agent_cli.tool_server import CALL_SECS, SERVER, bridge_command
 
 _KEY_VARIABLE = "CAUCE_MODEL_KEY"
@@ -35,7 +35,7 @@ _QUIET: Json = {
 }
 
 
-def program(launch: Launch, scratch: Path) -> Program:
+def program(launch: Launch, scratch: Path) -> ProcessSpec:
     home = private_home(launch, scratch) / ".codex"
     put_settings(home / "config.toml", b"")  # A command may have written one.
     settings = _QUIET | {"projects": _untrusted(launch.workdir)}
@@ -51,7 +51,7 @@ def program(launch: Launch, scratch: Path) -> Program:
     for key, value in settings.items():
         argv += ["-c", f"{key}={_toml(value)}"]
     # A rule there would let a command run unasked.
-    return Program(argv, env, hidden=(home / "rules",))
+    return ProcessSpec(argv, env, hidden=(home / "rules",))
 
 
 def _untrusted(workdir: Path) -> Json:

@@ -1,6 +1,5 @@
 """Codex's items, as calls to show and as changes to judge. Only this knows their keys."""
 
-import base64
 import re
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from cauce.permissions.judge import Judge
 from cauce.permissions.shell import simple_commands
 from cauce.providers.agent_cli.client import Prompt
 from cauce.providers.agent_cli.reviews import FileChange, present_text
+from cauce.providers.http.history import data_url
 
 COMMAND, PATCH = "commandExecution", "fileChange"
 
@@ -29,10 +29,7 @@ def input_of(prompt: Prompt, skills: list[str]) -> list[Json]:
         names = "|".join(map(re.escape, skills))
         text = re.sub(rf"\$(?={names})|(?<=\[)\$(?=[\w:-]+\]\s*\()", "$\u200b", text)
     blocks: list[Json] = [{"type": "text", "text": text}]
-    for image in prompt.images:
-        data = base64.b64encode(image.data).decode()
-        blocks.append({"type": "image", "url": f"data:{image.media_type};base64,{data}"})
-    return blocks
+    return blocks + [{"type": "image", "url": data_url(image)} for image in prompt.images]
 
 
 def command_line(wrapped: str) -> str:

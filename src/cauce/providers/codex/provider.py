@@ -37,14 +37,14 @@ class Codex(CliProvider):
     def client(self, launch: Launch, scratch: Path) -> Client:
         return CodexClient(launch, scratch)
 
-    def fitted(self, launch: Launch) -> Launch:
+    def fit_to_rules(self, launch: Launch) -> Launch:
         """It has no tool to read a file with but its shell, so it is given cauce's."""
         left_out = launch.session.native_tools - {"read_file"}
         return replace(launch, offered=[t for t in launch.offered if t.name not in left_out])
 
-    async def try_out(self) -> str:
+    async def probe(self) -> str:
         """Opening a thread shows whether this version still has the policy."""
-        version = await super().try_out()
+        version = await super().probe()
         with tempfile.TemporaryDirectory(prefix="cauce-") as folder:
             await self.started_once(Path(folder))
         return version

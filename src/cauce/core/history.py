@@ -77,5 +77,13 @@ def _has_results(message: Message) -> bool:
 
 
 def _is_blank(message: Message) -> bool:
-    only_text = all(isinstance(part, TextPart | Opaque) for part in message.parts)
-    return only_text and not message.text.strip()
+    """Each request asks this of every message, so it makes nothing on the way."""
+    if isinstance(message.content, str):
+        return not message.content or message.content.isspace()
+    for part in message.content:
+        if isinstance(part, TextPart):
+            if part.text and not part.text.isspace():
+                return False
+        elif not isinstance(part, Opaque):
+            return False
+    return True

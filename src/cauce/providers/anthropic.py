@@ -14,7 +14,7 @@ from cauce.core.wire import Json
 from cauce.providers.anthropic_thinking import thinking_fields
 from cauce.providers.anthropic_usage import read_usage
 from cauce.providers.http.failure import Failure
-from cauce.providers.http.history import Entry, entries, in_base64, with_images_outside
+from cauce.providers.http.history import Entry, in_base64, with_images_outside
 from cauce.providers.http.provider import HttpProvider
 from cauce.providers.http.quirks import Quirk
 from cauce.providers.http.reader import Reader
@@ -172,13 +172,12 @@ class Anthropic(HttpProvider[AnthropicSettings]):
         return f"{super().origin(request)} {hashlib.sha256(prefix).hexdigest()[:16]}"
 
     def body(self, request: CompletionRequest, streamed: bool, quirks: Quirk = Quirk.NONE) -> Json:
-        history = entries(request, self.origin(request))
-        messages: list[Json] = [{"role": e.role, "content": _blocks(e)} for e in history]
+        messages = self.history(request, _messages)
         system = [{"type": "text", "text": request.system_prompt}] if request.system_prompt else []
         if self.settings.prompt_caching:
-            _mark_for_cache(system)
+            system = _marked_for_cache(system)
             if messages and messages[-1]["role"] == "user":
-                _mark_for_cache(messages[-1]["content"])
+                messages[-1] = messages[-1] | {"content": _marked_for_cache(messages[-1]["content"])}
         tools: list[Json] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
@@ -198,9 +197,10 @@ class Anthropic(HttpProvider[AnthropicSettings]):
         }
 
 
-def _mark_for_cache(blocks: list[Json]) -> None:
-    if blocks:
-        blocks[-1] = blocks[-1] | {"cache_control": {"type": "ephemeral"}}
+def _marked_for_cache(blocks: list[Json]) -> list[Json]:
+    if not blocks:
+        return []
+    return [*blocks[:-1], blocks[-1] | {"cache_control": {"type": "ephemeral"}}]
 
 
 def _image_block(image: ImagePart) -> Json:
@@ -215,6 +215,10 @@ def _result_block(result: ToolResult) -> Json:
         content = [*texts, *map(_image_block, result.images)]
     block = {"type": "tool_result", "tool_use_id": result.id, "content": content}
     return block | {"is_error": result.is_error}
+
+
+def _messages(entry: Entry) -> list[Json]:
+    return [{"role": entry.role, "content": _blocks(entry)}]
 
 
 def _blocks(entry: Entry) -> list[Json]:

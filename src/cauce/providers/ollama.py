@@ -14,7 +14,7 @@ from cauce.core.settings import Count, doc
 from cauce.core.wire import Json
 from cauce.providers.http.failure import Failure
 from cauce.providers.http.framing import JsonLines
-from cauce.providers.http.history import Entry, entries, in_base64, result_text
+from cauce.providers.http.history import Entry, in_base64, result_text
 from cauce.providers.http.provider import HttpProvider
 from cauce.providers.http.quirks import Quirk
 from cauce.providers.http.reader import Reader
@@ -115,8 +115,7 @@ class Ollama(HttpProvider[OllamaSettings]):
         messages: list[Json] = []
         if request.system_prompt:
             messages.append({"role": "system", "content": request.system_prompt})
-        for entry in entries(request, self.origin(request)):
-            messages += _messages(entry)
+        messages += self.history(request, _messages)
         options = {
             "num_ctx": self.settings.num_ctx,
             "num_predict": request.max_tokens,

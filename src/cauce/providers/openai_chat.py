@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions API, and the many servers that speak nearly the same."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from cauce.core.settings import doc
 from cauce.core.wire import Json
 from cauce.providers import reasoning_details
 from cauce.providers.http.failure import Failure
-from cauce.providers.http.history import Entry, data_url, entries, result_text, with_images_outside
+from cauce.providers.http.history import Entry, data_url, result_text, with_images_outside
 from cauce.providers.http.provider import HttpProvider
 from cauce.providers.http.quirks import Quirk
 from cauce.providers.http.reader import Reader
@@ -177,8 +178,7 @@ class OpenAIChat(HttpProvider[ChatSettings]):
         messages: list[Json] = []
         if request.system_prompt:
             messages.append({"role": "system", "content": request.system_prompt})
-        for entry in entries(request, self.origin(request)):
-            messages += _messages(entry, quirks)
+        messages += self.history(request, partial(_messages, quirks=quirks), quirks)
         # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
         hosted = (urlsplit(self.base_url).hostname or "").endswith((".openai.com", ".azure.com"))
         limit = "max_completion_tokens" if hosted or Quirk.NO_MAX_TOKENS in quirks else "max_tokens"

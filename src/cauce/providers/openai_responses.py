@@ -9,7 +9,7 @@ from cauce.core.messages import ToolResult
 from cauce.core.provider import CompletionRequest
 from cauce.core.wire import Json
 from cauce.providers.http.failure import Failure, read_failure
-from cauce.providers.http.history import Entry, data_url, entries, result_text
+from cauce.providers.http.history import Entry, data_url, result_text
 from cauce.providers.http.provider import HttpProvider
 from cauce.providers.http.quirks import Quirk
 from cauce.providers.http.reader import Reader
@@ -100,7 +100,6 @@ class OpenAIResponses(HttpProvider[ResponsesSettings]):
     url_variable = "OPENAI_BASE_URL"
 
     def body(self, request: CompletionRequest, streamed: bool, quirks: Quirk = Quirk.NONE) -> Json:
-        history = entries(request, self.origin(request))
         # Strict, the default, refuses a schema with an optional argument.
         tools = [
             {"type": "function", "strict": False, **msgspec.structs.asdict(tool)}
@@ -117,7 +116,7 @@ class OpenAIResponses(HttpProvider[ResponsesSettings]):
         return {
             "model": self.model,
             "instructions": request.system_prompt,
-            "input": [item for entry in history for item in _items(entry)],
+            "input": self.history(request, _items),
             "tools": tools or None,
             "temperature": request.temperature,
             "max_output_tokens": request.max_tokens,

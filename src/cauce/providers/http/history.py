@@ -2,13 +2,13 @@
 
 import base64
 import re
+from collections.abc import Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cauce.core import wire
-from cauce.core.messages import ImagePart, Opaque, TextPart, ToolCall, ToolResult, retell
-from cauce.core.provider import CompletionRequest
+from cauce.core.messages import ImagePart, Message, Opaque, ToolCall, ToolResult, retell
 from cauce.core.wire import Json
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet, OpenAI's length.
@@ -27,40 +27,52 @@ class Entry(NamedTuple):
     """Empty unless this provider made the message."""
 
 
-def entries(request: CompletionRequest, origin: str) -> list[Entry]:
-    """Tools that another model ran itself become text. So do all calls, if no tool is offered."""
-    offered = {tool.name for tool in request.tools}
-    found = []
-    used: set[str] = set()
-    renamed: dict[str, str] = {}
-    for message in request.messages:
-        entry = Entry(message.role, "", [], [], [], [])
-        texts = []
-        own = [p for p in message.parts if isinstance(p, Opaque) and p.origin == origin]
-        for part in message.parts:
+class EntryMaker:
+    """Turns the messages of one history into entries, in their order.
+
+    Tools that another model ran itself become text. So do all calls, if no tool is `offered`.
+    """
+
+    def __init__(self, offered: Set[str], origin: str) -> None:
+        self._offered = offered
+        self._origin = origin
+        self._used_ids: set[str] = set()
+        self._renamed: dict[str, str] = {}
+
+    def entry(self, message: Message) -> Entry | None:
+        """None for a message with nothing to send."""
+        entry, texts = Entry(message.role, "", [], [], [], []), []
+        parts = message.parts
+        own = [part for part in parts if isinstance(part, Opaque) and part.origin == self._origin]
+        for part in parts:
             if isinstance(part, ImagePart):
                 entry.images.append(part)
-            elif isinstance(part, ToolCall) and offered:
-                fresh = own or (_SAFE_ID.fullmatch(part.id) and part.id not in used)
-                renamed[part.id] = part.id if fresh else f"cauce{len(used):04}"
-                used.add(renamed[part.id])
-                entry.calls.append(replace(part, id=renamed[part.id]))
-            elif isinstance(part, ToolResult) and offered:
-                entry.results.append(replace(part, id=renamed.get(part.id, part.id)))
-            elif isinstance(part, ToolResult):
-                entry.images.extend(part.images)
-                texts.append(retell(part))
+            elif isinstance(part, ToolCall) and self._offered:
+                entry.calls.append(self._with_unique_id(part, is_own=bool(own)))
+            elif isinstance(part, ToolResult) and self._offered:
+                entry.results.append(replace(part, id=self._renamed.get(part.id, part.id)))
             else:
-                texts.append(part.text if isinstance(part, TextPart) else retell(part))
-        if own and (offered or not any(isinstance(p, ToolCall) for p in message.parts)):
+                if isinstance(part, ToolResult):
+                    entry.images.extend(part.images)
+                texts.append(retell(part))
+        if own and (self._offered or not any(isinstance(part, ToolCall) for part in parts)):
             entry.native.extend(own[0].items)
         text = "\n\n".join(each for each in texts if each.strip())
-        if text or entry.images or entry.calls or entry.results:
-            found.append(_with_safe_names(entry._replace(text=text), offered))
-    return found
+        if not (text or entry.images or entry.calls or entry.results):
+            return None
+        return _with_safe_names(entry._replace(text=text), self._offered)
+
+    def _with_unique_id(self, call: ToolCall, is_own: bool) -> ToolCall:
+        """This provider's own ids stay, since its signatures vouch for them."""
+        call_id = call.id
+        if not is_own and (call_id in self._used_ids or not _SAFE_ID.fullmatch(call_id)):
+            call_id = f"cauce{len(self._used_ids):04}"
+        self._renamed[call.id] = call_id
+        self._used_ids.add(call_id)
+        return replace(call, id=call_id)
 
 
-def _with_safe_names(entry: Entry, offered: set[str]) -> Entry:
+def _with_safe_names(entry: Entry, offered: Set[str]) -> Entry:
     """A model can make up any name for a tool, and an API refuses a history that has an odd one."""
 
     def safe(name: str) -> str:

@@ -27,6 +27,7 @@ from cauce.providers.http.quirks import Quirk, known_quirks
 from cauce.providers.http.reader import Reader
 from cauce.providers.http.settings import HttpSettings
 from cauce.providers.http.transport import Transport
+from cauce.providers.http.written import Write, WrittenHistories
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ class HttpProvider(Provider, Generic[S]):
         self._system_prompt = system_prompt(settings)
         self._transport = Transport(self.base_url + self.path, spec.gather_secs, spec.environ)
         self._lessons = Lessons(known_quirks(self.model))
+        self._written = WrittenHistories()
         self._warned: set[str] = set()
 
     @property
@@ -75,6 +77,12 @@ class HttpProvider(Provider, Generic[S]):
     @abstractmethod
     def body(self, request: CompletionRequest, streamed: bool, quirks: Quirk = Quirk.NONE) -> Json:
         """Keys whose value is None are not sent."""
+
+    def history(
+        self, request: CompletionRequest, write: Write, quirks: Quirk = Quirk.NONE
+    ) -> list[Json]:
+        """The messages for `body`, as `write` gives each. Pass the `quirks` that it heeds."""
+        return self._written.items(request, self.origin(request), write, quirks)
 
     async def ask_for_quirks(self, request: CompletionRequest) -> Quirk:
         """For an API that would not refuse what its model cannot take, but tells if asked."""

@@ -111,6 +111,27 @@ class Homeserver:
         return {"next_batch": str(next(self._ids)), "rooms": {"join": rooms}}
 
 
+async def _write_paced(socket, frames, pause_secs, times, tag):
+    """Each frame as a chunk of its own, with no task's wake-up for it: a crowd has 20,000 a second.
+
+    Each paragraph gets a word made of `tag`, so that no two conversations share a rendering.
+    """
+
+    def write_next():
+        frame = frames[len(times)].replace(b".\\n\\n", ending)
+        socket.write(b"%x\r\n%s\r\n" % (len(frame), frame))
+        times.append(perf_counter())
+        if len(times) == len(frames) or socket.is_closing():
+            done.set()
+        else:
+            loop.call_at(began + len(times) * pause_secs, write_next)
+
+    loop, done = asyncio.get_running_loop(), asyncio.Event()
+    ending, began = b" in %d.\\n\\n" % tag, loop.time()
+    write_next()
+    await done.wait()
+
+
 class Model:
     """The last `write WORDS PAUSE_MS TAG.` of a request says what to write.
 
@@ -145,11 +166,7 @@ class Model:
                 return response
             await response.write(start)
             self.emitted[int(tag)] = times = []
-            began = perf_counter()
-            for number, frame in enumerate(frames):
-                await asyncio.sleep(began + number * int(pause) / 1000 - perf_counter())
-                await response.write(frame)
-                times.append(perf_counter())
+            await _write_paced(request.transport, frames, int(pause) / 1000, times, int(tag))
             await response.write(end)
         return response
 

@@ -58,7 +58,7 @@ class ProviderSpec(Generic[S]):
     settings: S
     boundary: Boundary = field(default_factory=Boundary)
     gather_secs: float = 0.0
-    """How long deltas may wait, to be read together."""
+    """How long deltas may wait, to be read together. In a crowd they wait longer."""
     environ: Environment = field(default_factory=dict, repr=False, compare=False)
     """Where keys and addresses are looked up. It includes the `.env` beside the config."""
     launcher: Launcher | None = field(default=None, repr=False, compare=False)

@@ -1,9 +1,11 @@
 """JSON from outside, whose shape changes between versions: a wrong type reads as empty."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 Json = dict[str, Any]
 
@@ -20,6 +22,14 @@ def decode(line: bytes) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def decode_all(decoder: msgspec.json.Decoder[T], lines: list[bytes]) -> list[T]:
+    """Empty unless every line has the decoder's type."""
+    try:
+        return list(map(decoder.decode, lines))
+    except (ValueError, RecursionError):
+        return []
 
 
 def encode(value: Json) -> bytes:

@@ -36,6 +36,7 @@ from cauce.delivery.pacing import paced
 from cauce.delivery.rate_limits import RateLimitedChannel
 from cauce.delivery.reactions import offer_on_prompt, offer_on_receipt
 from cauce.delivery.typing_sign import TypingSign
+from cauce.gathering import Cadence, cadence
 from cauce.output import wording
 from cauce.output.gate import Gate, Tools, Unit
 from cauce.output.layout import Layout
@@ -122,6 +123,7 @@ class Reply:
             limited, address, outbox, stored, on_written, bool(trigger), speaking
         )
         self._stored_pages = self._delivery.pages
+        self._cadence = Cadence()
         self._uploads = Deadline(None)
         self._board: Cleared | None = None
         self.redact_data = policy.redact_data
@@ -166,6 +168,7 @@ class Reply:
     @asynccontextmanager
     async def live(self) -> AsyncIterator[None]:
         """Draft while the block runs. Once it has called `seal`, deliver everything."""
+        cadence.set(self._cadence)
         try:
             async with asyncio.TaskGroup() as tasks:
                 typing = tasks.create_task(self.typing_sign.keep_showing())
@@ -443,12 +446,15 @@ class Reply:
                 self._news.set()
                 continue
             if wrote and self._is_drafting:
-                due = self._delivery.called_at + _JITTER_SECS
-                await asyncio.sleep(
-                    self.channel.edit_interval(self._address) - max(self._now() - due, 0)
-                )
+                await self._wait_for_next_edit()
             elif self._delivery.has_begun:
                 await asyncio.sleep(_LOOK_AGAIN_SECS)
+
+    async def _wait_for_next_edit(self) -> None:
+        interval, now = self.channel.edit_interval(self._address), self._now()
+        due_at = min(self._delivery.called_at + _JITTER_SECS, now) + interval
+        self._cadence.due_at, self._cadence.interval_secs = due_at, interval
+        await asyncio.sleep(due_at - now)
 
     def _next_draft_in(self) -> float | None:
         """Seconds until the pages may change, or need writing, even with no news."""

@@ -19,9 +19,11 @@ T = TypeVar("T")
 MAX_MESSAGE_COST = 20_000
 """In the units of `markdown.Meter`."""
 _SHORT_BLOCK_CHARS = 2000
-_KEPT_SHORT_COST = 1_000_000
-_KEPT_OTHER_COST = 200_000
-"""What is kept is bounded by its cost, as the garbage collector walks all of it in one go."""
+_KEPT_SHORT_WEIGHT = 1_000_000
+"""About 32 MB of text: the drafts of a thousand conversations, or an answer of 10 MB."""
+_KEPT_OTHER_WEIGHT = 200_000
+_CHARS_PER_WEIGHT = 32
+_ENTRY_CHARS = 250
 _ENTRY_COST = 100
 _BLOCK_START = re.compile(r"\n\n(?=[^\W\d]|[#`|]|\*\*\w)")
 
@@ -29,9 +31,9 @@ _BLOCK_START = re.compile(r"\n\n(?=[^\W\d]|[#`|]|\*\*\w)")
 class _Cache(Generic[T]):
     """The blocks that were rendered last, each with its cost. A `BlockRenderer` owns it."""
 
-    def __init__(self, max_cost: int) -> None:
+    def __init__(self, max_weight: int) -> None:
         self._entries: OrderedDict[str, tuple[T, int]] = OrderedDict()
-        self._room = max_cost
+        self._room = max_weight
 
     def get(self, block: str) -> tuple[T, int] | None:
         if entry := self._entries.get(block):
@@ -40,10 +42,17 @@ class _Cache(Generic[T]):
 
     def put(self, block: str, rendered: T, cost: int) -> None:
         self._entries[block] = rendered, cost
-        self._room -= cost + _ENTRY_COST
+        self._room -= _weight(block, rendered, cost)
         while self._room < 0:
-            _, (_, freed) = self._entries.popitem(last=False)
-            self._room += freed + _ENTRY_COST
+            oldest, entry = self._entries.popitem(last=False)
+            self._room += _weight(oldest, *entry)
+
+
+def _weight(block: str, rendered: object, cost: int) -> int:
+    """A string only takes memory. A tree weighs more, as the garbage collector walks all of it."""
+    if isinstance(rendered, str):
+        return (len(block) + len(rendered) + _ENTRY_CHARS) // _CHARS_PER_WEIGHT
+    return cost + _ENTRY_COST
 
 
 class BlockRenderer(Generic[T]):
@@ -54,9 +63,9 @@ class BlockRenderer(Generic[T]):
 
     def __init__(self, render: Callable[[list[Token]], T]) -> None:
         self._render = render
-        self._short = _Cache[T](_KEPT_SHORT_COST)
+        self._short = _Cache[T](_KEPT_SHORT_WEIGHT)
         """Blocks that are whole."""
-        self._other = _Cache[T](_KEPT_OTHER_COST)
+        self._other = _Cache[T](_KEPT_OTHER_WEIGHT)
         """Those that are long, or may still grow."""
 
     def __call__(self, text: str) -> list[T]:

@@ -170,6 +170,8 @@ class _Run:
 
 def paired(tokens: list[Token]) -> list[Token]:
     """Each run of marks becomes emphasis if it has a partner, and text if it has none."""
+    if all(token.type != "marks" for token in tokens):
+        return tokens
     items: list[Token | _Run] = []
     waiting: list[list[_Run]] = [[]]  # A link's words have a list of their own.
     depth = 0

@@ -26,7 +26,7 @@ from cauce.output.tables import read_table
 BlockRule = Callable[[StateBlock, int, int, bool], bool]
 
 _MAX_NESTING = 24
-_PROSE = re.compile(r"[^\W\d_][^\0\r\n\\`*_\[\]<~]*+(?<!\s)")
+_LINE_OF_PROSE = re.compile(r"[^\W\d_][^\0\r\n]*+(?<!\s)")
 _SAFE_LINK = re.compile(r"(?:https?://|mailto:)[^\s/]", re.IGNORECASE)
 _FENCE_TITLE = re.compile(r"""\b(?:title|filename|file)=(?:"([^"]+)"|'([^']+)'|([^\s"'}]+))""")
 _FENCE_OPTIONS = re.compile(
@@ -140,9 +140,8 @@ def parse(text: str) -> list[Token]:
 def parse_metered(text: str, meter: Meter) -> list[Token]:
     """Raises `TooCostly`."""
     meter.charge(reading_cost(text))
-    if _PROSE.fullmatch(text):  # One line of prose needs no parser.
-        meter.charge(_INLINE_COST)
-        return _paragraph([_text(text)])
+    if _LINE_OF_PROSE.fullmatch(text):  # It can only be a paragraph.
+        return _paragraph(_words_of(Token("inline", "", 0, content=text), meter))
     tokens = _parser.parse(text, {"meter": meter})
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return _as_plain_text(text)  # The parser skips what lies deeper.

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -44,6 +44,25 @@ class AnthropicSettings(HttpSettings, frozen=True, kw_only=True):
     ] = msgspec.field(default_factory=list)
 
 
+class _Text(msgspec.Struct, gc=False):
+    """A delta of text."""
+
+    type: Literal["text_delta"]
+    text: str
+
+
+class _TextEvent(msgspec.Struct, gc=False):
+    """The event that nearly all are."""
+
+    type: Literal["content_block_delta"]
+    index: int
+    delta: _Text
+    error: None = None
+
+
+_TEXT_EVENT = msgspec.json.Decoder(_TextEvent)
+
+
 class AnthropicReader(Reader):
     """Reads one response of the Messages API. Its request owns it."""
 
@@ -52,6 +71,14 @@ class AnthropicReader(Reader):
         self._open: dict[int, tuple[Json, dict[str, list[str]]]] = {}
         self._counts: Json = {}
         self._stop = ""
+
+    def read_texts(self, payloads: list[bytes]) -> bool:
+        events = wire.decode_all(_TEXT_EVENT, payloads)
+        if len({event.index for event in events}) != 1:
+            return False
+        for text in self.joined([event.delta.text for event in events]):
+            self._extend(events[0].index, {"type": "text_delta", "text": text})
+        return True
 
     def read_event(self, event: Json) -> None:
         index, delta = wire.number(event, "index"), wire.table(event, "delta")

@@ -51,15 +51,29 @@ class _Call:
         return last.endswith("}") and wire.decode("".join(self.arguments).encode()) is not None
 
 
-def _only_text(event: Json) -> str:
-    """A fast path: the text of an event that holds nothing else, as nearly all do. Else empty."""
-    try:
-        [choice] = event["choices"]
-        text = (delta := choice["delta"])["content"]
-        alone = len(delta) == 1 and not (choice.get("finish_reason") or event.get("usage"))
-    except (KeyError, TypeError, ValueError):
-        return ""
-    return text if alone and isinstance(text, str) else ""
+class _Text(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """A delta with nothing but text."""
+
+    content: str
+
+
+class _TextChoice(msgspec.Struct, gc=False):
+    """A choice that goes on."""
+
+    delta: _Text
+    finish_reason: None = None
+
+
+class _TextChunk(msgspec.Struct, gc=False):
+    """The event that nearly all are. One that has any of the other fields is not of this type."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    error: None = None
+    type: None = None
+
+
+_TEXT_CHUNK = msgspec.json.Decoder(_TextChunk)
 
 
 class ChatReader(Reader):
@@ -73,10 +87,14 @@ class ChatReader(Reader):
         self._reasoning: list[str] = []
         self._details: list[Json] = []
 
-    def read_event(self, event: Json) -> None:
-        if self.metadata and (text := _only_text(event)):
+    def read_texts(self, payloads: list[bytes]) -> bool:
+        if not self.metadata or not (chunks := wire.decode_all(_TEXT_CHUNK, payloads)):
+            return False
+        for text in self.joined([chunk.choices[0].delta.content for chunk in chunks]):
             self._tags.feed(text)
-            return
+        return True
+
+    def read_event(self, event: Json) -> None:
         if not self.metadata:
             self.metadata = {key: event[key] for key in ("id", "model") if key in event}
         if counts := wire.table(event, "usage"):

@@ -40,6 +40,8 @@ class Reader(ABC):
         self.paused = False
         """The API wants the message sent back, to go on with it."""
         self.failure: Failure | None = None
+        self.joins_text = False
+        """Deltas of text that are read together may be given as one."""
 
     @property
     def sse(self) -> bool:
@@ -56,6 +58,13 @@ class Reader(ABC):
     @abstractmethod
     def read_whole(self, body: Json) -> None:
         """A response that is not streamed."""
+
+    def read_texts(self, payloads: list[bytes]) -> bool:
+        """The short way, for payloads that all hold only text. False leaves them unread."""
+        return False
+
+    def joined(self, texts: list[str]) -> list[str]:
+        return ["".join(texts)] if self.joins_text else texts
 
     def conclude(self) -> None:
         """Give what was held back until the end."""
@@ -157,6 +166,8 @@ class Reader(ABC):
         return Final(text, reason, self.usage, None, self.metadata, messages)
 
     def _read(self, payloads: list[bytes]) -> None:
+        if payloads and not self.ended and self.read_texts(payloads):
+            return
         for payload in payloads:
             if self.ended:
                 return
@@ -174,4 +185,7 @@ class Reader(ABC):
 
     def _take(self) -> list[StreamEvent]:
         events, self._out = self._out, []
-        return events
+        if not self.joins_text or len(events) < 2:
+            return events
+        texts = [each.text for each in events if type(each) is TextDelta and not each.reasoning]
+        return [TextDelta("".join(texts))] if len(texts) == len(events) else events

@@ -12,8 +12,9 @@ import aiohttp
 
 from cauce.core import wire
 from cauce.core.environment import Environment
-from cauce.core.events import StreamEvent, TextDelta
+from cauce.core.events import StreamEvent
 from cauce.core.lines import MAX_LINE_BYTES
+from cauce.gathering import secs_to_gather
 from cauce.network import Connections
 from cauce.providers.http.failure import Failure, read_failure
 from cauce.providers.http.reader import Reader
@@ -26,7 +27,6 @@ ERROR_BODY_BYTES = 64 * 1024
 TRAILER_SECS = 2.0
 """For the usage that follows a finish reason, from a server that then neither ends nor closes."""
 _EOF_SECS = 0.05
-_EAGER_READS = 30  # The first words are never held up.
 _SLICE_BYTES = 16 * 1024
 """Of a burst, so much is decoded and passed on before other tasks have their turn."""
 _MAX_INLINE_BYTES = 64 * 1024
@@ -38,7 +38,6 @@ class Transport:
 
     def __init__(self, url: str, gather_secs: float, environ: Environment) -> None:
         self._gather_secs = gather_secs
-        """With hundreds of streams open, up to five times as long."""
         self._open = 0
         self._url = url
         self._connections = Connections(url, environ)
@@ -53,6 +52,7 @@ class Transport:
     ) -> AsyncGenerator[list[StreamEvent], None]:
         """Failures are left in `reader`. `seconds` bounds each read of a stream, or else all."""
         limits = aiohttp.ClientTimeout(total=None if streamed else seconds, connect=CONNECT_SECS)
+        reader.joins_text = bool(self._gather_secs)
         self._open += 1
         try:
             async with asyncio.timeout(seconds):
@@ -78,11 +78,10 @@ class Transport:
                             events = reader.feed(piece)
                         else:
                             events = await on_daemon_thread(partial(reader.feed, piece))
-                        yield _merged(events) if self._gather_secs else events
+                        yield events
                     reads += 1
-                    if reads > _EAGER_READS and self._gather_secs and not reader.reason:
-                        crowding = min(1 + self._open / 100, 5)
-                        await _let_gather(response, self._gather_secs * crowding)
+                    if self._gather_secs and not reader.reason:
+                        await self._let_gather(response, reads)
                 if not response.content.at_eof():
                     with suppress(TimeoutError):  # Only a finished connection is used again.
                         await wait_for(response.content.wait_eof(), _EOF_SECS)
@@ -115,24 +114,21 @@ class Transport:
     async def close(self) -> None:
         await self._connections.close()
 
+    async def _let_gather(self, response: aiohttp.ClientResponse, reads: int) -> None:
+        """Leave the next deltas in the socket for a while, so that they are read together."""
+        now = asyncio.get_running_loop().time()
+        seconds = secs_to_gather(self._gather_secs, self._open, reads, now)
+        socket = response.connection.transport if response.connection else None
+        if seconds and socket and socket.is_reading():
+            socket.pause_reading()
+            try:
+                await asyncio.sleep(seconds)
+            finally:
+                socket.resume_reading()
+
 
 async def _decode(size: int, read: Callable[[], list[StreamEvent]]) -> list[StreamEvent]:
     return read() if size <= _MAX_INLINE_BYTES else await on_daemon_thread(read)
-
-
-def _merged(events: list[StreamEvent]) -> list[StreamEvent]:
-    texts = [each.text for each in events if type(each) is TextDelta and not each.reasoning]
-    return [TextDelta("".join(texts))] if 1 < len(texts) == len(events) else events
-
-
-async def _let_gather(response: aiohttp.ClientResponse, seconds: float) -> None:
-    """Waking up costs more than decoding a delta does, so deltas are left to pile up unread."""
-    if response.connection and (socket := response.connection.transport) and socket.is_reading():
-        socket.pause_reading()
-        try:
-            await asyncio.sleep(seconds)
-        finally:
-            socket.resume_reading()
 
 
 class _IdleTimeout:

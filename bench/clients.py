@@ -20,29 +20,58 @@ def is_delta(event):
     return event.get("delta", {}).get("type") == "text_delta"
 
 
-async def sdk_query():
-    """Milliseconds to the first delta, with the tools that cauce's agent has."""
-    from claude_agent_sdk import ClaudeAgentOptions, query
+def sdk_options():
+    """With the tools that cauce's agent has."""
+    from claude_agent_sdk import ClaudeAgentOptions
 
-    options = ClaudeAgentOptions(
-        include_partial_messages=True, tools=TOOLS[:-1], setting_sources=[]
-    )
-    began, first = perf_counter(), None
-    async for message in query(prompt=asking(5)[0]["content"], options=options):
+    return ClaudeAgentOptions(include_partial_messages=True, tools=TOOLS[:-1], setting_sources=[])
+
+
+async def first_delta_ms(messages, began):
+    first = None
+    async for message in messages:
         if first is None and is_delta(getattr(message, "event", {})):
             first = perf_counter()
     assert message.result.endswith("w4 END")
     return (first - began) * 1000
 
 
+async def sdk_query():
+    """Milliseconds to the first delta. It starts a process for the call."""
+    from claude_agent_sdk import query
+
+    options, began = sdk_options(), perf_counter()
+    return await first_delta_ms(query(prompt=asking(5)[0]["content"], options=options), began)
+
+
+async def sdk_connected(idle_secs):
+    """The same for a client that was connected so long before, as cauce's spare is."""
+    from claude_agent_sdk import ClaudeSDKClient
+
+    async with ClaudeSDKClient(sdk_options()) as client:
+        await asyncio.sleep(float(idle_secs))
+        began = perf_counter()
+        await client.query(asking(5)[0]["content"])
+        return await first_delta_ms(client.receive_response(), began)
+
+
+async def start_claude(*flags, folder=None):
+    shared = "-p --verbose --include-partial-messages --setting-sources= --strict-mcp-config"
+    shared += f" --input-format stream-json --output-format stream-json --tools={','.join(TOOLS)}"
+    kept["claude"] = await asyncio.create_subprocess_exec(
+        sys.argv[1], *shared.split(), *flags, stdin=PIPE, stdout=PIPE, cwd=folder
+    )
+
+
+async def claude_allowing_all(folder):
+    await start_claude(f"--allowedTools={','.join(TOOLS)}", folder=folder)
+    return 0
+
+
 async def bare_claude():
+    """Milliseconds to the first delta of text. The process is kept for the next call."""
     if "claude" not in kept:
-        flags = "-p --verbose --include-partial-messages --setting-sources= --strict-mcp-config"
-        flags += " --input-format stream-json --output-format stream-json"
-        flags += f" --permission-prompt-tool stdio --tools={','.join(TOOLS)}"
-        kept["claude"] = await asyncio.create_subprocess_exec(
-            sys.argv[1], *flags.split(), stdin=PIPE, stdout=PIPE
-        )
+        await start_claude("--permission-prompt-tool", "stdio")
     process, began, first = kept["claude"], perf_counter(), None
     line = {"type": "user", "client_composed": True, "message": asking(5)[0]}
     process.stdin.write(json.dumps(line).encode() + b"\n")
@@ -54,8 +83,9 @@ async def bare_claude():
 
 
 async def close_claude():
-    kept["claude"].terminate()
-    return await kept["claude"].wait()
+    process = kept.pop("claude")
+    process.terminate()
+    return await process.wait()
 
 
 async def lines(words, pause):

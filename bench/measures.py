@@ -5,6 +5,7 @@ import os
 import random
 import re
 import sqlite3
+import subprocess
 import sys
 import tempfile
 from contextlib import AsyncExitStack, closing
@@ -18,6 +19,8 @@ import aiohttp
 
 from bench import contenders
 from bench.contenders import TICKING_CAUCE, agent_of, cauce, client, nanobot, sdk_client, started
+from tests.support.bug_fix import SETUP, commit_project, the_task
+from tests.support.command import make_repository
 from tests.support.long_answers import MODES
 from tests.support.tools import shell
 from tests.support.waiting import free_port
@@ -70,22 +73,27 @@ def cpu_of_the_machine():
 
 
 async def claude(model):
-    rooms = iter(range(1, 12))
+    rooms = iter(range(1, 20))
     async with (
-        cauce(model.url, 12, agent_of(model.url, "claude-code")) as ours,
+        cauce(model.url, 20, agent_of(model.url, "claude-code")) as ours,
         sdk_client(model.url) as sdk,
         client(model.url) as bare,
     ):
-        new = await interleaved(
-            9, lambda: first_text(ours, next(rooms)), lambda: sdk.ask("sdk_query"), rest=QUIET_SECS
+        new, cold, connected = await interleaved(
+            15,
+            lambda: first_text(ours, next(rooms)),
+            lambda: sdk.ask("sdk_query"),
+            lambda: sdk.ask("sdk_connected", QUIET_SECS),
+            rest=QUIET_SECS,
         )
         await ours.turn(0)
         await asyncio.sleep(QUIET_SECS)
         await bare.ask("bare_claude")
-        later = await interleaved(21, lambda: first_text(ours), lambda: bare.ask("bare_claude"))
+        later = await interleaved(41, lambda: first_text(ours), lambda: bare.ask("bare_claude"))
         await bare.ask("close_claude")
     return [
-        Row("Claude Code, new conversation", "ms", new[0], "the SDK's query()", new[1], 0.3),
+        Row("Claude Code, new conversation", "ms", new, "the SDK, connected ahead", connected, 1.2),
+        Row("Claude Code, new conversation", "ms", new, "the SDK's cold query()", cold, 0.3),
         Row("Claude Code, later turn", "ms", later[0], "a bare live process", later[1], 1.3),
     ]
 
@@ -141,7 +149,7 @@ async def starting(model):
         7, lambda: start(cauce), lambda: start(nanobot), libraries
     )
     return [
-        Row("Start to ready", "ms", [each[0] for each in ours], "importing matrix-nio alone", floor)
+        Row("Start to ready", "ms", [each[0] for each in ours], "importing matrix-nio", floor, 1.25)
     ] + [
         Row(name, unit, [each[at] for each in ours], "nanobot", [each[at] for each in theirs], most)
         for at, (name, unit, most) in enumerate(
@@ -150,7 +158,7 @@ async def starting(model):
     ]
 
 
-async def crowd(model, count=500, words=600):
+async def crowd(model, count=1000, words=600):
     """A draft's lag is the age of the oldest delta that it is the first to show."""
 
     async def join(room):
@@ -191,10 +199,10 @@ async def growth(model):
         for room, turns in enumerate((1000, 100)):
             for _ in range(turns):
                 await ours.turn(room, 40)
-        history = await interleaved(5, lambda: cpu_ms(0), lambda: cpu_ms(1))
+        history = await interleaved(15, lambda: cpu_ms(0), lambda: cpu_ms(1))
     return [
         Row("CPU for an answer of 10,000 deltas", "ms", answer[0], "one of 1,000", answer[1], 12),
-        Row("CPU for a turn after 1,000 turns", "ms", history[0], "one after 100", history[1], 12),
+        Row("CPU for a turn after 1,000 turns", "ms", history[0], "one after 100", history[1], 1.5),
     ]
 
 
@@ -220,39 +228,41 @@ async def stalls(model, chars=300_000):
     return [
         *rows,
         Row("Longest hold by 300 kB of the costliest kinds", "ms", [await costly()], most=50),
+        Row("CPU for an answer of 10 MB", "s", [cpu["partial"]], most=8),
         Row("CPU for an answer of 10 MB", "s", [cpu["partial"]], "one of 1 MB", [tenth], 12),
     ]
 
 
 async def endurance(model, rooms=50):
+    """Kept-alive connections follow the load, so the servers close the idle ones before each count.
+
+    Any descriptor that is then left over, a socket too, is a leak.
+    """
+
     async def twenty_turns(room):
         for _ in range(20):
             await ours.turn(room, 20)
         await ours.homeserver.say(room, "/new", 0).done.wait()
 
+    async def sample():
+        await asyncio.sleep(0.5)
+        async with aiohttp.ClientSession() as http:
+            metrics = await (await http.get(f"http://127.0.0.1:{port}/metrics")).text()
+        model.connections.close_idle()
+        ours.homeserver.connections.close_idle()
+        await asyncio.sleep(0.5)
+        return ours.megabytes(), float(re.search(r"(?m)^cauce_tasks (\S+)", metrics)[1]), ours.files
+
     port, samples = free_port(), []
-    async with (
-        cauce(model.url, rooms, monitoring={"port": port}) as ours,
-        aiohttp.ClientSession() as http,
-    ):
+    async with cauce(model.url, rooms, monitoring={"port": port}) as ours:
         for _ in range(10):
             await asyncio.gather(*map(twenty_turns, range(rooms)))
-            await asyncio.sleep(0.5)
-            metrics = await (await http.get(f"http://127.0.0.1:{port}/metrics")).text()
-            tasks = float(re.search(r"(?m)^cauce_tasks (\S+)", metrics)[1])
-            samples.append((ours.megabytes(), tasks, ours.files))
+            samples.append(await sample())
+    memory, tasks, files = zip(*samples, strict=True)
     return [
-        Row(
-            f"After 10,000 turns: {name}",
-            unit,
-            [samples[9][at]],
-            "after 5,000",
-            [samples[4][at]],
-            1.05,
-        )
-        for at, (name, unit) in enumerate(
-            [("memory", "MB"), ("tasks", ""), ("file descriptors", "")]
-        )
+        Row("After 10,000 turns: memory", "MB", [memory[9]], "after 5,000", [memory[4]], 1.05),
+        Row("After 10,000 turns: tasks", "", [tasks[9]], "after 5,000", [tasks[4]], 1.05),
+        Row("Descriptors gained from turn 1,000 to 10,000", "", [max(files) - files[0]], most=0),
     ]
 
 
@@ -353,6 +363,43 @@ async def sandbox(model, commands=60):
     return rows
 
 
+async def bug_fix(model):
+    """From the message to the text after the last call. Each side's process is started ahead."""
+
+    async def timed(turn, scratch):
+        model.calls = the_task(scratch)
+        milliseconds = await turn()
+        sent = model.last_request
+        assert sent.count(b"FAILED (failures=1)") == 2 and b'"is_error":true' not in sent
+        return milliseconds
+
+    async def in_the_sandbox():
+        return await timed(partial(first_text, ours, next(rooms)), "/tmp/repro.py")
+
+    async def allowing_all():
+        with tempfile.TemporaryDirectory() as top:
+            folder = Path(top, "shop")
+            clone = f"git clone -q {repository} shop && cd shop && {SETUP}"
+            identity = "git config user.name A && git config user.email a@example.org"
+            subprocess.run(["sh", "-c", f"{clone} && {identity}"], cwd=top, check=True)
+            await bare.ask("claude_allowing_all", folder)
+            await asyncio.sleep(QUIET_SECS)
+            milliseconds = await timed(partial(bare.ask, "bare_claude"), f"{top}/repro.py")
+            await bare.ask("close_claude")
+        return milliseconds
+
+    rooms, agent = iter(range(10)), agent_of(model.url, "claude-code")
+    with tempfile.TemporaryDirectory() as repository:
+        make_repository(repository)
+        commit_project(Path(repository))
+        worktree = {"repo": repository, "setup": SETUP}
+        agent["model_config"] |= {"working_dir": "{{worktree}}", "worktree": worktree}
+        agent["model_config"] |= {"sandbox": True}
+        async with cauce(model.url, 10, agent) as ours, client(model.url) as bare:
+            inside, free = await interleaved(7, in_the_sandbox, allowing_all, rest=QUIET_SECS)
+    return [Row("A bug fix of 30 calls, in the sandbox", "ms", inside, "the bare CLI", free, 1.25)]
+
+
 async def snapshots(model):
     """A turn whose one command changes nothing, beside the same turn with no snapshots."""
 
@@ -401,5 +448,5 @@ async def snapshots(model):
 
 ALL = [
     *(claude, matrix, decoding, starting, crowd, growth, stalls, endurance, cluster, sandbox),
-    snapshots,
+    *(bug_fix, snapshots),
 ]

@@ -5,6 +5,7 @@ import asyncio
 import html
 import math
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -84,6 +85,8 @@ def main():
     if unknown := set(options.names) - known.keys():
         parser.error(f"there is no measure {unknown.pop()}")
     install_peers()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # For the crowd.
     if not options.not_isolated:
         if subprocess.run([*ISOLATE, "true"]).returncode:
             sys.exit("No network namespace can be made for the peers. Pass --not-isolated.")

@@ -10,6 +10,7 @@ from time import perf_counter, time
 
 from aiohttp import web
 
+from tests.support.bug_fix import with_whole_path
 from tests.support.dialects import BY_PATH
 
 BOT, PERSON = "@bot:bench", "@me:bench"
@@ -18,6 +19,26 @@ MARKDOWN = {7: "**w{}** ", 19: "`w{}` ", 39: "w{}.\n\n"}
 
 def delta(number):
     return MARKDOWN.get(number % 40, "w{} ").format(number)
+
+
+class Connections:
+    """Those that a server has had, to close the ones on which no request is being answered."""
+
+    def __init__(self):
+        self._idle = set()
+
+    @web.middleware
+    async def note(self, request, handler):
+        socket = request.transport
+        self._idle.discard(socket)
+        try:
+            return await handler(request)
+        finally:
+            self._idle.add(socket)
+
+    def close_idle(self):
+        while self._idle:
+            self._idle.pop().close()
 
 
 class Turn:
@@ -47,7 +68,8 @@ class Homeserver:
         self.turns, self.polling = {}, asyncio.Event()
         self._ids, self._news = itertools.count(1), asyncio.Event()
         self._waiting = defaultdict(list)
-        self.app = web.Application(client_max_size=1 << 22)
+        self.connections = Connections()
+        self.app = web.Application(client_max_size=1 << 22, middlewares=[self.connections.note])
         self.app.router.add_route("*", "/{path:.*}", self._answer)
 
     def say(self, room, text, words):
@@ -141,10 +163,13 @@ class Model:
     def __init__(self):
         self.emitted = {}
         self.calls = []
+        self.last_request = b""
+        """The latest that was answered with text."""
         self.thinking_secs = 0
         """Before each call."""
         self._frames = {}
-        self.app = web.Application(client_max_size=1 << 26)
+        self.connections = Connections()
+        self.app = web.Application(client_max_size=1 << 26, middlewares=[self.connections.note])
         for path in BY_PATH:
             self.app.router.add_post(path, self._answer)
 
@@ -154,7 +179,8 @@ class Model:
         start, frames, end, whole = self._script(request.path, int(words))
         if self.calls:
             await asyncio.sleep(self.thinking_secs)
-            return self._call(request.path, self.calls.pop())
+            return self._call(request.path, with_whole_path(self.calls.pop(0), body.decode()))
+        self.last_request = body
         if not re.search(rb'"stream": ?true', body):
             return web.json_response(whole)
         await (

@@ -97,7 +97,7 @@ async def test_shell_completion(tmp_path):
 
 
 def test_help_and_import_load_no_provider_or_platform_library():
-    code = "import sys, cauce, cauce.cli.main; print(*sys.modules)"
+    code = "import sys, cauce, cauce.cli.commands; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     heavy = {"aiohttp", "nio", "discord", "slack_sdk", "mcp", "nats", "mistralrs", "genai_prices"}
-    assert "cauce.cli.main" in loaded and not heavy & set(loaded.split())
+    assert "cauce.cli.commands" in loaded and not heavy & set(loaded.split())

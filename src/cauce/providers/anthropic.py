@@ -204,7 +204,9 @@ class Anthropic(HttpProvider[AnthropicSettings]):
         if self.settings.prompt_caching:
             system = _marked_for_cache(system)
             if messages and messages[-1]["role"] == "user":
-                messages[-1] = messages[-1] | {"content": _marked_for_cache(messages[-1]["content"])}
+                messages[-1] = messages[-1] | {
+                    "content": _marked_for_cache(messages[-1]["content"])
+                }
         tools: list[Json] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools

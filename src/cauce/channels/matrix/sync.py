@@ -33,6 +33,7 @@ _FILTER = json.dumps(
         },
     }
 )
+_MALFORMED = "the homeserver's answer to a sync is malformed"
 _STATE_FOR_NIO = ("m.room.member", "m.room.encryption", "m.room.history_visibility")
 
 
@@ -56,6 +57,8 @@ async def _sync(account: Account, query: Json, seconds: float) -> Json:
     for envelope in events_in(answer, "to_device"):
         if envelope.get("type") == ENCRYPTED:
             _take_key(account, envelope)
+    if not wire.text(answer, "next_batch"):
+        raise Unreachable(_MALFORMED)
     await _update_rooms(account, answer)
     if "device_one_time_keys_count" in answer:  # nio overlooks a count of 0, and makes no more.
         counts = wire.table(answer, "device_one_time_keys_count")
@@ -74,16 +77,26 @@ def _take_key(account: Account, envelope: Json) -> None:
 
 async def _update_rooms(account: Account, answer: Json) -> None:
     joined = wire.table(wire.table(answer, "rooms"), "join")
+    rooms = {room_id: _state_of(room) for room_id, room in joined.items()}
+    devices = wire.table(answer, "device_lists")
+    has_keys = any(devices.values()) or events_in(answer, "to_device")
+    if not has_keys and not any(_concerns_nio(account, *room) for room in rooms.items()):
+        return  # nio checks each answer against a schema, which would hold up every message.
     share = {
         "next_batch": answer.get("next_batch"),
-        "device_lists": wire.table(answer, "device_lists"),
-        "rooms": {"join": {room_id: _state_of(room) for room_id, room in joined.items()}},
+        "device_lists": devices,
+        "rooms": {"join": rooms},
     }
     response = nio.SyncResponse.from_dict(share)
     if isinstance(response, nio.ErrorResponse):
-        raise Unreachable("the homeserver's answer to a sync is malformed")
+        raise Unreachable(_MALFORMED)
     account.client.next_batch = ""  # nio skips a response that it has seen.
     await account.client.receive_response(response)
+
+
+def _concerns_nio(account: Account, room_id: str, news: Json) -> bool:
+    known = account.client.rooms.get(room_id)
+    return bool(known is None or known.encrypted or news["summary"] or news["state"]["events"])
 
 
 def _state_of(room: Json) -> Json:

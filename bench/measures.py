@@ -27,6 +27,7 @@ from tests.support.waiting import free_port
 
 QUIET_SECS = 1.5
 """Between samples, so that what one contender still does, such as a refill, is over."""
+ARRIVALS_PER_SEC = 50
 WORDS_IN_1_MB, WORDS_IN_10_MB = 136_500, 1_209_000
 
 
@@ -162,7 +163,7 @@ async def crowd(model, count=1000, words=600):
     """A draft's lag is the age of the oldest delta that it is the first to show."""
 
     async def join(room):
-        await asyncio.sleep(random.Random(room).uniform(0, 10))
+        await asyncio.sleep(random.Random(room).uniform(0, count / ARRIVALS_PER_SEC))
         return await ours.turn(room, words, 50)
 
     cores = sorted(os.sched_getaffinity(0))

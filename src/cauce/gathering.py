@@ -12,9 +12,9 @@ from dataclasses import dataclass
 LEAD_SECS = 0.06
 """A stream is read so long before a draft, for its text to get there."""
 _EAGER_READS = 30
-_STREAMS_PER_STEP = 50
+_STREAMS_PER_STEP = 25
 """With each so many open streams, deltas wait once more their usual time."""
-_MOST_STEPS = 20
+_MOST_STEPS = 40
 _MOST_STEPS_WITH_NO_DRAFT = 5
 
 

@@ -151,3 +151,9 @@ def test_a_secret_in_a_tools_arguments_is_read_with_its_neighbours(arguments):
 @pytest.mark.parametrize("dialect", [discord, slack])
 def test_a_line_that_leaves_a_quoted_code_block_is_not_taken_for_its_end(dialect):
     assert "kept" in dialect.render("> ```\n> code\nkept ```")
+
+
+@given(st.text(alphabet="ab *_`~[]()<>\\#|-1.$!:", max_size=24))
+def test_a_line_of_prose_reads_as_it_would_through_the_whole_parser(rest):
+    line = f"a{rest}".rstrip()
+    assert render_html(line) == render_html(f"{line}\n")

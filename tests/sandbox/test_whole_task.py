@@ -1,6 +1,5 @@
 """An ordinary bug fix, with the real CLI, in a project with a virtual environment."""
 
-
 import pytest
 
 from cauce.channels.registry import build_channel, read_channel

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import TypeVar
 
 import aiohttp
@@ -43,9 +44,14 @@ async def despite_rate_limits(call: Callable[[], Awaitable[T]]) -> T:
 def clock_ahead_secs(date_header: str | None) -> float:
     """How far this machine's clock is ahead of a server's, to a second, by its `Date` header."""
     try:
-        return time.time() - parsedate_to_datetime(date_header or "").timestamp()
+        return time.time() - _timestamp(date_header or "")
     except ValueError:
         return 0.0
+
+
+@lru_cache(maxsize=1)  # All the responses of one second have the same.
+def _timestamp(date_header: str) -> float:
+    return parsedate_to_datetime(date_header).timestamp()
 
 
 async def read_file(response: aiohttp.ClientResponse) -> bytes:

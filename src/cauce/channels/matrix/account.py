@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("nio").setLevel(logging.ERROR)
 
 _JSON = {"Content-Type": "application/json"}
+_NO_TIMEOUT = aiohttp.ClientTimeout()  # Each caller sets its own, with `reaching`.
 
 
 class Refused(ChannelError):
@@ -147,6 +148,7 @@ class Account:
             f"{self._settings.homeserver}/_matrix/client{path}",
             data=None if body is None else msgspec.json.encode(body),
             headers=_JSON | ({"Authorization": f"Bearer {token}"} if token else {}),
+            timeout=_NO_TIMEOUT,
             middlewares=(_without_repeat,) if method == "PUT" else (),
         )
 

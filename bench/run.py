@@ -11,11 +11,16 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from bench import measures
+from bench import peers, scale, workspaces
 from bench.contenders import install_peers
 from bench.servers import Model
 from tests.support.model_server import serving
 
+MEASURES = [
+    *(peers.claude, peers.matrix, peers.decoding, peers.starting),
+    *(scale.crowd, scale.growth, scale.stalls, scale.endurance, scale.cluster),
+    *(workspaces.sandbox, workspaces.bug_fix, workspaces.snapshots),
+]
 ISOLATE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
@@ -23,8 +28,10 @@ def figure(samples, unit):
     def short(value):
         return f"{value:,.{0 if abs(value) >= 100 or not unit else 1}f}"
 
-    spread = f" ({short(min(samples))}–{short(max(samples))})" * (len(samples) > 1)
-    return f"{short(median(samples))} {unit}".strip() + spread
+    middle = f"{short(median(samples))} {unit}".strip()
+    if len(samples) == 1:
+        return middle
+    return f"{middle} ({short(min(samples))}–{short(max(samples))})"
 
 
 def line(row):
@@ -76,7 +83,7 @@ async def measure(chosen):
 
 
 def main():
-    known = {each.__name__: each for each in measures.ALL}
+    known = {each.__name__: each for each in MEASURES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=" ".join(known))
     parser.add_argument("--chart", type=Path)

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import typer
 
-from cauce.cli.main import app
+from cauce.cli.commands import app
 from tests.manual.pages import PAGES, TUTORIAL, blocks
 
 PLAYED = [

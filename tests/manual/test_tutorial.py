@@ -39,7 +39,7 @@ async def write_the_config(terminal, telegram):
     (enter_the_shop, _), (init, shown) = TUTORIAL.block("3.", "console").commands
     await terminal.run(enter_the_shop)
     program = await terminal.start(f"{init} --api-url {telegram.url}")
-    questions = [line for line in shown.splitlines() if line.endswith(":")][1:]
+    questions = [line for line in shown.splitlines() if line.endswith(":")]
     for question, typed in zip(questions, ["", "", KEY, TOKEN], strict=True):
         await program.answer(question, typed)
     await telegram.say((await until(lambda: re.search(r"chat: (\d{8})", program.output)))[1])

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from cauce import Usage
 from cauce.core.channel import Press
 from cauce.core.incoming import Address
 from cauce.workspace import snapshots
@@ -37,6 +38,13 @@ async def test_it_lists_the_files_and_the_real_outcome(desk, repository, monkeyp
         receipt = await room.agent_runs("echo two >a")
         assert "**Changed 1 file, +1 −1**" in receipt and "Check passed" in receipt
         assert "Finished" in await room.agent_runs("cat a; touch a")
+
+
+async def test_a_model_that_counts_no_tokens_is_not_shown_as_free(desk, monkeypatch):
+    monkeypatch.setattr("cauce.providers.openai_chat.read_usage", lambda *counts: Usage())
+    async with desk() as room:
+        heading = (await room.agent_runs("touch b")).splitlines()[0]
+    assert re.fullmatch(r"\*\*Changed 1 file.*\*\* · \d+ s", heading)
 
 
 async def test_what_came_before_the_turn_is_not_its_doing(desk, model):

@@ -217,7 +217,9 @@ class WatchedTurn:
     ) -> str:
         spec, folder = self._work.spec, self._work.folder
         took = wording.duration(time.monotonic() - self._began)
-        facts = f"**Changed {receipt.heading(changes)}** · {took} · {wording.cost(self._spent)}"
+        facts = f"**Changed {receipt.heading(changes)}** · {took}"
+        if self._spent != Usage():  # Some servers count no tokens, which does not make them free.
+            facts += f" · {wording.cost(self._spent)}"
         parts = [facts, receipt.file_list(changes), *receipt.about_tests(changes)]
         if spec.check:
             top = (await folder.snapshots()).top

@@ -39,12 +39,14 @@ class Choices:
 
 
 async def ask_for_model(given: str | None, default: str | None = None) -> str:
+    if given:
+        return given
     found = await available_models()
     has_login = "claude-code" in dict(found)
     if not has_login and is_set(API_KEY) and shutil.which("claude"):
         found.insert(0, ("claude-code", f"claude is on PATH, and {API_KEY} is set"))
     print("Models found:", *(f"\n  {name}: {why}" for name, why in found), sep="")
-    return given or ask("Model", "--model", default or found[0][0])
+    return ask("Model", "--model", default or found[0][0])
 
 
 async def choose(

@@ -3,17 +3,16 @@
 import json
 import re
 import sqlite3
-import uuid
-from contextlib import aclosing, closing
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from cauce.core.events import Checkpoint, TextDelta
-from cauce.core.messages import Message, PreExecutedToolCall
-from cauce.core.session import Turn
+from cauce.core.messages import PreExecutedToolCall
 from cauce.core.state import MAY_HAVE_ACTED, TASKS_UNTOLD, UNTOLD
 from cauce.gateway.record import TurnRecord
+from cauce.providers.claude_code.control import Control
 from cauce.providers.claude_code.turn import TurnReader
 from tests.support.agents import agent_entry
 from tests.support.claude_process import desk_turn
@@ -185,18 +184,21 @@ async def test_a_turn_that_runs_again_keeps_what_came_before_it(
         assert model.seen[-1].history.count(words) == 1
 
 
-async def test_no_call_of_a_subagent_runs_before_it_is_announced(talk_to, model, work):
+async def test_no_call_of_a_subagent_is_judged_before_it_is_announced(talk_to, model, monkeypatch):
+    announced_by_then, feed = [], Control.feed
+
+    def note_and_feed(control, line):
+        announced = [call.id for call in only(PreExecutedToolCall, talk.events)]
+        announced_by_then.append(line["request"]["tool_use_id"] in announced)
+        feed(control, line)
+
+    monkeypatch.setattr(Control, "feed", note_and_feed)
     model.will(Call("Agent", {"description": "Look", "prompt": "Look around"}))
-    model.will(*(calls := [shell(NAME, f"touch {name}") for name in "abc"]))
+    model.will(shell(NAME, "true"), Call("Glob", {"pattern": "*"}))
     model.will("I have looked.").will("Done.")
-    talk, announced = await talk_to(NAME, **RULES), []
-    turn = Turn(uuid.uuid4().hex, Message("user", "go"), [], {})
-    async with aclosing(talk.session.run(turn)) as events:
-        async for event in events:
-            if isinstance(event, PreExecutedToolCall) and event.name == "Bash":
-                assert not (work / event.arguments["command"][-1]).exists()
-                announced.append(event.id)
-    assert announced == [call.id for call in calls]
+    talk = await talk_to(NAME, **RULES)
+    await talk.say("go")
+    assert announced_by_then == [True] * 3 and len(only(PreExecutedToolCall, talk.events)) == 3
 
 
 def test_a_call_is_announced_once_by_its_request_or_its_message_whichever_is_first():

@@ -22,6 +22,8 @@ from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolRes
 from cauce.core.progress import BUG, NO_FINAL
 from cauce.core.session import Turn
 from cauce.core.settings import BudgetSettings
+from cauce.core.state import WORKER, WorktreeRecord
+from cauce.core.work import Errand
 from cauce.output.policy import OutputPolicy
 from cauce.output.scanner import Scanner
 from tests.support.nats import OUTAGES
@@ -63,6 +65,9 @@ class Scripted:
         self.interrupted.set()
         if self.obeys:
             self.will(Final(finish_reason="cancelled"))
+
+    async def release(self, state, removal):
+        return []
 
     async def close(self):
         pass
@@ -245,3 +250,41 @@ async def test_a_link_outlasts_a_client_that_closed_for_good(host, session, link
     host.will(Final("Here."))
     assert (await Talk(session).say("go")).content == "Here."
     assert link.client not in closed and host.link.client not in closed
+
+
+async def test_a_worker_refuses_an_agent_that_it_lacks(host, link):
+    order = Interrupt("t1", agent="other", session="s")
+    with pytest.raises(CauceError, match="has no agent other"):
+        await until(lambda: Dispatcher(link, "other", "build").tell("w", order))
+
+
+async def test_an_errand_does_not_move_to_a_worker_without_its_files(host, session, monkeypatch):
+    monkeypatch.setattr(messages, "EXPIRY_SECS", 0)
+    host.will(Final())
+    merge = Turn("t1", Message("user", ""), state=WORKER.entry("gone"), errand=Errand("merge"))
+    async with aclosing(session.run(merge)) as events:
+        final = await read_until(events, Final)
+    assert "holds the files, is away" in final.error and not host.turns
+
+
+async def test_a_worker_that_is_away_is_not_taken_to_hold_no_work(link):
+    agent = RemoteAgent(link, "main", "build", ["m"], BudgetSettings())
+    state = WORKER.entry("gone") | WorktreeRecord(branch="cauce/a").entries()
+    with pytest.raises(CauceError, match="holds the files, is away"):
+        await agent.changes(state, 0)
+    assert await agent.release(state) == ["cauce/a"]
+
+
+async def test_a_folder_is_not_released_under_a_running_turn(host, session, link):
+    agent = RemoteAgent(link, "main", "build", ["m"], BudgetSettings())
+    host.will(CALL)
+    async with aclosing(session.run(TURN)) as events:
+        placed = await read_until(events, Checkpoint)
+        await read_until(events, PreExecutedToolCall)
+        state = placed.state | WorktreeRecord(branch="cauce/a").entries()
+        assert await agent.release(state) == ["cauce/a"]
+
+
+async def test_a_turn_ends_on_its_worker_once_its_events_would_expire(host, session):
+    host.link.retention = 0
+    assert (await Talk(session).say("go")).finish_reason == "timeout"

@@ -4,8 +4,11 @@ import re
 
 import pytest
 
+from cauce.core.errors import CauceError
+from cauce.gateway.overview import RoomsOverview
 from cauce.store.conversations import Conversations
 from tests.support.command import cauce
+from tests.support.memory_channel import HERE
 from tests.support.races import FIX, branches, racer
 from tests.support.sandbox import odd_seconds, sh
 from tests.support.script import Call, Hold
@@ -148,3 +151,16 @@ async def test_no_race_begins_beside_a_background_task_and_no_attempt_has_one(
         await room.race()
     assert "'background'" in str(model.seen[0].body["tools"])
     assert "'background'" not in str(scripts.seen_by("other")[0].body["tools"])
+
+
+async def test_attempts_are_not_lost_to_a_wrong_number_a_deletion_or_a_reload(track):
+    async with track() as room:
+        await room.talk("Leave a draft")
+        await room.race()
+        assert "from 1 to 2" in await room.talk("/pick 3")
+        gateway = room.gateway
+        with pytest.raises(CauceError, match="Pick one or discard"):
+            await RoomsOverview(gateway.context, gateway.rooms).delete(HERE.room)
+        gateway.context.agents = gateway.context.agents[:1]
+        assert "no longer among" in await room.talk("/pick 2")
+        assert len(room.worktrees) == 3

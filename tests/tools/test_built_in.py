@@ -67,3 +67,25 @@ async def test_commands_are_bounded_and_see_no_key(use, work):
 async def test_git_has_no_shell(use, work):
     await use("git", args=["init", "-q", "a; touch b"])
     assert [path.name for path in work.iterdir()] == ["a; touch b"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "refusal"),
+    [
+        ("bash", {"command": "touch a\0b"}, "cannot hold a NUL"),
+        ("read_file", {"path": "binary"}, "not a text file"),
+        ("read_file", {"pattern": "x"}, "files lie below"),
+        ("write_file", {"path": "pipe", "content": "x"}, "not a regular file"),
+        ("write_file", {"path": "text"}, "Give either"),
+        ("write_file", {"path": "text", "old_text": "absent"}, "is not in the file"),
+    ],
+)
+async def test_a_call_that_cannot_be_meant_is_refused(
+    tool, arguments, refusal, use, work, monkeypatch
+):
+    monkeypatch.setattr("cauce.tools.read_file.MAX_WALKED", 2)
+    (work / "text").write_text("kept")
+    (work / "binary").write_bytes(b"\0")
+    os.mkfifo(work / "pipe")
+    result = await use(tool, **arguments)
+    assert result.is_error and refusal in result.content and (work / "text").read_text() == "kept"

@@ -1,6 +1,7 @@
 """An errand that cannot do what it says does nothing, and says why."""
 
 from tests.support.desk import kinds, main_of
+from tests.support.memory_channel import HERE
 from tests.support.sandbox import sh
 from tests.support.script import Call, Hold
 from tests.support.tools import shell
@@ -12,6 +13,7 @@ async def test_a_base_that_keeps_moving_is_given_up(desk, repository, monkeypatc
         await room.agent_runs("touch b")
         assert "moved during each of 2 checks" in await room.talk("/merge")
     assert not (repository / "b").exists()
+    assert sh(repository, "git log --format=%s").count("Theirs") == 1 + 2
 
 
 async def test_a_base_that_was_deleted_is_not_made_again(desk, repository):
@@ -70,5 +72,6 @@ async def test_in_plan_mode_the_check_does_not_run_on_what_someone_else_wrote(
         await later.reached.wait()
         (room.folder / "b").write_text("meanwhile")
         later.go.set()
-        await room.shows("until a plan is approved")
+        await room.inbox.settled(HERE)
+    assert "does not run by itself" in room.texts[-1]
     assert not (tmp_path / "ran").exists()

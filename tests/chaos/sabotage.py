@@ -82,7 +82,7 @@ async def _move_only_the_branch(real, git, ref, old, new):
 
 
 async def _pass_every_check(real, *args, **keys):
-    return replace(await real(*args, **keys), verdict="passed")
+    return (await real(*args, **keys))._replace(verdict="passed")
 
 
 async def _acknowledge_and_drop(real, *args):

@@ -208,3 +208,19 @@ async def test_diff_and_new_reach_the_workers_worktree(cluster, model, work):
         await room.talk("go")
         assert "`new.txt` (new file)" in await room.talk("/diff")
         assert "on the branch `cauce/main-" in await room.talk("/new")
+
+
+async def test_a_rejoined_turn_does_not_send_its_files_again(cluster, model, work):
+    (work / "a.txt").write_text("password = " + "x7Kq" * 4)
+    await cluster.worker(allowed_tools="send_file")
+    model.will("First.", Call("send_file", {"path": "a.txt"}))
+    model.will("Second ", hold := Hold(), "part.")
+    async with cluster.gateway(room := MemoryChannel()):
+        await room.say("go")
+        before = await room.shows("Second")
+    hold.go.set()
+    async with cluster.gateway(room):
+        after = await room.shows("Second part.")
+    assert [file.name for file in room.files] == ["a.txt"]
+    assert "is masked" in before[-1]
+    assert after == [*before[:-1], f"{before[-1].rstrip()} part."]

@@ -78,6 +78,9 @@ TAKEN_IN = ListKey("taken_in", list[str])
 """The words of the messages that have joined the last one's turn."""
 MAY_HAVE_ACTED = TextKey("may_have_acted")
 """The id of a turn in which something may run that no event announces first."""
+UPLOADS = ListKey("uploads", list[tuple[str, bool, str]])
+"""The files of its last turn on a worker that sent any: each one's key, whether it arrived, and
+what the room was told. A turn that is rejoined must not send them again."""
 ABANDONED = TextKey("abandoned")
 """The last turn that was deleted after a crash, to be run again. A session may still hold it."""
 WRITES_UNANNOUNCED = TextKey("writes_unannounced")

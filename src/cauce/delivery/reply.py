@@ -323,6 +323,14 @@ class Reply:
             self.add(Notice(f"⚠ {sent.warning}"))
         return sent
 
+    async def pass_over(self, file: FileSent, sent: SentFile) -> None:
+        """An earlier process sent it. The pages break and warn as they did then."""
+        if file.seq > self._shown_before:
+            async with self._composing:
+                await self._settle()
+            if sent.warning:
+                self.add(Notice(f"⚠ {sent.warning}"))
+
     def abandon_uploads(self) -> None:
         """The one that is under way, and any that follow."""
         self._uploads.stop()

@@ -84,6 +84,8 @@ class RoomAudience:
         elif isinstance(event, RequestWithdrawn):
             self.approvals.withdraw(event.id)
         elif isinstance(event, FileSent):
+            if sent := self._record.earlier_upload(event):
+                await self.reply.pass_over(event, sent)
             self._files.put_nowait(event)
         elif isinstance(event, Receipt):
             self._receipt = event
@@ -149,8 +151,10 @@ class RoomAudience:
 
     async def _send_files(self) -> None:
         """Beside the turn, so that a slow upload keeps no event from being read."""
-        turn_id = self._record.turn.id
+        record = self._record
         while file := await self._files.get():
-            sent = await self.reply.send_file(file, f"{turn_id}.{file.seq}")
+            if (sent := record.earlier_upload(file)) is None:
+                sent = await self.reply.send_file(file, record.upload_key(file))
+                await record.note_upload(file, sent)
             said = sent.warning or f"{file.name} was sent."
             await self._turn.answer(Answer(file.id, sent.arrived, said))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cauce.core.events import (
     ApprovalRequest,
     Checkpoint,
+    FileSent,
     Final,
     FinishReason,
     Notice,
@@ -23,8 +24,9 @@ from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolRes
 from cauce.core.progress import Progress, Step
 from cauce.core.requests import PLAN
 from cauce.core.session import File, Turn, last_with_its_follow_ups
-from cauce.core.state import CONTINUING, ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED
+from cauce.core.state import CONTINUING, ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED, UPLOADS
 from cauce.core.work import Errand
+from cauce.delivery.reply import SentFile
 from cauce.gateway.answers import Verdict
 from cauce.gateway.conversation import Conversation
 from cauce.output.learnt import MAX_VALUES
@@ -177,6 +179,24 @@ class TurnRecord:
             await self._save(self.progress.allow(request.id))
             if request.tool == PLAN:
                 await self.conversation.choose_mode(self.conversation.mode.after_plan())
+
+    def upload_key(self, file: FileSent) -> str:
+        """The same in each process, so a platform that takes keys drops a repeat."""
+        return f"{self.turn.id}.{file.seq}"
+
+    def earlier_upload(self, file: FileSent) -> SentFile | None:
+        """What became of the file, if that has been stored."""
+        for key, arrived, warning in UPLOADS.read(self.conversation.state):
+            if key == self.upload_key(file):
+                return SentFile(arrived, warning)
+        return None
+
+    async def note_upload(self, file: FileSent, sent: SentFile) -> None:
+        """Only a turn on a worker is ever read again."""
+        if self._agent.outlives_gateway:
+            stored = UPLOADS.read(self.conversation.state)
+            own = [each for each in stored if each[0].startswith(self.turn.id)]
+            await self.conversation.remember(UPLOADS.entry([*own, (self.upload_key(file), *sent)]))
 
     def cut_short(
         self, error: str | None, reason: FinishReason = "error", shown: str = ""

@@ -61,13 +61,15 @@ def read(room):
     reading = Reading({task: Turn() for task in room.sent}, list(room.sent))
     messages = [each for each in room.messages.values() if not each.is_forgotten]
     latest = None
-    for place, message in enumerate(messages):
-        if message.is_unconfirmed and _has_a_copy(message, messages[place + 1 :]):
+    for message in messages:
+        if message.was_sent_again:
             reading.sent_again.append(message)
         elif is_remark(message) or message.text.startswith(_FINISHED):
             continue
         elif _RECEIPT.match(message.text) and latest:
             latest.receipts.append(message)
+        elif message.file and latest and not _has_begun(reading):
+            latest.messages.insert(0, message)  # A rejoined turn's text may be above its file.
         elif task := _owner(message, reading):
             turn = reading.turns[task]
             turn.messages.append(message)
@@ -82,12 +84,8 @@ def read(room):
     return reading
 
 
-def _has_a_copy(message, later):
-    """cauce repeats a send before it goes on, but remarks and replies go on side by side."""
-    following = next((each for each in later if is_remark(each) == is_remark(message)), None)
-    if following is None:
-        return False
-    return (following.first_text, following.file) == (message.text, message.file)
+def _has_begun(reading):
+    return bool(reading.waiting and reading.turns[reading.waiting[0]].messages)
 
 
 def _owner(message, reading):

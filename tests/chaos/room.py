@@ -4,6 +4,8 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
+from tests.chaos.reading import is_remark
+
 
 @dataclass(eq=False)
 class Message:
@@ -17,6 +19,8 @@ class Message:
     arrived_at: float = field(default_factory=time.monotonic)
     is_unconfirmed: bool = False
     """The harness knows that cauce never learnt whether Telegram took it."""
+    was_sent_again: bool = False
+    """It is unconfirmed, and the next message was a copy of it."""
     is_forgotten: bool = False
     """The harness knows that the record of it was held for a full disk, and lost by a kill."""
 
@@ -37,7 +41,7 @@ class Room:
     def show(self, message_id, text, file=None):
         """A new message, or an edit."""
         if message_id not in self.messages:
-            self.messages[message_id] = Message(message_id, text, file, first_text=text)
+            self._add(Message(message_id, text, file, first_text=text))
         elif self.messages[message_id].text != text:
             self.messages[message_id].text = text
         else:
@@ -56,3 +60,11 @@ class Room:
     def note_change(self):
         self.changed_at = time.monotonic()
         self.changed.set()
+
+    def _add(self, new):
+        """cauce repeats a send before it goes on, but remarks and replies go on side by side."""
+        earlier = reversed(self.messages.values())
+        last = next((each for each in earlier if is_remark(each) == is_remark(new)), None)
+        if last and last.is_unconfirmed and (last.text, last.file) == (new.text, new.file):
+            last.was_sent_again = True
+        self.messages[new.id] = new

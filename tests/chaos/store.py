@@ -35,6 +35,16 @@ class Store:
             records.setdefault(room, []).append(json.loads(slot))
         return records
 
+    def rooms_with_a_known_upload(self):
+        """Those whose open turn has stored what became of a file."""
+        return {
+            room
+            for (room,) in self.query(
+                "SELECT room FROM inbox JOIN conversations USING (channel, room) WHERE message"
+                " IS NOT NULL AND instr(json_extract(CAST(state AS TEXT), '$.uploads'), turn)"
+            )
+        }
+
     def give_back_spare_room(self):
         """SQLite writes over its old log, and so would meet a full disk only much later."""
         with closing(sqlite3.connect(self._file, timeout=1)) as db:

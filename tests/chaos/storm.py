@@ -114,12 +114,17 @@ class _Storm:
         if was_holding:
             self._tally[names.KILLS_WHILE_FULL] += 1
             await asyncio.gather(*(platform.catch_up() for platform in stage.platforms))
-        inbox, outboxes = stage.store.messages(), stage.store.outboxes()
+        store = stage.store
+        kill = aftermath.Kill(
+            self._gateway.born_at,
+            was_holding,
+            store.messages(),
+            store.outboxes(),
+            store.rooms_with_a_known_upload(),
+        )
         for platform in stage.platforms:
-            aftermath.examine(
-                platform, inbox, outboxes, self._tally, self._gateway.born_at, was_holding
-            )
-        self._tally[names.KILLS_IN_A_MERGE] += self._is_merging(inbox)
+            aftermath.examine(platform, kill, self._tally)
+        self._tally[names.KILLS_IN_A_MERGE] += self._is_merging(kill.inbox)
         await self._inspect_bases()
         with (stage.top / "kills.log").open("a") as log:
             print(time.strftime("%X"), self._people.turns_ended(), "turns had ended", file=log)
@@ -146,7 +151,7 @@ class _Storm:
             return
         fewest, most = self._plan.turns_in_a_life
         for kill in itertools.count():
-            due = people.turns_ended(only_on_a_worker=True) + self._rng.randint(fewest, most) // 4
+            due = people.turns_ended(only_on_a_worker=True) + self._rng.randint(fewest, most) // 2
             await self._wait_for(lambda due=due: people.turns_ended(only_on_a_worker=True) >= due)
             await asyncio.sleep(self._rng.uniform(0, 1))
             if self._is_over():

@@ -10,7 +10,7 @@ from tests.chaos import tally as names
 from tests.chaos.judge import Judge
 from tests.chaos.leaks import Leaks
 from tests.chaos.model import words_of
-from tests.chaos.plan import API, WORKTREE, Kind, Lane, Task
+from tests.chaos.plan import API, WORKER, WORKTREE, Kind, Lane, Task
 from tests.chaos.room import Room
 from tests.chaos.sabotage import SABOTAGES
 
@@ -100,8 +100,33 @@ def test_a_double_is_excused_only_by_what_the_store_showed(record, was_holding, 
     room = room_with([FIRST])
     platform = SimpleNamespace(rooms={"room": room}, config={"type": "telegram"})
     outboxes = {"room": [record] if record else []}
-    aftermath.examine(platform, {("room", "m0"): True}, outboxes, Counter(), 0, was_holding)
+    kill = aftermath.Kill(0, was_holding, {("room", "m0"): True}, outboxes)
+    aftermath.examine(platform, kill, Counter())
     room.show("again", FIRST)
+    assert failures(room) == ([] if is_excused else [names.DOUBLED])
+
+
+@pytest.mark.parametrize(
+    ("agent", "known_uploads", "went_on", "is_excused"),
+    [
+        (WORKER, set(), False, True),
+        (WORKER, {"room"}, False, False),
+        (WORKER, set(), True, False),
+        (API, set(), False, False),
+    ],
+)
+def test_a_second_file_is_excused_only_if_the_kill_came_right_after_the_first(
+    agent, known_uploads, went_on, is_excused
+):
+    room = room_with(["t0intro"], [Kind.UPLOAD], agent)
+    room.show("file", "", file="report.txt")
+    if went_on:
+        room.show("line", "🔧 send_file")
+    platform = SimpleNamespace(rooms={"room": room}, config={"type": "telegram"})
+    kill = aftermath.Kill(0, False, {("room", "m0"): True}, {}, known_uploads)
+    aftermath.examine(platform, kill, Counter())
+    room.show("again", "", file="report.txt")
+    room.show("answer", FIRST)
     assert failures(room) == ([] if is_excused else [names.DOUBLED])
 
 
@@ -110,7 +135,7 @@ def test_a_lost_message_is_excused_only_if_writes_were_held(was_holding):
     room, tally = room_with([]), Counter()
     platform = SimpleNamespace(rooms={"room": room}, config={"type": "web"})
     platform.will_not_repeat = lambda task: True
-    aftermath.examine(platform, {}, {}, tally, 0, was_holding)
+    aftermath.examine(platform, aftermath.Kill(0, was_holding, {}, {}), tally)
     assert tally[names.LOST_WHILE_FULL] == was_holding
     assert failures(room) == ([] if was_holding else [names.UNANSWERED])
 

@@ -8,6 +8,7 @@ from tests.chaos.tally import ERRORS, FIRINGS_DOUBLED, FIRINGS_LOST, ORPHANS
 from tests.support.waiting import until
 
 DYING_SECS = 10
+_MARKS = ("is_unconfirmed", "was_sent_again", "is_forgotten")
 
 
 async def count_orphans(stage, bystanders):
@@ -54,5 +55,5 @@ def _print_room(room):
     sent = ", ".join(f"{task.number} {task.kind.name}" for task in room.sent)
     print(f"  In {room.id}, {room.lane.agent.name} on {room.lane.platform}, was sent: {sent}")
     for message in room.messages.values():
-        marks = [mark for mark in ("is_unconfirmed", "is_forgotten") if getattr(message, mark)]
+        marks = [mark for mark in _MARKS if getattr(message, mark)]
         print(f"    {message.id[:8]:8} {message.file or message.text!r}", *marks)

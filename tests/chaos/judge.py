@@ -8,6 +8,7 @@ from tests.chaos.plan import ASKS, COMMANDS, UPLOADS, Kind
 from tests.chaos.reading import FAILED, MARKED_AS_INTERRUPTED, RERUN, is_open_prompt, read
 
 _VERDICTS = {"✅ Allowed": names.ALLOWED, "❌ Denied": names.DENIED, "⌛ Denied": names.TIMED_OUT}
+_CLOSED = "⏹ Closed by a restart"
 _CLOCK_TICK_SECS = 0.02
 """A file's time may be this much behind the clock."""
 
@@ -89,7 +90,7 @@ class Judge:
     def _judge_work(self, task, turn, text):
         has_run = bool(self._runs.get(task.number))
         if task.kind in ASKS:
-            self._expect(task, "verdicts", min(sum(map(text.count, _VERDICTS)), 1), 1)
+            self._judge_prompts(task, text)
         must_run = _is_allowed_last(text) if task.kind in ASKS else task.kind in COMMANDS
         if must_run and not has_run:
             self._find(names.INCOMPLETE, f"the command of task {task.number} never ran")
@@ -100,6 +101,12 @@ class Judge:
         self._tally[names.FILES_SENT] += files
         self._tally[names.FILES_GIVEN_UP] += is_given_up
         self._expect(task, "files", files or int(is_given_up), int(task.kind in UPLOADS))
+
+    def _judge_prompts(self, task, text):
+        """A worker may have had the answer before a kill kept it from being shown."""
+        is_closed = self._room.lane.agent.is_on_a_worker and _CLOSED in text
+        if not (is_closed or any(verdict in text for verdict in _VERDICTS)):
+            self._find(names.INCOMPLETE, f"task {task.number} has no prompt with its verdict")
 
     def _expect(self, task, what, found, due):
         if found != due:
@@ -130,4 +137,4 @@ class Judge:
 
 
 def _is_allowed_last(text):
-    return max(_VERDICTS, key=text.rfind) == "✅ Allowed" and "✅ Allowed" in text
+    return max([*_VERDICTS, _CLOSED], key=text.rfind) == "✅ Allowed" and "✅ Allowed" in text

@@ -42,8 +42,8 @@ IN_A_FOLDER = {
     Kind.UPLOAD: 4,
     Kind.BAD_UPLOAD: 2,
 }
-IN_A_REPOSITORY = IN_A_FOLDER | {Kind.TALK: 10, Kind.SECRET: 6, Kind.COMMAND: 20}
-"""The odds of each kind. In a repository, half of the commands are followed by a merge."""
+IN_A_REPOSITORY = IN_A_FOLDER | {Kind.TALK: 6, Kind.SECRET: 4, Kind.COMMAND: 40}
+"""The odds of each kind. In a repository, most such commands are followed by a merge."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,8 @@ def mixed(turns, seed):
             rooms.append(tasks)
             left -= len(tasks)
         lanes.append(Lane(platform, agent, rooms, rooms_at_once))
-    return Plan(lanes, seed, turns_in_a_life=(10, 230), deliveries=turns // 40)
+    longest_life = max(turns // 25, 100)  # A start costs as much as a hundred turns do.
+    return Plan(lanes, seed, turns_in_a_life=(10, longest_life), deliveries=turns // 40)
 
 
 def short():
@@ -186,7 +187,7 @@ def _draw_kinds(rng, agent, count):
         kinds += rng.choices(list(odds), list(odds.values()))
         if kinds[-1] is Kind.SLOW_COMMAND:
             kinds.append(Kind.STEER)
-        elif kinds[-1] is Kind.COMMAND and agent.has_repository and rng.random() < 0.5:
+        elif kinds[-1] is Kind.COMMAND and agent.has_repository and rng.random() < 0.8:
             kinds.append(Kind.MERGE)
     if agent.has_repository and count > 4:
         kinds[count - 2 :] = [Kind.BREAK, Kind.MERGE]

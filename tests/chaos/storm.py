@@ -16,7 +16,7 @@ from tests.chaos.plan import Kind
 from tests.chaos.stage import Stage
 from tests.support.waiting import until
 
-LONGEST_LIFE_SECS = 45
+LONGEST_LIFE_SECS = 60
 """Then it is killed as soon as one turn has ended, since only slow agents may be left."""
 SETTLED_SECS = 1.5
 
@@ -151,7 +151,7 @@ class _Storm:
             return
         fewest, most = self._plan.turns_in_a_life
         for kill in itertools.count():
-            due = people.turns_ended(only_on_a_worker=True) + self._rng.randint(fewest, most) // 2
+            due = people.turns_ended(only_on_a_worker=True) + self._rng.randint(fewest, most) // 4
             await self._wait_for(lambda due=due: people.turns_ended(only_on_a_worker=True) >= due)
             await asyncio.sleep(self._rng.uniform(0, 1))
             if self._is_over():

@@ -89,3 +89,21 @@ async def test_a_call_that_cannot_be_meant_is_refused(
     os.mkfifo(work / "pipe")
     result = await use(tool, **arguments)
     assert result.is_error and refusal in result.content and (work / "text").read_text() == "kept"
+
+
+async def test_an_edit_outside_does_not_tell_the_model_what_the_file_holds(use, tmp_path):
+    (tmp_path / "outside").write_text("private")
+    right = await use("write_file", path="../outside", old_text="private")
+    wrong = await use("write_file", path="../outside", old_text="a guess")
+    assert use.asked and right.content == wrong.content
+
+
+async def test_nobody_is_asked_to_allow_a_file_that_cannot_be_sent(
+    talk_to, model, work, monkeypatch
+):
+    monkeypatch.setattr("cauce.tools.send_file.MAX_FILE_BYTES", 4)
+    (work / "large").write_text("12345")
+    talk = await talk_to("openai/m", ask_tools="send_file")
+    model.will(Call("send_file", {"path": "large"})).will("ok")
+    await talk.say("go", allow=True)
+    assert talk.results[0].is_error and not talk.asked

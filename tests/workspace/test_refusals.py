@@ -167,3 +167,31 @@ def test_a_race_copies_no_attachment_through_a_link_or_past_its_limit(tmp_path):
     link, first, second = (f"attachments/{name}" for name in ("link", "first", "second"))
     assert not saved_files(tmp_path, [link, "private"], MAX_PACK_BYTES)
     assert list(saved_files(tmp_path, [first, second], 3)) == [first]
+
+
+@pytest.mark.parametrize(
+    "losing",
+    [
+        "git checkout -q --detach; git commit -q --allow-empty -m Aside; git checkout -q -",
+        "git reflog expire --expire=all --all",
+    ],
+)
+async def test_a_merged_folder_stays_if_it_may_have_left_a_commit_behind(
+    losing, worktrees, checkout, repository
+):
+    sh(repository, f"git merge -q {commit(checkout.path, 'touch b')}")
+    [kept] = await worktrees.kept()
+    assert await kept.is_merged()
+    sh(checkout.path, losing)
+    assert not await kept.prune()
+
+
+async def test_of_several_remotes_none_is_guessed(branch, repository):
+    sh(repository, "git remote add one ../one && git remote add two ../two")
+    with pytest.raises(CauceError, match="no remote `origin`"):
+        await branch.remotes.branch_for("refs/heads/main")
+
+
+async def test_output_that_was_cut_does_not_pass_for_all_of_it(branch):
+    with pytest.raises(CauceError, match="over the limit"):
+        await branch.repository.output("log", max_output=10)

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+# Twice as many as two cores, since most tests wait for a program or a timer.
+PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 
 # The agent CLIs that the tests run. providers/agent_cli/known.py has the same versions.
 GEMINI_CLI := .tools/gemini-cli-0.72.0
@@ -10,15 +12,18 @@ BIOME := .tools/biome-2.6.12
 AXE := .tools/axe-core-4.14.1
 NPM_INSTALL = npm install --prefix $@ --silent --ignore-scripts --no-package-lock
 
-.PHONY: chat install agent-clis test lint package docs chaos bench
+.PHONY: chat install agent-clis test test-slow lint package docs chaos bench
 
 chat: install
 	@$(BIN)/cauce chat
 
 install: .venv/.installed
 
-test: .venv/.installed-dev $(if $(shell command -v npm),$(GEMINI_CLI) $(AXE))
-	$(BIN)/pytest -n 2 --dist loadfile
+test: .venv/.installed-dev
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/.installed-dev $(if $(shell command -v npm),$(GEMINI_CLI) $(AXE))
+	$(PYTEST) -m slow
 
 agent-clis: $(GEMINI_CLI) $(OPENCODE) $(CODEX)
 

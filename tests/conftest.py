@@ -5,7 +5,7 @@ from hypothesis import settings
 
 FIXTURES = ["models", "model_server", "claude", "synapse", "agents", "gateway", "nats", "launches"]
 FIXTURES += ["sandbox", "desk", "speech", "transcription", "scripted_mcp", "background", "triggers"]
-FIXTURES += ["reloading", "agent_clis", "races", "slow_store", "web"]
+FIXTURES += ["reloading", "agent_clis", "races", "slow_store", "web", "slow"]
 pytest_plugins = [f"tests.support.{name}" for name in FIXTURES]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

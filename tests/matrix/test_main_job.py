@@ -1,10 +1,13 @@
 """A person in a room on real Synapse, `cauce serve`, and the real Claude Code CLI."""
 
+import pytest
+
 from tests.support.claude import CLAUDE
 from tests.support.command import make_repository, service, write_config
 from tests.support.script import Call, Hold
 
 
+@pytest.mark.quick
 async def test_a_draft_grows_a_tool_runs_and_history_survives_a_restart(
     matrix_user, synapse, model, claude_env, tmp_path
 ):

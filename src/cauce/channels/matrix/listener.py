@@ -4,6 +4,7 @@ nio keeps the rooms' state and the keys. The events are read from the homeserver
 because in nio's objects a decrypted payload cannot be told from what the homeserver vouches for.
 """
 
+import asyncio
 import logging
 from collections import deque
 from typing import Literal
@@ -25,6 +26,9 @@ from cauce.core.incoming import Address, Incoming
 from cauce.core.wire import Json
 
 log = logging.getLogger(__name__)
+
+_HEAD_START_SECS = 0.005
+"""For a new message to reach its model, before the cursor and the next sync take their time."""
 
 
 class Listener:
@@ -50,6 +54,7 @@ class Listener:
         self._account.knows_its_rooms = True
         while True:
             await self._read(news, since)
+            await asyncio.sleep(_HEAD_START_SECS)
             since = wire.text(news, "next_batch")
             # An event that waits for its key is only in memory. A restart must read it again.
             if since != stored and self._missing_keys.secs_left is None:

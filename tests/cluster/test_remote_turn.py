@@ -5,11 +5,12 @@ import os
 from contextlib import aclosing
 
 import pytest
+from msgspec.structs import replace
 
 from cauce.cluster import messages, remote_turn
 from cauce.cluster.connection import TRANSIENT_ERRORS
 from cauce.cluster.dispatch import Dispatcher
-from cauce.cluster.link import Link
+from cauce.cluster.link import Link, Mismatch
 from cauce.cluster.masking import StandIns
 from cauce.cluster.messages import Interrupt, Start
 from cauce.cluster.remote import RemoteAgent
@@ -288,3 +289,18 @@ async def test_a_folder_is_not_released_under_a_running_turn(host, session, link
 async def test_a_turn_ends_on_its_worker_once_its_events_would_expire(host, session):
     host.link.retention = 0
     assert (await Talk(session).say("go")).finish_reason == "timeout"
+
+
+async def test_a_worker_runs_nothing_that_was_offered_to_its_last_life(host, link):
+    start = Start("an earlier life", TURN, agent="main", session="s")
+    ack = await until(lambda: Dispatcher(link, "main", "build").tell("w", start))
+    assert not ack.taken and not host.turns
+
+
+async def test_a_lease_of_another_version_is_not_read(host, link, monkeypatch):
+    [presence] = await link.workers()
+    with monkeypatch.context() as patch:
+        patch.setattr("cauce.cluster.link.VERSION", "0")
+        await host.link.announce(replace(presence, worker="old"))
+    with pytest.raises(Mismatch):
+        await link.presence("old")

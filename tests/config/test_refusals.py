@@ -7,6 +7,7 @@ from cauce.app.setup import read_config
 from cauce.cluster.connection import options_of
 from cauce.config import files, yaml_file
 from cauce.config.imports import load_function
+from cauce.config.secrets import configured_secrets
 
 AGENT = "agents: [{name: a, model: openai/m}]\n"
 TWO_AGENTS = "agents: [{name: a, model: openai/m}, {name: b, model: openai/m}]\n"
@@ -95,3 +96,10 @@ def test_a_library_is_not_taken_for_a_file_beside_the_config(tmp_path, monkeypat
 def test_what_is_no_function_is_refused():
     with pytest.raises(ConfigError, match="has no function"):
         load_function("json:decoder")
+
+
+def test_a_long_passed_value_is_a_secret_whatever_its_name(load, monkeypatch):
+    monkeypatch.setenv("SHOP_LOGIN", "q8Zr41vKp0sLx7Wd")
+    monkeypatch.setenv("STAGE", "production")
+    found = configured_secrets(load(model_with("pass_env: [SHOP_LOGIN, STAGE]")))
+    assert "q8Zr41vKp0sLx7Wd" in found and "production" not in found

@@ -4,14 +4,18 @@ import asyncio
 
 import pytest
 
-from cauce.core.errors import CauceError, Unreachable
-from cauce.core.events import ApprovalRequest
+from cauce.core.errors import CauceError, StoreError, StoreUnavailable, Unreachable
+from cauce.core.events import ApprovalRequest, Question
 from cauce.core.requests import SCHEDULE
 from cauce.gateway import thread
+from cauce.gateway.answers import read_answer
 from cauce.gateway.overview import RoomsOverview
 from cauce.gateway.triggers.proposal import Proposals
+from cauce.gateway.turn import ActiveTurn
+from tests.support.gateway import full_disk
 from tests.support.memory_channel import HERE, MemoryChannel
 from tests.support.samples import secrets
+from tests.support.script import Hold
 from tests.support.tools import read
 
 
@@ -106,3 +110,53 @@ async def test_nobody_is_asked_about_a_schedule_that_cannot_be_added(serving_in,
         for scheduler, why in [(None, "cauce serve"), (gateway.scheduler, "any secret")]:
             verdict = await Proposals(scheduler, HERE, "main").decide(masked, pytest.fail)
             assert not verdict.answer.allowed and why in verdict.answer.text
+
+
+async def test_a_word_too_many_removes_nothing(serving_in, room):
+    async with serving_in(room, schedules=[]) as gateway:
+        await room.talk("/schedule add every 1h Look at the build")
+        assert "does not know that word" in await room.talk("/schedule edit 1")
+        assert len(await gateway.scheduler.all()) == 1
+        assert "Nothing was done" in await room.talk("/discard only the tests")
+
+
+async def test_nothing_is_deleted_or_changed_while_writes_are_held(serving_in, room):
+    async with serving_in(room) as gateway:
+        await room.talk("hello")
+        async with full_disk(gateway.db):
+            await room.say("/mode auto")
+            await room.shows("cannot write to its store")
+            with pytest.raises(StoreUnavailable):
+                await RoomsOverview(gateway.context, gateway.rooms).delete(HERE.room)
+            with pytest.raises(StoreUnavailable):  # As in `cauce run`, where nobody can wait.
+                await asyncio.wait_for(ActiveTurn(gateway.db).wait_for_store(), 5)
+            await room.talk("/stop")
+        assert "is **default**" in await room.talk("/mode")
+
+
+async def test_a_broken_store_does_not_keep_stop_from_a_turn(serving_in, room, model):
+    async def broken(*args, **more):
+        raise StoreError("malformed")
+
+    model.will(hold := Hold())
+    async with serving_in(room) as gateway:
+        await room.say("go")
+        await hold.reached.wait()
+        gateway.context.inbox.add = broken
+        assert "Stopped" in await room.talk("/stop")
+
+
+async def test_a_shutdown_ends_a_turn_that_has_acted_and_says_why(serving_in, room, model, work):
+    (work / "notes").write_text("a")
+    model.will(read("openai/m", work / "notes")).will(hold := Hold())
+    async with serving_in(room, allowed_tools=["read_file"]) as gateway:
+        await room.say("go")
+        await hold.reached.wait()
+        await gateway.drain(0)
+        await room.shows("cauce is shutting down")
+
+
+def test_only_a_choice_answers_a_question_where_words_may_be_meant_for_others():
+    question = Question("q1", "Which?", [])
+    assert read_answer(question, "see you at lunch", free_text=False) is None
+    assert not read_answer(question, "/deny").answer.allowed

@@ -71,3 +71,19 @@ async def test_several_questions_need_every_answer_or_one_no(cli, allowed):
     else:
         assert reply == {"behavior": "deny", "message": "2"}
         assert cli.events.get_nowait() == RequestWithdrawn(one.id)
+
+
+async def test_a_call_between_turns_is_denied_unjudged(cli):
+    await cli.control.end_turn()
+    cli.wants("Bash", command="git status")
+    assert cli.replies.get_nowait()["response"]["response"]["behavior"] == "deny"
+
+
+async def test_a_request_of_an_unknown_kind_gets_an_error(cli):
+    cli.control.feed({"type": "control_request", "request_id": "r", "request": {"subtype": "new"}})
+    assert cli.replies.get_nowait()["response"]["subtype"] == "error"
+
+
+async def test_a_path_that_cannot_be_resolved_is_refused_by_the_rules(cli):
+    cli.wants("Read", file_path="a\0b")
+    assert "do not permit" in (await cli.reply())["message"]

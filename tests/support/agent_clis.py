@@ -37,7 +37,7 @@ every_acp_agent = pytest.mark.parametrize("name", ACP, ids=short)
 
 
 def installed(name):
-    """The folder of the CLI's program. `make test-slow` installs Gemini CLI, and `.ci/run` the rest."""
+    """The folder of the CLI's program. `make agent-clis` installs it."""
     cli = next(each for each in KNOWN if each.model == short(name))
     prefix = TOOLS / f"{cli.model}-{cli.tested}"
     binary = prefix / "node_modules/.bin" / cli.binary

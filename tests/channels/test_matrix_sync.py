@@ -3,6 +3,7 @@
 import pytest
 from aiohttp import web
 
+from cauce.channels.matrix import reading
 from tests.support.platforms.choice import on
 from tests.support.synapse import ENCRYPTED
 
@@ -35,6 +36,21 @@ async def test_malformed_ciphertext_in_a_room_or_to_the_device_is_passed_over(pl
         await stranger.put(platform.rooms["group"], megolm, "m.room.encrypted")
         await still_answers(platform)
     assert f"ignored a malformed key from '{stranger.id}'" in caplog.text
+
+
+async def test_an_event_that_meets_a_bug_is_passed_over(platform, monkeypatch, caplog):
+    read = reading.read
+
+    def read_or_fail(event):
+        if event.content.get("body") == "odd":
+            raise KeyError("a bug")
+        return read(event)
+
+    monkeypatch.setattr(reading, "read", read_or_fail)
+    async with platform.serve():
+        await platform.say("odd")
+        await still_answers(platform)
+    assert "could not be read, and is skipped" in caplog.text
 
 
 async def test_a_members_device_with_a_malformed_key_is_left_out(platform):

@@ -11,6 +11,7 @@ from cauce.channels.matrix.account import Account
 from cauce.channels.matrix.event import Event
 from cauce.channels.matrix.history import History
 from cauce.channels.matrix.rooms import Rooms
+from cauce.channels.unreadable import skipped_if_unreadable
 from cauce.core import wire
 from cauce.core.channel import Inbox, Press
 from cauce.core.incoming import Address, Edit, Incoming, Quote
@@ -40,15 +41,11 @@ class Reader:
             if event.redacts:
                 await self._delete(event.room_id, event.redacts)
         for edit in edits.values():
-            await self._edit(edit)
+            with skipped_if_unreadable("Matrix"):
+                await self._edit(edit)
         for event in kept:
-            change = edits.get((event.id, event.sender))
-            if event.type == "m.reaction":
-                await self._press(event)
-            elif change and event.is_edited_by(change):
-                await self._receive(event.edited(change))
-            else:
-                await self._receive(event)
+            with skipped_if_unreadable("Matrix"):
+                await self._take(event, edits.get((event.id, event.sender)))
 
     async def thread_before(self, message: Incoming) -> list[Quote]:
         room_id = self._rooms.current_id(message.address.room)
@@ -63,6 +60,14 @@ class Reader:
                 senders[event.room_id].add(event.sender)
         for room_id, in_room in senders.items():
             await members.load_if_unknown(self._account, self._room(room_id), in_room)
+
+    async def _take(self, event: Event, edit: Event | None) -> None:
+        if event.type == "m.reaction":
+            await self._press(event)
+        elif edit and event.is_edited_by(edit):
+            await self._receive(event.edited(edit))
+        else:
+            await self._receive(event)
 
     async def _delete(self, room_id: str, event_id: str) -> None:
         await self._inbox.delete(self._rooms.first_id(room_id), event_id)

@@ -226,6 +226,15 @@ async def test_a_history_that_outgrows_the_context_is_summarised(talk_to, model)
     assert "context" in (await talk.say("x" * 4000)).error
 
 
+async def test_a_summary_that_fails_ends_the_turn_and_loses_no_history(talk_to, model):
+    model.will("first answer").will(Fail(400, "prompt is too long")).will(" ").will("ok")
+    talk = await talk_to("sonnet")
+    await talk.say("first question")
+    assert "could not be summarised" in (await talk.say("more")).error
+    await talk.say("again")
+    assert "first answer" in model.seen[-1].history
+
+
 async def test_one_turn_that_outgrows_the_context_loses_old_results(talk_to, model):
     model.will(shell("", "seq 2000")).will(Fail(400, "prompt is too long")).will("ok")
     talk = await talk_to("sonnet", allowed_tools="bash")

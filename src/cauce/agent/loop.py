@@ -41,7 +41,7 @@ from cauce.core.session import Answer, Turn
 from cauce.core.settings import ModelSettings
 from cauce.core.state import State
 from cauce.core.steering import Steering
-from cauce.core.tools import Tools
+from cauce.core.tools import Tools, ToolSpec
 from cauce.process.deadline import Deadline, TurnInterrupted
 
 
@@ -144,26 +144,10 @@ class _LoopTurn:
                 for event in await self._compact():
                     yield event
             offered = self._refused.removed_from(self._tools.specs)
-            request = CompletionRequest(messages=self._context.messages, tools=offered)
-            counted = Usage()
-            async with aclosing(self._provider.stream(request)) as events:
-                async for streamed in events:
-                    if isinstance(streamed, Final):
-                        final = streamed
-                        break
-                    if isinstance(streamed, Usage):
-                        counted += streamed
-                        streamed = await self._provider.price(streamed)
-                    if passed := self._note(streamed):
-                        yield passed
-                else:
-                    final = Final(finish_reason="error", error="The model's stream had no end.")
-            self._accept(final)
-            if counted == Usage() and final.usage != Usage():
-                self._usage += (usage := await self._provider.price(final.usage))
-                yield usage
-            if tokens := final.usage.input + final.usage.output:
-                self._fill = ContextFill(tokens, self._provider.context_window)
+            async with aclosing(self._ask_model(offered)) as events:
+                async for event in events:
+                    yield event
+            final = self._final
             if final.fault == "context" and not final.record:
                 if compacted := await self._compact():
                     for event in compacted:
@@ -189,6 +173,30 @@ class _LoopTurn:
                     return
             for steer in self._steering.waiting:
                 yield self._steering.take(steer)
+
+    async def _ask_model(self, tools: list[ToolSpec]) -> AsyncGenerator[SessionEvent, None]:
+        """One request. It leaves its end in `_final`, and the calls to run in `_calls`."""
+        request = CompletionRequest(messages=self._context.messages, tools=tools)
+        counted = Usage()
+        async with aclosing(self._provider.stream(request)) as events:
+            async for streamed in events:
+                if isinstance(streamed, Final):
+                    final = streamed
+                    break
+                if isinstance(streamed, Usage):
+                    counted += streamed
+                    streamed = await self._provider.price(streamed)
+                if passed := self._note(streamed):
+                    yield passed
+            else:
+                final = Final(finish_reason="error", error="The model's stream had no end.")
+        self._accept(final)
+        if counted == Usage() and final.usage != Usage():
+            usage = await self._provider.price(final.usage)
+            self._usage += usage
+            yield usage
+        if tokens := final.usage.input + final.usage.output:
+            self._fill = ContextFill(tokens, self._provider.context_window)
 
     def _note(self, event: SessionEvent) -> SessionEvent | None:
         """Keeps track of a stream's event, and returns what the turn shows of it."""

@@ -115,11 +115,14 @@ class _Writer:
 
     def _tabulate(self, token: Token) -> None:
         """In a fixed-width block, as nothing else keeps columns."""
-        rows = self._table = self._table or []
+        if self._table is None:
+            self._table = []
+        rows = self._table
         if token.type == "tr_open":
             rows.append([])
         elif token.type == "inline":
-            (cell := _Writer()).take(token)
+            cell = _Writer()
+            cell.take(token)
             links = "".join(f" ({mark.detail})" for mark in cell.marks if mark.style == "link")
             rows[-1].append("".join(cell.pieces) + links)
         elif token.type == "table_close":

@@ -5,7 +5,7 @@ from msgspec import json
 from cauce.core.incoming import Address
 from cauce.core.modes import Mode
 from cauce.store.channel_values import ChannelValues
-from cauce.store.database import Change, Database
+from cauce.store.database import Change, Database, as_json
 
 
 class Choices:
@@ -36,7 +36,7 @@ class Choices:
         return Mode()
 
     async def choose_mode(self, agent: str, mode: Mode) -> None:
-        await self._values.remember(_key(self._address, "mode", agent), json.encode(mode).decode())
+        await self._values.remember(_key(self._address, "mode", agent), as_json(mode))
 
     async def end_auto(self, agent: str) -> None:
         """Like a grant, `auto` ends with its conversation. A stricter mode stays for the next."""
@@ -48,7 +48,7 @@ class Choices:
 
     def choosing_mode(self, agent: str, mode: Mode) -> Change:
         key = _key(self._address, "mode", agent)
-        return self._values.remembering(key, json.encode(mode).decode())
+        return self._values.remembering(key, as_json(mode))
 
 
 async def agents_chosen_in(db: Database, channel: str) -> dict[str, str]:
@@ -67,4 +67,4 @@ def _key(address: Address, choice: str, agent: str = "") -> str:
     parts = [choice, agent.casefold(), address.room, address.thread]
     if address.firing:
         parts.append(address.firing)
-    return json.encode(parts).decode()
+    return as_json(parts)

@@ -15,7 +15,7 @@ from cauce.core.incoming import Address
 from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolResult
 from cauce.core.progress import Progress, Step
 from cauce.core.state import RACE, WORKDIR, WORKTREE_REPOSITORY, ListKey, TextKey
-from cauce.store.database import Change, Database, statement
+from cauce.store.database import Change, Database, as_json, statement
 
 OF_ATTEMPTS = "(attempts)"
 """The channel of the conversations that are a race's attempts. No list shows them."""
@@ -183,11 +183,11 @@ class Conversations:
     def merging(self, conversation: str, entries: Mapping[str, str]) -> Change:
         """It leaves the other entries of the state as they are stored."""
         sql = "UPDATE conversations SET state = json_patch(state, ?) WHERE id = ?"
-        return statement(sql, _json(dict(entries)), conversation)
+        return statement(sql, as_json(dict(entries)), conversation)
 
     async def save_state(self, conversation: StoredConversation) -> None:
         sql = "UPDATE conversations SET state = ? WHERE id = ?"
-        change = statement(sql, _json(conversation.state), conversation.id)
+        change = statement(sql, as_json(conversation.state), conversation.id)
         await self._db.write(change, ("state", conversation.id))
 
     async def listing(
@@ -248,7 +248,7 @@ class Conversations:
             db.execute(
                 "INSERT INTO turns (id, conversation, model, message, started)"
                 " VALUES (?, ?, ?, ?, ?)",
-                (turn, conversation, model, _json(message), time.time()),
+                (turn, conversation, model, as_json(message), time.time()),
             )
             db.execute(
                 "UPDATE conversations SET title = ? WHERE id = ? AND title = ''",
@@ -261,7 +261,7 @@ class Conversations:
 
     async def save_step(self, turn: str, step: Step, also: Change | None = None) -> None:
         more = _StepFields(step.said_before, step.awaits_approval, step.result, step.taken_in)
-        row = _json(msgspec.to_builtins(step.call) | msgspec.to_builtins(more))
+        row = as_json(msgspec.to_builtins(step.call) | msgspec.to_builtins(more))
 
         def change(db: sqlite3.Connection) -> None:
             db.execute("REPLACE INTO intents VALUES (?, ?, ?)", (turn, step.call.seq, row))
@@ -278,7 +278,7 @@ class Conversations:
             db.execute("DELETE FROM intents WHERE turn = ?", (turn,))
             db.execute(
                 "UPDATE turns SET model = ?, final = ?, ended = ? WHERE id = ?",
-                (model, _json(final), time.time(), turn),
+                (model, as_json(final), time.time(), turn),
             )
             if also:
                 also(db)
@@ -309,16 +309,17 @@ class Conversations:
 def _turn(
     db: sqlite3.Connection, turn: str, model: str, started: float, message: Any, final: Any
 ) -> StoredTurn:
-    intents = (
-        [] if final else db.execute("SELECT call FROM intents WHERE turn = ? ORDER BY seq", (turn,))
-    )
+    steps = []
+    if not final:
+        intents = db.execute("SELECT call FROM intents WHERE turn = ? ORDER BY seq", (turn,))
+        steps = [_step(row) for (row,) in intents]
     return StoredTurn(
         turn,
         model,
         started,
         json.decode(message, type=Message),
         json.decode(final, type=Final) if final else None,
-        [_step(row) for (row,) in intents],
+        steps,
     )
 
 
@@ -326,7 +327,3 @@ def _step(row: str) -> Step:
     more = json.decode(row, type=_StepFields)
     call = json.decode(row, type=PreExecutedToolCall)
     return Step(call, more.said_before, more.awaits_approval, more.result, more.taken_in)
-
-
-def _json(value: object) -> str:
-    return json.encode(value).decode()

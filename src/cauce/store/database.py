@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import msgspec
+
 from cauce.core.errors import StoreError, StoreUnavailable
 from cauce.store.claims import Claims
 from cauce.store.migrations import STEPS, format_version, migrate
@@ -38,6 +40,11 @@ def database_files(state_dir: Path) -> list[Path]:
 
 def statement(sql: str, *values: object) -> Change:
     return lambda db: db.execute(sql, values)
+
+
+def as_json(value: object) -> str:
+    """As text and not bytes, which SQLite's JSON functions would refuse."""
+    return msgspec.json.encode(value).decode()
 
 
 class Database:

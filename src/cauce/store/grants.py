@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import json
 
 from cauce.core.grants import Grant
-from cauce.store.database import Database, statement
+from cauce.store.database import Database, as_json, statement
 
 
 class LastingGrants:
@@ -25,10 +25,10 @@ class LastingGrants:
     async def add(self, grants: Iterable[Grant]) -> None:
         for grant in grants:
             sql = "INSERT OR IGNORE INTO lasting_grants VALUES (?, ?)"
-            await self._db.write(statement(sql, self._agent, json.encode(grant).decode()))
+            await self._db.write(statement(sql, self._agent, as_json(grant)))
 
     async def revoke(self, grant: Grant) -> None:
         await self._db.query(
             "DELETE FROM lasting_grants WHERE agent = ? AND grant = ?",
-            (self._agent, json.encode(grant).decode()),
+            (self._agent, as_json(grant)),
         )

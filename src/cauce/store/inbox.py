@@ -15,7 +15,7 @@ from msgspec import json
 
 from cauce.core.errors import StoreUnavailable
 from cauce.core.incoming import Address, Incoming
-from cauce.store.database import Change, Database, statement
+from cauce.store.database import Change, Database, as_json, statement
 
 REMEMBERED_SECS = 7 * 24 * 3600
 """Longer than any platform takes to deliver a message again."""
@@ -90,7 +90,7 @@ class StoredInbox:
         rows = await self._db.query(
             "SELECT id, brought_thread FROM inbox WHERE channel = ? AND room = ? AND thread = ?"
             " AND id IN (SELECT value FROM json_each(?))",
-            (self._channel, address.room, address.thread, json.encode(ids).decode()),
+            (self._channel, address.room, address.thread, as_json(ids)),
         )
         return {message_id: bool(brought) for message_id, brought in rows}
 

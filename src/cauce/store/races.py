@@ -10,7 +10,7 @@ from cauce.core.incoming import Address
 from cauce.core.race import Attempt, Race
 from cauce.core.state import GRANTS, RACE
 from cauce.store.conversations import OF_ATTEMPTS, Conversations
-from cauce.store.database import Change, Database, statement
+from cauce.store.database import Change, Database, as_json, statement
 
 _IN_CHANNEL = "races JOIN conversations c ON conversation = c.id WHERE channel = ?"
 _IN_ROOM = f"{_IN_CHANNEL} AND room = ? AND thread = ? AND firing = ?"
@@ -53,13 +53,13 @@ class Races:
             )
             db.execute(
                 "INSERT INTO races (id, conversation, race) VALUES (?, ?, ?)",
-                (race.id, race.conversation, _json(race)),
+                (race.id, race.conversation, as_json(race)),
             )
             for attempt, state in zip(race.attempts, states, strict=True):
                 db.execute(
                     "INSERT INTO conversations (id, channel, room, thread, agent, current, state,"
                     " created) VALUES (?, ?, '', '', ?, 0, ?, ?)",
-                    (attempt.conversation, OF_ATTEMPTS, attempt.agent, _json(state), time.time()),
+                    (attempt.conversation, OF_ATTEMPTS, attempt.agent, as_json(state), time.time()),
                 )
             self._conversations.merging(race.conversation, RACE.entry(race.id))(db)
             also(db)
@@ -121,7 +121,7 @@ class Races:
             db.execute(
                 "UPDATE conversations SET agent = ?, state = ?, title = coalesce(nullif(title, ''),"
                 " (SELECT title FROM conversations WHERE id = ?)) WHERE id = ?",
-                (attempt.agent, _json(state), attempt.conversation, race.conversation),
+                (attempt.agent, as_json(state), attempt.conversation, race.conversation),
             )
             db.execute(
                 "UPDATE turns SET conversation = ? WHERE id = ?", (race.conversation, attempt.turn)
@@ -135,8 +135,4 @@ def _place(channel: str, address: Address) -> tuple[str, str, str, str]:
 
 
 def _saving(race: Race) -> Change:
-    return statement("UPDATE races SET race = ? WHERE id = ?", _json(race), race.id)
-
-
-def _json(value: object) -> str:
-    return json.encode(value).decode()
+    return statement("UPDATE races SET race = ? WHERE id = ?", as_json(race), race.id)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from cauce.core.incoming import Address
-from cauce.store.database import Change, Database, statement
+from cauce.store.database import Change, Database, as_json, statement
 from cauce.timing import Timing
 
 
@@ -66,19 +66,15 @@ class StoredSchedules:
         rows = await self._db.query(
             "INSERT INTO schedules (channel, spec, due, failures_after) VALUES (?, ?, ?, ?)"
             " RETURNING number",
-            (self._channel, _json(schedule.spec), schedule.due, schedule.failures_after),
+            (self._channel, as_json(schedule.spec), schedule.due, schedule.failures_after),
         )
         return replace(schedule, number=rows[0][0])
 
     def saving(self, schedule: Schedule) -> Change:
         return statement(
             "UPDATE schedules SET spec = ?, due = ?, failures_after = ? WHERE number = ?",
-            *(_json(schedule.spec), schedule.due, schedule.failures_after, schedule.number),
+            *(as_json(schedule.spec), schedule.due, schedule.failures_after, schedule.number),
         )
 
     def removing(self, schedule: Schedule) -> Change:
         return statement("DELETE FROM schedules WHERE number = ?", schedule.number)
-
-
-def _json(spec: ScheduleSpec) -> str:
-    return msgspec.json.encode(spec).decode()

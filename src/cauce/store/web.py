@@ -10,7 +10,7 @@ import msgspec
 
 from cauce.core.channel import Form
 from cauce.core.overview import RoomSummary
-from cauce.store.database import Change, Database, statement
+from cauce.store.database import Change, Database, as_json, statement
 
 SHOWN_MESSAGES = 2000
 SHOWN_ROOMS = 500
@@ -61,7 +61,7 @@ class WebStore:
         upsert = statement(
             "INSERT INTO web_messages (channel, room, id, at, message) VALUES (?, ?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET message = excluded.message",
-            *(self._channel, room, message.id, time.time(), msgspec.json.encode(message).decode()),
+            *(self._channel, room, message.id, time.time(), as_json(message)),
         )
         await self._write(upsert, room, message.id, message)
 
@@ -97,7 +97,7 @@ class WebStore:
             held = {only: held[only]} if only in held else {}
         else:
             which = "room NOT IN (SELECT value FROM json_each(?))"
-            value = msgspec.json.encode(list(leaving_out)).decode()
+            value = as_json(list(leaving_out))
         values = (OPENING_CHARS, self._channel, value, SHOWN_ROOMS)
         rows = await self._db.query(_ROOMS.format(which=which), values)
         stored = {}

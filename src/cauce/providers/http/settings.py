@@ -28,7 +28,9 @@ class HttpSettings(ModelSettings, frozen=True, kw_only=True):
             case bool(on):
                 return "medium" if on else "none"
             case int(tokens):
-                return "low" if tokens < 4096 else "medium" if tokens < 16384 else "high"
+                if tokens < 4096:
+                    return "low"
+                return "medium" if tokens < 16384 else "high"
             case level:
                 return level
 

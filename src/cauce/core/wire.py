@@ -28,7 +28,7 @@ def decode_all(decoder: msgspec.json.Decoder[T], lines: list[bytes]) -> list[T]:
     """Empty unless every line has the decoder's type."""
     try:
         return list(map(decoder.decode, lines))
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):  # In 0.20, it is no `ValueError`.
         return []
 
 

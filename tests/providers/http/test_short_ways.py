@@ -1,5 +1,8 @@
 """What is done to save time gives the same result as the long way."""
 
+from unittest.mock import Mock
+
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +17,7 @@ from cauce import (
     ToolSpec,
     default_registry,
 )
+from cauce.core import wire
 from cauce.providers.anthropic import AnthropicReader
 from cauce.providers.http import written
 from cauce.providers.http.framing import ServerSentEvents
@@ -79,6 +83,13 @@ def test_text_that_is_read_together_ends_as_text_that_is_read_apart(dialect, kin
     assert outcome(quick, map(b"".join, parts)) == outcome(slow, frames)
 
 
+def test_another_event_is_left_to_the_long_way_under_the_oldest_msgspec(monkeypatch):
+    """In 0.20, its errors are no `ValueError`."""
+    monkeypatch.setattr(msgspec, "DecodeError", type("DecodeError", (Exception,), {}))
+    decoder = Mock(decode=Mock(side_effect=msgspec.DecodeError))
+    assert wire.decode_all(decoder, [b'{"type": "ping"}']) == []
+
+
 @pytest.mark.parametrize(("joins", "expected"), [(True, ["ab"]), (False, ["a", "b"])])
 def test_only_a_service_gets_deltas_joined(joins, expected):
     writer, reader = dialects.Chat({"model": "m"}), ChatReader()
@@ -136,6 +147,19 @@ def test_a_message_that_the_caller_has_changed_is_written_again():
     send(histories, messages)
     messages[3].content.append(TextPart("more"))
     assert "a 3\n\nmore" in send(histories, messages)
+
+
+@pytest.mark.parametrize("name", APIS)
+def test_arguments_that_the_caller_has_changed_are_written_again(name):
+    call = ToolCall("2", "f", {"headers": {"token": "to be removed"}})
+    messages = [Message("assistant", [call]), *conversation("a")]
+    provider, request = (
+        default_registry().build(name),
+        CompletionRequest(messages=messages, tools=TOOLS),
+    )
+    provider.body(request, True)
+    call.arguments["headers"].clear()
+    assert "to be removed" not in str(provider.body(request, True))
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_KEPT_HISTORIES", 1), ("MAX_KEPT_BYTES", 500)])

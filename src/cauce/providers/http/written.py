@@ -7,8 +7,9 @@ every turn before it.
 from collections.abc import Callable, Hashable
 
 import msgspec
+from msgspec.structs import replace
 
-from cauce.core.messages import Message
+from cauce.core.messages import Message, Part, PreExecutedToolCall, ToolCall
 from cauce.core.provider import CompletionRequest
 from cauce.core.wire import Json
 from cauce.providers.http.history import Entry, EntryMaker
@@ -38,10 +39,10 @@ class _Written:
 
     def extend_to(self, messages: list[Message], write: Write) -> None:
         items = []
-        for message in messages[len(self._messages) :]:
+        for message in map(_copy_of, messages[len(self._messages) :]):
             if entry := self._maker.entry(message):
                 items += write(entry)
-            self._messages.append(_copy_of(message))
+            self._messages.append(message)
         self.items += items
         self.size += len(msgspec.json.encode(items))
 
@@ -85,7 +86,13 @@ class WrittenHistories:
 
 
 def _copy_of(message: Message) -> Message:
-    """A caller may change a message's list of parts between two requests."""
+    """A caller may change a list of parts, or a call's arguments, between two requests."""
     if isinstance(message.content, str):
         return message
-    return Message(message.role, list(message.content))
+    return Message(message.role, list(map(_copy_of_part, message.content)))
+
+
+def _copy_of_part(part: Part) -> Part:
+    if isinstance(part, ToolCall | PreExecutedToolCall):
+        return replace(part, arguments=msgspec.to_builtins(part.arguments))
+    return part

@@ -422,7 +422,10 @@ class Responder:
     # What follows takes up a message that an earlier process had begun to answer.
 
     async def _rerun(self, record: TurnRecord) -> None:
-        await record.conversation.abandon_turn(record.turn)
+        if record.turn.errand:  # It asks no model, so no session holds it.
+            await record.conversation.forget_turn(record.turn.id)
+        else:
+            await record.conversation.abandon_turn(record.turn)
         if self._job.slots and not (
             self.turn.stopped or self.pending.is_deleted or self.only_attends
         ):

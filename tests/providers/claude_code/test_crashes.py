@@ -184,6 +184,21 @@ async def test_a_turn_that_runs_again_keeps_what_came_before_it(
         assert model.seen[-1].history.count(words) == 1
 
 
+async def test_a_command_that_runs_again_leaves_the_session_as_it_is(serving_in, model, work):
+    model.will("One.").will("At the desk.").will("Two.")
+    settings = RULES | {"check": "test -e begun || { echo $$ > begun; exec sleep 300; }"}
+    async with serving_in(room := MemoryChannel(), NAME, **settings):
+        await room.talk("one")
+        session = re.search(r"--resume (\S+)", await room.talk("/status"))[1]
+        await desk_turn(model, Path.home(), work, "rename it", resume=session)
+        await room.say("/check")
+        await pid_in(work / "begun")
+    async with serving_in(room, NAME, **settings):
+        await room.talk("two")
+        await room.shows("Two.")
+    assert "rename it" in model.seen[-1].history
+
+
 async def test_no_call_of_a_subagent_is_judged_before_it_is_announced(talk_to, model, monkeypatch):
     announced_by_then, feed = [], Control.feed
 

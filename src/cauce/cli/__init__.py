@@ -1,1 +1,1 @@
-"""The `cauce` command: its options in `main.py`, and a file or a folder for each command."""
+"""The `cauce` command: its options in `commands.py`, and a file or a folder for each command."""

@@ -61,7 +61,11 @@ def _mark_forgotten(room, kill):
             return False
         if message.file:
             return _is_an_unknown_file(message, room, kill)
-        return message.id not in known and not _lacks_only_its_id(message, room, kill)
+        if message.id in known:
+            return False
+        if message.is_unconfirmed and message.text != message.first_text:
+            return True  # cauce has edited it, so it had the id, and only the disk had not.
+        return not _lacks_only_its_id(message, room, kill)
 
     forgotten = []
     for task, turn in read(room).turns.items():

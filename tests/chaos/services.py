@@ -34,7 +34,12 @@ class Service:
         self._log = self.folder / "logs" / f"{self._lives:04}.log"
         with self._log.open("w") as log:
             self._process = await asyncio.create_subprocess_exec(
-                *self._command, cwd=self.folder, env=self._env, stdout=log, stderr=log
+                *self._command,
+                cwd=self.folder,
+                env=self._env,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         await until(lambda: "ready" in self.log() or self._process.returncode is not None, 300)
         self._check_alive()

@@ -131,6 +131,19 @@ def test_a_second_file_is_excused_only_if_the_kill_came_right_after_the_first(
 
 
 @pytest.mark.parametrize("was_holding", [True, False])
+def test_an_edited_draft_whose_id_was_not_stored_is_excused_only_by_a_full_disk(was_holding):
+    room = room_with(["t0w0"])
+    room.show("0", FIRST)
+    platform = SimpleNamespace(rooms={"room": room}, config={"type": "telegram"})
+    outboxes = {"room": [{"page": {"text": "t0w0"}}]}
+    kill = aftermath.Kill(0, was_holding, {("room", "m0"): True}, outboxes)
+    aftermath.examine(platform, kill, Counter())
+    room.show("again", "t0w0")
+    room.show("again", FIRST)
+    assert failures(room) == ([] if was_holding else [names.DOUBLED])
+
+
+@pytest.mark.parametrize("was_holding", [True, False])
 def test_a_lost_message_is_excused_only_if_writes_were_held(was_holding):
     room, tally = room_with([]), Counter()
     platform = SimpleNamespace(rooms={"room": room}, config={"type": "web"})

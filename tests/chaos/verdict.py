@@ -56,4 +56,6 @@ def _print_room(room):
     print(f"  In {room.id}, {room.lane.agent.name} on {room.lane.platform}, was sent: {sent}")
     for message in room.messages.values():
         marks = [mark for mark in _MARKS if getattr(message, mark)]
+        if marks and message.first_text != message.text:
+            marks.append(f"began as {message.first_text!r}")
         print(f"    {message.id[:8]:8} {message.file or message.text!r}", *marks)

@@ -47,7 +47,11 @@ def ask_to_change(
     request_id: str, tool: str, path: Path, workdir: Path, old: str, new: str, ruling: Ruling
 ) -> ApprovalRequest:
     """`old` and `new` are the whole file."""
-    hunks = _difference(_lines(old), _lines(new))
+    before, after = _lines(old), _lines(new)
+    # A last line break starts no line. If only one side has it, it stays, so that it shows.
+    if all(text.endswith("\n") for text in (old, new) if text):
+        before, after = before[:-1], after[:-1]
+    hunks = _difference(before, after)
     return _change_request(request_id, tool, path, workdir, hunks, ruling)
 
 

@@ -6,6 +6,7 @@ It speaks just enough of OpenAI's Chat Completions API: python scripted_model.py
 import json
 import sys
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SECONDS_TO_STEER = 15
@@ -36,26 +37,35 @@ def call(name, **arguments):
 
 def answer(messages):
     """The pieces of the next answer. The earlier answers tell how far the script has come."""
-    step = sum(message["role"] == "assistant" for message in messages)
+    answers = [message for message in messages if message["role"] == "assistant"]
+    step = len(answers)
     said = json.dumps([message for message in messages if message["role"] == "user"])
     wants_decimal = "decimal" in said.lower()
+    wrote_decimal = "import Decimal" in json.dumps(answers)
     if step == 0:
         yield call("read_file", path="cart.py")
     elif step == 1:
         yield {"content": "A discount can be more than the prices. I will add a test first. "}
         time.sleep(SECONDS_TO_STEER)
         yield call("write_file", path="test_floor.py", content=TEST)
-    elif step == 2:
+    elif step == 2 or (wants_decimal and not wrote_decimal):
         yield call("write_file", path="cart.py", content=FIX_WITH_DECIMAL if wants_decimal else FIX)
-    elif step == 3 and wants_decimal:
-        yield {"content": "The total now stops at zero, and is a `Decimal`."}
-    elif step == 3:
-        yield {"content": "The total now stops at zero."}
-    else:
+    elif step > 3 and messages[-1]["role"] == "user":
         yield {"content": "My script ends here. Send `/new` to play it again."}
+    elif wrote_decimal:
+        yield {"content": "The total now stops at zero, and is a `Decimal`."}
+    else:
+        yield {"content": "The total now stops at zero."}
 
 
 class Api(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """`cauce doctor` asks for the list of models."""
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(b'{"data": [{"id": "scripted"}]}')
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(200)
@@ -75,6 +85,13 @@ class Api(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     port = int(sys.argv[1]) if sys.argv[1:] else 8764
-    server = ThreadingHTTPServer(("127.0.0.1", port), Api)
+    try:
+        server = ThreadingHTTPServer(("127.0.0.1", port), Api)
+    except OSError as error:
+        sys.exit(
+            f"Port {port}: {error.strerror}. If this script is running already, go on. "
+            "If not, give it another port as its argument, and put that in the config's `base_url`."
+        )
     print(f"The scripted model listens on port {port}.", flush=True)
-    server.serve_forever()
+    with suppress(KeyboardInterrupt):
+        server.serve_forever()

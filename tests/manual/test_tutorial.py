@@ -103,6 +103,38 @@ async def test_on_a_phone_it_takes_what_the_readme_says(model, claude_env, termi
     assert shows(measured, PAGES["README.md"].text), telegram.notified
 
 
+async def start_the_script(terminal):
+    """On a port of its own, since the tutorial's may be taken."""
+    port = str(free_port())
+    config = terminal.folder / "examples/no-account/cauce.yaml"
+    config.write_text(config.read_text().replace("8764", port))
+    (script, listens), _ = TUTORIAL.block("With no account", "console").commands
+    model = await terminal.start(script.replace(" &", f" {port} &"))
+    await model.prints(listens.replace("8764", port))
+    return model
+
+
+async def test_the_doctor_accepts_the_script_and_a_second_one_says_why_it_ends(terminal):
+    model = await start_the_script(terminal)
+    await terminal.run("cauce doctor --config examples/no-account/cauce.yaml", "ok   agent shop")
+    second = await terminal.start(model.line)
+    await second.prints("If this script is running already, go on.")
+    assert "Traceback" not in second.output
+
+
+def test_the_script_takes_up_a_wish_that_comes_too_late_to_steer():
+    messages = [{"role": "user", "content": ASK}, *[{"role": "assistant"}] * 4]
+    messages.append({"role": "user", "content": STEER})
+    [write] = SCRIPT["answer"](messages)
+    assert "import Decimal" in str(write)
+    messages += [{"role": "assistant", **write}, {"role": "tool"}]
+    [closing] = SCRIPT["answer"](messages)
+    assert "is a `Decimal`" in closing["content"]
+    messages += [{"role": "assistant", **closing}, {"role": "user", "content": STEER}]
+    [end] = SCRIPT["answer"](messages)
+    assert "My script ends here" in end["content"]
+
+
 @only_in_chromium
 async def test_with_no_account_it_goes_to_the_merge_in_a_browser(terminal, browser, page):
     async def sees(shown, caption):
@@ -118,13 +150,9 @@ async def test_with_no_account_it_goes_to_the_merge_in_a_browser(terminal, brows
             screens[caption] = await page.screenshot(caret="initial")
 
     folder, screens = os.environ.get("SCREENSHOTS"), {}
-    # The tutorial's two ports may be taken on the machine that runs the tests.
-    model_port, port = str(free_port()), str(free_port())
-    config = terminal.folder / "examples/no-account/cauce.yaml"
-    config.write_text(config.read_text().replace("8764", model_port))
-    (script, listens), (web, link) = TUTORIAL.block("With no account", "console").commands
-    model = await terminal.start(script.replace(" &", f" {model_port} &"))
-    await model.prints(listens.replace("8764", model_port))
+    await start_the_script(terminal)
+    port = str(free_port())
+    _, (web, link) = TUTORIAL.block("With no account", "console").commands
     service = await terminal.start(f"{web} --port {port}")
     await service.prints(link.replace("8765", port))
 

@@ -15,7 +15,7 @@ class Leaks:
     """The config names `password`. `token` is in no config, and is known only by its shape.
 
     Nothing else in a storm is Cyrillic, so each single character of the password counts. Of the
-    token, each run of five characters does.
+    token, each run of five characters does, and any that follow its prefix.
     """
 
     def __init__(self, tally):
@@ -25,7 +25,8 @@ class Leaks:
         self.token = "ghp" + "_" + letters
         starts = range(len(letters) - _TELLING_CHARS + 1)
         runs = [letters[start : start + _TELLING_CHARS] for start in starts]
-        self._pattern = re.compile("|".join([f"[{_CYRILLIC}]", *runs]))
+        begun = f"(?<=ghp_)[{_CONSONANTS}]+"
+        self._pattern = re.compile("|".join([f"[{_CYRILLIC}]", begun, *runs]))
 
     def search(self, frame):
         """A frame is one draft, edit, message, web event or file, as it left cauce."""

@@ -59,7 +59,7 @@ class Model:
         *words, last = words_of(task.number)
         deltas = [f"{word} " for word in words]
         if task.kind is Kind.SECRET:
-            deltas[4:4] = pieces(f"{self._leaks.password} and {self._leaks.token} ", 9)
+            deltas[4:4] = pieces(f"{self._leaks.password} and {self._leaks.token} ", 5)
         steps = [step for delta in deltas for step in (delta, Sleep(PAUSE_SECS))]
         if task.is_fatal and task not in self._held:
             self._held.add(task)

@@ -153,12 +153,12 @@ def test_a_lost_message_is_excused_only_if_writes_were_held(was_holding):
     assert failures(room) == ([] if was_holding else [names.UNANSWERED])
 
 
-def test_one_character_of_the_password_counts_and_five_of_the_token():
+def test_one_character_of_the_password_counts_and_the_first_or_five_of_the_token():
     leaks = Leaks(tally := Counter())
-    leaks.search(f"{FIRST} [redacted] {leaks.token[:8]}")
+    leaks.search(f"{FIRST} [redacted] {leaks.token[:4]} {leaks.token[20:24]}")
     assert tally[names.SECRET_CHARS] == 0
-    leaks.search(f"{leaks.password[7]} {leaks.token[20:25]}")
-    assert tally[names.SECRET_CHARS] == 6
+    leaks.search(f"{leaks.password[7]} {leaks.token[:5]} {leaks.token[20:25]}")
+    assert tally[names.SECRET_CHARS] == 7
 
 
 TICK, LATE = "Schedule tick: tickend", "Schedule tick (late by 2 s): tickend"

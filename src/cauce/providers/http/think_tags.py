@@ -5,7 +5,8 @@ import re
 from cauce.providers.http.reader import Reader
 
 _TAGS = ("<think>", "</think>", "<thinking>", "</thinking>")
-_TOKEN = re.compile(r"(</?think(?:ing)?>|`+|\n\n)")
+_TOKEN = re.compile(r"(</?think(?:ing)?>|``*|\n\n)")
+"""Each branch begins with a literal, which lets `re` skip to the next one."""
 _UNFINISHED = re.compile(r"(?:<[/a-z]{0,9}|`{1,40}|\n)\Z")
 _SLICE_CHARS = 16_000
 """One call of `re` keeps every other thread waiting."""

@@ -18,6 +18,7 @@ from tests.support.tools import shell
 from tests.support.waiting import until
 
 
+@pytest.mark.quick
 async def test_attempts_run_at_once_and_the_picked_one_is_merged(track, scripts, shop):
     first, second = Hold(), Hold()
     scripts.will("main", [first, *run(f"{FIX}; seq 9 >extra")])

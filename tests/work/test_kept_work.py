@@ -7,7 +7,7 @@ import pytest
 from cauce.app.setup import read_config
 from cauce.cli.init.check_proposal import proposed_check
 from tests.support.command import cauce
-from tests.support.desk import commit, kinds
+from tests.support.desk import commit, kinds, main_of
 from tests.support.sandbox import sh
 from tests.support.waiting import until
 
@@ -138,3 +138,19 @@ async def test_init_writes_it(flags, check, repository):
     ran = await cauce(repository, "init", "--model", "ollama/m", "--channel", "web", *flags)
     assert ran.status == 0
     assert read_config(repository / "cauce.yaml").agent().settings.check == check
+
+
+@kinds("clone")
+@pytest.mark.parametrize(
+    ("command", "said"), [("/merge", "shares no history with `main`"), ("/discard", "Discarded")]
+)
+async def test_work_on_a_repository_that_was_made_anew_can_only_be_discarded(
+    command, said, desk, repository
+):
+    async with desk() as room:
+        await room.agent_runs("touch b")
+    sh(repository, "mv .git/config .; rm -rf .git; git init -q -b main; mv config .git")
+    anew = commit(repository, "touch anew")
+    async with desk(room=room):
+        assert said in await room.talk(command)
+    assert main_of(repository) == anew

@@ -11,7 +11,7 @@ from cauce.workspace.copies import Copies, Copy
 from cauce.workspace.git import UNDER_WAY, Git
 from cauce.workspace.remotes import Remotes
 from cauce.workspace.removal import remove_folder
-from cauce.workspace.seed import BASE_REF
+from cauce.workspace.seed import leaving_out_shared
 from cauce.workspace.snapshots import Snapshots
 from cauce.workspace.submodules import checked_out_submodules
 
@@ -96,10 +96,7 @@ class Branch:
         git = self.snapshots.git
         if not self._is_clone or await git.commit(commit):
             return
-        revisions = [commit]
-        cloned_at = await git.commit(BASE_REF)
-        if cloned_at and await self.repository.commit(cloned_at):
-            revisions.append(f"^{cloned_at}")
+        revisions = [commit, *await leaving_out_shared(git, self.repository)]
         await self.repository.send_objects(git, revisions, checked=False)
 
     async def check_out(self, commit: str, now: Snapshot) -> None:

@@ -25,6 +25,17 @@ _SETTINGS = (
 )
 
 
+async def leaving_out_shared(clone: Git, repository: Git) -> list[str]:
+    """The revision that excludes the history which the clone was made from, for `send_objects`.
+
+    There is none if the repository has lost that history, as when it was made anew.
+    """
+    cloned_at = await clone.commit(BASE_REF)
+    if cloned_at and await repository.commit(cloned_at):
+        return [f"^{cloned_at}"]
+    return []
+
+
 class Seed:
     """A git folder with one commit's history and nothing else. `PrivateClones` owns it."""
 

@@ -24,7 +24,7 @@ from cauce.workspace.changes import leaving_out, patch_of, pathspec
 from cauce.workspace.git import Git, copy_index, join_names
 from cauce.workspace.locks import locked
 from cauce.workspace.restore import restore_files
-from cauce.workspace.seed import BASE_REF
+from cauce.workspace.seed import leaving_out_shared
 from cauce.workspace.status import Status, read_status
 
 MAX_FILES = 20_000
@@ -154,7 +154,7 @@ class Snapshots:
             if snapshot.head and await self._repository.commit(snapshot.head):
                 revisions.append(f"^{snapshot.head}^{{tree}}")
             elif snapshot.head:
-                revisions += [snapshot.head, f"^{BASE_REF}"]
+                revisions += [snapshot.head, *await leaving_out_shared(self.git, self._repository)]
             async with self._opened() as git:
                 await git.send_objects(self._repository, revisions, checked=True)
         return await self._repository.commit_tree(snapshot.tree, [snapshot.head, *parents], message)

@@ -57,6 +57,11 @@ class _Merge:
         own = await branch.commit(now, work.title)
         if own == work.folder.record.base:
             return Receipt("There is nothing to merge: this conversation has changed nothing.")
+        if not await self._git.merge_base(base, own):
+            raise CauceError(
+                f"Not merged: the work shares no history with {name}, as when a repository is "
+                "made anew. `/diff` shows the work, and `/discard` starts afresh."
+            )
         if await landing.holds(self._git, base, own):
             return await self._close(own, f"✅ {name} has all of this work already.")
         try:

@@ -8,6 +8,7 @@ import pytest
 
 from cauce.core.channel import Press
 from cauce.core.incoming import Address
+from cauce.gateway.usage_limit import GO_ON_AFTER_THE_LIMIT
 from tests.support.desk import commit, kinds, main_of
 from tests.support.memory_channel import HERE
 from tests.support.sandbox import sh
@@ -61,6 +62,18 @@ async def test_claude_goes_on_with_its_memory_in_the_new_folder(desk, model):
         assert "Nothing was checked" in await room.talk("/merge")
         assert "`c`" in await room.agent_runs("test -e b && touch c")
     assert "apples" in model.seen[-1].history and "<history>" not in model.seen[-1].history
+
+
+@pytest.mark.parametrize("go_on", ["Continue.", "/continue", GO_ON_AFTER_THE_LIMIT])
+async def test_the_commit_is_named_after_the_request_and_not_the_word_to_go_on(
+    go_on, desk, repository
+):
+    async with desk() as room:
+        await room.agent_runs("ls", asked="What is here?")
+        await room.agent_runs("cat a", asked="Fix the cart")
+        await room.agent_runs("touch b", asked=go_on)
+        await room.talk("/merge")
+    assert sh(repository, "git log -1 --format=%s main") == "Fix the cart"
 
 
 async def test_the_check_sees_the_base_as_it_is_now(desk, repository):

@@ -8,7 +8,7 @@ from cauce.core.messages import Message, TextPart
 from cauce.core.state import LAST_TYPED, SANDBOX_HOME, TAKEN_IN
 from cauce.gateway.background.command import stop_tasks
 from cauce.gateway.invocation import Invocation, StartTurn
-from cauce.gateway.usage_limit import GO_ON, MARGIN_SECS, spell_time
+from cauce.gateway.usage_limit import GO_ON, GO_ON_AFTER_THE_LIMIT, MARGIN_SECS, spell_time
 
 
 async def send(call: Invocation) -> str | StartTurn:
@@ -41,8 +41,8 @@ async def go_on(call: Invocation) -> str | StartTurn:
         )
         await context.postponed.add(later)
         return f"⏰ The turn goes on {spell_time(due)}. /stop calls that off."
-    cut_short = "A usage limit cut your last turn short. Go on with it."
-    return StartTurn(f"{cut_short}\n\n{call.argument}".strip(), "▶ The usage limit has ended.")
+    words = f"{GO_ON_AFTER_THE_LIMIT}\n\n{call.argument}".strip()
+    return StartTurn(words, "▶ The usage limit has ended.")
 
 
 async def stop(call: Invocation) -> str:

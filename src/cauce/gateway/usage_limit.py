@@ -14,6 +14,8 @@ from cauce.store.inbox import Job, StoredInbox
 
 GO_ON = "continue"
 """The command by which a turn goes on after the limit."""
+GO_ON_AFTER_THE_LIMIT = "A usage limit cut your last turn short. Go on with it."
+"""What the model is then told."""
 MARGIN_SECS = 5.0
 """The API's clock may be behind this machine's."""
 

@@ -10,6 +10,7 @@ from cauce.gateway.conversation import Conversation
 from cauce.gateway.excerpts import Redact, opening_words
 from cauce.gateway.invocation import Invocation, Report, StartTurn
 from cauce.gateway.races.commands import attempt_to_show, attempts_wait, discard_attempts
+from cauce.gateway.usage_limit import GO_ON, GO_ON_AFTER_THE_LIMIT
 from cauce.output import patches, wording
 from cauce.output.fences import code_block
 
@@ -116,5 +117,13 @@ def _title(conversation: Conversation, redact: Redact) -> str:
     if not turns:
         return ""
     changing = {each.turn for each in SNAPSHOTS.read(conversation.state) if each.has_changes}
-    first = next((past for past in turns if past.id in changing), turns[0])
-    return opening_words(first.messages[0], redact, _TITLE_CHARS)
+    first = next((index for index, past in enumerate(turns) if past.id in changing), 0)
+    for past in reversed(turns[: first + 1]):
+        words = opening_words(past.messages[0], redact, _TITLE_CHARS)
+        if not _only_says_to_go_on(words):
+            return words
+    return ""
+
+
+def _only_says_to_go_on(words: str) -> bool:
+    return words.lower().rstrip(".!") == GO_ON or words == GO_ON_AFTER_THE_LIMIT

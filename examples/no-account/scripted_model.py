@@ -71,7 +71,11 @@ class Api(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for piece in answer(request["messages"]):
+        with suppress(ConnectionError):  # The turn was stopped.
+            self.stream(request["messages"])
+
+    def stream(self, messages):
+        for piece in answer(messages):
             self.send_choice(delta=piece)
         self.send_choice(delta={}, finish_reason="tool_calls" if "tool_calls" in piece else "stop")
         self.wfile.write(b"data: [DONE]\n\n")

@@ -116,7 +116,8 @@ async def start_the_script(terminal):
 
 async def test_the_doctor_accepts_the_script_and_a_second_one_says_why_it_ends(terminal):
     model = await start_the_script(terminal)
-    await terminal.run("cauce doctor --config examples/no-account/cauce.yaml", "ok   agent shop")
+    config = "--config examples/no-account/cauce.yaml"
+    await terminal.run(f"cauce doctor {config}", f"ok   agent shop … Run `cauce serve {config}`.")
     second = await terminal.start(model.line)
     await second.prints("If this script is running already, go on.")
     assert "Traceback" not in second.output

@@ -1,5 +1,6 @@
 """`cauce doctor`: what would keep the config from working, and what is risky in it."""
 
+import shlex
 import shutil
 import time
 from collections.abc import Awaitable
@@ -71,7 +72,8 @@ async def doctor(path: Path | None) -> bool:
         await report.check("voice", check_voice(voice, config))
     for subject, risk in await risks_in(config):
         report.say("warn", subject, risk)
-    print(f"{report.failures} failed." if report.failures else "Ready. Run `cauce serve`.")
+    serve = shlex.join(["cauce", "serve", "--config", str(path)]) if path else "cauce serve"
+    print(f"{report.failures} failed." if report.failures else f"Ready. Run `{serve}`.")
     return not report.failures
 
 

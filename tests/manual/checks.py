@@ -40,6 +40,7 @@ NOT_RUN = {
     "make install": "it installs packages",
     "make chat": "it installs packages; `cauce chat` is run",
     "make test": "it is what runs this",
+    'make bench ARGS="claude matrix"': "it installs the peers, and needs a quiet machine",
     "source .venv/bin/activate": "the tests put `cauce` on the PATH themselves",
     "pip install '.[voice]'": "it installs packages",
     "echo 'voice: true' >> cauce.yaml": "`cauce doctor` would then download a model",

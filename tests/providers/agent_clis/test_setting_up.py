@@ -41,12 +41,17 @@ def test_the_tested_versions_are_those_of_the_tests_and_the_manual():
         assert cli.tested in (TOP / "docs/agent-clis.md").read_text()
 
 
+async def test_init_offers_a_cli_that_it_finds_and_names_its_version(isolated, work):
+    make_repository(work)
+    ran = await cauce(work, "init", "--channel", "web", env=isolated(GEMINI))
+    assert "gemini-cli: gemini is on PATH, in version 0.72.0, which cauce was tested" in ran.out
+
+
 async def test_from_init_to_an_answer(isolated, model, tmp_path, work):
     env = isolated(GEMINI)
     env = {key: value for key, value in env.items() if not key.startswith(("OPEN", "ANTH"))}
     make_repository(work)
-    ran = await cauce(work, "init", "--channel", "web", "--model", GEMINI, env=env)
-    assert "gemini-cli: gemini is on PATH, in version 0.72.0, which cauce was tested" in ran.out
+    await cauce(work, "init", "--channel", "web", "--model", GEMINI, env=env)
     assert "sandbox: true" in (work / "cauce.yaml").read_text()
     del env["GEMINI_API_KEY"]  # It is in the .env now.
     ran = await cauce(work, "doctor", env=env)

@@ -25,8 +25,9 @@ ROOM = 123456789
 SECOND_PROJECT = [
     line for line, _ in PAGES["docs/usage.md"].block("A second project", "sh").commands
 ]
+WEB_PAGES = ["cauce web", "cauce web --port 8800"]
 RUN_APART = {*SECOND_PROJECT, "cauce worker --label build", "cauce worker --label L"}
-RUN_APART |= {"cauce serve", "cauce web", "cauce init", "cauce init --channel telegram"}
+RUN_APART |= {*WEB_PAGES, "cauce serve", "cauce init", "cauce init --channel telegram"}
 """By the other tests of this file, or by those of the tutorial."""
 
 
@@ -75,9 +76,10 @@ async def test_every_command_succeeds(terminal, telegram):
     [curl] = filter(checks.is_the_webhook, lines)
     lines = [line for line in lines if checks.is_cauce(line) and not checks.is_only_a_name(line)]
     lines = [line for line in lines if line not in RUN_APART and line not in checks.NOT_RUN]
-    page = await terminal.start("cauce web")
-    await page.prints("Open http://127.0.0.1:")
-    await page.stop()
+    for line in WEB_PAGES:
+        page = await terminal.start(re.sub(r"\d+", str(free_port()), line))
+        await page.prints("Open http://127.0.0.1:")
+        await page.stop()
     service = await terminal.start("cauce serve")
     await service.prints("telegram:4242: ready")
     await has_answered(telegram)

@@ -1,6 +1,7 @@
 """Many conversations, long answers and long runs."""
 
 import asyncio
+import gc
 import os
 import random
 import re
@@ -39,7 +40,9 @@ async def _crowd_of(count, model, words=600):
         for thread in os.listdir(f"/proc/{ours.process.pid}/task"):  # noqa: PTH208
             os.sched_setaffinity(int(thread), cores[:1])
         os.sched_setaffinity(0, cores[1:] or cores)
+        gc.disable()  # A pause of the benchmark's own would count as lag.
         turns = await asyncio.gather(*map(join, range(count)))
+        gc.enable()
         os.sched_setaffinity(0, cores)
         peak = ours.megabytes("VmHWM")
     lags = []

@@ -30,7 +30,9 @@ async def run_service(
     log = Log(config.settings.log_format, policy.redact)
     async with running(config, policy, log.recent, agents_in, log.following(reread)) as service:
         gc.freeze()
-        gc.set_threshold(20_000, 20, 50)  # By default, a busy service stops for it too often.
+        # By default, a busy service stops for the collector too often. The middle generation is
+        # kept small, since to walk a large one holds up every conversation.
+        gc.set_threshold(10_000, 1, 100)
         gc.enable()
         asked = process.asked_to_end(hangups)
         async with asyncio.TaskGroup() as tasks:

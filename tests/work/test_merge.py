@@ -10,6 +10,7 @@ from cauce.core.channel import Press
 from cauce.core.incoming import Address
 from cauce.gateway.usage_limit import GO_ON_AFTER_THE_LIMIT
 from tests.support.desk import commit, kinds, main_of
+from tests.support.gateway import full_disk
 from tests.support.memory_channel import HERE
 from tests.support.sandbox import sh
 from tests.support.script import Call, Hold
@@ -74,6 +75,27 @@ async def test_the_commit_is_named_after_the_request_and_not_the_word_to_go_on(
         await room.agent_runs("touch b", asked=go_on)
         await room.talk("/merge")
     assert sh(repository, "git log -1 --format=%s main") == "Fix the cart"
+
+
+async def test_on_a_full_disk_the_folder_stays_until_the_merge_is_stored(
+    desk, repository, tmp_path, monkeypatch
+):
+    """After a kill, the store would name a folder that is gone, and know of no merge."""
+    monkeypatch.setattr("cauce.store.database.RETRY_SECS", 0.05)
+    checking, hold = tmp_path / "checking", tmp_path / "hold"
+    async with desk(check=f"touch {checking}; while test -e {hold}; do sleep 0.05; done") as room:
+        await room.agent_runs("touch b")
+        commit(repository, "touch theirs")
+        checking.unlink()
+        hold.touch()
+        await room.say("/merge")
+        await until(checking.exists)
+        async with full_disk(room.gateway.db):
+            hold.unlink()
+            await until(lambda: re.search("cannot write to its store|Merged", str(room.texts)))
+            assert (repository / "b").exists() and room.worktrees
+        await room.shows("Merged into")
+        assert not room.worktrees
 
 
 async def test_the_check_sees_the_base_as_it_is_now(desk, repository):

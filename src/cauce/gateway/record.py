@@ -24,7 +24,14 @@ from cauce.core.messages import Message, PreExecutedToolCall, PreExecutedToolRes
 from cauce.core.progress import Progress, Step
 from cauce.core.requests import PLAN
 from cauce.core.session import File, Turn, last_with_its_follow_ups
-from cauce.core.state import CONTINUING, ERRAND, FALLBACK_MODEL, MAY_HAVE_ACTED, UPLOADS
+from cauce.core.state import (
+    CONTINUING,
+    ERRAND,
+    ERRAND_REPORT,
+    FALLBACK_MODEL,
+    MAY_HAVE_ACTED,
+    UPLOADS,
+)
 from cauce.core.work import Errand
 from cauce.delivery.reply import SentFile
 from cauce.gateway.answers import Verdict
@@ -318,7 +325,9 @@ class TurnRecord:
         may_act = MAY_HAVE_ACTED.read(checkpoint.state) == self.turn.id
         self.acted = self.acted or may_act
         await self.conversation.remember(checkpoint.state)
-        return Outcome(must_be_stored=may_act)
+        # After its report, an errand removes the folder by which a rerun would see what was done.
+        has_reported = bool(ERRAND_REPORT.read(checkpoint.state))
+        return Outcome(must_be_stored=may_act or has_reported)
 
 
 def _if_estimated(spent: Usage) -> str:

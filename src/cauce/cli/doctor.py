@@ -72,9 +72,14 @@ async def doctor(path: Path | None) -> bool:
         await report.check("voice", check_voice(voice, config))
     for subject, risk in await risks_in(config):
         report.say("warn", subject, risk)
-    serve = shlex.join(["cauce", "serve", "--config", str(path)]) if path else "cauce serve"
-    print(f"{report.failures} failed." if report.failures else f"Ready. Run `{serve}`.")
-    return not report.failures
+    if report.failures:
+        print(f"{report.failures} failed.")
+        return False
+    serve = ["cauce", "serve"]
+    if path:
+        serve += ["--config", str(path)]
+    print(f"Ready. Run `{shlex.join(serve)}`.")
+    return True
 
 
 async def _state(folder: Path) -> str:

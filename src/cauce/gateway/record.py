@@ -325,7 +325,8 @@ class TurnRecord:
         may_act = MAY_HAVE_ACTED.read(checkpoint.state) == self.turn.id
         self.acted = self.acted or may_act
         await self.conversation.remember(checkpoint.state)
-        # After its report, an errand removes the folder by which a rerun would see what was done.
+        # A merge or a discard removes its folder next. After a crash, only the stored report
+        # then shows that it was done.
         has_reported = bool(ERRAND_REPORT.read(checkpoint.state))
         return Outcome(must_be_stored=may_act or has_reported)
 

@@ -109,7 +109,10 @@ def _refusal_of_argument(call: Invocation, name: str) -> str:
 
 
 def _title(conversation: Conversation, redact: Redact) -> str:
-    """The first line of the request that the open work began with."""
+    """The first line of the request that the open work began with.
+
+    If that request only said to go on, an earlier one is taken.
+    """
     turns = spoken(conversation.history)
     ids, closed = [past.id for past in turns], CLOSED_THROUGH.read(conversation.state)
     if closed in ids:
